@@ -1,0 +1,26 @@
+/** Who is asking. Adapters get one from the authenticator, and pass it to the core with every call. */
+
+export type Action = 'publish' | 'subscribe' | 'manage' | 'delete' | 'consume';
+
+export interface Caller {
+  readonly kind: 'admin' | 'key' | 'token' | 'metrics';
+  /** The tenant acted on. A name can be used again after a deletion; an id never is. */
+  readonly tenant: { readonly id: number; readonly name: string };
+  /** How receipts and the audit trail name the caller. It is never a credential. */
+  readonly actor: string;
+  /** A token's subject, which is the publisher of all that it publishes. */
+  readonly subject: string | undefined;
+  /** When a token stops working. */
+  readonly expiresAt: number | undefined;
+  /** True when no grant narrows the caller, so that a hot path can skip `allows`. */
+  readonly unrestricted: boolean;
+
+  /** Whether a normalised name or pattern (for `consume`, a group's name) lies wholly inside a grant. */
+  allows(action: Action, pattern: string): boolean;
+  /** Throws `forbidden`, naming the first pattern that `allows` refuses. */
+  require(action: Action, patterns: readonly string[]): void;
+  /** Throws `token_expired` or `unauthorized` if the credential has stopped working. Cheap enough for each frame. */
+  assertValid(): void;
+  /** Calls back once, with that error, when the credential stops working. Returns a function that cancels it. */
+  onInvalid(callback: (error: Error) => void): () => void;
+}

@@ -1,0 +1,38 @@
+/** Topic settings, and what a partition needs to know of tenants and policies. */
+
+/** An absent setting is inherited. `null` means unlimited. */
+export interface TopicSettings {
+  maxAgeMs?: number | null;
+  maxMessages?: number | null;
+  maxBytes?: number | null;
+  compact?: boolean | null;
+  idleTtlMs?: number | null;
+  /** Only a policy sets this. */
+  autoCreate?: boolean | null;
+}
+
+export interface TenantRules {
+  maxTopics: number | undefined;
+  maxStoredBytes: number | undefined;
+  /** Resolves the tenant's policies for one name. Undefined when it has none, which spares decoding the name. */
+  policy: ((topic: string) => TopicSettings) | undefined;
+}
+
+/** Read synchronously, on the write path and during recovery, from the control partition's state. */
+export interface Rules {
+  /** Undefined for a tenant that does not exist, or no longer does. */
+  tenant(id: number): TenantRules | undefined;
+  /** The settings of every `$` topic. No policy reaches those, and they count towards no usage. */
+  readonly reserved: TopicSettings;
+}
+
+/** Resolves each setting alone: the first layer that has it wins. */
+export function resolveSettings(layers: readonly TopicSettings[]): TopicSettings {
+  const resolved: Record<string, unknown> = {};
+  for (const layer of layers) {
+    for (const [name, value] of Object.entries(layer)) {
+      if (value !== undefined && !(name in resolved)) resolved[name] = value;
+    }
+  }
+  return resolved;
+}

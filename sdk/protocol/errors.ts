@@ -52,13 +52,15 @@ export interface ErrorBody extends ErrorDetails {
   retryable: boolean;
 }
 
-// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the constructor copies the details, which are all optional.
-export interface TopicmuxError extends Readonly<ErrorDetails> {}
-
-export class TopicmuxError extends Error {
+export class TopicmuxError extends Error implements ErrorDetails {
   override readonly name = 'TopicmuxError';
   readonly code: ErrorCode;
   readonly retryable: boolean;
+  declare readonly nextOffset?: number;
+  declare readonly firstOffset?: number;
+  declare readonly retryAfterMs?: number;
+  declare readonly index?: number;
+  declare readonly line?: number;
   readonly #details: ErrorDetails;
 
   constructor(code: ErrorCode, message: string, options: ErrorDetails & { cause?: unknown; retryable?: boolean } = {}) {

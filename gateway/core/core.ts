@@ -1,0 +1,42 @@
+/** Everything that an adapter (HTTP, SSE, WebSocket) may use. Each rule lives behind one of these. */
+import type { Clock } from '../../storage/clock.js';
+import type { Store } from '../../storage/store.js';
+import type { Config } from '../config.js';
+import type { Log } from '../log.js';
+import type { Caller } from './caller.js';
+import type { Messaging } from './messaging.js';
+import type { Operation } from './operation.js';
+import type { SendBudget } from './send-budget.js';
+
+export interface AuthenticateOptions {
+  /** The tenant that the request names. The admin key acts on it; any other credential must belong to it. */
+  tenant?: string;
+  /** Refuses keys, for a credential that came in a URL. */
+  tokenOnly?: boolean;
+}
+
+export interface Quotas {
+  /** Charges a publish to its tenant's rates. Throws `rate_limited`, or `forbidden` when the tenant is suspended. */
+  admit(caller: Caller, messages: number, bytes: number): void;
+  /** Counts a socket or a stream, or throws `quota_exceeded`. Returns its release, which may be called twice. */
+  connect(caller: Caller): () => void;
+}
+
+export interface Core {
+  readonly config: Config;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly store: Store;
+  readonly messaging: Messaging;
+  readonly sendBudget: SendBudget;
+  readonly operations: Operation[];
+  readonly quotas: Quotas;
+  /** Aborts when the gateway begins to shut down. Whatever waits for messages must then end. */
+  readonly draining: AbortSignal;
+  /** The contents of the certificate and key files, when the gateway serves TLS. */
+  readonly tls: { cert: Buffer; key: Buffer } | undefined;
+  /** Rejects with `unauthorized` (for a missing credential too), `token_expired`, `forbidden` or `not_found`. */
+  authenticate(credential: string | undefined, options?: AuthenticateOptions): Promise<Caller>;
+  /** Whether a load balancer should send requests here. */
+  ready(): boolean;
+}

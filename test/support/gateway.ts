@@ -1,0 +1,32 @@
+/** A gateway in the test's own process, on a free port and a temporary folder. Call it inside a test. */
+import { onTestFinished } from 'vitest';
+import { type GatewayOptions, startGateway } from '../../gateway/index.js';
+import { temporaryFolder } from './files.js';
+import { ADMIN_KEY, Http } from './http.js';
+
+export { ADMIN_KEY };
+
+export async function startTestGateway(options: GatewayOptions = {}) {
+  const data = options.data ?? temporaryFolder();
+  const settings = { port: 0, adminKey: ADMIN_KEY, logLevel: 'error' as const, ...options, data };
+  let gateway = await startGateway(settings);
+  // These hooks run newest first, so the gateway closes before its folder goes.
+  onTestFinished(() => gateway.close());
+  const { url } = gateway;
+
+  return {
+    url,
+    data,
+    adminKey: ADMIN_KEY,
+    /** Sends the admin key unless told otherwise. */
+    http: new Http(url),
+    close: () => gateway.close(),
+    /** Closes it if it is open, and starts it again on the same folder and port. */
+    async restart(changes: GatewayOptions = {}) {
+      await gateway.close();
+      gateway = await startGateway({ ...Object.assign(settings, changes), port: Number(new URL(url).port) });
+    },
+  };
+}
+
+export type TestGateway = Awaited<ReturnType<typeof startTestGateway>>;

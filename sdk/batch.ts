@@ -1,0 +1,71 @@
+/** The publishes that share one frame. Once sealed its drafts never change, so that sending it again is safe. */
+import { errorFrom } from './link.js';
+import { MAX_NUMBER_BYTES, type Reader } from './protocol/bytes.js';
+import { TopicmuxError } from './protocol/errors.js';
+import { AckFlag, ClientFrame, startFrame } from './protocol/frames.js';
+import { formatGeneration } from './protocol/names.js';
+
+export interface Acknowledgement {
+  topic: string;
+  offset: number;
+  generation: string;
+  /** The message's `id` was seen before, and `offset` is that of the first. */
+  duplicate: boolean;
+}
+
+/** Room left before the drafts for the frame's header: two bytes and four numbers. */
+export const HEADER_BYTES = 2 + 4 * MAX_NUMBER_BYTES;
+
+export class Batch {
+  readonly topics: string[] = [];
+  readonly resolvers: ((ack: Acknowledgement) => void)[] = [];
+  readonly rejecters: ((error: TopicmuxError) => void)[] = [];
+  /** Hears of a failure of the batch as a whole, before its publishes do. */
+  onFailure: ((error: TopicmuxError) => void) | undefined;
+  flags = 0;
+  number = 0;
+  /** `HEADER_BYTES` of room, then the drafts. */
+  bytes: Uint8Array = new Uint8Array();
+  /** Whether an attempt may have stored some of it. From then on its `keepUntil` is fixed. */
+  uncertain = false;
+  keepUntil = 0;
+  /** `keepUntil`, roughly, by this machine's clock. */
+  giveUpAt = 0;
+  #sent = false;
+
+  frame(confirmed: number): Uint8Array {
+    // An earlier attempt may still be in a socket's queue, with its own header.
+    if (this.#sent) this.bytes = this.bytes.slice();
+    this.#sent = true;
+    const header = startFrame(ClientFrame.Publish, this.number).byte(this.flags).number(confirmed);
+    header.number(this.keepUntil).number(this.topics.length);
+    const frame = this.bytes.subarray(HEADER_BYTES - header.length);
+    frame.set(header.view());
+    return frame;
+  }
+
+  acknowledge(reader: Reader): void {
+    const { topics, resolvers, rejecters } = this;
+    for (let index = 0; index < topics.length; index++) {
+      const flags = reader.byte();
+      if (flags & AckFlag.Failed) {
+        rejecters[index](errorFrom(JSON.parse(reader.text())));
+        continue;
+      }
+      const generation = formatGeneration(flags & AckFlag.Partition, reader.number());
+      const duplicate = (flags & AckFlag.Duplicate) !== 0;
+      resolvers[index]({ topic: topics[index], offset: reader.number(), generation, duplicate });
+    }
+  }
+
+  /** `cause` says that the last attempt stored nothing, which is the whole truth only if no other one did. */
+  fail(cause: TopicmuxError): void {
+    let error = cause;
+    if (this.uncertain && cause.code !== 'outcome_unknown') {
+      const message = `The publish was sent, but may or may not be stored. Read the topic to see. ${cause.message}`;
+      error = new TopicmuxError('outcome_unknown', message, { cause });
+    }
+    this.onFailure?.(error);
+    for (const reject of this.rejecters) reject(error);
+  }
+}

@@ -1,0 +1,152 @@
+/** The client: one socket that carries publishes, subscriptions and requests, and replaces itself when it is lost. */
+import type { Acknowledgement } from './batch.js';
+import { Connection, type ConnectionState, type StateListener } from './connection.js';
+import type { PublishOptions } from './draft.js';
+import { exportMessages } from './export.js';
+import type { Page } from './message.js';
+import { type ConnectOptions, invalid, type Settings, settingsOf } from './options.js';
+import { TopicmuxError } from './protocol/errors.js';
+import { ClientFrame } from './protocol/frames.js';
+import { type BatchMessage, type BatchResults, Publisher } from './publisher.js';
+import { Renewal } from './renewal.js';
+import { Requests } from './requests.js';
+import * as resources from './resources.js';
+import { durationOf, type ReadOptions, type SubscribeOptions, type Topics } from './selection.js';
+import { socketOpener } from './socket.js';
+import { type Subscription, Subscriptions } from './subscription.js';
+import { type Abortable, abortable, MAX_TIMER_MS } from './waiting.js';
+
+const CLOSE_TIMEOUT_MS = 10_000;
+
+/** Resolves once a gateway has accepted the credential. From then on the client reconnects by itself. */
+export async function connect(options: ConnectOptions): Promise<Client> {
+  const settings = settingsOf(options);
+  const connection = new Connection(settings, await socketOpener(settings.WebSocket));
+  const client = new Client(connection, settings);
+  settings.signal?.throwIfAborted();
+  try {
+    await abortable(connection.open(), settings.signal);
+  } catch (error) {
+    await client.close();
+    throw error;
+  }
+  return client;
+}
+
+export class Client {
+  readonly topics: resources.TopicsResource;
+  readonly messages: resources.MessagesResource;
+  readonly policies: resources.PoliciesResource;
+  readonly deletions: resources.DeletionsResource;
+  readonly audit: resources.AuditResource;
+  readonly tenants: resources.TenantsResource;
+  readonly keys: resources.KeysResource;
+  readonly tokens: resources.TokensResource;
+  readonly #connection: Connection;
+  readonly #publisher: Publisher;
+  readonly #requests: Requests;
+  readonly #subscriptions: Subscriptions;
+  readonly #renewal: Renewal | undefined;
+  #closing: Promise<void> | undefined;
+
+  /** Use `connect`. */
+  constructor(connection: Connection, settings: Settings) {
+    const requests = new Requests(connection);
+    this.#connection = connection;
+    this.#requests = requests;
+    this.#subscriptions = new Subscriptions(connection);
+    this.#publisher = new Publisher(connection, settings.maxBufferedBytes);
+    this.#renewal = settings.getToken && new Renewal(connection, requests);
+    this.topics = new resources.TopicsResource(requests);
+    this.messages = new resources.MessagesResource(requests);
+    this.policies = new resources.PoliciesResource(requests);
+    this.deletions = new resources.DeletionsResource(requests);
+    this.audit = new resources.AuditResource(requests);
+    this.tenants = new resources.TenantsResource(requests);
+    this.keys = new resources.KeysResource(requests);
+    this.tokens = new resources.TokensResource(requests);
+  }
+
+  get state(): ConnectionState {
+    return this.#connection.state;
+  }
+
+  /** What the publishes that await their answers take in memory. */
+  get bufferedBytes(): number {
+    return this.#publisher.bufferedBytes;
+  }
+
+  /** Calls `listener` after each change of `state`, until the returned function is called. */
+  onStateChange(listener: StateListener): () => void {
+    this.#connection.listeners.add(listener);
+    return () => this.#connection.listeners.delete(listener);
+  }
+
+  /** Stores bytes, a string (as text) or any other JSON value. Resolves when the message is durable. */
+  publish(topic: string, data: unknown, options?: PublishOptions): Promise<Acknowledgement> {
+    return abortable(this.#publisher.publish(topic, data, options), options?.signal);
+  }
+
+  /** Stores each topic's messages together or not at all. One malformed message refuses them all. */
+  async publishBatch(messages: readonly BatchMessage[], { signal }: Abortable = {}): Promise<BatchResults> {
+    signal?.throwIfAborted();
+    return abortable(this.#publisher.publishBatch(messages), signal);
+  }
+
+  /** Resolves when every publish made so far has succeeded or failed. */
+  flush({ signal }: Abortable = {}): Promise<void> {
+    return abortable(this.#publisher.flush(), signal);
+  }
+
+  /** Back-pressure for a producer that does not await each publish: resolves when few enough are outstanding. */
+  writable({ signal }: Abortable = {}): Promise<void> {
+    return abortable(this.#publisher.writable(), signal);
+  }
+
+  /** History if it is asked for, then live messages, with no gap or repeat. */
+  subscribe(topics: Topics, options: SubscribeOptions = {}): Subscription {
+    return this.#subscriptions.open(topics, options);
+  }
+
+  /** One page, from the earliest message unless the options say otherwise. */
+  async read(topics: Topics, options: ReadOptions = {}): Promise<Page> {
+    const { signal, wait, ...selection } = options;
+    const request = { ...selection, topics, wait: durationOf(wait) };
+    return this.#requests.send(ClientFrame.Read, request, { repeatable: true, signal });
+  }
+
+  /** Every message of these topics, in the form that `publishBatch` takes. */
+  export(topics: Topics = '**', options: Abortable = {}): AsyncIterableIterator<BatchMessage & { data: Uint8Array }> {
+    return exportMessages((page) => this.read([topics].flat(), { ...options, ...page }));
+  }
+
+  /** Calls `getToken` now, for when the user's rights have changed. What the new token does not allow ends. */
+  async renew(): Promise<void> {
+    if (!this.#renewal) throw invalid('Only a client that was given getToken can renew.');
+    return this.#renewal.renew();
+  }
+
+  /**
+   * Ends subscriptions and closes the socket. While connected, it first waits up to `timeoutMs` for the publishes
+   * made so far. Whatever is still outstanding rejects with `closed`, or `outcome_unknown` if it had been sent.
+   */
+  close({ timeoutMs = CLOSE_TIMEOUT_MS }: { timeoutMs?: number } = {}): Promise<void> {
+    this.#closing ??= this.#close(timeoutMs);
+    return this.#closing;
+  }
+
+  async #close(timeoutMs: number): Promise<void> {
+    const error = new TopicmuxError('closed', 'The client has been closed. Call connect() for a new one.');
+    this.#publisher.refusal = error;
+    if (this.state === 'connected' && this.bufferedBytes > 0) {
+      let timer: ReturnType<typeof setTimeout> | undefined;
+      await new Promise<unknown>((resolve) => {
+        timer = setTimeout(resolve, Math.min(timeoutMs, MAX_TIMER_MS));
+        this.onStateChange(resolve);
+        this.flush().then(resolve);
+      });
+      clearTimeout(timer);
+    }
+    this.#connection.close(error);
+  }
+}

@@ -1,0 +1,168 @@
+/**
+ * Keeps one link to a gateway open, trying each address in turn.
+ *
+ * Invariant: there is at most one link, and each channel hears `opened` and `lost` in strict alternation, then
+ * `closed` once. What must outlast a link belongs to the channels.
+ */
+import { type Ending, Link } from './link.js';
+import { cleanCredential, type Settings } from './options.js';
+import type { Reader } from './protocol/bytes.js';
+import { TopicmuxError } from './protocol/errors.js';
+import { PROTOCOL_VERSION, type SocketLimits } from './protocol/frames.js';
+import type { OpenSocket } from './socket.js';
+import { abortable, backoffMs, deferred } from './waiting.js';
+
+export type ConnectionState = 'connected' | 'reconnecting' | 'closed';
+/** `error` is why the connection was lost, or why the client closed if that was not by `close()`. */
+export type StateListener = (state: ConnectionState, error: TopicmuxError | undefined) => void;
+
+/** One use of the connection: publishing, requests, subscriptions. */
+export interface Channel {
+  opened(link: Link): void;
+  /** Every channel gets every frame, and reads only those that are its own. */
+  frame?(type: number, id: number, reader: Reader): void;
+  /** `orderly` says that the gateway answered every batch that it had taken. */
+  lost(orderly: boolean): void;
+  closed?(error: TopicmuxError): void;
+}
+
+/** A link that lasts this many ticks has proved itself, and the backoff starts again. */
+const STEADY_TICKS = 2;
+/** After a silence the heartbeat slows, up to this factor, so that a large frame can cross a slow network. */
+const MAX_PATIENCE = 8;
+const PATIENT_TICKS = 16;
+const GET_TOKEN_TIMEOUT_MS = 30_000;
+
+export class Connection {
+  state: ConnectionState = 'reconnecting';
+  /** Set while connected. */
+  link: Link | undefined;
+  /** From the latest welcome. */
+  limits!: SocketLimits;
+  /** Set once closed: what every later call fails with. */
+  failure: TopicmuxError | undefined;
+  readonly channels: Channel[] = [];
+  readonly listeners = new Set<StateListener>();
+  readonly #settings: Settings;
+  readonly #openSocket: OpenSocket;
+  readonly #session = Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join('-');
+  readonly #first = deferred();
+  readonly #closing = new AbortController();
+  #attempt: Link | undefined;
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #urlIndex = 0;
+  #failures = 0;
+  #patience = 1;
+  #lastId = 0;
+
+  constructor(settings: Settings, openSocket: OpenSocket) {
+    this.#settings = settings;
+    this.#openSocket = openSocket;
+  }
+
+  /** Rejects when every address has failed once, or at the first refusal. */
+  open(): Promise<void> {
+    void this.#dial();
+    return this.#first.promise;
+  }
+
+  nextId(): number {
+    return ++this.#lastId;
+  }
+
+  async credential(): Promise<string> {
+    const { key, token, getToken } = this.#settings;
+    if (!getToken) return cleanCredential(key ?? token);
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const late = new Promise((_, reject) => {
+      timer = setTimeout(() => reject(new Error('it did not return in time')), GET_TOKEN_TIMEOUT_MS);
+    });
+    try {
+      return cleanCredential(await abortable(Promise.race([getToken(), late]), this.#closing.signal));
+    } catch (cause) {
+      if (cause instanceof TopicmuxError) throw cause;
+      throw new TopicmuxError('unavailable', `getToken failed: ${(cause as Error)?.message ?? cause}`, { cause });
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  close(error: TopicmuxError): void {
+    if (this.failure) return;
+    this.failure = error;
+    clearTimeout(this.#timer);
+    this.#closing.abort(error);
+    this.#attempt?.end(error, 'lost');
+    this.#first.reject(error);
+    for (const channel of this.channels) channel.closed?.(error);
+    this.#announce('closed', error.code === 'closed' ? undefined : error);
+  }
+
+  async #dial(): Promise<void> {
+    const { urls, tenant, heartbeatMs } = this.#settings;
+    const url = urls[this.#urlIndex++ % urls.length];
+    try {
+      const hello = { version: PROTOCOL_VERSION, credential: await this.credential(), tenant, session: this.#session };
+      if (this.failure) return;
+      const link: Link = new Link(this.#openSocket(url), url, hello, heartbeatMs * this.#patience, {
+        welcomed: () => this.#opened(link),
+        frame: (type, id, reader) => {
+          for (const channel of this.channels) channel.frame?.(type, id, reader);
+        },
+        ended: (error, ending) => this.#ended(link, error, ending),
+      });
+      this.#attempt = link;
+    } catch (cause) {
+      const error =
+        cause instanceof TopicmuxError
+          ? cause
+          : new TopicmuxError('unavailable', `Cannot open a socket to ${url}: ${cause}`, { cause });
+      this.#redial(error, error.retryable);
+    }
+  }
+
+  #opened(link: Link): void {
+    this.link = link;
+    this.limits = link.welcome.limits;
+    for (const channel of this.channels) channel.opened(link);
+    this.#first.resolve();
+    this.#announce('connected', undefined);
+  }
+
+  #ended(link: Link, error: TopicmuxError, ending: Ending): void {
+    const wasOpen = link === this.link;
+    this.link = undefined;
+    if (wasOpen) {
+      for (const channel of this.channels) channel.lost(ending === 'goodbye');
+      if (link.ticks >= STEADY_TICKS || ending === 'goodbye') this.#failures = 0;
+      if (link.ticks >= PATIENT_TICKS) this.#patience = 1;
+    }
+    // With several addresses, a node that never answers must not slow the search for one that does.
+    if (ending === 'silence' && (wasOpen || this.#settings.urls.length === 1)) {
+      this.#patience = Math.min(MAX_PATIENCE, 2 * this.#patience);
+    }
+    const renewable = error.code === 'token_expired' && wasOpen && this.#settings.getToken !== undefined;
+    // The gateway may still be counting the connection that this one replaces.
+    const crowded = error.code === 'quota_exceeded' && this.limits !== undefined;
+    this.#redial(error, error.retryable || renewable || crowded);
+    if (wasOpen && !this.failure) this.#announce('reconnecting', error);
+  }
+
+  #redial(error: TopicmuxError, worthwhile: boolean): void {
+    if (this.failure) return;
+    const addresses = this.#settings.urls.length;
+    const everOpened = this.limits !== undefined;
+    if (!worthwhile || (!everOpened && this.#urlIndex >= addresses)) {
+      this.close(error);
+      return;
+    }
+    const delayMs = everOpened ? backoffMs(Math.floor(this.#failures++ / addresses)) : 0;
+    this.#timer = setTimeout(() => void this.#dial(), delayMs);
+  }
+
+  #announce(state: ConnectionState, error: TopicmuxError | undefined): void {
+    this.state = state;
+    // A listener runs apart, so that it can neither throw into the client nor call it halfway through a change.
+    for (const listener of this.listeners) queueMicrotask(() => listener(state, error));
+  }
+}

@@ -1,0 +1,104 @@
+/** Checks one publish, and encodes it. What passes can spoil no frame, so it fails or succeeds alone. */
+import { checkOptionNames, invalid } from './options.js';
+import type { Writer } from './protocol/bytes.js';
+import { quote, TopicmuxError } from './protocol/errors.js';
+import { PayloadFormat, TEXT_FIELDS, writeFields } from './protocol/fields.js';
+import type { SocketLimits } from './protocol/frames.js';
+import type { Abortable } from './waiting.js';
+
+export interface MessageOptions {
+  key?: string;
+  /** A repeat of this id within the gateway's window stores nothing. The client's own retries need none. */
+  id?: string;
+  headers?: Record<string, string>;
+  /** In place of the type that the payload implies. */
+  contentType?: string;
+  /** Keys only: a token always publishes as its subject. */
+  publisher?: string;
+  /** Store only at this offset. */
+  expectedOffset?: number;
+  /** Store only in this life of the topic. */
+  generation?: string;
+  /** Seals the topic. */
+  final?: boolean;
+}
+
+/** Aborting stops the wait, not the publish: the message may still be stored. */
+export interface PublishOptions extends MessageOptions, Abortable {}
+
+const OPTIONS = [...TEXT_FIELDS, 'headers', 'expectedOffset', 'final', 'signal'];
+const LONE_SURROGATE = /\p{Cs}/u;
+
+function checkText(what: string, value: unknown): void {
+  if (typeof value !== 'string') throw invalid(`${what} must be a string.`);
+  // UTF-8 has no form for it, and replacing it would make different keys equal.
+  if (LONE_SURROGATE.test(value)) throw invalid(`${what} holds half of a surrogate pair. Send well-formed text.`);
+}
+
+function checkOptions(options: PublishOptions): void {
+  checkOptionNames(options, OPTIONS);
+  for (const name of TEXT_FIELDS) if (options[name] !== undefined) checkText(name, options[name]);
+  const { headers, expectedOffset, final, signal } = options;
+  signal?.throwIfAborted();
+  if (expectedOffset !== undefined && !(Number.isSafeInteger(expectedOffset) && expectedOffset >= 0)) {
+    throw invalid('expectedOffset must be a whole number, 0 or more.');
+  }
+  if (final !== undefined && typeof final !== 'boolean') throw invalid('final must be true or false.');
+  if (headers === undefined) return;
+  if (typeof headers !== 'object' || headers === null || Symbol.iterator in headers) {
+    throw invalid('headers must be a plain object of strings.');
+  }
+  for (const name of Object.keys(headers)) {
+    checkText("A header's name", name);
+    const value = headers[name];
+    if (typeof value !== 'string' || LONE_SURROGATE.test(value)) checkText(`The header ${quote(name)}`, value);
+  }
+}
+
+function jsonOf(data: unknown): string {
+  // These would all be stored as `{}`.
+  if (data instanceof Promise || data instanceof Blob || data instanceof Map || data instanceof Set) {
+    throw invalid(`A ${data.constructor.name} cannot be a payload. Pass bytes, a string or a JSON value.`);
+  }
+  let json: string | undefined;
+  try {
+    json = JSON.stringify(data);
+  } catch (cause) {
+    const remedy = "For exact large integers, pass the JSON as a string with contentType 'application/json'.";
+    throw new TopicmuxError('invalid_request', `The payload has no JSON form (${cause}). ${remedy}`, { cause });
+  }
+  if (json === undefined) throw invalid('The payload is missing. Pass bytes, a string or a JSON value.');
+  return json;
+}
+
+function bytesOf(data: unknown): Uint8Array | undefined {
+  if (data instanceof Uint8Array) return data;
+  if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  return data instanceof ArrayBuffer ? new Uint8Array(data) : undefined;
+}
+
+export interface Payload {
+  format: number;
+  content: Uint8Array | string;
+}
+
+/** Runs all of the caller's code that a payload holds (`toJSON`, getters), so that none runs while a frame is open. */
+export function payloadOf(data: unknown, options: PublishOptions | undefined, limits: SocketLimits): Payload {
+  if (options !== undefined) checkOptions(options);
+  const isText = typeof data === 'string';
+  const bytes = isText ? undefined : bytesOf(data);
+  const content = isText ? data : (bytes ?? jsonOf(data));
+  // A text has at least as many bytes as characters. The gateway counts exactly.
+  if (content.length > limits.payloadBytes) {
+    const message = `The payload is over the gateway's limit of ${limits.payloadBytes} bytes. Split it up.`;
+    throw new TopicmuxError('too_large', message);
+  }
+  return { format: isText ? PayloadFormat.Text : bytes ? PayloadFormat.Bytes : PayloadFormat.Json, content };
+}
+
+export function writeDraft(writer: Writer, topic: string, payload: Payload, options?: MessageOptions): void {
+  writer.text(topic).byte(payload.format);
+  writeFields(writer, options);
+  if (typeof payload.content === 'string') writer.text(payload.content);
+  else writer.bytes(payload.content);
+}

@@ -1,0 +1,29 @@
+/** `topicmux/sdk`: the client, for Node and browsers. Everything exported here is a promise to its users. */
+export type { Acknowledgement } from './batch.js';
+export { type Client, connect } from './client.js';
+export type { ConnectionState, StateListener } from './connection.js';
+export type { MessageOptions, PublishOptions } from './draft.js';
+export type { Message, Page } from './message.js';
+export type { ConnectOptions } from './options.js';
+export type {
+  AuditEntry,
+  Grants,
+  KeyInfo,
+  Listing,
+  Policy,
+  PolicyConfig,
+  Receipt,
+  ReceiptTarget,
+  TenantConfig,
+  TenantInfo,
+  TenantQuotas,
+  TenantUsage,
+  TokenRequest,
+  TopicConfig,
+  TopicInfo,
+} from './protocol/api.js';
+export { type ErrorCode, TopicmuxError } from './protocol/errors.js';
+export type { BatchMessage, BatchResults } from './publisher.js';
+export { segment, unsegment } from './segment.js';
+export type { ReadOptions, SubscribeOptions, Topics } from './selection.js';
+export type { Subscription } from './subscription.js';

@@ -1,0 +1,111 @@
+/** Messages as a reader gets them. A page carries two cursors; a message's own is worked out only if it is wanted. */
+import type { Reader } from './protocol/bytes.js';
+import { advanceCursor, type Cursor, formatCursor, type MessagePlace, parseCursor } from './protocol/cursor.js';
+import { CONTENT_TYPES, readFields } from './protocol/fields.js';
+import { PageFlag } from './protocol/frames.js';
+import { formatGeneration } from './protocol/names.js';
+
+export interface Message {
+  readonly topic: string;
+  readonly generation: string;
+  readonly offset: number;
+  /** The gateway's time of storing it, in milliseconds since 1970. */
+  readonly timestamp: number;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly contentType: string;
+  readonly key?: string;
+  readonly id?: string;
+  readonly publisher?: string;
+  readonly final?: boolean;
+  /** The payload. It shares memory with its neighbours, so copy it to keep it for long. */
+  readonly data: Uint8Array;
+  /** Continues after this message. */
+  readonly cursor: string;
+  text(): string;
+  /** Parses the payload. JavaScript rounds integers beyond 2^53; `text()` has them as they were sent. */
+  json<T = unknown>(): T;
+}
+
+export interface Page {
+  messages: Message[];
+  /** Continues after the page, and after whatever the filter left out. */
+  cursor: string;
+  upToDate: boolean;
+  /** Present past a sealed topic's last message. */
+  ended?: true;
+  /** With `last`: the `before` that gets the page of older messages, or null at the topic's start. */
+  before?: number | null;
+}
+
+const textDecoder = new TextDecoder('utf-8', { ignoreBOM: true });
+
+/** The cursors of one page. Asking for them in order costs one step each. */
+class Trail {
+  readonly places: MessagePlace[] = [];
+  #cursor: Cursor | undefined;
+  #passed = 0;
+
+  constructor(readonly start: string) {}
+
+  after(index: number): string {
+    if (!this.#cursor || this.#passed > index + 1) {
+      this.#cursor = parseCursor(this.start);
+      this.#passed = 0;
+    }
+    while (this.#passed <= index) this.#cursor = advanceCursor(this.#cursor, this.places[this.#passed++]);
+    return formatCursor(this.#cursor);
+  }
+}
+
+class ReceivedMessage implements Message {
+  readonly topic: string;
+  readonly generation: string;
+  readonly offset: number;
+  readonly timestamp: number;
+  readonly headers: Record<string, string> = {};
+  readonly contentType: string;
+  readonly data: Uint8Array;
+  readonly #trail: Trail;
+  readonly #index: number;
+
+  constructor(reader: Reader, trail: Trail) {
+    const partition = reader.byte();
+    const sequence = reader.number();
+    const topicId = reader.number();
+    this.offset = reader.number();
+    this.timestamp = reader.number();
+    this.topic = reader.text();
+    this.generation = formatGeneration(partition, topicId);
+    this.contentType = CONTENT_TYPES[reader.byte()] ?? CONTENT_TYPES[0];
+    const fields = readFields(reader);
+    if (fields) Object.assign(this, fields);
+    this.data = reader.bytes();
+    this.#trail = trail;
+    this.#index = trail.places.push({ partition, sequence, topicId, offset: this.offset }) - 1;
+  }
+
+  get cursor(): string {
+    return this.#trail.after(this.#index);
+  }
+
+  text(): string {
+    return textDecoder.decode(this.data);
+  }
+
+  json<T>(): T {
+    return JSON.parse(this.text().replace(/^\ufeff/, ''));
+  }
+}
+
+export function readPage(reader: Reader): Page {
+  const flags = reader.byte();
+  const trail = new Trail(reader.text());
+  const page: Page = { messages: [], cursor: reader.text(), upToDate: (flags & PageFlag.UpToDate) !== 0 };
+  if (flags & PageFlag.Ended) page.ended = true;
+  if (flags & PageFlag.Before) {
+    const beforePlusOne = reader.number();
+    page.before = beforePlusOne === 0 ? null : beforePlusOne - 1;
+  }
+  for (let count = reader.number(); count > 0; count--) page.messages.push(new ReceivedMessage(reader, trail));
+  return page;
+}

@@ -1,0 +1,74 @@
+/** What `connect` takes, and the checks that all options objects share. */
+import { quote, TopicmuxError } from './protocol/errors.js';
+import { type SocketClass, socketUrl } from './socket.js';
+import { type Abortable, MAX_TIMER_MS } from './waiting.js';
+
+export interface ConnectOptions extends Abortable {
+  /** The gateway's `http(s)://` or `ws(s)://` address, or those of several nodes of one cluster. */
+  url: string | URL | readonly (string | URL)[];
+  /** The admin key or a tenant's key. Give exactly one of `key`, `token` and `getToken`. */
+  key?: string;
+  /** A token that is never renewed: the client closes when it expires. */
+  token?: string;
+  /**
+   * Called for each connection, and again before its token expires. If it throws, the client tries again later,
+   * unless it threw a `TopicmuxError` that is not retryable: that closes the client.
+   */
+  getToken?: () => string | Promise<string>;
+  /** With the admin key: the tenant to act on, in place of `default`. */
+  tenant?: string;
+  /** How often to ping (5,000). A gateway that is silent for twice as long is given up for the next address. */
+  heartbeatMs?: number;
+  /** The most that unacknowledged publishes may take (256 MiB). Past it, `publish` rejects with `rate_limited`. */
+  maxBufferedBytes?: number;
+  /** The class to use in place of the platform's. */
+  WebSocket?: SocketClass;
+}
+
+export interface Settings extends ConnectOptions {
+  urls: string[];
+  heartbeatMs: number;
+  maxBufferedBytes: number;
+}
+
+const CONNECT_OPTIONS = 'url key token getToken tenant heartbeatMs maxBufferedBytes WebSocket signal'.split(' ');
+
+export function invalid(message: string): TopicmuxError {
+  return new TopicmuxError('invalid_request', message);
+}
+
+/** A mistyped option is refused, because ignoring it would change what the call does. */
+export function checkOptionNames(options: object, known: readonly string[]): void {
+  if (typeof options !== 'object' || options === null) throw invalid('Options must be an object.');
+  for (const name in options) {
+    if (!known.includes(name)) throw invalid(`${quote(name)} is not an option here. Use ${known.join(', ')}.`);
+  }
+}
+
+export function checkPositive(name: string, value: number, max = Number.MAX_SAFE_INTEGER): number {
+  if (Number.isInteger(value) && value > 0 && value <= max) return value;
+  throw invalid(`${name} must be a whole number from 1 to ${max}.`);
+}
+
+/** A credential that was read from a file often ends in a newline. */
+export function cleanCredential(credential: unknown): string {
+  if (typeof credential === 'string' && credential.trim()) return credential.trim();
+  throw new TopicmuxError('unauthorized', 'A key, a token, or what getToken returns must be a non-empty string.');
+}
+
+export function settingsOf(options: ConnectOptions): Settings {
+  checkOptionNames(options, CONNECT_OPTIONS);
+  const { url, key, token, getToken, heartbeatMs = 5000, maxBufferedBytes = 256 * 2 ** 20 } = options;
+  const urls = [url].flat().map(socketUrl);
+  if (urls.length === 0) throw invalid('Give at least one address as url.');
+  const credentials = [key, token, getToken].filter((given) => given !== undefined).length;
+  if (credentials === 0) throw new TopicmuxError('unauthorized', 'Give a credential: key, token or getToken.');
+  if (credentials > 1) throw invalid('Give only one of key, token and getToken.');
+  if (getToken !== undefined && typeof getToken !== 'function') throw invalid('getToken must be a function.');
+  return {
+    ...options,
+    urls,
+    heartbeatMs: checkPositive('heartbeatMs', heartbeatMs, MAX_TIMER_MS >> 4),
+    maxBufferedBytes: checkPositive('maxBufferedBytes', maxBufferedBytes),
+  };
+}

@@ -1,0 +1,166 @@
+/** A method for each operation of the API. Options pass through unchanged, so the gateway refuses a mistyped one. */
+import type * as api from './protocol/api.js';
+import { ClientFrame, type OperationCall } from './protocol/frames.js';
+import { normalizePattern } from './protocol/names.js';
+import type { Requests } from './requests.js';
+import { durationOf, type Topics } from './selection.js';
+import type { Abortable } from './waiting.js';
+
+type Name = keyof api.Operations;
+type Answer<N extends Name> = Promise<api.Operations[N]['response']>;
+type Options<Query> = Query & Abortable;
+type Size = number | string;
+
+/** Operations that do no harm when made twice. */
+const REPEATABLE = /\.(get|list|describe|put)$|^tokens\.create$/;
+const LONGEST_WAIT = '60s';
+
+abstract class Resource {
+  readonly #requests: Requests;
+
+  constructor(requests: Requests) {
+    this.#requests = requests;
+  }
+
+  protected call<N extends Name>(operation: N, params: object, options: object = {}, body?: object): Answer<N> {
+    const { signal, ...query }: Abortable = { ...options };
+    const call: OperationCall = { operation, params, query, body };
+    return this.#requests.send(ClientFrame.Request, call, { repeatable: REPEATABLE.test(operation), signal });
+  }
+}
+
+export class TopicsResource extends Resource {
+  /** Creates a topic, or replaces its own settings. */
+  put(topic: string, config: api.TopicConfig<Size> = {}, options?: Abortable): Answer<'topics.put'> {
+    return this.call('topics.put', { topic }, options, config);
+  }
+
+  describe(topic: string, options?: Abortable): Answer<'topics.describe'> {
+    return this.call('topics.describe', { topic }, options);
+  }
+
+  list(options?: Options<api.PageQuery & { prefix?: string }>): Answer<'topics.list'> {
+    return this.call('topics.list', {}, options);
+  }
+
+  delete(topic: string, options?: Options<api.DeleteTopicQuery>): Promise<api.Receipt> {
+    return this.call('topics.delete', { topic }, options);
+  }
+
+  /** Deletes every topic that the pattern matches. */
+  deleteMatching(pattern: string, options?: Options<api.DeleteTopicQuery>): Promise<api.Receipt> {
+    return this.call('topics.deleteMatching', {}, { ...options, match: pattern });
+  }
+}
+
+export class MessagesResource extends Resource {
+  /** Deletes one key's or one publisher's messages so far, in all of these topics. */
+  async deleteMatching(
+    topics: Topics,
+    selector: Options<api.EraseQuery & ({ key: string } | { publisher: string })>,
+  ): Promise<api.Receipt> {
+    const list = [topics].flat();
+    // The list travels joined by commas, so a comma in a name would widen the deletion.
+    for (const pattern of list) normalizePattern(pattern);
+    return this.call('messages.deleteMatching', {}, { ...selector, topics: list.join(',') });
+  }
+
+  deleteOne(topic: string, offset: number, options?: Options<api.EraseQuery>): Promise<api.Receipt> {
+    return this.call('messages.deleteOne', { topic, offset }, options);
+  }
+
+  /** Deletes the messages below the offset `before`. */
+  deleteOldest(topic: string, options: Options<api.EraseQuery & { before: number }>): Promise<api.Receipt> {
+    return this.call('messages.deleteOldest', { topic }, options);
+  }
+}
+
+export class PoliciesResource extends Resource {
+  put(pattern: string, config: api.PolicyConfig<Size>, options?: Abortable): Promise<api.Policy> {
+    return this.call('policies.put', { pattern }, options, config);
+  }
+
+  get(pattern: string, options?: Abortable): Promise<api.Policy> {
+    return this.call('policies.get', { pattern }, options);
+  }
+
+  list(options?: Options<api.PageQuery>): Answer<'policies.list'> {
+    return this.call('policies.list', {}, options);
+  }
+
+  delete(pattern: string, options?: Abortable): Promise<api.Policy> {
+    return this.call('policies.delete', { pattern }, options);
+  }
+}
+
+export class DeletionsResource extends Resource {
+  /** With `wait` (at most 60 s), answers as soon as the receipt says `erased`, or when that time is up. */
+  get(id: string, options: Options<{ wait?: string | number }> = {}): Promise<api.Receipt> {
+    return this.call('deletions.get', { id }, { ...options, wait: durationOf(options.wait) });
+  }
+
+  list(options?: Options<api.PageQuery>): Answer<'deletions.list'> {
+    return this.call('deletions.list', {}, options);
+  }
+
+  /** Resolves when the receipt says `erased`, however long that takes. */
+  async wait(id: string, options?: Abortable): Promise<api.Receipt> {
+    for (;;) {
+      const receipt = await this.get(id, { ...options, wait: LONGEST_WAIT });
+      if (receipt.state === 'erased') return receipt;
+    }
+  }
+}
+
+export class AuditResource extends Resource {
+  list(options?: Options<api.PageQuery>): Answer<'audit.list'> {
+    return this.call('audit.list', {}, options);
+  }
+}
+
+export class TenantsResource extends Resource {
+  /** Creates a tenant, or replaces its quotas and whether it is suspended. */
+  put(tenant: string, config: api.TenantConfig = {}, options?: Abortable): Answer<'tenants.put'> {
+    return this.call('tenants.put', { tenant }, options, config);
+  }
+
+  get(tenant: string, options?: Abortable): Answer<'tenants.get'> {
+    return this.call('tenants.get', { tenant }, options);
+  }
+
+  list(options?: Options<api.PageQuery>): Answer<'tenants.list'> {
+    return this.call('tenants.list', {}, options);
+  }
+
+  /** Ends the tenant's connections and credentials, and erases all that it had. */
+  delete(tenant: string, options?: Options<api.EraseQuery>): Promise<api.Receipt> {
+    return this.call('tenants.delete', { tenant }, options);
+  }
+}
+
+export class KeysResource extends Resource {
+  /** The answer is the only place where the key is ever shown. */
+  create(tenant: string, key: { name?: string; grants?: api.Grants } = {}, options?: Abortable): Answer<'keys.create'> {
+    return this.call('keys.create', { tenant }, options, key);
+  }
+
+  list(tenant: string, options?: Options<api.PageQuery>): Answer<'keys.list'> {
+    return this.call('keys.list', { tenant }, options);
+  }
+
+  /** Revokes the key, and the tokens made from it. */
+  revoke(tenant: string, id: string, options?: Abortable): Answer<'keys.revoke'> {
+    return this.call('keys.revoke', { tenant, id }, options);
+  }
+}
+
+export class TokensResource extends Resource {
+  create(request: api.TokenRequest, options?: Abortable): Answer<'tokens.create'> {
+    return this.call('tokens.create', {}, options, request);
+  }
+
+  /** Revokes the subject's tokens so far. */
+  revoke(subject: string, options?: Abortable): Answer<'tokens.revoke'> {
+    return this.call('tokens.revoke', {}, { ...options, subject });
+  }
+}

@@ -1,0 +1,224 @@
+/**
+ * Subscriptions, across connections.
+ *
+ * Invariant: `#resumeCursor` is just after the last page received, and every page received is kept until it has been
+ * consumed, so subscribing again from there leaves no gap and repeats nothing. The gateway sends only while it has
+ * credit, and credit is returned only for what has been consumed, so a slow consumer falls behind in the log.
+ */
+import type { Channel, Connection } from './connection.js';
+import { errorFrom } from './link.js';
+import { type Message, type Page, readPage } from './message.js';
+import { checkPositive } from './options.js';
+import type { Reader } from './protocol/bytes.js';
+import { TopicmuxError } from './protocol/errors.js';
+import { ClientFrame, ServerFrame, startFrame } from './protocol/frames.js';
+import { requestFrame } from './requests.js';
+import type { SubscribeOptions, Topics } from './selection.js';
+import { type Deferred, deferred, onAbort, retryDelayMs } from './waiting.js';
+
+export interface Subscription extends AsyncIterableIterator<Message> {
+  /** Resolves when the position is fixed: whatever is published after that will arrive. */
+  readonly ready: Promise<void>;
+  /** Continues after the last message that was handed out. Undefined until `ready`. */
+  readonly cursor: string | undefined;
+  /** Whether all that was stored when the gateway last sent something has been handed out. */
+  readonly upToDate: boolean;
+  /** Unsubscribes, and ends the iteration. Leaving a `for await` loop does the same. */
+  close(): void;
+}
+
+const DEFAULT_BUFFER_BYTES = 2 ** 20;
+const DONE = { done: true, value: undefined } as const;
+
+/** Routes frames to the subscriptions that the gateway should be serving. */
+export class Subscriptions implements Channel {
+  readonly active = new Map<number, Stream>();
+
+  constructor(readonly connection: Connection) {
+    connection.channels.push(this);
+  }
+
+  open(topics: Topics, options: SubscribeOptions): Subscription {
+    return new Stream(this, topics, options);
+  }
+
+  opened(): void {
+    for (const stream of this.active.values()) stream.subscribe();
+  }
+
+  frame(type: number, id: number, reader: Reader): void {
+    if (type === ServerFrame.Page) this.active.get(id)?.received(readPage(reader), reader.buffer.length);
+    else if (type === ServerFrame.Failure) this.active.get(id)?.failed(errorFrom(reader.json()));
+  }
+
+  lost(): void {
+    for (const stream of this.active.values()) stream.suspend();
+  }
+
+  closed(error: TopicmuxError): void {
+    for (const stream of this.active.values()) {
+      if (error.code === 'closed') stream.close();
+      else stream.end({ error });
+    }
+  }
+}
+
+class Stream implements Subscription {
+  readonly #owner: Subscriptions;
+  readonly #id: number;
+  readonly #ready = deferred();
+  readonly #pages: { page: Page; bytes: number }[] = [];
+  #request: SubscribeOptions & { topics?: Topics } = {};
+  #windowBytes = 0;
+  #bufferedBytes = 0;
+  /** Consumed, but not yet returned as credit. */
+  #owedBytes = 0;
+  #nextIndex = 0;
+  #passed: { cursor: string; upToDate?: boolean } | undefined;
+  #resumeCursor: string | undefined;
+  /** Whether the gateway is serving it on the present link. */
+  #live = false;
+  #ending: { error?: unknown } | undefined;
+  #arrival: Deferred<void> | undefined;
+  #failures = 0;
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #stopListening: (() => void) | undefined;
+
+  constructor(owner: Subscriptions, topics: Topics, options: SubscribeOptions) {
+    this.#owner = owner;
+    this.#id = owner.connection.nextId();
+    owner.active.set(this.#id, this);
+    try {
+      const { signal, bufferBytes = DEFAULT_BUFFER_BYTES, ...selection } = options;
+      this.#request = { ...selection, topics: Array.isArray(topics) ? [...topics] : topics };
+      this.#windowBytes = checkPositive('bufferBytes', bufferBytes);
+      this.#stopListening = onAbort(signal, () => this.#discard({ error: signal?.reason }));
+      if (!this.#ending) this.subscribe();
+    } catch (error) {
+      this.end({ error });
+    }
+  }
+
+  get ready(): Promise<void> {
+    return this.#ready.promise;
+  }
+
+  get cursor(): string | undefined {
+    return this.#passed?.cursor;
+  }
+
+  get upToDate(): boolean {
+    return this.#pages.length === 0 && this.#passed?.upToDate === true;
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  async next(): Promise<IteratorResult<Message, undefined>> {
+    while (this.#pages.length === 0) {
+      if (this.#ending) {
+        const ending = this.#ending;
+        this.#discard({});
+        if ('error' in ending) throw ending.error;
+        return DONE;
+      }
+      this.#arrival ??= deferred();
+      await this.#arrival.promise;
+    }
+    const value = this.#pages[0].page.messages[this.#nextIndex++];
+    this.#passed = value;
+    this.#dropConsumed();
+    return { done: false, value };
+  }
+
+  async return(): Promise<IteratorResult<Message, undefined>> {
+    this.close();
+    return DONE;
+  }
+
+  close(): void {
+    this.#discard({});
+  }
+
+  subscribe(): void {
+    const { connection } = this.#owner;
+    const { topics, filter } = this.#request;
+    const request = this.#resumeCursor ? { topics, filter, cursor: this.#resumeCursor } : this.#request;
+    // If the buffer is full, this is not positive: the debt is worked off before any credit is returned.
+    const room = this.#windowBytes - this.#bufferedBytes;
+    this.#owedBytes = Math.min(0, room);
+    try {
+      const frame = requestFrame(connection, ClientFrame.Subscribe, this.#id, {
+        ...request,
+        credit: Math.max(0, room),
+      });
+      connection.link?.send(frame);
+      this.#live = connection.link !== undefined;
+    } catch (error) {
+      this.end({ error });
+    }
+  }
+
+  suspend(): void {
+    this.#live = false;
+    clearTimeout(this.#timer);
+  }
+
+  received(page: Page, bytes: number): void {
+    if (page.messages.length > 0 || page.upToDate) this.#failures = 0;
+    this.#resumeCursor = page.cursor;
+    this.#pages.push({ page, bytes });
+    this.#bufferedBytes += bytes;
+    this.#dropConsumed();
+    this.#ready.resolve();
+    if (page.ended) {
+      this.suspend();
+      this.end({});
+    } else this.#wake();
+  }
+
+  failed(error: TopicmuxError): void {
+    this.suspend();
+    if (error.retryable) this.#timer = setTimeout(() => this.subscribe(), retryDelayMs(error, this.#failures++));
+    else this.end({ error });
+  }
+
+  /** Takes no more pages. The consumer meets the ending after those that it has not consumed. */
+  end(ending: { error?: unknown }): void {
+    this.#ending = ending;
+    if (this.#live) this.#owner.connection.link?.send(startFrame(ClientFrame.Cancel, this.#id).view());
+    this.suspend();
+    this.#owner.active.delete(this.#id);
+    this.#ready.reject(ending.error ?? closedEarly());
+    this.#wake();
+  }
+
+  #discard(ending: { error?: unknown }): void {
+    this.#stopListening?.();
+    this.#pages.length = 0;
+    this.end(ending);
+  }
+
+  #dropConsumed(): void {
+    while (this.#pages.length > 0 && this.#nextIndex === this.#pages[0].page.messages.length) {
+      const [{ page, bytes }] = this.#pages.splice(0, 1);
+      this.#passed = { cursor: page.cursor, upToDate: page.upToDate };
+      this.#nextIndex = 0;
+      this.#bufferedBytes -= bytes;
+      this.#owedBytes += bytes;
+    }
+    if (!this.#live || this.#owedBytes < this.#windowBytes / 4) return;
+    this.#owner.connection.link?.send(startFrame(ClientFrame.Credit, this.#id).number(this.#owedBytes).view());
+    this.#owedBytes = 0;
+  }
+
+  #wake(): void {
+    this.#arrival?.resolve();
+    this.#arrival = undefined;
+  }
+}
+
+function closedEarly(): TopicmuxError {
+  return new TopicmuxError('closed', 'The subscription was closed before it was ready.');
+}

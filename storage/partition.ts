@@ -33,6 +33,8 @@ export interface Partition {
   /** The name of each topic that `configure` has touched, for as long as that life of it lasts. */
   namesOf(tenant: number, topicIds: number[]): Promise<(string | undefined)[]>;
   usage(tenant: number): Promise<Usage>;
+  /** Makes durable whatever has expired by now. Call it before a policy changes, so that nothing expired returns. */
+  expire(): Promise<void>;
 
   /**
    * Carries out intents, which must come in rising order of `id`, and resolves when they are durable. From then on

@@ -24,7 +24,7 @@ export const MAX_SEGMENT_BYTES = 2 ** 30;
 export const DEFAULT_STORE_SETTINGS: StoreSettings = {
   partitions: undefined,
   segmentBytes: 64 * 2 ** 20,
-  cacheBytes: 160 * 2 ** 20,
+  cacheBytes: 176 * 2 ** 20,
   checkpointRecords: 2 ** 20,
   dedupeWindowMs: 5 * 60_000,
   eraseWithinMs: 24 * 3_600_000,

@@ -1,0 +1,110 @@
+/**
+ * The file system, passed in so that tests can break it. Nothing written is durable before its file's `sync`, and no
+ * new, renamed or removed name before its folder's.
+ *
+ * Reads are synchronous: a reader then sees the index, the catalog and the segments at one instant, and a read from
+ * the page cache costs a tenth of a trip to the thread pool. Callers keep each turn's reading short.
+ */
+import fs from 'node:fs';
+import { promisify } from 'node:util';
+import { lockFolder } from './folder-lock.js';
+
+export interface DiskFile {
+  size(): number;
+  /** Fills `into` unless the file ends first, and returns the bytes read. */
+  read(into: Uint8Array, position: number): number;
+  /** Resolves with the bytes written, which may be fewer than asked. */
+  write(bytes: Uint8Array, position: number): Promise<number>;
+  truncate(size: number): Promise<void>;
+  sync(): Promise<void>;
+  /** Never fails: whatever mattered has been synced. */
+  close(): Promise<void>;
+}
+
+export interface Disk {
+  /** `create` makes the file, or empties it. */
+  open(path: string, mode: 'read' | 'write' | 'create'): DiskFile;
+  /** The names in a folder; none if it does not exist. */
+  list(folder: string): string[];
+  makeFolder(folder: string): void;
+  rename(from: string, to: string): void;
+  /** A missing file is no error. */
+  remove(path: string): Promise<void>;
+  syncFolder(folder: string): Promise<void>;
+  space(folder: string): { freeBytes: number; totalBytes: number };
+  /** Throws if anyone else holds the folder. Returns the release. */
+  lock(folder: string): () => void;
+  /** Where SQLite, which cannot go through this interface, keeps the file of that name. */
+  nativePath(path: string): string;
+}
+
+/** Copying this much to the page cache is quicker than handing it to another thread. */
+const DIRECT_WRITE_BYTES = 64 * 1024;
+const OPEN_FLAGS = { read: 'r', write: 'r+', create: 'w+' } as const;
+
+const write = promisify(fs.write);
+const ftruncate = promisify(fs.ftruncate);
+const fdatasync = promisify(fs.fdatasync);
+
+class NodeFile implements DiskFile {
+  #descriptor: number;
+
+  constructor(descriptor: number) {
+    this.#descriptor = descriptor;
+  }
+
+  size(): number {
+    return fs.fstatSync(this.#descriptor).size;
+  }
+
+  read(into: Uint8Array, position: number): number {
+    let filled = 0;
+    while (filled < into.length) {
+      const count = fs.readSync(this.#descriptor, into, filled, into.length - filled, position + filled);
+      if (count === 0) break;
+      filled += count;
+    }
+    return filled;
+  }
+
+  async write(bytes: Uint8Array, position: number): Promise<number> {
+    if (bytes.length <= DIRECT_WRITE_BYTES) return fs.writeSync(this.#descriptor, bytes, 0, bytes.length, position);
+    return (await write(this.#descriptor, bytes, 0, bytes.length, position)).bytesWritten;
+  }
+
+  truncate(size: number): Promise<void> {
+    return ftruncate(this.#descriptor, size);
+  }
+
+  sync(): Promise<void> {
+    return fdatasync(this.#descriptor);
+  }
+
+  close(): Promise<void> {
+    const descriptor = this.#descriptor;
+    this.#descriptor = -1;
+    return new Promise((resolve) => (descriptor < 0 ? resolve() : fs.close(descriptor, () => resolve())));
+  }
+}
+
+export const nodeDisk: Disk = {
+  open: (path, mode) => new NodeFile(fs.openSync(path, OPEN_FLAGS[mode], 0o600)),
+  list: (folder) => (fs.existsSync(folder) ? fs.readdirSync(folder) : []),
+  makeFolder: (folder) => void fs.mkdirSync(folder, { recursive: true, mode: 0o700 }),
+  rename: (from, to) => fs.renameSync(from, to),
+  remove: (path) => fs.promises.rm(path, { force: true }),
+  async syncFolder(folder) {
+    const handle = await fs.promises.open(folder, 'r');
+    try {
+      await handle.sync();
+    } finally {
+      await handle.close();
+    }
+  },
+  space(folder) {
+    const { bavail, blocks, bsize } = fs.statfsSync(folder);
+    return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
+  },
+  lock: lockFolder,
+  nativePath: (path) => path,
+};

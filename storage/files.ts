@@ -1,0 +1,62 @@
+/** Whole-file helpers over a `Disk`. */
+import { dirname } from 'node:path';
+import { LRUCache } from 'lru-cache';
+import type { Disk, DiskFile } from './disk.js';
+
+export const TEMPORARY_SUFFIX = '.tmp';
+const MAX_OPEN_READERS = 64;
+
+export async function writeFully(file: DiskFile, bytes: Uint8Array, position: number): Promise<void> {
+  for (let done = 0; done < bytes.length; ) done += await file.write(bytes.subarray(done), position + done);
+}
+
+export function readWholeFile(disk: Disk, path: string): Buffer {
+  const file = disk.open(path, 'read');
+  try {
+    const bytes = Buffer.alloc(file.size());
+    return bytes.subarray(0, file.read(bytes, 0));
+  } finally {
+    void file.close();
+  }
+}
+
+/** After a crash the file has its old contents, or is absent as it was, or has all of the new. */
+export async function writeFileAtomically(disk: Disk, path: string, bytes: Uint8Array): Promise<void> {
+  const file = disk.open(path + TEMPORARY_SUFFIX, 'create');
+  try {
+    await writeFully(file, bytes, 0);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+  disk.rename(path + TEMPORARY_SUFFIX, path);
+  await disk.syncFolder(dirname(path));
+}
+
+/** Keeps a bounded number of files open for reading. Reads are synchronous, so none is closed while in use. */
+export class FilePool {
+  readonly #disk: Disk;
+  readonly #files = new LRUCache<string, DiskFile>({ max: MAX_OPEN_READERS, dispose: (file) => void file.close() });
+
+  constructor(disk: Disk) {
+    this.#disk = disk;
+  }
+
+  get(path: string): DiskFile {
+    let file = this.#files.get(path);
+    if (!file) {
+      file = this.#disk.open(path, 'read');
+      this.#files.set(path, file);
+    }
+    return file;
+  }
+
+  /** Call it when the name is removed, or comes to mean another file. */
+  forget(path: string): void {
+    this.#files.delete(path);
+  }
+
+  close(): void {
+    this.#files.clear();
+  }
+}

@@ -47,6 +47,7 @@ export interface Config {
   recreateGuardMs: number;
   receiptRetentionMs: number;
   sendBudgetBytes: number;
+  sessionRetentionMs: number;
   authTimeoutMs: number;
   heartbeatMs: number;
   drainTimeoutMs: number;
@@ -111,6 +112,7 @@ export const SETTINGS = {
   maxSubscriptions: setting(kind.integer(1), 10_000, 'the most subscriptions on a connection'),
 
   sendBudget: setting(kind.size(64 * KIB), '64MiB', 'memory for messages queued to all sockets together'),
+  sessionRetention: setting(kind.duration(1), '10m', 'how long an SDK client may be away and still resend exactly once'),
   authTimeout: setting(kind.duration(1), '10s', 'how long a new socket has to authenticate'),
   heartbeat: setting(kind.duration(1), '15s', 'how often quiet sockets and streams are checked and kept alive'),
   drainTimeout: setting(kind.duration(0), '10s', 'how long a shutdown waits for open requests'),
@@ -150,6 +152,9 @@ export function resolveConfig(options: ConfigOptions, label: (name: SettingName)
   if ((certFile === undefined) !== (keyFile === undefined)) {
     throw new TopicmuxError('invalid_request', `Give ${label('tlsCert')} and ${label('tlsKey')} together, or neither.`);
   }
+  if (get('metricsKey')?.some((key) => get('adminKey')?.includes(key))) {
+    throw new TopicmuxError('invalid_request', `${label('metricsKey')} must differ from ${label('adminKey')}.`);
+  }
   return {
     data: get('data'),
     host: get('host').trim(),
@@ -162,6 +167,7 @@ export function resolveConfig(options: ConfigOptions, label: (name: SettingName)
     recreateGuardMs: get('recreateGuard'),
     receiptRetentionMs: get('receiptRetention'),
     sendBudgetBytes: get('sendBudget'),
+    sessionRetentionMs: get('sessionRetention'),
     authTimeoutMs: get('authTimeout'),
     heartbeatMs: get('heartbeat'),
     drainTimeoutMs: get('drainTimeout'),

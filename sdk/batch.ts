@@ -49,7 +49,9 @@ export class Batch {
     for (let index = 0; index < topics.length; index++) {
       const flags = reader.byte();
       if (flags & AckFlag.Failed) {
-        rejecters[index](errorFrom(JSON.parse(reader.text())));
+        const error = errorFrom(JSON.parse(reader.text()));
+        // A partition that fails says nothing of what an earlier attempt left in it.
+        rejecters[index](error.status >= 500 ? this.#explain(error) : error);
         continue;
       }
       const generation = formatGeneration(flags & AckFlag.Partition, reader.number());
@@ -58,14 +60,16 @@ export class Batch {
     }
   }
 
-  /** `cause` says that the last attempt stored nothing, which is the whole truth only if no other one did. */
   fail(cause: TopicmuxError): void {
-    let error = cause;
-    if (this.uncertain && cause.code !== 'outcome_unknown') {
-      const message = `The publish was sent, but may or may not be stored. Read the topic to see. ${cause.message}`;
-      error = new TopicmuxError('outcome_unknown', message, { cause });
-    }
+    const error = this.#explain(cause);
     this.onFailure?.(error);
     for (const reject of this.rejecters) reject(error);
+  }
+
+  /** `cause` says that the last attempt stored nothing, which is the whole truth only if no other one did. */
+  #explain(cause: TopicmuxError): TopicmuxError {
+    if (!this.uncertain || cause.code === 'outcome_unknown') return cause;
+    const message = `The publish was sent, but may or may not be stored. Read the topic to see. ${cause.message}`;
+    return new TopicmuxError('outcome_unknown', message, { cause });
   }
 }

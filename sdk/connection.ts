@@ -21,7 +21,7 @@ export interface Channel {
   opened(link: Link): void;
   /** Every channel gets every frame, and reads only those that are its own. */
   frame?(type: number, id: number, reader: Reader): void;
-  /** `orderly` says that the gateway answered every batch that it had taken. */
+  /** `orderly` says that the gateway answered everything that had an effect. */
   lost(orderly: boolean): void;
   closed?(error: TopicmuxError): void;
 }

@@ -9,7 +9,7 @@ import { type ErrorBody, TopicmuxError } from './protocol/errors.js';
 import { ClientFrame, type Hello, jsonFrame, ServerFrame, startFrame, type Welcome } from './protocol/frames.js';
 import type { Socket } from './socket.js';
 
-/** `goodbye`: the gateway answered every batch that it had taken, and gave the error as its reason. */
+/** `goodbye`: the gateway answered everything that had an effect, and gave the error as its reason. */
 export type Ending = 'goodbye' | 'silence' | 'lost';
 
 export interface LinkListener {

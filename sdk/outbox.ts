@@ -25,6 +25,7 @@ export class Outbox implements Channel {
   readonly #batches: Batch[] = [];
   readonly #progressed: () => void;
   #link: Link | undefined;
+  #owner = '';
   /** The first this many batches await their answer on the link. */
   #sent = 0;
   #sentBytes = 0;
@@ -51,6 +52,10 @@ export class Outbox implements Channel {
   }
 
   opened(link: Link): void {
+    const owner = `${link.welcome.tenant}/${link.welcome.actor}`;
+    // Under another name the gateway would not recognise a repeat. A deadline that has passed has it refuse them.
+    if (owner !== this.#owner) for (const batch of this.#batches) batch.keepUntil = 0;
+    this.#owner = owner;
     this.#link = link;
     this.#window = link.welcome.limits.batches;
     this.#setTimer();

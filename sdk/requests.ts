@@ -110,10 +110,10 @@ export class Requests implements Channel {
     this.opened();
   }
 
-  lost(): void {
+  lost(orderly: boolean): void {
     const message = 'The connection ended before the answer, so the request may or may not have taken effect.';
     for (const pending of this.#sent.values()) {
-      if (pending.repeatable) this.#unsent.add(pending);
+      if (orderly || pending.repeatable) this.#unsent.add(pending);
       else pending.reject(new TopicmuxError('outcome_unknown', message));
     }
     this.#sent.clear();

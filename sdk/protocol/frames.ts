@@ -69,6 +69,8 @@ export interface Renewed {
 export interface Welcome extends Renewed {
   version: number;
   tenant: string;
+  /** Whose credential it is. A session is remembered for one actor of one tenant. */
+  actor: string;
   /** By the gateway's clock: a batch that is first sent now may be sent again until then. */
   keepUntil: number;
   /** How far ahead of the present that is. */
@@ -76,7 +78,7 @@ export interface Welcome extends Renewed {
   limits: SocketLimits;
 }
 
-/** The gateway ignores this batch and all later ones until the client sends this one again. */
+/** The gateway ignores this batch and all later ones until the client starts again from its oldest unsettled one. */
 export interface Retry {
   error: ErrorBody;
   /** Whether this attempt at them stored nothing. */

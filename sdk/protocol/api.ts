@@ -6,8 +6,15 @@
 export interface PageQuery {
   /** The `next` of the page before. */
   after?: string;
-  /** 100 unless given; at most 1,000. */
+  /** 100 unless given; at most 10,000, and the page may hold fewer. */
   limit?: number;
+}
+
+export interface LedgerQuery extends PageQuery {
+  /** Which come first; `oldest` unless given. */
+  order?: 'oldest' | 'newest';
+  /** For the admin: the id of a tenant deletion's receipt, to list what that tenant had. */
+  deletedTenant?: string;
 }
 
 /** A page may be short or empty before the end: only a null `next` says that there is no more. */
@@ -92,7 +99,7 @@ export interface DeleteTopicQuery extends EraseQuery {
 export interface AuditEntry {
   id: string;
   at: number;
-  /** `admin`, `key:<id>` or `token:<key id>`. */
+  /** `admin`, `key:<id>` or `token:<keyed hash of its subject>`. */
   actor: string;
   /** The name of the operation, such as `topics.delete`. */
   action: string;
@@ -101,9 +108,9 @@ export interface AuditEntry {
     | ReceiptTarget
     | { kind: 'topic'; topic: string | null; generation: string }
     | { kind: 'policy'; pattern: string | null }
-    | { kind: 'apiKey'; id: string }
+    | { kind: 'apiKey'; tenant: string; id: string }
     | { kind: 'subject'; hash: string }
-    | { kind: 'group'; group: string };
+    | { kind: 'group'; group: string | null };
   /** For a deletion: its receipt's id. */
   receipt?: string;
   /** For a change: the settings that were given. */
@@ -186,8 +193,8 @@ export interface Operations {
   'policies.list': { query: PageQuery; response: Listing<'policies', Policy> };
   /** With `wait` (at most `60s`) it answers as soon as the state is `erased`, or when that time is up. */
   'deletions.get': { params: { id: string }; query: { wait?: string }; response: Receipt };
-  'deletions.list': { query: PageQuery; response: Listing<'deletions', Receipt> };
-  'audit.list': { query: PageQuery; response: Listing<'entries', AuditEntry> };
+  'deletions.list': { query: LedgerQuery; response: Listing<'deletions', Receipt> };
+  'audit.list': { query: LedgerQuery; response: Listing<'entries', AuditEntry> };
   'tenants.put': { params: Tenant; body: TenantConfig; response: TenantInfo };
   'tenants.get': { params: Tenant; response: TenantInfo & { usage: TenantUsage } };
   'tenants.list': { query: PageQuery; response: Listing<'tenants', TenantInfo> };

@@ -1,0 +1,62 @@
+/** `topicmux serve`. A flag beats its variable, and an error names whichever of the two gave the value. */
+import { resolve as absolutePath } from 'node:path';
+import { type Command, Option } from 'commander';
+import { type ConfigOptions, flagOf, resolveConfig, SETTING_NAMES, SETTINGS, variableOf } from '../config.js';
+import { boolean } from '../config-values.js';
+import type { Gateway } from '../gateway.js';
+
+const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
+
+export function addServeCommand(program: Command): void {
+  const command = program.command('serve').description('run the gateway').action(serve);
+  for (const name of SETTING_NAMES) {
+    const { kind, fallback, help } = SETTINGS[name];
+    const value = kind === boolean ? `[${kind.placeholder}]` : `<${kind.placeholder}>`;
+    command.addOption(
+      new Option(`${flagOf(name)} ${value}`, fallback === undefined ? help : `${help} (default: ${fallback})`),
+    );
+    if (kind === boolean) command.addOption(new Option(`--no${flagOf(name).slice(1)}`).hideHelp());
+  }
+  command.addHelpText('after', '\nEvery flag is also a variable: --segment-size is TOPICMUX_SEGMENT_SIZE.');
+}
+
+async function serve(flags: ConfigOptions): Promise<void> {
+  // An empty variable is an unset one, as a container's template leaves it.
+  const given = SETTING_NAMES.map((name) => [name, flags[name] ?? (process.env[variableOf(name)] || undefined)]);
+  const config = resolveConfig(Object.fromEntries(given), (name) =>
+    flags[name] === undefined && process.env[variableOf(name)] ? variableOf(name) : flagOf(name),
+  );
+  // Listening from now on makes a signal that arrives during recovery a clean stop too.
+  const stopped = nextStopSignal();
+  // Loaded here, so that the other commands start without the server.
+  const { runGateway } = await import('../gateway.js');
+  const gateway = await runGateway(config);
+  process.stdout.write(greeting(gateway));
+  await stopped;
+  await gateway.close();
+}
+
+/** Later signals are ignored: under `npm start` one Ctrl-C arrives twice. The drain has a timeout of its own. */
+function nextStopSignal(): Promise<void> {
+  return new Promise((resolve) => {
+    for (const signal of STOP_SIGNALS) process.on(signal, () => resolve());
+  });
+}
+
+function shellWord(text: string): string {
+  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+function greeting({ url, adminKeyFile }: Gateway): string {
+  const key = adminKeyFile === undefined ? '$TOPICMUX_ADMIN_KEY' : `$(cat ${shellWord(absolutePath(adminKeyFile))})`;
+  const curl = `curl -H "Authorization: Bearer ${key}"`;
+  const messages = `${url}/v1/topics/hello/messages`;
+  return [
+    `topicmux is listening on ${url}`,
+    '',
+    'Publish a first message, then read it back:',
+    `  ${curl} -d 'Hello, world' ${messages}`,
+    `  ${curl} ${messages}`,
+    '',
+  ].join('\n');
+}

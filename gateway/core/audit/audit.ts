@@ -1,0 +1,92 @@
+/**
+ * Who created, changed or deleted what.
+ *
+ * Invariant: a change to the control partition and its audit entry are one write, so neither exists without the other.
+ */
+import type { AuditEntry } from '../../../sdk/protocol/api.js';
+import { formatGeneration } from '../../../sdk/protocol/names.js';
+import type { FactChange } from '../../../storage/control.js';
+import type { Caller } from '../caller.js';
+import type { Core } from '../core.js';
+import { AUDIT, type AuditFact, COUNTERS, LABELS, NO_TENANT, numberKey, OPERATOR_AUDIT, TENANTS } from '../facts.js';
+import type { EventRef, Sealer } from '../sealer.js';
+import { missingTenant } from '../tenants/tenants.js';
+
+export interface AuditEvent extends Omit<AuditFact, 'at' | 'actor'> {
+  /** The tenant that it is about, if not the caller's own. */
+  tenant?: number;
+  /** The policy's pattern or the group's name. It is kept apart, to be erased with the tenant. */
+  label?: string;
+}
+
+type Parts = Pick<Core, 'config' | 'clock' | 'store'> & { sealer: Sealer };
+
+export class Audit {
+  readonly #parts: Parts;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /**
+   * Writes the entry and the changes, and resolves when they are durable. The write is made before this returns, so
+   * what the caller read since its last `await` still holds.
+   */
+  async commit(
+    caller: Caller,
+    { tenant, label, ...entry }: AuditEvent,
+    changesOf: (event: EventRef) => FactChange[] = () => [],
+  ): Promise<EventRef> {
+    const { config, clock, store } = this.#parts;
+    caller.assertValid();
+    // A fact written behind a tenant's deletion would never be cleared.
+    if (tenant === undefined && !TENANTS.get(store.control, caller.tenant.id, ''))
+      throw missingTenant(caller.tenant.name);
+
+    const number = (COUNTERS.get(store.control, NO_TENANT, 'event') ?? 0) + 1;
+    const event = { tenant: tenant ?? caller.tenant.id, number, at: clock.now() };
+    const key = numberKey(number);
+    const expiresAt = event.at + config.receiptRetentionMs;
+    const changes = [
+      ...changesOf(event),
+      COUNTERS.set(NO_TENANT, 'event', number),
+      AUDIT.set(event.tenant, key, { ...entry, at: event.at, actor: caller.actor }, expiresAt),
+    ];
+    if (label !== undefined) changes.push(LABELS.set(event.tenant, key, label, expiresAt));
+    if (tenant !== undefined) changes.push(OPERATOR_AUDIT.set(NO_TENANT, key, tenant, expiresAt));
+    await store.control.write(changes);
+    return event;
+  }
+
+  /** The entries as the API shows them, with the names that still exist filled in. */
+  async present(entries: { event: EventRef; value: AuditFact }[]): Promise<AuditEntry[]> {
+    const { store, sealer } = this.#parts;
+    const names = await this.#topicNames(entries);
+    return entries.map(({ event, value: { at, actor, action, target, settings, deletion } }) => {
+      const id = sealer.eventId(event);
+      const label = (): string | null => LABELS.get(store.control, event.tenant, numberKey(event.number)) ?? null;
+      const shown = (): AuditEntry['target'] => {
+        if (target.kind === 'policy') return { kind: 'policy', pattern: label() };
+        if (target.kind === 'group') return { kind: 'group', group: label() };
+        if (target.kind !== 'topicId') return target;
+        const generation = formatGeneration(target.partition, target.topicId);
+        return { kind: 'topic', topic: names.get(generation) ?? null, generation };
+      };
+      return { id, at, actor, action, target: shown(), receipt: deletion && id, settings };
+    });
+  }
+
+  /** By generation. The entries of one page that are about topics all belong to one tenant. */
+  async #topicNames(entries: { event: EventRef; value: AuditFact }[]): Promise<Map<string, string | undefined>> {
+    const topics = entries.flatMap(({ event, value: { target } }) =>
+      target.kind === 'topicId' ? [{ ...target, tenant: event.tenant }] : [],
+    );
+    const names = new Map<string, string | undefined>();
+    for (const partition of this.#parts.store.partitions) {
+      const ids = topics.filter((topic) => topic.partition === partition.index).map(({ topicId }) => topicId);
+      const found = ids.length > 0 ? await partition.namesOf(topics[0].tenant, ids) : [];
+      for (const [index, id] of ids.entries()) names.set(formatGeneration(partition.index, id), found[index]);
+    }
+    return names;
+  }
+}

@@ -1,0 +1,63 @@
+/** Pages through receipts or audit entries. Both are kept by tenant and event number, and outlive their tenant. */
+import { type Static, Type } from 'typebox';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Control } from '../../../storage/control.js';
+import { Identity } from '../auth/identity.js';
+import type { Caller } from '../caller.js';
+import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type Space } from '../facts.js';
+import { cutPage, invalidAfter, PAGE_QUERY, pageSize, Strict } from '../schemas.js';
+import type { EventRef, Sealer } from '../sealer.js';
+
+export const LedgerQuery = Strict({
+  ...PAGE_QUERY,
+  order: Type.Optional(Type.Enum(['oldest', 'newest'], { description: 'Which come first. The default is oldest.' })),
+  deletedTenant: Type.Optional(
+    Type.String({ description: "For the admin: the id of a tenant deletion's receipt, to list what that tenant had." }),
+  ),
+});
+
+export interface Ledger<T> {
+  space: Space<T>;
+  /** Points at the entries of other tenants that the operator sees beside those of `default`. */
+  operatorSpace: Space<number>;
+  timeOf(value: T): number;
+}
+
+export function pageLedger<T>(
+  { control, sealer }: { control: Control; sealer: Sealer },
+  ledger: Ledger<T>,
+  caller: Caller,
+  query: Static<typeof LedgerQuery>,
+): { items: { event: EventRef; value: T }[]; next: string | null } {
+  const tenant =
+    query.deletedTenant === undefined ? caller.tenant.id : deletedTenant(control, sealer, caller, query.deletedTenant);
+  const operator = Identity.of(caller).operator === true && query.deletedTenant === undefined;
+  const limit = pageSize(query.limit);
+  const descending = query.order === 'newest';
+
+  let from: string | undefined;
+  if (query.after) {
+    const event = sealer.eventOf(query.after);
+    const known = event && event.number <= (COUNTERS.get(control, NO_TENANT, 'event') ?? 0);
+    if (!known || (event.tenant !== tenant && !operator)) throw invalidAfter();
+    from = numberKey(event.number);
+  }
+  const range = { [descending ? 'before' : 'after']: from, descending, limit: limit + 1 };
+  const found = ledger.space.list(control, tenant, range).map(({ key, value }) => ({ tenant, key, value }));
+  for (const { key, value: other } of operator ? ledger.operatorSpace.list(control, NO_TENANT, range) : []) {
+    const value = other === tenant ? undefined : ledger.space.get(control, other, key);
+    if (value !== undefined) found.push({ tenant: other, key, value });
+  }
+  const entries = found
+    .map(({ tenant, key, value }) => ({ event: { tenant, number: Number(key), at: ledger.timeOf(value) }, value }))
+    .sort((one, other) => (one.event.number - other.event.number) * (descending ? -1 : 1));
+  return cutPage(entries, limit, ({ event }) => sealer.eventId(event));
+}
+
+function deletedTenant(control: Control, sealer: Sealer, caller: Caller, receiptId: string): number {
+  if (caller.kind !== 'admin') throw new TopicmuxError('forbidden', 'Only the admin key can use "deletedTenant".');
+  const event = sealer.eventOf(receiptId);
+  if (event && RECEIPTS.get(control, event.tenant, numberKey(event.number))?.target.kind === 'tenant')
+    return event.tenant;
+  throw new TopicmuxError('not_found', '"deletedTenant" must be the id of the receipt for a tenant\'s deletion.');
+}

@@ -1,0 +1,42 @@
+/** Reading the audit trail. */
+import { Type } from 'typebox';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { Identity } from '../auth/identity.js';
+import type { ControlPlane } from '../control-plane.js';
+import { AUDIT, type AuditFact, OPERATOR_AUDIT } from '../facts.js';
+import { defineOperation, type Operation } from '../operation.js';
+import { Listing, Text, Time } from '../schemas.js';
+import { type Ledger, LedgerQuery, pageLedger } from './ledger.js';
+
+const LEDGER: Ledger<AuditFact> = { space: AUDIT, operatorSpace: OPERATOR_AUDIT, timeOf: ({ at }) => at };
+
+const Entry = Type.Object({
+  id: Text,
+  at: Time,
+  actor: Text,
+  action: Text,
+  target: Type.Object({ kind: Text }, { additionalProperties: true }),
+  receipt: Type.Optional(Text),
+  settings: Type.Optional(Type.Object({}, { additionalProperties: true })),
+});
+
+export function auditOperations({ store: { control }, sealer, audit }: ControlPlane): Operation[] {
+  return [
+    defineOperation({
+      name: 'audit.list',
+      method: 'GET',
+      path: '/v1/audit',
+      summary: 'List who created, changed or deleted what',
+      access: 'tenant',
+      query: LedgerQuery,
+      response: Listing('entries', Entry),
+      async run({ caller, query }) {
+        if (Identity.of(caller).grants) {
+          throw new TopicmuxError('forbidden', 'The audit trail covers the whole tenant. Use a key without grants.');
+        }
+        const { items, next } = pageLedger({ control, sealer }, LEDGER, caller, query);
+        return { body: { entries: await audit.present(items), next } };
+      },
+    }),
+  ];
+}

@@ -1,0 +1,49 @@
+/** What a credential may do. A request is allowed only if its whole pattern lies inside one grant. */
+import { Type } from 'typebox';
+import type { Grants } from '../../../sdk/protocol/api.js';
+import { covers, hasWildcard, normalizePattern } from '../../../sdk/protocol/names.js';
+import { PatternTrie } from '../../../storage/pattern-trie.js';
+import type { Action } from '../caller.js';
+import { Strict } from '../schemas.js';
+
+const MAX_PATTERNS_PER_ACTION = 1000;
+const Patterns = Type.Optional(Type.Array(Type.String(), { maxItems: MAX_PATTERNS_PER_ACTION }));
+
+export const GrantsSchema = Strict({
+  publish: Patterns,
+  subscribe: Patterns,
+  manage: Patterns,
+  delete: Patterns,
+  consume: Patterns,
+});
+
+export function entriesOf(grants: Grants): [Action, string[]][] {
+  return Object.entries(grants).filter(([, patterns]) => patterns !== undefined) as [Action, string[]][];
+}
+
+/** Returns the grants in NFC without repeats, or throws `invalid_topic`. */
+export function normalizeGrants(grants: Grants): Grants {
+  return Object.fromEntries(
+    entriesOf(grants).map(([action, patterns]) => [action, [...new Set(patterns.map(normalizePattern))]]),
+  );
+}
+
+export class GrantSet {
+  readonly #grants: Grants;
+  /** Built on first use: most requests need one action. */
+  readonly #tries: Partial<Record<Action, PatternTrie<true>>> = {};
+
+  constructor(grants: Grants) {
+    this.#grants = grants;
+  }
+
+  patterns(action: Action): readonly string[] {
+    return this.#grants[action] ?? [];
+  }
+
+  allows(action: Action, pattern: string): boolean {
+    if (hasWildcard(pattern)) return this.patterns(action).some((grant) => covers(grant, pattern));
+    this.#tries[action] ??= PatternTrie.of(this.patterns(action));
+    return this.#tries[action].matches(pattern);
+  }
+}

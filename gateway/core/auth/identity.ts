@@ -1,0 +1,132 @@
+/** An authenticated caller. Once it has stopped working it never works again. */
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Clock } from '../../../storage/clock.js';
+import type { FactKey } from '../../../storage/control.js';
+import type { Action, Caller } from '../caller.js';
+import { missingTenant } from '../tenants/tenants.js';
+import type { GrantSet } from './grants.js';
+import type { Revocations } from './revocations.js';
+
+export interface IdentityParts extends Pick<Caller, 'kind' | 'tenant' | 'actor'> {
+  /** The key that was presented, or that made the token. */
+  keyId: string;
+  /** Undefined for the whole tenant. */
+  grants: GrantSet | undefined;
+  subject?: string;
+  expiresAt?: number;
+  /** The admin key with no tenant named. It also sees the receipts and audit entries of tenants as a whole. */
+  operator?: boolean;
+  /** The admin key on a deleted tenant. It can read receipts and audit entries, and nothing else. */
+  former?: boolean;
+  /** The facts that `revoked` reads. */
+  facts: FactKey[];
+  /** Why the credential no longer works, if it does not. */
+  revoked(): string | undefined;
+}
+
+export function tokenExpired(): TopicmuxError {
+  return new TopicmuxError('token_expired', 'The token has expired. Get a new one from your backend.');
+}
+
+export class Identity implements Caller {
+  readonly kind: Caller['kind'];
+  readonly tenant: Caller['tenant'];
+  readonly actor: string;
+  readonly subject: string | undefined;
+  readonly expiresAt: number | undefined;
+  readonly unrestricted: boolean;
+  readonly parts: IdentityParts;
+  readonly #clock: Clock;
+  readonly #revocations: Revocations;
+  readonly #listeners = new Set<(error: Error) => void>();
+  #checkedAtCount = -1;
+  #error: TopicmuxError | undefined;
+  #stopWatching: (() => void) | undefined;
+  #cancelTimer: (() => void) | undefined;
+
+  constructor(parts: IdentityParts, clock: Clock, revocations: Revocations) {
+    this.kind = parts.kind;
+    this.tenant = parts.tenant;
+    this.actor = parts.actor;
+    this.subject = parts.subject;
+    this.expiresAt = parts.expiresAt;
+    this.unrestricted = !parts.grants && !parts.former;
+    this.parts = parts;
+    this.#clock = clock;
+    this.#revocations = revocations;
+  }
+
+  /** Every caller that reaches an operation was made by the authenticator. */
+  static of(caller: Caller): IdentityParts {
+    if (caller instanceof Identity) return caller.parts;
+    throw new TypeError('The caller did not come from the authenticator.');
+  }
+
+  allows(action: Action, pattern: string): boolean {
+    return this.unrestricted || (this.parts.grants?.allows(action, pattern) ?? false);
+  }
+
+  require(action: Action, patterns: readonly string[]): void {
+    if (this.parts.former) throw missingTenant(this.tenant.name);
+    const refused = this.unrestricted ? undefined : patterns.find((pattern) => !this.allows(action, pattern));
+    if (refused === undefined) return;
+    throw new TopicmuxError(
+      'forbidden',
+      `This credential has no "${action}" grant that covers ${quote(refused)}. Narrow the request, or use a wider credential.`,
+    );
+  }
+
+  assertValid(): void {
+    const error = this.#check();
+    if (error) throw error;
+  }
+
+  onInvalid(callback: (error: Error) => void): () => void {
+    // A wrapper of its own, so that one callback can be registered twice.
+    const listener = (error: Error): void => callback(error);
+    if (this.#listeners.add(listener).size === 1) {
+      this.#stopWatching = this.#revocations.watch(this.parts.facts, () => this.#notify());
+      this.#armTimer();
+    }
+    return () => {
+      if (this.#listeners.delete(listener) && this.#listeners.size === 0) this.#stop();
+    };
+  }
+
+  #check(): TopicmuxError | undefined {
+    if (this.#error) return this.#error;
+    if (this.#checkedAtCount !== this.#revocations.count) {
+      const reason = this.parts.revoked();
+      this.#checkedAtCount = this.#revocations.count;
+      if (reason !== undefined) this.#error = new TopicmuxError('unauthorized', reason);
+    }
+    if (this.expiresAt !== undefined && this.#clock.now() >= this.expiresAt) this.#error ??= tokenExpired();
+    return this.#error;
+  }
+
+  #armTimer(): void {
+    this.#cancelTimer?.();
+    if (this.#check()) {
+      // Never before `onInvalid` has returned the function that cancels it.
+      queueMicrotask(() => this.#notify());
+    } else if (this.expiresAt !== undefined) {
+      // A timer may fire early by the wall clock, and then it is set again.
+      this.#cancelTimer = this.#clock.after(this.expiresAt - this.#clock.now(), () => this.#armTimer());
+    }
+  }
+
+  #notify(): void {
+    const error = this.#check();
+    if (!error) return;
+    this.#stop();
+    for (const listener of this.#listeners) {
+      this.#listeners.delete(listener);
+      listener(error);
+    }
+  }
+
+  #stop(): void {
+    this.#stopWatching?.();
+    this.#cancelTimer?.();
+  }
+}

@@ -1,0 +1,167 @@
+/** Making and revoking keys and tokens. */
+import { Type } from 'typebox';
+import type { KeyInfo } from '../../../sdk/protocol/api.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { parseDuration } from '../../units.js';
+import type { Caller } from '../caller.js';
+import type { ControlPlane } from '../control-plane.js';
+import { COUNTERS, KEYS, type KeyFact, REVOCATIONS } from '../facts.js';
+import { defineOperation, type Operation } from '../operation.js';
+import { cutPage, Duration, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../schemas.js';
+import { missingTenant } from '../tenants/tenants.js';
+import { revocationKey } from './authenticator.js';
+import { entriesOf, GrantsSchema, normalizeGrants } from './grants.js';
+import { Identity } from './identity.js';
+import { hashKey, makeKey } from './keys.js';
+import { MAX_TOKEN_TTL_MS } from './tokens.js';
+
+/** A revocation outlives the tokens that it voids by this much, in case the clock steps back. */
+const REVOCATION_MARGIN_MS = 3_600_000;
+const KEY_FIELDS = { id: Text, name: Nullable(Text), grants: Nullable(GrantsSchema), createdAt: Time };
+
+function keyInfo(id: string, { name, grants, createdAt }: KeyFact): KeyInfo {
+  return { id, name, grants, createdAt };
+}
+
+export function keyOperations({ store: { control }, clock, tenants, audit }: ControlPlane): Operation[] {
+  return [
+    defineOperation({
+      name: 'keys.create',
+      method: 'POST',
+      path: '/v1/tenants/:tenant/keys',
+      summary: 'Make a key, which is shown only this once',
+      access: 'admin',
+      params: Strict({ tenant: Text }),
+      body: Strict({
+        name: Type.Optional(Type.String({ minLength: 1, maxLength: 256 })),
+        grants: Type.Optional(GrantsSchema),
+      }),
+      response: Type.Object({ ...KEY_FIELDS, key: Text }),
+      async run({ caller, params, body }) {
+        const tenant = tenants.require(params.tenant).id;
+        const { id, key } = makeKey(params.tenant);
+        const grants = body.grants ? normalizeGrants(body.grants) : null;
+        const fact = { name: body.name ?? null, grants, hash: hashKey(key).toString('hex'), createdAt: clock.now() };
+        const event = { tenant, action: 'keys.create', target: { kind: 'apiKey', tenant: params.tenant, id } } as const;
+        await audit.commit(caller, event, () => [KEYS.set(tenant, id, fact)]);
+        return { status: 201, body: { ...keyInfo(id, fact), key } };
+      },
+    }),
+    defineOperation({
+      name: 'keys.list',
+      method: 'GET',
+      path: '/v1/tenants/:tenant/keys',
+      summary: "List a tenant's keys",
+      access: 'admin',
+      params: Strict({ tenant: Text }),
+      query: Strict(PAGE_QUERY),
+      response: Listing('keys', Type.Object(KEY_FIELDS)),
+      async run({ params, query }) {
+        const limit = pageSize(query.limit);
+        const found = KEYS.list(control, tenants.require(params.tenant).id, { after: query.after, limit: limit + 1 });
+        const { items, next } = cutPage(found, limit, ({ key }) => key);
+        return { body: { keys: items.map(({ key, value }) => keyInfo(key, value)), next } };
+      },
+    }),
+    defineOperation({
+      name: 'keys.revoke',
+      method: 'DELETE',
+      path: '/v1/tenants/:tenant/keys/:id',
+      summary: 'Revoke a key and the tokens made from it',
+      access: 'admin',
+      params: Strict({ tenant: Text, id: Text }),
+      response: Type.Object(KEY_FIELDS),
+      async run({ caller, params: { tenant: name, id } }) {
+        const tenant = tenants.require(name).id;
+        const fact = KEYS.get(control, tenant, id);
+        if (!fact) {
+          // Another request may be revoking it: "no such key" must not be said before that is durable.
+          await control.write([]);
+          // The id is not repeated, since a key may have been given in its place.
+          throw new TopicmuxError('not_found', `The tenant ${quote(name)} has no key with that id. List its keys.`);
+        }
+        const event = { tenant, action: 'keys.revoke', target: { kind: 'apiKey', tenant: name, id } } as const;
+        await audit.commit(caller, event, () => [KEYS.remove(tenant, id)]);
+        return { body: keyInfo(id, fact) };
+      },
+    }),
+  ];
+}
+
+export function tokenOperations({ store, clock, config, tenants, tokens, audit }: ControlPlane): Operation[] {
+  /** Checks a request about a subject's tokens, and returns what both operations need. */
+  const prepare = (caller: Caller, subject: string): { life: string; revocations: number } => {
+    if (caller.kind === 'token') {
+      throw new TopicmuxError('forbidden', 'A token cannot make or revoke tokens. Use a key, from your backend.');
+    }
+    if (Buffer.byteLength(subject) > config.limits.keyBytes) {
+      throw new TopicmuxError(
+        'too_large',
+        `A subject can be at most ${config.limits.keyBytes} bytes. Use a shorter id.`,
+      );
+    }
+    if (/\p{Cs}/u.test(subject)) throw new TopicmuxError('invalid_request', 'The subject is not valid Unicode.');
+    const tenant = tenants.tenant(caller.tenant.id);
+    if (!tenant) throw missingTenant(caller.tenant.name);
+    return { life: tenant.fact.life, revocations: COUNTERS.get(store.control, caller.tenant.id, 'revocation') ?? 0 };
+  };
+
+  return [
+    defineOperation({
+      name: 'tokens.create',
+      method: 'POST',
+      path: '/v1/tokens',
+      summary: 'Make a short-lived token for a browser or a device',
+      access: 'tenant',
+      body: Strict({ subject: Text, ttl: Duration, grants: GrantsSchema }),
+      response: Type.Object({ token: Text, expiresAt: Time }),
+      async run({ caller, body }) {
+        const { life, revocations } = prepare(caller, body.subject);
+        const ttlMs = parseDuration(body.ttl, 'ttl');
+        if (ttlMs < 1 || ttlMs > MAX_TOKEN_TTL_MS) {
+          throw new TopicmuxError('invalid_request', `ttl must be from 1ms to 24h, not ${quote(body.ttl)}.`);
+        }
+        const grants = normalizeGrants(body.grants);
+        const expiresAt = clock.now() + ttlMs;
+        // Signed first, which refuses grants too many to be worth comparing.
+        const token = await tokens.sign({
+          sub: body.subject,
+          exp: expiresAt / 1000,
+          tenant: caller.tenant.name,
+          life,
+          key: Identity.of(caller).keyId,
+          rev: revocations,
+          grants,
+        });
+        for (const [action, patterns] of entriesOf(grants)) caller.require(action, patterns);
+        // If a crash could still take that count back, the next revocation would miss this token.
+        await store.control.write([]);
+        return { status: 201, body: { token, expiresAt } };
+      },
+    }),
+    defineOperation({
+      name: 'tokens.revoke',
+      method: 'DELETE',
+      path: '/v1/tokens',
+      summary: "Revoke a subject's tokens so far; a key with grants revokes only those that it made",
+      access: 'tenant',
+      query: Strict({ subject: Text }),
+      response: Type.Object({ revokedAt: Time }),
+      async run({ caller, query }) {
+        const count = prepare(caller, query.subject).revocations + 1;
+        const tenant = caller.tenant.id;
+        const hash = store.keyedHash(tenant, query.subject);
+        const key = revocationKey(hash, caller.unrestricted ? undefined : Identity.of(caller).keyId);
+        const { at } = await audit.commit(
+          caller,
+          { action: 'tokens.revoke', target: { kind: 'subject', hash } },
+          (event) => [
+            COUNTERS.set(tenant, 'revocation', count),
+            REVOCATIONS.set(tenant, key, count, event.at + MAX_TOKEN_TTL_MS + REVOCATION_MARGIN_MS),
+          ],
+        );
+        return { body: { revokedAt: at } };
+      },
+    }),
+  ];
+}

@@ -1,0 +1,77 @@
+/** Tokens as text: JWTs signed with HS256 under a secret that only this store has. Minting one stores nothing. */
+import { webcrypto } from 'node:crypto';
+import { errors, jwtVerify, SignJWT } from 'jose';
+import { LRUCache } from 'lru-cache';
+import type { Grants } from '../../../sdk/protocol/api.js';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Clock } from '../../../storage/clock.js';
+import { tokenExpired } from './identity.js';
+
+export const MAX_TOKEN_TTL_MS = 24 * 3_600_000;
+/** A token must fit in a header or a URL, through proxies too. */
+const MAX_TOKEN_CHARACTERS = 8000;
+const CACHED_TOKEN_CHARACTERS = 4 * 2 ** 20;
+
+export type Claims = {
+  sub: string;
+  /** Seconds since 1970, with a fraction. */
+  exp: number;
+  tenant: string;
+  /** The tenant's `life`. */
+  life: string;
+  /** The id of the key that made it. */
+  key: string;
+  /** The tenant's count of revocations when it was made. Unlike a time, that cannot tie or step back. */
+  rev: number;
+  grants: Grants;
+};
+
+export class TokenCodec {
+  readonly #secret: Promise<webcrypto.CryptoKey>;
+  readonly #clock: Clock;
+  /** Signatures already checked. Expiry and revocation are checked again for each use. */
+  readonly #verified = new LRUCache<string, Claims>({
+    maxSize: CACHED_TOKEN_CHARACTERS,
+    sizeCalculation: (_claims, token) => token.length,
+  });
+
+  constructor(secret: Buffer, clock: Clock) {
+    this.#secret = webcrypto.subtle.importKey('raw', secret, { name: 'HMAC', hash: 'SHA-256' }, false, [
+      'sign',
+      'verify',
+    ]);
+    this.#clock = clock;
+  }
+
+  async sign(claims: Claims): Promise<string> {
+    const token = await new SignJWT(claims)
+      .setProtectedHeader({ alg: 'HS256', typ: 'JWT' })
+      .setIssuedAt(new Date(this.#clock.now()))
+      .sign(await this.#secret);
+    if (token.length <= MAX_TOKEN_CHARACTERS) return token;
+    throw new TopicmuxError(
+      'too_large',
+      `These grants make a token of ${token.length} characters, and the most is ${MAX_TOKEN_CHARACTERS}. Use fewer, wider patterns.`,
+    );
+  }
+
+  /** Undefined for anything that `sign` did not make. */
+  async verify(token: string): Promise<Claims | undefined> {
+    if (token.length > MAX_TOKEN_CHARACTERS) return undefined;
+    const known = this.#verified.get(token);
+    if (known) return known;
+    // Base64 has spare bits at its end. Only the spelling that was signed is the token.
+    const signature = token.slice(token.lastIndexOf('.') + 1);
+    if (Buffer.from(signature, 'base64url').toString('base64url') !== signature) return undefined;
+    try {
+      const options = { algorithms: ['HS256'], currentDate: new Date(this.#clock.now()) };
+      const { payload } = await jwtVerify<Claims>(token, await this.#secret, options);
+      this.#verified.set(token, payload);
+      return payload;
+    } catch (error) {
+      if (error instanceof errors.JWTExpired) throw tokenExpired();
+      if (error instanceof errors.JOSEError) return undefined;
+      throw error;
+    }
+  }
+}

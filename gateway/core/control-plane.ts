@@ -1,0 +1,23 @@
+/** What the operations are built from. Adapters never see this: they get a `Core`. */
+import type { Audit } from './audit/audit.js';
+import type { TokenCodec } from './auth/tokens.js';
+import type { Core } from './core.js';
+import type { Eraser } from './deletions/eraser.js';
+import type { Intents } from './deletions/intents.js';
+import type { Receipts } from './deletions/receipts.js';
+import type { MessagingService } from './messaging/service.js';
+import type { Sealer } from './sealer.js';
+import type { QuotaKeeper } from './tenants/quotas.js';
+import type { Tenants } from './tenants/tenants.js';
+
+export interface ControlPlane extends Pick<Core, 'config' | 'clock' | 'log' | 'store'> {
+  readonly messaging: MessagingService;
+  readonly tenants: Tenants;
+  readonly quotas: QuotaKeeper;
+  readonly tokens: TokenCodec;
+  readonly sealer: Sealer;
+  readonly audit: Audit;
+  readonly intents: Intents;
+  readonly receipts: Receipts;
+  readonly eraser: Eraser;
+}

@@ -1,0 +1,75 @@
+/** Deleting one topic, or every topic that a pattern matches. */
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import {
+  covers,
+  formatGeneration,
+  hasWildcard,
+  normalizePattern,
+  normalizeTopic,
+} from '../../../sdk/protocol/names.js';
+import { parseDuration } from '../../units.js';
+import type { ControlPlane } from '../control-plane.js';
+import { defineOperation, type Operation } from '../operation.js';
+import { Strict, Text } from '../schemas.js';
+import { requireTopic, TopicParams } from '../topics/operations.js';
+import { unreserved } from '../topics/settings.js';
+import { commitDeletion, requireDeletable } from './deletions.js';
+import { DELETES, TOPIC_DELETION_QUERY } from './schemas.js';
+
+function inUse(topic: string): TopicmuxError {
+  return new TopicmuxError(
+    'topic_in_use',
+    `${quote(topic)} has a live subscriber. Close it, or delete with force=true.`,
+  );
+}
+
+export function topicDeletionOperations(plane: ControlPlane): Operation[] {
+  const { config, clock, store, messaging } = plane;
+  const guardMsOf = (guard: string | undefined): number =>
+    guard === undefined ? config.recreateGuardMs : parseDuration(guard, 'guard');
+
+  /** A subscriber that is only waiting for a name to exist is not using a topic. */
+  const requireUnused = async (tenant: number, pattern: string): Promise<void> => {
+    for (const topic of [...messaging.namedSubscriptions(tenant)].filter((name) => covers(pattern, name))) {
+      if (await store.partitionOf(tenant, topic).describe(tenant, topic)) throw inUse(topic);
+    }
+  };
+
+  return [
+    defineOperation({
+      ...DELETES,
+      name: 'topics.delete',
+      path: '/v1/topics/:topic',
+      summary: 'Delete a topic',
+      params: TopicParams,
+      query: Strict(TOPIC_DELETION_QUERY),
+      async run({ caller, params, query }) {
+        const topic = unreserved(normalizeTopic(params.topic));
+        const guardMs = guardMsOf(query.guard);
+        requireDeletable(plane, caller, [topic]);
+        const { partition, topicId } = await requireTopic(store, caller.tenant.id, topic);
+        if (!query.force && messaging.hasSubscriber(caller.tenant.id, topic)) throw inUse(topic);
+        const target = { kind: 'topic', topic, generation: formatGeneration(partition, topicId) } as const;
+        const intent = { ...target, topicId, guardUntilMs: clock.now() + guardMs };
+        return commitDeletion(plane, caller, { action: 'topics.delete', target, intent, erase: query.erase });
+      },
+    }),
+    defineOperation({
+      ...DELETES,
+      name: 'topics.deleteMatching',
+      path: '/v1/topics',
+      summary: 'Delete every topic that matches a pattern',
+      query: Strict({ match: Text, ...TOPIC_DELETION_QUERY }),
+      async run({ caller, query }) {
+        const pattern = unreserved(normalizePattern(query.match));
+        const guardMs = guardMsOf(query.guard);
+        requireDeletable(plane, caller, [pattern]);
+        if (!hasWildcard(pattern)) await requireTopic(store, caller.tenant.id, pattern);
+        if (!query.force) await requireUnused(caller.tenant.id, pattern);
+        const target = { kind: 'pattern', pattern } as const;
+        const intent = { ...target, guardUntilMs: clock.now() + guardMs };
+        return commitDeletion(plane, caller, { action: 'topics.deleteMatching', target, intent, erase: query.erase });
+      },
+    }),
+  ];
+}

@@ -1,0 +1,87 @@
+/**
+ * The steps that every deletion shares.
+ *
+ * Invariant: one write to the control partition holds the intent, the receipt, the promise to erase and the audit
+ * entry. Before it is durable nothing has happened; after it, everything will, whatever crashes.
+ */
+import type { Receipt, ReceiptTarget } from '../../../sdk/protocol/api.js';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { FactChange } from '../../../storage/control.js';
+import type { DeletionTarget } from '../../../storage/partition.js';
+import type { Caller } from '../caller.js';
+import type { ControlPlane } from '../control-plane.js';
+import { toTopicmuxError } from '../errors.js';
+import { ERASURES, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type ReceiptFact, TENANTS } from '../facts.js';
+import type { OperationResult } from '../operation.js';
+import type { EventRef } from '../sealer.js';
+import { patternsOf } from './receipts.js';
+
+export interface Deletion {
+  /** The operation's name, for the audit trail. */
+  action: string;
+  /** As the receipt shows it. */
+  target: ReceiptTarget;
+  /** As the partitions carry it out. */
+  intent: DeletionTarget;
+  erase: 'now' | undefined;
+  /** When a whole tenant goes: its id, and the facts that change with it. */
+  offboarding?: { tenant: number; changes: FactChange[] };
+}
+
+export function requireDeletionAllowed({ config }: Pick<ControlPlane, 'config'>): void {
+  if (config.allowDelete) return;
+  throw new TopicmuxError('deletion_disabled', 'This gateway refuses deletions. Start it with --allow-delete=true.');
+}
+
+/** The checks that come before anything is looked up, so that a refusal says nothing of what exists. */
+export function requireDeletable(plane: ControlPlane, caller: Caller, patterns: readonly string[]): void {
+  caller.require('delete', patterns);
+  requireDeletionAllowed(plane);
+  plane.quotas.requireWritable(caller);
+}
+
+/** Commits a deletion, and answers once no read can return what it covers. */
+export async function commitDeletion(
+  plane: ControlPlane,
+  caller: Caller,
+  deletion: Deletion,
+): Promise<OperationResult> {
+  const { config, store, audit, intents, receipts } = plane;
+  const { action, target, offboarding } = deletion;
+  const receiptOf = ({ at }: EventRef): ReceiptFact => ({
+    target,
+    requestedBy: caller.actor,
+    requestedAt: at,
+    eraseBy: at + config.store.eraseWithinMs,
+    erasedAt: null,
+    bytesReclaimed: 0,
+  });
+
+  const event = await audit.commit(caller, { tenant: offboarding?.tenant, action, target, deletion: true }, (event) => {
+    const { tenant } = event;
+    const key = numberKey(event.number);
+    const receipt = receiptOf(event);
+    const { requestedAt, eraseBy } = receipt;
+    const everywhere = TENANTS.get(store.control, tenant, '')?.hasDeadLetters;
+    const partitions = intents.partitionsFor(tenant, everywhere ? ['**'] : patternsOf(target));
+    return [
+      ...(offboarding ? [...offboarding.changes, OPERATOR_RECEIPTS.set(NO_TENANT, key, tenant)] : []),
+      RECEIPTS.set(tenant, key, receipt),
+      ERASURES.set(NO_TENANT, key, { tenant, partitions, now: deletion.erase === 'now', requestedAt, eraseBy }),
+      intents.prepare(event, deletion.intent, partitions),
+    ];
+  });
+
+  const receipt = receipts.present(event, receiptOf(event));
+  await intents.applied(event.number).catch((error: unknown) => {
+    throw stillPending(receipt, error);
+  });
+  return { status: 202, body: receipt };
+}
+
+function stillPending({ id }: Receipt, cause: unknown): TopicmuxError {
+  const { code, message } = toTopicmuxError(cause);
+  const text = `The deletion is recorded under receipt ${id} and will take effect, but has not yet. ${message}`;
+  // Sending it again would be a second deletion, which also covers what was published in between.
+  return new TopicmuxError(code, text, { cause, retryable: false });
+}

@@ -1,0 +1,205 @@
+/**
+ * The one loop that takes receipts from `tombstoned` to `erased`. When any receipt is due, a pass covers them all.
+ *
+ * Invariant: a receipt says `erased` only after each of its partitions has finished an `erase` that began after its
+ * intent was applied. A pass keeps nothing that a crash could lose: it starts again from the `ERASURES` facts.
+ */
+import { addAbortListener } from 'node:events';
+import { nextTurn, sleep } from '../../../storage/clock.js';
+import { erasureStartsAt } from '../../../storage/compaction/timing.js';
+import type { FactChange } from '../../../storage/control.js';
+import type { Core } from '../core.js';
+import {
+  COUNTERS,
+  ERASURES,
+  type ErasureFact,
+  INTENTS,
+  NO_TENANT,
+  numberKey,
+  OPERATOR_RECEIPTS,
+  RECEIPTS,
+  TENANT_SPACES,
+} from '../facts.js';
+import { RETRY_MS } from './intents.js';
+import type { Receipts } from './receipts.js';
+
+/** The wall clock can jump while a timer sleeps, so a long wait is taken in parts. */
+const MAX_SLEEP_MS = 60_000;
+
+type Parts = Pick<Core, 'config' | 'clock' | 'log' | 'store'> & { receipts: Receipts };
+type Erasure = ErasureFact & { number: number };
+
+/** A summary of the erasures that wait, up to the event number `through`. */
+class Plan {
+  startAtMs = Number.POSITIVE_INFINITY;
+  deadlineMs = Number.POSITIVE_INFINITY;
+  progress = 0;
+  readonly partitions = new Set<number>();
+  readonly finished = new Set<number>();
+
+  constructor(public through: number) {}
+}
+
+export class Eraser {
+  readonly #parts: Parts;
+  readonly #stop = new AbortController();
+  #wake = new AbortController();
+  #plan = new Plan(0);
+  #running: Promise<void> | undefined;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  start(): void {
+    const unwatch = this.#parts.store.control.watch({
+      changed: (change) => {
+        if (INTENTS.has(change) && change.value === undefined) this.#wake.abort();
+      },
+      reset: () => {},
+    });
+    this.#running = this.#run().finally(unwatch);
+  }
+
+  /** How far the pass under way has got. It stays below 1, which means erased. */
+  async progress(): Promise<number> {
+    const plan = this.#plan;
+    const { partitions } = this.#parts.store;
+    const shareOf = async (index: number): Promise<number> =>
+      plan.finished.has(index) ? 1 : ((await partitions[index].stats()).progress ?? 0);
+    const shares = await Promise.all([...plan.partitions].map(shareOf));
+    const mean = shares.reduce((sum, share) => sum + share, 0) / (shares.length || 1);
+    plan.progress = Math.max(plan.progress, Math.min(0.99, Math.floor(mean * 100) / 100));
+    return plan.progress;
+  }
+
+  /** Does not wait for a compaction to finish: closing the store ends that, and the next start resumes it. */
+  async close(): Promise<void> {
+    this.#stop.abort();
+    this.#wake.abort();
+    await this.#running;
+  }
+
+  async #run(): Promise<void> {
+    const { clock, log } = this.#parts;
+    while (!this.#stop.signal.aborted) {
+      this.#wake = new AbortController();
+      try {
+        await this.#extendPlan();
+        const waitMs = this.#plan.startAtMs - clock.now();
+        if (waitMs <= 0) await this.#pass(this.#plan);
+        else if (Number.isFinite(waitMs)) await sleep(clock, Math.min(waitMs, MAX_SLEEP_MS), this.#wake.signal);
+        else await new Promise((resolve) => addAbortListener(this.#wake.signal, resolve));
+      } catch (error) {
+        if (this.#stop.signal.aborted) return;
+        log.error('Erasure failed; trying again', { error });
+        await sleep(clock, RETRY_MS, this.#stop.signal);
+      }
+    }
+  }
+
+  /** Takes in the erasures before the oldest intent that is still on its way. */
+  async #extendPlan(): Promise<void> {
+    const { config, store } = this.#parts;
+    const plan = this.#plan;
+    const [oldest] = INTENTS.list(store.control, NO_TENANT, { limit: 1 });
+    const [newest] = ERASURES.list(store.control, NO_TENANT, { before: oldest?.key, descending: true, limit: 1 });
+    if (!newest || Number(newest.key) <= plan.through) return;
+    const begun = COUNTERS.get(store.control, NO_TENANT, 'erasing') ?? 0;
+    for await (const erasures of this.#erasures(plan.through, Number(newest.key))) {
+      for (const { number, now, requestedAt, eraseBy, partitions } of erasures) {
+        const startAtMs =
+          now || number <= begun ? 0 : erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
+        plan.startAtMs = Math.min(plan.startAtMs, startAtMs);
+        plan.deadlineMs = Math.min(plan.deadlineMs, eraseBy);
+        for (const index of partitions) plan.partitions.add(index);
+      }
+    }
+    plan.through = Number(newest.key);
+  }
+
+  async #pass(plan: Plan): Promise<void> {
+    const { store, receipts } = this.#parts;
+    await store.control.write([COUNTERS.set(NO_TENANT, 'erasing', plan.through)]);
+    let clearedFacts = false;
+    for await (const erasures of this.#erasures(0, plan.through)) {
+      await receipts.announce(erasures);
+      for (const erasure of erasures) {
+        if (receipts.get(erasure)?.target.kind !== 'tenant') continue;
+        await this.#clearTenant(erasure.tenant);
+        clearedFacts = true;
+      }
+    }
+
+    const work = [...plan.partitions].map(async (index) => {
+      await store.partitions[index].erase(plan.deadlineMs);
+      plan.finished.add(index);
+    });
+    if (clearedFacts) work.push(store.control.erase(plan.deadlineMs));
+    await unlessAborted(Promise.all(work), this.#stop.signal);
+
+    for await (const erasures of this.#erasures(0, plan.through)) {
+      await store.control.write(await this.#finishReceipts(erasures));
+      await receipts.announce(erasures);
+      await store.control.write(erasures.map(({ number }) => ERASURES.remove(NO_TENANT, numberKey(number))));
+    }
+    this.#plan = new Plan(plan.through);
+  }
+
+  async #clearTenant(tenant: number): Promise<void> {
+    const { control } = this.#parts.store;
+    for (const space of TENANT_SPACES) {
+      for (const facts of space.scan(control, tenant)) {
+        this.#stop.signal.throwIfAborted();
+        await control.write(facts.map(({ key }) => space.remove(tenant, key)));
+      }
+    }
+  }
+
+  async #finishReceipts(erasures: Erasure[]): Promise<FactChange[]> {
+    const { clock, config, store, receipts } = this.#parts;
+    const reclaimed = new Map<number, number>();
+    for (const partition of store.partitions) {
+      const numbers = erasures
+        .filter(({ partitions }) => partitions.includes(partition.index))
+        .map(({ number }) => number);
+      const bytes = numbers.length > 0 ? await partition.reclaimed(numbers) : [];
+      for (const [index, number] of numbers.entries())
+        reclaimed.set(number, (reclaimed.get(number) ?? 0) + bytes[index]);
+    }
+    return erasures.flatMap(({ tenant, number }) => {
+      const receipt = receipts.get({ tenant, number });
+      // A crash can come between finishing a receipt and removing its erasure.
+      if (receipt?.erasedAt !== null) return [];
+      const erasedAt = Math.max(clock.now(), receipt.requestedAt);
+      const expiresAt = erasedAt + config.receiptRetentionMs;
+      const key = numberKey(number);
+      const finished = RECEIPTS.set(
+        tenant,
+        key,
+        { ...receipt, erasedAt, bytesReclaimed: reclaimed.get(number) ?? 0 },
+        expiresAt,
+      );
+      return receipt.target.kind === 'tenant'
+        ? [finished, OPERATOR_RECEIPTS.set(NO_TENANT, key, tenant, expiresAt)]
+        : [finished];
+    });
+  }
+
+  /** Those numbered above `after` and up to `through`, a step to a turn of the event loop. */
+  async *#erasures(after: number, through: number): AsyncGenerator<Erasure[]> {
+    const range = { after: numberKey(after), before: numberKey(through + 1) };
+    for (const facts of ERASURES.scan(this.#parts.store.control, NO_TENANT, range)) {
+      yield facts.map(({ key, value }) => ({ ...value, number: Number(key) }));
+      await nextTurn();
+      this.#stop.signal.throwIfAborted();
+    }
+  }
+}
+
+function unlessAborted(work: Promise<unknown>, signal: AbortSignal): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    const listening = addAbortListener(signal, () => reject(signal.reason));
+    work.then(resolve, reject).finally(() => listening[Symbol.dispose]());
+  });
+}

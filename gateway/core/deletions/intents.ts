@@ -1,0 +1,143 @@
+/**
+ * Carries decisions from the control partition to the data partitions.
+ *
+ * Invariant: each partition gets its intents in the order of their numbers, only after they are durable, and again
+ * until it has accepted them. An intent's fact is removed after that, so a crash at any point repeats it, which is safe.
+ */
+import { EventEmitter, once } from 'node:events';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { hasWildcard } from '../../../sdk/protocol/names.js';
+import { sleep } from '../../../storage/clock.js';
+import type { FactChange } from '../../../storage/control.js';
+import type { Intent } from '../../../storage/partition.js';
+import type { Core } from '../core.js';
+import { drainingError } from '../errors.js';
+import { FACTS_PER_STEP, INTENTS, type IntentFact, NO_TENANT, numberKey } from '../facts.js';
+import type { EventRef } from '../sealer.js';
+
+/** Only a partition that keeps refusing lets this many gather. Further requests are then turned away. */
+const MAX_WAITING = 10_000;
+export const RETRY_MS = 1000;
+
+interface Parts extends Pick<Core, 'clock' | 'log' | 'store'> {
+  /** Runs once an intent has taken effect everywhere, and before its fact is removed. It must not reject. */
+  onApplied(intent: Intent): Promise<void>;
+}
+
+export class Intents {
+  readonly #parts: Parts;
+  /** For each partition, what it has yet to accept. The loop that empties a lane runs while it is not empty. */
+  readonly #lanes: Intent[][];
+  /** By number: how many partitions have yet to accept it. */
+  readonly #waiting = new Map<number, number>();
+  /** Emits an intent's number when it has been applied, or with the error when an attempt has failed. */
+  readonly #outcomes = new EventEmitter().setMaxListeners(0);
+  readonly #tasks = new Set<Promise<void>>();
+  readonly #stop = new AbortController();
+  #unwatch: (() => void) | undefined;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.#lanes = parts.store.partitions.map(() => []);
+  }
+
+  /** Finishes what a crash interrupted. Serve nothing before this resolves: reads could return what was deleted. */
+  async start(): Promise<void> {
+    const { control } = this.#parts.store;
+    for (const facts of INTENTS.scan(control, NO_TENANT)) {
+      for (const { key, value } of facts) this.#enqueue(Number(key), value);
+    }
+    this.#unwatch = control.watch({
+      changed: (change) => {
+        if (INTENTS.has(change) && change.value) this.#enqueue(Number(change.key), change.value);
+      },
+      reset: () => {},
+    });
+    await Promise.all([...this.#waiting.keys()].map((number) => this.applied(number)));
+  }
+
+  /** The partitions that can hold topics with these names and patterns. */
+  partitionsFor(tenant: number, patterns: readonly string[]): number[] {
+    const { store } = this.#parts;
+    if (patterns.some(hasWildcard)) return store.partitions.map(({ index }) => index);
+    return [...new Set(patterns.map((topic) => store.partitionOf(tenant, topic).index))];
+  }
+
+  /** The change that, once it is durable, sends an intent to those partitions. */
+  prepare({ tenant, number }: EventRef, target: Intent['target'], partitions: number[]): FactChange {
+    if (this.#waiting.size >= MAX_WAITING) {
+      throw new TopicmuxError('unavailable', 'Too many earlier changes are waiting for a partition. Try again later.');
+    }
+    return INTENTS.set(NO_TENANT, numberKey(number), { tenant, target, partitions });
+  }
+
+  /** For a durable intent: resolves when it has taken effect. If it rejects, the intent is still tried again. */
+  async applied(number: number): Promise<void> {
+    if (!this.#waiting.has(number)) return;
+    if (this.#stop.signal.aborted) throw drainingError();
+    const [error] = await once(this.#outcomes, String(number));
+    if (error) throw error;
+  }
+
+  async close(): Promise<void> {
+    this.#unwatch?.();
+    this.#stop.abort();
+    while (this.#tasks.size > 0) await Promise.all(this.#tasks);
+    for (const number of this.#waiting.keys()) this.#outcomes.emit(String(number), drainingError());
+  }
+
+  #enqueue(id: number, { tenant, target, partitions }: IntentFact): void {
+    this.#waiting.set(id, partitions.length);
+    for (const index of partitions) {
+      if (this.#lanes[index].push({ id, tenant, target }) === 1) this.#own(this.#drain(index));
+    }
+  }
+
+  async #drain(index: number): Promise<void> {
+    const lane = this.#lanes[index];
+    // Leaves the control partition's watcher first, and lets the intents of one commit share a call.
+    await Promise.resolve();
+    while (lane.length > 0 && !this.#stop.signal.aborted) {
+      const intents = lane.slice(0, FACTS_PER_STEP);
+      try {
+        await this.#parts.store.partitions[index].apply(intents);
+      } catch (error) {
+        this.#parts.log.error('A partition refused a deletion or a policy; trying again', { partition: index, error });
+        for (const { id } of lane) this.#outcomes.emit(String(id), error);
+        await sleep(this.#parts.clock, RETRY_MS, this.#stop.signal);
+        continue;
+      }
+      lane.splice(0, intents.length);
+      for (const intent of intents) this.#accepted(intent);
+    }
+  }
+
+  #accepted(intent: Intent): void {
+    const remaining = (this.#waiting.get(intent.id) ?? 1) - 1;
+    if (remaining > 0) {
+      this.#waiting.set(intent.id, remaining);
+      return;
+    }
+    this.#waiting.delete(intent.id);
+    this.#outcomes.emit(String(intent.id));
+    this.#own(this.#retire(intent));
+  }
+
+  async #retire(intent: Intent): Promise<void> {
+    const { clock, log, store, onApplied } = this.#parts;
+    await onApplied(intent);
+    do {
+      try {
+        return await store.control.write([INTENTS.remove(NO_TENANT, numberKey(intent.id))]);
+      } catch (error) {
+        log.error('Could not record that a deletion or a policy was applied; trying again', { error });
+        await sleep(clock, RETRY_MS, this.#stop.signal);
+      }
+    } while (!this.#stop.signal.aborted);
+  }
+
+  #own(task: Promise<void>): void {
+    this.#tasks.add(task);
+    void task.then(() => this.#tasks.delete(task));
+  }
+}

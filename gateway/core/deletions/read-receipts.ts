@@ -1,0 +1,89 @@
+/** Reading receipts. A caller sees those of the deletions that it could have asked for. */
+import { Type } from 'typebox';
+import type { Receipt } from '../../../sdk/protocol/api.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { parseDuration } from '../../units.js';
+import { type Ledger, LedgerQuery, pageLedger } from '../audit/ledger.js';
+import type { Caller } from '../caller.js';
+import type { ControlPlane } from '../control-plane.js';
+import { INTENTS, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type ReceiptFact } from '../facts.js';
+import { defineOperation, type Operation } from '../operation.js';
+import { Duration, Listing, Strict, Text } from '../schemas.js';
+import type { EventRef } from '../sealer.js';
+import { patternsOf } from './receipts.js';
+import { ReceiptSchema } from './schemas.js';
+
+const MAX_WAIT_MS = 60_000;
+const LEDGER: Ledger<ReceiptFact> = {
+  space: RECEIPTS,
+  operatorSpace: OPERATOR_RECEIPTS,
+  timeOf: ({ requestedAt }) => requestedAt,
+};
+
+/** The admin can follow any receipt by its id, since a deleted tenant's name may be gone or taken again. */
+function canSee(caller: Caller, { tenant }: EventRef, { target }: ReceiptFact): boolean {
+  if (caller.kind === 'admin') return true;
+  return tenant === caller.tenant.id && patternsOf(target).every((pattern) => caller.allows('delete', pattern));
+}
+
+export function receiptOperations({
+  store: { control },
+  sealer,
+  receipts,
+  intents,
+  eraser,
+}: ControlPlane): Operation[] {
+  const present = async (found: { event: EventRef; value: ReceiptFact }[]): Promise<Receipt[]> => {
+    // `tombstoned` promises that no read returns the data, and a receipt can be found a moment before that holds.
+    if (found.some(({ event }) => INTENTS.get(control, NO_TENANT, numberKey(event.number)))) {
+      await control.write([]);
+      await Promise.all(found.map(({ event }) => intents.applied(event.number)));
+    }
+    const shown = found.map(({ event, value }) => receipts.present(event, value));
+    const erasing = shown.filter(({ state }) => state === 'erasing');
+    const progress = erasing.length > 0 ? await eraser.progress() : 0;
+    for (const receipt of erasing) receipt.progress = progress;
+    return shown;
+  };
+
+  return [
+    defineOperation({
+      name: 'deletions.get',
+      method: 'GET',
+      path: '/v1/deletions/:id',
+      summary: 'Show a receipt, or wait until it says erased',
+      access: 'tenant',
+      params: Strict({ id: Text }),
+      query: Strict({ wait: Type.Optional(Duration) }),
+      response: ReceiptSchema,
+      async run({ caller, params: { id }, query: { wait = '0s' }, signal }) {
+        const waitMs = parseDuration(wait, 'wait');
+        if (waitMs > MAX_WAIT_MS)
+          throw new TopicmuxError('invalid_request', `wait can be at most 60s, not ${quote(wait)}.`);
+        const event = sealer.eventOf(id);
+        const value = event && receipts.get(event);
+        if (!value || Math.floor(value.requestedAt) !== event.at || !canSee(caller, event, value)) {
+          throw new TopicmuxError('not_found', `There is no receipt ${quote(id)}. It is mistyped, or has expired.`);
+        }
+        if (waitMs > 0) await receipts.waitUntilErased(event, waitMs, signal);
+        caller.assertValid();
+        const [receipt] = await present([{ event, value: receipts.get(event) ?? value }]);
+        return { body: receipt };
+      },
+    }),
+    defineOperation({
+      name: 'deletions.list',
+      method: 'GET',
+      path: '/v1/deletions',
+      summary: 'List receipts',
+      access: 'tenant',
+      query: LedgerQuery,
+      response: Listing('deletions', ReceiptSchema),
+      async run({ caller, query }) {
+        const { items, next } = pageLedger({ control, sealer }, LEDGER, caller, query);
+        const visible = items.filter(({ event, value }) => canSee(caller, event, value));
+        return { body: { deletions: await present(visible), next } };
+      },
+    }),
+  ];
+}

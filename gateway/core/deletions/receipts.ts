@@ -1,0 +1,101 @@
+/** Receipts as users see them: read by id, waited for, and announced on `$deletions`. */
+import { EventEmitter } from 'node:events';
+import type { Receipt, ReceiptTarget } from '../../../sdk/protocol/api.js';
+import { sleep } from '../../../storage/clock.js';
+import { Draft, Format } from '../../../storage/message.js';
+import type { Core } from '../core.js';
+import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type ReceiptFact, TENANTS } from '../facts.js';
+import type { EventRef, Sealer } from '../sealer.js';
+
+export const DELETIONS_TOPIC = '$deletions';
+
+/** Where a receipt is kept. */
+export type ReceiptRef = Pick<EventRef, 'tenant' | 'number'>;
+
+interface Parts extends Pick<Core, 'clock' | 'log' | 'store'> {
+  sealer: Sealer;
+  publishInternal(tenant: number, drafts: Draft[]): Promise<void>;
+}
+
+/** The names and patterns that a deletion reaches. A `delete` grant must cover them all. */
+export function patternsOf(target: ReceiptTarget): string[] {
+  if ('topic' in target) return [target.topic];
+  if ('topics' in target) return target.topics;
+  return [target.kind === 'pattern' ? target.pattern : '**'];
+}
+
+export class Receipts {
+  readonly #parts: Parts;
+  /** Emits a receipt's key when `erased` is durable. */
+  readonly #erased = new EventEmitter().setMaxListeners(0);
+
+  /** It watches the control partition for as long as that is open. */
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    parts.store.control.watch({
+      changed: (change) => {
+        if (RECEIPTS.has(change) && change.value?.erasedAt !== null) this.#erased.emit(change.key);
+      },
+      reset: () => {},
+    });
+  }
+
+  get({ tenant, number }: ReceiptRef): ReceiptFact | undefined {
+    return RECEIPTS.get(this.#parts.store.control, tenant, numberKey(number));
+  }
+
+  /** `progress` is that of the erasure under way. */
+  present({ tenant, number }: ReceiptRef, fact: ReceiptFact, progress = 0): Receipt {
+    const { clock, store, sealer } = this.#parts;
+    const { target, requestedBy, requestedAt, eraseBy, erasedAt, bytesReclaimed } = fact;
+    const begun = number <= (COUNTERS.get(store.control, NO_TENANT, 'erasing') ?? 0);
+    const state = erasedAt !== null ? 'erased' : begun ? 'erasing' : 'tombstoned';
+    return {
+      id: sealer.eventId({ tenant, number, at: requestedAt }),
+      target,
+      state,
+      requestedBy,
+      requestedAt,
+      eraseBy,
+      erasedAt,
+      overdue: (erasedAt ?? clock.now()) > eraseBy,
+      progress: { tombstoned: 0, erasing: progress, erased: 1 }[state],
+      bytesReclaimed,
+    };
+  }
+
+  /** Resolves when the receipt is erased, the time is up or `signal` aborts. */
+  async waitUntilErased(ref: ReceiptRef, waitMs: number, signal: AbortSignal): Promise<void> {
+    if (this.get(ref)?.erasedAt !== null) return;
+    const erased = new AbortController();
+    const wake = (): void => erased.abort();
+    this.#erased.once(numberKey(ref.number), wake);
+    await sleep(this.#parts.clock, waitMs, AbortSignal.any([signal, erased.signal]));
+    this.#erased.off(numberKey(ref.number), wake);
+  }
+
+  /**
+   * Publishes each receipt, as it is now, to its tenant. After a crash one may be announced again, and its id lets
+   * the partition drop that. A failure is logged: it must not hold up erasure.
+   */
+  async announce(refs: ReceiptRef[]): Promise<void> {
+    const { store, log, publishInternal } = this.#parts;
+    const drafts = new Map<number, Draft[]>();
+    for (const ref of refs) {
+      const fact = this.get(ref);
+      if (!fact || !TENANTS.get(store.control, ref.tenant, '')) continue;
+      const receipt = this.present(ref, fact);
+      const options = { key: receipt.id, id: `${receipt.id}:${receipt.state}` };
+      const draft = Draft.of(DELETIONS_TOPIC, Buffer.from(JSON.stringify(receipt)), Format.Json, options);
+      drafts.set(ref.tenant, [...(drafts.get(ref.tenant) ?? []), draft]);
+    }
+    const publish = async ([tenant, batch]: [number, Draft[]]): Promise<void> => {
+      try {
+        await publishInternal(tenant, batch);
+      } catch (error) {
+        if (TENANTS.get(store.control, tenant, '')) log.warn(`Could not publish to ${DELETIONS_TOPIC}`, { error });
+      }
+    };
+    await Promise.all([...drafts].map(publish));
+  }
+}

@@ -1,0 +1,32 @@
+/** What the deletion operations take and give. */
+import { Type } from 'typebox';
+import { Count, Duration, Nullable, Text, Time } from '../schemas.js';
+
+export const ERASE_QUERY = {
+  erase: Type.Optional(Type.Literal('now', { description: 'Start erasing at once, instead of sharing a later pass.' })),
+};
+
+export const TOPIC_DELETION_QUERY = {
+  ...ERASE_QUERY,
+  force: Type.Optional(Type.Boolean({ description: 'Delete even a topic that has a live subscriber by name.' })),
+  guard: Type.Optional(Duration),
+};
+
+export const ReceiptSchema = Type.Object({
+  id: Text,
+  target: Type.Object(
+    { kind: Type.Enum(['topic', 'pattern', 'key', 'publisher', 'message', 'oldest', 'tenant']) },
+    { additionalProperties: true },
+  ),
+  state: Type.Enum(['tombstoned', 'erasing', 'erased']),
+  requestedBy: Text,
+  requestedAt: Time,
+  eraseBy: Time,
+  erasedAt: Nullable(Time),
+  overdue: Type.Boolean(),
+  progress: Type.Number({ minimum: 0, maximum: 1 }),
+  bytesReclaimed: Count,
+});
+
+/** What every operation that deletes a tenant's data has in common. */
+export const DELETES = { method: 'DELETE', access: 'tenant', response: ReceiptSchema } as const;

@@ -1,0 +1,139 @@
+/** Creating, showing and deleting tenants. Only the admin can. */
+import { Type } from 'typebox';
+import type { TenantConfig, TenantInfo, TenantQuotas } from '../../../sdk/protocol/api.js';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { parseSize } from '../../units.js';
+import type { ControlPlane } from '../control-plane.js';
+import { commitDeletion, requireDeletionAllowed } from '../deletions/deletions.js';
+import { ERASE_QUERY, ReceiptSchema } from '../deletions/schemas.js';
+import { FORMER_NAMES, NAMES, NO_TENANT, TENANTS, type TenantFact } from '../facts.js';
+import { defineOperation, type Operation } from '../operation.js';
+import {
+  Count,
+  cutPage,
+  Listing,
+  Nullable,
+  PAGE_QUERY,
+  Positive,
+  pageSize,
+  Size,
+  Strict,
+  Text,
+  Time,
+} from '../schemas.js';
+import { DEFAULT_TENANT } from './tenants.js';
+
+const Quotas = Strict({
+  topics: Type.Optional(Nullable(Count)),
+  storedBytes: Type.Optional(Nullable(Size)),
+  messagesPerSecond: Type.Optional(Nullable(Positive)),
+  bytesPerSecond: Type.Optional(Nullable(Size)),
+  connections: Type.Optional(Nullable(Count)),
+});
+const TENANT_FIELDS = { tenant: Text, quotas: Quotas, suspended: Type.Boolean(), createdAt: Time };
+const ONE_TENANT = { path: '/v1/tenants/:tenant', access: 'admin', params: Strict({ tenant: Text }) } as const;
+
+function parseQuotas(given: TenantConfig['quotas'] = {}): TenantQuotas {
+  const quotas: TenantQuotas = {};
+  for (const [name, value] of Object.entries(given) as [keyof TenantQuotas, string | number | null][]) {
+    if (value !== null) quotas[name] = typeof value === 'string' ? parseSize(value, `quotas.${name}`) : value;
+  }
+  if (quotas.bytesPerSecond !== 0) return quotas;
+  throw new TopicmuxError(
+    'invalid_request',
+    'quotas.bytesPerSecond must be more than 0. To stop writes, suspend the tenant.',
+  );
+}
+
+function present({ name, quotas, suspended, createdAt }: TenantFact): TenantInfo {
+  return { tenant: name, quotas, suspended, createdAt };
+}
+
+export function tenantOperations(plane: ControlPlane): Operation[] {
+  const { config, clock, store, tenants, quotas, audit } = plane;
+  return [
+    defineOperation({
+      ...ONE_TENANT,
+      name: 'tenants.put',
+      method: 'PUT',
+      summary: 'Create a tenant, or replace its settings',
+      body: Strict({ quotas: Type.Optional(Quotas), suspended: Type.Optional(Type.Boolean()) }),
+      response: Type.Object(TENANT_FIELDS),
+      async run({ caller, params: { tenant: name }, body }) {
+        const settings = { quotas: parseQuotas(body.quotas), suspended: body.suspended ?? false };
+        const { id, fact, created, changes } = tenants.prepare(name, settings, clock.now());
+        const target = { kind: 'tenant', tenant: name } as const;
+        await audit.commit(caller, { tenant: id, action: 'tenants.put', target, settings }, () => changes);
+        return { status: created ? 201 : 200, body: present(fact) };
+      },
+    }),
+    defineOperation({
+      ...ONE_TENANT,
+      name: 'tenants.get',
+      method: 'GET',
+      summary: "Show a tenant's settings and usage",
+      response: Type.Object({
+        ...TENANT_FIELDS,
+        usage: Type.Object({ topics: Count, storedBytes: Count, connections: Count }),
+      }),
+      async run({ params }) {
+        const { id, fact } = tenants.require(params.tenant);
+        const usage = { topics: 0, storedBytes: 0, connections: quotas.connectionsOf(id) };
+        for (const part of await Promise.all(store.partitions.map((partition) => partition.usage(id)))) {
+          usage.topics += part.topics;
+          usage.storedBytes += part.storedBytes;
+        }
+        return { body: { ...present(fact), usage } };
+      },
+    }),
+    defineOperation({
+      name: 'tenants.list',
+      method: 'GET',
+      path: '/v1/tenants',
+      summary: 'List tenants in name order',
+      access: 'admin',
+      query: Strict(PAGE_QUERY),
+      response: Listing('tenants', Type.Object(TENANT_FIELDS)),
+      async run({ query }) {
+        const limit = pageSize(query.limit);
+        const found = NAMES.list(store.control, NO_TENANT, { after: query.after, limit: limit + 1 });
+        const { items, next } = cutPage(found, limit, ({ key }) => key);
+        return { body: { tenants: items.map(({ key }) => present(tenants.require(key).fact)), next } };
+      },
+    }),
+    defineOperation({
+      ...ONE_TENANT,
+      name: 'tenants.delete',
+      method: 'DELETE',
+      summary: 'Delete a tenant with all that it has',
+      query: Strict({
+        ...ERASE_QUERY,
+        force: Type.Optional(Type.Literal(true, { description: 'Implied: live subscribers never stop this.' })),
+      }),
+      response: ReceiptSchema,
+      async run({ caller, params: { tenant: name }, query }) {
+        requireDeletionAllowed(plane);
+        if (name === DEFAULT_TENANT) {
+          const message = 'The tenant "default" cannot be deleted. To empty it, use DELETE /v1/topics?match=**.';
+          throw new TopicmuxError('conflict', message);
+        }
+        const { id } = tenants.require(name);
+        // Storage asks the cache. Filled now, it keeps the tenant until the deletion is durable.
+        tenants.tenant(id);
+        const receiptsEndMs = clock.now() + config.store.eraseWithinMs + config.receiptRetentionMs;
+        const changes = [
+          TENANTS.remove(id, ''),
+          NAMES.remove(NO_TENANT, name),
+          FORMER_NAMES.set(NO_TENANT, name, id, receiptsEndMs),
+        ];
+        return commitDeletion(plane, caller, {
+          action: 'tenants.delete',
+          target: { kind: 'tenant', tenant: name },
+          intent: { kind: 'tenant' },
+          erase: query.erase,
+          offboarding: { tenant: id, changes },
+        });
+      },
+    }),
+  ];
+}

@@ -1,0 +1,136 @@
+/**
+ * Tenants and their policies, as the write path needs them: a bounded cache over the control partition.
+ *
+ * Invariant: an entry changes only when the control partition reports a durable change, whoever wrote it.
+ */
+import { randomBytes } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Control, FactChange } from '../../../storage/control.js';
+import { PatternTrie } from '../../../storage/pattern-trie.js';
+import { type Rules, resolveSettings, type TenantRules, type TopicSettings } from '../../../storage/rules.js';
+import { COUNTERS, NAMES, NO_TENANT, POLICIES, TENANTS, type TenantFact } from '../facts.js';
+
+export const DEFAULT_TENANT = 'default';
+/** Tenants and policies held in memory, counted together. A miss costs two reads of the control partition. */
+const MAX_CACHED = 50_000;
+
+export function checkTenantName(name: string): string {
+  if (/^[a-z0-9][a-z0-9-]{0,62}$/.test(name)) return name;
+  throw new TopicmuxError(
+    'invalid_request',
+    `${quote(name)} is not a valid tenant name. Use up to 63 lower-case letters, digits and hyphens, not beginning with a hyphen.`,
+  );
+}
+
+export function missingTenant(name: string): TopicmuxError {
+  return new TopicmuxError('not_found', `There is no tenant ${quote(name)}. Create it with PUT /v1/tenants/{tenant}.`);
+}
+
+class CachedTenant implements TenantRules {
+  policy: TenantRules['policy'];
+  policyCount = 0;
+  #policies: PatternTrie<TopicSettings> | undefined;
+
+  constructor(public fact: TenantFact) {}
+
+  get maxTopics(): number | undefined {
+    return this.fact.quotas.topics ?? undefined;
+  }
+
+  get maxStoredBytes(): number | undefined {
+    return this.fact.quotas.storedBytes ?? undefined;
+  }
+
+  setPolicy(pattern: string, settings: TopicSettings | undefined): void {
+    const policies = this.#policies ?? new PatternTrie();
+    this.#policies = policies;
+    this.policyCount += Number(settings !== undefined) - Number(policies.get(pattern) !== undefined);
+    if (settings) policies.set(pattern, settings);
+    else policies.delete(pattern);
+    const resolve = (topic: string): TopicSettings => {
+      const layers = policies.match(topic);
+      return layers.length === 1 ? layers[0] : resolveSettings(layers);
+    };
+    this.policy = this.policyCount > 0 ? resolve : undefined;
+  }
+}
+
+export class Tenants implements Rules {
+  readonly reserved: TopicSettings;
+  readonly #control: Control;
+  /** `false` remembers that an id has no tenant. */
+  readonly #cache = new LRUCache<number, CachedTenant | false>({
+    maxSize: MAX_CACHED,
+    sizeCalculation: (entry) => (entry ? 1 + entry.policyCount : 1),
+  });
+
+  /** It watches `control` for as long as that is open. */
+  constructor(control: Control, receiptRetentionMs: number) {
+    this.#control = control;
+    this.reserved = { maxAgeMs: receiptRetentionMs };
+    control.watch({ changed: (change) => this.#update(change), reset: () => this.#cache.clear() });
+  }
+
+  tenant(id: number): CachedTenant | undefined {
+    return (this.#cache.get(id) ?? this.#load(id)) || undefined;
+  }
+
+  /** Reads past the cache, so it sees a change that is not durable yet: what a read-then-write needs. */
+  find(name: string): { id: number; fact: TenantFact } | undefined {
+    const id = NAMES.get(this.#control, NO_TENANT, checkTenantName(name));
+    const fact = id === undefined ? undefined : TENANTS.get(this.#control, id, '');
+    return id === undefined || !fact ? undefined : { id, fact };
+  }
+
+  require(name: string): { id: number; fact: TenantFact } {
+    const tenant = this.find(name);
+    if (!tenant) throw missingTenant(name);
+    return tenant;
+  }
+
+  /** The changes that create a tenant or replace its settings. Write them before the next `await`. */
+  prepare(
+    name: string,
+    settings: Pick<TenantFact, 'quotas' | 'suspended'>,
+    nowMs: number,
+  ): { id: number; fact: TenantFact; created: boolean; changes: FactChange[] } {
+    const existing = this.find(name);
+    const id = existing?.id ?? (COUNTERS.get(this.#control, NO_TENANT, 'tenant') ?? 0) + 1;
+    const fact = { name, life: randomBytes(9).toString('base64url'), createdAt: nowMs, ...existing?.fact, ...settings };
+    const changes = [TENANTS.set(id, '', fact)];
+    if (!existing) changes.push(NAMES.set(NO_TENANT, name, id), COUNTERS.set(NO_TENANT, 'tenant', id));
+    return { id, fact, created: !existing, changes };
+  }
+
+  async ensureDefault(nowMs: number): Promise<void> {
+    if (this.find(DEFAULT_TENANT)) return;
+    await this.#control.write(this.prepare(DEFAULT_TENANT, { quotas: {}, suspended: false }, nowMs).changes);
+  }
+
+  #load(id: number): CachedTenant | false {
+    const fact = TENANTS.get(this.#control, id, '');
+    const entry = fact !== undefined && new CachedTenant(fact);
+    if (entry) {
+      for (const policies of POLICIES.scan(this.#control, id)) {
+        for (const { key, value } of policies) entry.setPolicy(key, value);
+      }
+    }
+    this.#cache.set(id, entry);
+    return entry;
+  }
+
+  #update(change: FactChange): void {
+    const entry = this.#cache.peek(change.tenant);
+    if (TENANTS.has(change)) {
+      if (entry && change.value) entry.fact = change.value;
+      else this.#cache.delete(change.tenant);
+    }
+    if (entry && POLICIES.has(change)) {
+      entry.setPolicy(change.key, change.value);
+      // The cache measures an entry only when it is added.
+      this.#cache.delete(change.tenant);
+      this.#cache.set(change.tenant, entry);
+    }
+  }
+}

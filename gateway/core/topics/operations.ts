@@ -1,0 +1,132 @@
+/** Creating, describing and listing topics. */
+import { Type } from 'typebox';
+import type { TopicInfo } from '../../../sdk/protocol/api.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { formatGeneration, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
+import type { TopicState } from '../../../storage/partition.js';
+import { resolveSettings, type TopicSettings } from '../../../storage/rules.js';
+import type { Store } from '../../../storage/store.js';
+import type { ControlPlane } from '../control-plane.js';
+import { defineOperation, type Operation } from '../operation.js';
+import { Count, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../schemas.js';
+import { canSee, listTopics } from './listing.js';
+import {
+  canRemoveData,
+  formatEffectiveSettings,
+  formatSettings,
+  parseSettings,
+  TOPIC_CONFIG,
+  unreserved,
+} from './settings.js';
+
+export const TopicParams = Strict({ topic: Type.String() });
+
+const Topic = Type.Object({
+  topic: Text,
+  generation: Text,
+  partition: Count,
+  firstOffset: Count,
+  nextOffset: Count,
+  messages: Count,
+  bytes: Count,
+  sealed: Type.Boolean(),
+  createdAt: Time,
+  lastPublishAt: Nullable(Time),
+  config: Type.Object(TOPIC_CONFIG),
+  effectiveConfig: Type.Object(TOPIC_CONFIG),
+});
+
+export async function requireTopic(store: Store, tenant: number, topic: string): Promise<TopicState> {
+  const state = await store.partitionOf(tenant, topic).describe(tenant, topic);
+  if (state) return state;
+  throw new TopicmuxError(
+    'topic_not_found',
+    `There is no topic ${quote(topic)}. Check the name: it is case-sensitive.`,
+  );
+}
+
+export function topicOperations(plane: ControlPlane): Operation[] {
+  const { store, tenants, quotas, audit } = plane;
+
+  const inherited = (tenant: number, topic: string): TopicSettings =>
+    isReserved(topic) ? tenants.reserved : (tenants.tenant(tenant)?.policy?.(topic) ?? {});
+
+  const present = (tenant: number, state: TopicState): TopicInfo => ({
+    topic: state.topic,
+    generation: formatGeneration(state.partition, state.topicId),
+    partition: state.partition,
+    firstOffset: state.firstOffset,
+    nextOffset: state.nextOffset,
+    messages: state.messages,
+    bytes: state.bytes,
+    sealed: state.sealed,
+    createdAt: state.createdAt,
+    lastPublishAt: state.lastPublishAt,
+    config: formatSettings(state.settings),
+    effectiveConfig: formatEffectiveSettings(resolveSettings([state.settings, inherited(tenant, state.topic)])),
+  });
+
+  return [
+    defineOperation({
+      name: 'topics.put',
+      method: 'PUT',
+      path: '/v1/topics/:topic',
+      summary: 'Create a topic, or replace its own settings',
+      access: 'tenant',
+      params: TopicParams,
+      body: Strict(TOPIC_CONFIG),
+      response: Topic,
+      async run({ caller, params, body }) {
+        const tenant = caller.tenant.id;
+        const topic = unreserved(normalizeTopic(params.topic));
+        caller.require('manage', [topic]);
+        const settings = parseSettings(body);
+        const partition = store.partitionOf(tenant, topic);
+        if (!caller.allows('delete', topic)) {
+          const previous = (await partition.describe(tenant, topic))?.settings ?? {};
+          if (canRemoveData(settings, previous, () => [inherited(tenant, topic)])) caller.require('delete', [topic]);
+        }
+        quotas.requireWritable(caller);
+        const { created, state } = await partition.configure(tenant, topic, settings);
+        await audit.commit(caller, {
+          action: 'topics.put',
+          target: { kind: 'topicId', partition: state.partition, topicId: state.topicId },
+          settings: formatSettings(settings),
+        });
+        return { status: created ? 201 : 200, body: present(tenant, state) };
+      },
+    }),
+    defineOperation({
+      name: 'topics.describe',
+      method: 'GET',
+      path: '/v1/topics/:topic',
+      summary: "Show a topic's offsets, size and settings",
+      access: 'tenant',
+      params: TopicParams,
+      response: Topic,
+      async run({ caller, params }) {
+        const topic = normalizeTopic(params.topic);
+        if (!canSee(caller, topic)) caller.require('subscribe', [topic]);
+        return { body: present(caller.tenant.id, await requireTopic(store, caller.tenant.id, topic)) };
+      },
+    }),
+    defineOperation({
+      name: 'topics.list',
+      method: 'GET',
+      path: '/v1/topics',
+      summary: 'List topics in name order',
+      access: 'tenant',
+      query: Strict({ prefix: Type.Optional(Type.String({ maxLength: 1024 })), ...PAGE_QUERY }),
+      response: Listing('topics', Topic),
+      async run({ caller, query: { prefix = '', after, limit } }) {
+        // With nothing to grant, this checks only that the tenant exists.
+        caller.require('subscribe', []);
+        if (prefix.includes('*')) {
+          throw new TopicmuxError('invalid_request', `The prefix ${quote(prefix)} is plain text. Leave out the "*".`);
+        }
+        const { states, next } = await listTopics(plane, caller, { prefix, after, limit: pageSize(limit) });
+        return { body: { topics: states.map((state) => present(caller.tenant.id, state)), next } };
+      },
+    }),
+  ];
+}

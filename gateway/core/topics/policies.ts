@@ -1,0 +1,154 @@
+/** Settings for every topic that a pattern matches, present and future. */
+import { Type } from 'typebox';
+import type { Policy } from '../../../sdk/protocol/api.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { normalizePattern } from '../../../sdk/protocol/names.js';
+import type { TopicSettings } from '../../../storage/rules.js';
+import type { Caller } from '../caller.js';
+import type { ControlPlane } from '../control-plane.js';
+import { POLICIES } from '../facts.js';
+import { defineOperation, type Operation } from '../operation.js';
+import { cutPage, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text } from '../schemas.js';
+import { canRemoveData, formatSettings, parseSettings, TOPIC_CONFIG, unreserved } from './settings.js';
+
+/** A tenant's policies are read into memory together. */
+const MAX_POLICIES = 10_000;
+const POLICY_CONFIG = { ...TOPIC_CONFIG, autoCreate: Type.Optional(Nullable(Type.Boolean())) };
+const PolicySchema = Type.Object({ pattern: Text, ...POLICY_CONFIG });
+const ONE_POLICY = {
+  path: '/v1/policies/:pattern',
+  access: 'tenant',
+  params: Strict({ pattern: Type.String() }),
+  response: PolicySchema,
+} as const;
+
+function present(pattern: string, settings: TopicSettings): Policy {
+  return { pattern, ...formatSettings(settings) };
+}
+
+function managed(caller: Caller, text: string): string {
+  const pattern = unreserved(normalizePattern(text));
+  caller.require('manage', [pattern]);
+  return pattern;
+}
+
+export function policyOperations({ store, tenants, quotas, audit, intents }: ControlPlane): Operation[] {
+  const { control } = store;
+  const policiesOf = (caller: Caller): { key: string; value: TopicSettings }[] =>
+    [...POLICIES.scan(control, caller.tenant.id)].flat();
+
+  const existing = (caller: Caller, pattern: string): TopicSettings => {
+    const settings = POLICIES.get(control, caller.tenant.id, pattern);
+    if (settings) return settings;
+    throw new TopicmuxError('not_found', `There is no policy for ${quote(pattern)}. GET /v1/policies lists them.`);
+  };
+
+  /** Comes before a change: what has expired under the old policies is logged, so that it cannot return. */
+  const settle = async (caller: Caller, pattern: string): Promise<void> => {
+    quotas.requireWritable(caller);
+    await Promise.all(
+      intents.partitionsFor(caller.tenant.id, [pattern]).map((index) => store.partitions[index].expire()),
+    );
+  };
+
+  /** Sets or removes a policy, and resolves when the partitions have been told to review what it matches. */
+  const change = async (caller: Caller, pattern: string, settings: TopicSettings | undefined): Promise<void> => {
+    const tenant = caller.tenant.id;
+    if (!caller.allows('delete', pattern)) {
+      const others = (): TopicSettings[] =>
+        policiesOf(caller).flatMap(({ key, value }) => (key !== pattern && overlap(key, pattern) ? [value] : []));
+      const previous = POLICIES.get(control, tenant, pattern) ?? {};
+      if (canRemoveData(settings ?? {}, previous, others)) caller.require('delete', [pattern]);
+    }
+    const action = settings ? 'policies.put' : 'policies.delete';
+    const entry = {
+      action,
+      target: { kind: 'policy' },
+      label: pattern,
+      settings: settings && formatSettings(settings),
+    } as const;
+    const { number } = await audit.commit(caller, entry, (event) => [
+      settings ? POLICIES.set(tenant, pattern, settings) : POLICIES.remove(tenant, pattern),
+      intents.prepare(event, { kind: 'review', pattern }, intents.partitionsFor(tenant, [pattern])),
+    ]);
+    await intents.applied(number);
+  };
+
+  return [
+    defineOperation({
+      ...ONE_POLICY,
+      name: 'policies.put',
+      method: 'PUT',
+      summary: 'Set the policy for a pattern',
+      body: Strict(POLICY_CONFIG),
+      async run({ caller, params, body }) {
+        const pattern = managed(caller, params.pattern);
+        const settings = parseSettings(body);
+        await settle(caller, pattern);
+        const created = POLICIES.get(control, caller.tenant.id, pattern) === undefined;
+        if (created && (tenants.tenant(caller.tenant.id)?.policyCount ?? 0) >= MAX_POLICIES) {
+          throw new TopicmuxError(
+            'quota_exceeded',
+            `A tenant can have ${MAX_POLICIES} policies. Use wider patterns, or give single topics their own settings.`,
+          );
+        }
+        await change(caller, pattern, settings);
+        return { status: created ? 201 : 200, body: present(pattern, settings) };
+      },
+    }),
+    defineOperation({
+      ...ONE_POLICY,
+      name: 'policies.get',
+      method: 'GET',
+      summary: 'Show the policy for a pattern',
+      async run({ caller, params }) {
+        const pattern = managed(caller, params.pattern);
+        return { body: present(pattern, existing(caller, pattern)) };
+      },
+    }),
+    defineOperation({
+      ...ONE_POLICY,
+      name: 'policies.delete',
+      method: 'DELETE',
+      summary: 'Remove the policy for a pattern',
+      async run({ caller, params }) {
+        const pattern = managed(caller, params.pattern);
+        await settle(caller, pattern);
+        const settings = existing(caller, pattern);
+        await change(caller, pattern, undefined);
+        return { body: present(pattern, settings) };
+      },
+    }),
+    defineOperation({
+      name: 'policies.list',
+      method: 'GET',
+      path: '/v1/policies',
+      summary: 'List policies in the order of their patterns',
+      access: 'tenant',
+      query: Strict(PAGE_QUERY),
+      response: Listing('policies', PolicySchema),
+      async run({ caller, query }) {
+        caller.require('manage', []);
+        const limit = pageSize(query.limit);
+        const found: Policy[] = [];
+        for (const facts of POLICIES.scan(control, caller.tenant.id, { after: query.after })) {
+          for (const { key, value } of facts) if (caller.allows('manage', key)) found.push(present(key, value));
+          if (found.length > limit) break;
+        }
+        const { items, next } = cutPage(found, limit, ({ pattern }) => pattern);
+        return { body: { policies: items, next } };
+      },
+    }),
+  ];
+}
+
+/** Whether some topic matches both patterns. */
+function overlap(one: string, other: string): boolean {
+  const [left, right] = [one.split('.'), other.split('.')];
+  for (let index = 0; index < Math.max(left.length, right.length); index++) {
+    const pair = [left[index], right[index]];
+    if (pair.includes('**')) return true;
+    if (pair.some((part) => part === undefined) || (pair[0] !== pair[1] && !pair.includes('*'))) return false;
+  }
+  return true;
+}

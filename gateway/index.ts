@@ -1,0 +1,14 @@
+/** The package's entry point: topicmux as a library. */
+import { type ConfigOptions, resolveConfig } from './config.js';
+import { type Gateway, type Injections, runGateway } from './gateway.js';
+
+export { TopicmuxError } from '../sdk/protocol/errors.js';
+export type { Gateway };
+
+/** Each flag of `topicmux serve`, in camel case. The `TOPICMUX_*` variables are read only by the command. */
+export interface GatewayOptions extends ConfigOptions, Injections {}
+
+/** Resolves when the gateway is listening. Rejects with a `TopicmuxError` that says what to change if it cannot. */
+export async function startGateway({ clock, disk, ...options }: GatewayOptions = {}): Promise<Gateway> {
+  return runGateway(resolveConfig(options), { clock, disk });
+}

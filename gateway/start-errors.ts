@@ -1,0 +1,37 @@
+/** Why the gateway could not start, said in one line that names the remedy. */
+import { quote, TopicmuxError } from '../sdk/protocol/errors.js';
+import type { Config } from './config.js';
+
+function codeOf(error: unknown): string | undefined {
+  const { code, syscall } = (error ?? {}) as NodeJS.ErrnoException;
+  return syscall === undefined ? undefined : code;
+}
+
+export function explainListenError(error: unknown, { host, port }: Config): unknown {
+  const code = codeOf(error);
+  if (code === undefined) return error;
+  const reasons: Record<string, string> = {
+    EADDRINUSE: 'it is already in use. Stop what is using it, or choose another with --port',
+    EACCES: 'permission was denied. Choose one above 1023 with --port',
+  };
+  const reason = reasons[code] ?? `that is not an address of this machine (${code}). Check --host`;
+  return new TopicmuxError('unavailable', `Cannot listen on port ${port} of ${quote(host)}: ${reason}.`, {
+    cause: error,
+  });
+}
+
+export function explainFolderError(error: unknown, { data }: Config): unknown {
+  const code = codeOf(error);
+  if (code === undefined) return error;
+  const reasons: Record<string, string> = {
+    EACCES: 'permission was denied',
+    EPERM: 'permission was denied',
+    EROFS: 'it is read-only',
+    EEXIST: 'it is a file',
+    ENOTDIR: 'a part of that path is a file',
+    ENOSPC: 'its disk is full',
+  };
+  const reason = reasons[code] ?? (error as Error).message;
+  const message = `Cannot use the data folder ${quote(data)}: ${reason}. Fix that, or choose another with --data.`;
+  return new TopicmuxError('unavailable', message, { cause: error });
+}

@@ -1,5 +1,6 @@
 /** Turns whatever was thrown into what a client may see. A fault of ours reaches the log, never the client. */
-import { type ErrorDetails, TopicmuxError } from '../../sdk/protocol/errors.js';
+import { type ErrorDetails, quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import { formatSize } from '../units.js';
 
 /** Anything but a `TopicmuxError` becomes `internal`, with the original as its `cause` for the adapter to log. */
 export function toTopicmuxError(error: unknown): TopicmuxError {
@@ -22,4 +23,12 @@ export function locateError(
 /** What a request gets that the gateway can no longer serve. */
 export function drainingError(): TopicmuxError {
   return new TopicmuxError('unavailable', 'The gateway is shutting down. Try again shortly.');
+}
+
+export function tooLarge(what: string, maxBytes: number, flag: string): TopicmuxError {
+  return new TopicmuxError('too_large', `${what} is over ${formatSize(maxBytes)}. Send less, or raise ${flag}.`);
+}
+
+export function malformed(field: string, demand: string): TopicmuxError {
+  return new TopicmuxError('invalid_request', `${quote(field)} must be ${demand}.`);
 }

@@ -14,8 +14,8 @@ export interface Messaging {
   publish(caller: Caller, drafts: Draft[], options: PublishOptions): Promise<Acknowledgements>;
   /** One page. With `waitMs` it waits for a message, and ends early without an error when `signal` aborts. */
   read(caller: Caller, request: PageRequest, signal: AbortSignal): Promise<Page>;
-  /** History, then live messages, with no gap or repeat. Resolves when the position is fixed. */
-  subscribe(caller: Caller, request: ReadRequest): Promise<Feed>;
+  /** History, then live messages, with no gap or repeat. Resolves when the position is fixed; `signal` ends the search for it. */
+  subscribe(caller: Caller, request: ReadRequest, signal?: AbortSignal): Promise<Feed>;
 }
 
 export interface PublishOptions {
@@ -25,6 +25,10 @@ export interface PublishOptions {
    */
   atomic: boolean;
   session?: SessionMark;
+  /** A buffer that the adapter has scanned: JSON payloads that point into it are not validated again. */
+  scanned?: Buffer;
+  /** Called as soon as a partition fails its share, before the others have answered. */
+  onPartitionFailure?: (error: TopicmuxError) => void;
 }
 
 /** Columns with one entry for each draft. A partition's failure is an error for each draft that was bound for it. */
@@ -70,7 +74,7 @@ export interface Page {
 
 /** A subscription that is pulled. While nobody waits in `next`, it holds no messages: it is a cursor into the log. */
 export interface Feed {
-  /** After the last page returned. */
+  /** After the last page returned, and after whatever has been filtered out since. */
   readonly cursor: Cursor;
   /** Whether that is past a sealed topic's last message. */
   readonly ended: boolean;

@@ -1,0 +1,137 @@
+/**
+ * What makes a draft well formed. Each check throws, or leaves the draft as it will be stored. A draft with an ASCII
+ * name and no options is checked on its bytes, and nothing is allocated.
+ */
+import { isUtf8 } from 'node:buffer';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { MAX_TOPIC_BYTES, normalizeTopic } from '../../../sdk/protocol/names.js';
+import { type Draft, type DraftOptions, FORMAT_CONTENT_TYPES, Format } from '../../../storage/message.js';
+import type { Limits } from '../../config.js';
+import { malformed, tooLarge } from '../errors.js';
+import { Byte, checkJson } from '../json-scan.js';
+import { formatOf } from './content-type.js';
+
+const DOLLAR = 0x24;
+const LONE_SURROGATE = /\p{Cs}/u;
+const RESERVED_HEADER = /^topicmux-/i;
+const MAX_GENERATION_BYTES = 64;
+
+/** 1 for each ASCII byte that `normalizeTopic` allows inside a segment. */
+const SEGMENT_BYTES = Uint8Array.from({ length: 256 }, (_, byte) => {
+  try {
+    return Number(byte < 0x80 && normalizeTopic(String.fromCharCode(byte)) !== '');
+  } catch {
+    return 0;
+  }
+});
+
+export function isReservedHeader(name: string): boolean {
+  return RESERVED_HEADER.test(name);
+}
+
+export function payloadTooLarge(limits: Limits): TopicmuxError {
+  return tooLarge('The payload', limits.payloadBytes, '--max-payload-size');
+}
+
+export function tooManyMessages(limits: Limits): TopicmuxError {
+  return new TopicmuxError(
+    'too_large',
+    `The batch has more than ${limits.batchMessages} messages. Split it, or raise --max-batch-messages.`,
+  );
+}
+
+/** Leaves the name in NFC. */
+export function checkTopic(draft: Draft): void {
+  if (!isPlainName(draft.topicBytes, draft.topicStart, draft.topicEnd)) {
+    if (!isUtf8(draft.topicBytes.subarray(draft.topicStart, draft.topicEnd))) {
+      throw new TopicmuxError('invalid_topic', 'The topic name is not UTF-8. Send it as UTF-8.');
+    }
+    draft.topicBytes = Buffer.from(normalizeTopic(draft.topic));
+    draft.topicStart = 0;
+    draft.topicEnd = draft.topicBytes.length;
+  }
+  if (draft.topicBytes[draft.topicStart] === DOLLAR) {
+    const message = `${quote(draft.topic)} is reserved: only the gateway writes to names that begin with "$".`;
+    throw new TopicmuxError('invalid_topic', message);
+  }
+}
+
+function isPlainName(bytes: Buffer, start: number, end: number): boolean {
+  if (end - start > MAX_TOPIC_BYTES) return false;
+  let segmentStart = start;
+  for (let at = start; at < end; at++) {
+    if (SEGMENT_BYTES[bytes[at]] === 1) continue;
+    if (bytes[at] !== Byte.Dot || at === segmentStart) return false;
+    segmentStart = at + 1;
+  }
+  return segmentStart < end;
+}
+
+/** Checks the options and the payload. A content type decides the format, and is kept only if it says more. */
+export function checkContent(draft: Draft, limits: Limits, scanned: Buffer | undefined): void {
+  if (draft.payloadEnd - draft.payloadStart > limits.payloadBytes) throw payloadTooLarge(limits);
+  const { options } = draft;
+  if (options !== undefined) {
+    checkOptions(options, limits);
+    if (options.contentType !== undefined) {
+      draft.format = formatOf(options.contentType);
+      if (options.contentType === FORMAT_CONTENT_TYPES[draft.format]) options.contentType = undefined;
+    }
+  }
+  if (draft.format === Format.Json && draft.payloadBytes !== scanned) {
+    checkJson(draft.payloadBytes, draft.payloadStart, draft.payloadEnd, limits.jsonDepth);
+  }
+}
+
+function checkOptions(options: DraftOptions, limits: Limits): void {
+  checkText('key', options.key, limits.keyBytes);
+  checkText('id', options.id, limits.keyBytes);
+  checkText('publisher', options.publisher, limits.keyBytes);
+  const { generation, contentType, final, expectedOffset, headers } = options;
+  if (generation !== undefined && !(isText(generation) && generation && generation.length <= MAX_GENERATION_BYTES)) {
+    throw malformed('generation', 'a string that an earlier answer gave');
+  }
+  if (contentType !== undefined && typeof contentType !== 'string') throw malformed('contentType', 'a string');
+  if (final !== undefined && typeof final !== 'boolean') throw malformed('final', 'true or false');
+  if (expectedOffset !== undefined && !(Number.isSafeInteger(expectedOffset) && expectedOffset >= 0)) {
+    throw malformed('expectedOffset', 'a whole number, 0 or more');
+  }
+  if (options.origins !== undefined) throw malformed('origins', 'left to the gateway');
+  if (headers !== undefined) checkHeaders(headers, limits);
+}
+
+function checkText(name: string, value: unknown, maxBytes: number): void {
+  if (value === undefined) return;
+  if (!isText(value) || value === '') throw malformed(name, 'a non-empty string of well-formed Unicode');
+  if (value.length * 3 > maxBytes && Buffer.byteLength(value) > maxBytes) {
+    throw tooLarge(`The ${name}`, maxBytes, '--max-key-size');
+  }
+}
+
+function checkHeaders(headers: unknown, limits: Limits): void {
+  if (typeof headers !== 'object' || headers === null || Array.isArray(headers)) {
+    throw malformed('headers', 'an object whose values are strings');
+  }
+  const entries = Object.entries(headers);
+  if (entries.length > limits.headers) {
+    const message = `The message has more than ${limits.headers} headers. Send fewer, or raise --max-headers.`;
+    throw new TopicmuxError('too_large', message);
+  }
+  let bytes = 0;
+  for (const [name, value] of entries) {
+    if (name === '' || !isText(name)) throw malformed('headers', 'named by non-empty, well-formed Unicode');
+    if (!isText(value)) {
+      throw new TopicmuxError('invalid_request', `The header ${quote(name)} must be a string of well-formed Unicode.`);
+    }
+    if (isReservedHeader(name)) {
+      const message = `The header ${quote(name)} is reserved. Choose a name that does not begin with "topicmux-".`;
+      throw new TopicmuxError('invalid_request', message);
+    }
+    bytes += Buffer.byteLength(name) + Buffer.byteLength(value);
+  }
+  if (bytes > limits.headerBytes) throw tooLarge('The size of the headers', limits.headerBytes, '--max-headers-size');
+}
+
+export function isText(value: unknown): value is string {
+  return typeof value === 'string' && !LONE_SURROGATE.test(value);
+}

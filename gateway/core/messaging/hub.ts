@@ -1,0 +1,112 @@
+/**
+ * Watches each partition once, and tells subscribers what concerns them.
+ *
+ * Invariant: a commit costs one trie lookup for each message, and one call for each name or pattern of a subscriber
+ * that it matches. It costs nothing for subscribers that it does not match, or for a tenant that has none.
+ */
+import type { StoredMessage } from '../../../storage/message.js';
+import type { Partition } from '../../../storage/partition.js';
+import { PatternTrie } from '../../../storage/pattern-trie.js';
+import type { ReadPlan } from './read-plan.js';
+import type { LiveBatch } from './tail.js';
+
+/** The hub calls these from inside a commit: they only take note, and never throw. */
+export interface Subscriber {
+  readonly plan: ReadPlan;
+  offer(partition: number, batch: LiveBatch): void;
+  removed(partition: number, named: boolean): void;
+}
+
+interface TenantSubscribers {
+  all: Set<Subscriber>;
+  byPattern: PatternTrie<Set<Subscriber>>;
+  /** How many one-topic subscribers each name has. */
+  named: Map<string, number>;
+}
+
+export class Hub {
+  /** For each partition, a sequence through which every subscriber has been told of all that matches it. */
+  readonly announced: number[];
+  readonly #tenants = new Map<number, TenantSubscribers>();
+  readonly #stopWatching: (() => void)[];
+
+  constructor(partitions: readonly Partition[]) {
+    this.announced = partitions.map(() => 0);
+    this.#stopWatching = partitions.map((partition) =>
+      partition.watch({
+        wants: (tenant) => this.#tenants.has(tenant),
+        published: (messages) => this.#published(partition.index, messages),
+        removed: (tenant, topic) => this.#removed(partition.index, tenant, topic),
+      }),
+    );
+  }
+
+  join(subscriber: Subscriber): void {
+    const { tenant, topics, single } = subscriber.plan;
+    let own = this.#tenants.get(tenant);
+    if (!own) {
+      own = { all: new Set(), byPattern: new PatternTrie(), named: new Map() };
+      this.#tenants.set(tenant, own);
+    }
+    own.all.add(subscriber);
+    for (const pattern of topics) own.byPattern.set(pattern, (own.byPattern.get(pattern) ?? new Set()).add(subscriber));
+    if (single) own.named.set(topics[0], (own.named.get(topics[0]) ?? 0) + 1);
+  }
+
+  /** Harmless for a subscriber that has not joined, or has left. */
+  leave(subscriber: Subscriber): void {
+    const { tenant, topics, single } = subscriber.plan;
+    const own = this.#tenants.get(tenant);
+    if (!own?.all.delete(subscriber)) return;
+    if (own.all.size === 0) this.#tenants.delete(tenant);
+    for (const pattern of topics) {
+      const subscribers = own.byPattern.get(pattern);
+      subscribers?.delete(subscriber);
+      if (subscribers?.size === 0) own.byPattern.delete(pattern);
+    }
+    if (!single) return;
+    const left = (own.named.get(topics[0]) ?? 0) - 1;
+    if (left > 0) own.named.set(topics[0], left);
+    else own.named.delete(topics[0]);
+  }
+
+  /** The topics that have a one-topic subscriber. */
+  named(tenant: number): ReadonlyMap<string, number> {
+    return this.#tenants.get(tenant)?.named ?? new Map();
+  }
+
+  close(): void {
+    for (const stop of this.#stopWatching.splice(0)) stop();
+  }
+
+  #published(partition: number, messages: StoredMessage[]): void {
+    if (messages.length === 0) return;
+    const after = messages[0].sequence - 1;
+    const batches = new Map<Set<Subscriber>, LiveBatch>();
+    for (const message of messages) {
+      const own = this.#tenants.get(message.tenant);
+      if (!own) continue;
+      for (const subscribers of own.byPattern.match(message.topic)) {
+        let batch = batches.get(subscribers);
+        if (!batch) {
+          batch = { messages: [], bytes: 0, after };
+          batches.set(subscribers, batch);
+        }
+        batch.messages.push(message);
+        batch.bytes += message.recordBytes;
+      }
+    }
+    for (const [subscribers, batch] of batches) {
+      for (const subscriber of subscribers) subscriber.offer(partition, batch);
+    }
+    this.announced[partition] = messages[messages.length - 1].sequence;
+  }
+
+  #removed(partition: number, tenant: number, topic: string | undefined): void {
+    const own = this.#tenants.get(tenant);
+    if (!own) return;
+    for (const subscribers of topic === undefined ? [own.all] : own.byPattern.match(topic)) {
+      for (const subscriber of subscribers) subscriber.removed(partition, topic !== undefined);
+    }
+  }
+}

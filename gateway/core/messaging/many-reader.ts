@@ -1,0 +1,136 @@
+/**
+ * Reads names and patterns across all partitions.
+ *
+ * Invariant: a partition's position moves only past messages that were put in a page, filtered out or not matched.
+ */
+import type { ManyCursor } from '../../../sdk/protocol/cursor.js';
+import { hasWildcard } from '../../../sdk/protocol/names.js';
+import type { Page } from '../messaging.js';
+import { type PageBounds, PageBuilder } from './page-builder.js';
+import { foreignCursor, type ReadPlan } from './read-plan.js';
+import { type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
+import { type LiveBatch, Tail } from './tail.js';
+
+export class ManyReader implements Reader {
+  cursor: ManyCursor;
+  readonly ended = false;
+  readonly #source: ReadSource;
+  readonly #plan: ReadPlan;
+  readonly #announced: readonly number[];
+  readonly #tails: Tail[];
+
+  private constructor(source: ReadSource, plan: ReadPlan, announced: readonly number[], cursor: ManyCursor) {
+    this.#source = source;
+    this.#plan = plan;
+    this.#announced = announced;
+    this.#tails = source.partitions.map(() => new Tail());
+    this.cursor = cursor;
+  }
+
+  /** `announced` is the hub's record of how far it has got in each partition, or empty if the hub will not be joined. */
+  static async open(source: ReadSource, plan: ReadPlan, announced: readonly number[]): Promise<ManyReader> {
+    if (plan.ifMissing === 'fail') {
+      for (const topic of plan.topics) {
+        if (hasWildcard(topic)) continue;
+        if (!(await source.partitionOf(plan.tenant, topic).describe(plan.tenant, topic))) throw topicNotFound(topic);
+      }
+    }
+    return new ManyReader(source, plan, announced, await startCursor(source, plan));
+  }
+
+  get behind(): boolean {
+    return this.#tails.some((tail) => !tail.current);
+  }
+
+  get holding(): boolean {
+    return this.#tails.some((tail) => tail.holding);
+  }
+
+  offer(partition: number, batch: LiveBatch, keep: boolean): void {
+    this.#tails[partition].offer(batch, keep);
+  }
+
+  removed(partition: number): void {
+    this.#tails[partition].letGo();
+  }
+
+  letGo(): void {
+    for (const tail of this.#tails) tail.letGo();
+  }
+
+  async read(bounds: PageBounds): Promise<Page> {
+    const start = this.cursor;
+    const positions = start.positions.slice();
+    const page = new PageBuilder(this.#plan.tenant, this.#plan.filter, bounds);
+    // The first partition varies with the cursor, so that a busy one cannot fill every page.
+    const sum = positions.reduce((total, position) => total + position);
+    const first = Math.imul(sum ^ (sum >>> 7), 0x9e3779b1) >>> 16;
+    let upToDate = true;
+    for (let step = 0; step < positions.length; step++) {
+      const index = (first + step) % positions.length;
+      const tail = this.#tails[index];
+      if (!tail.current) upToDate = (await this.#readLog(index, positions, page)) && upToDate;
+      else if (tail.holding) upToDate = (await this.#readHeld(index, positions, page)) && upToDate;
+      else positions[index] = Math.max(positions[index], this.#announced[index] ?? 0);
+    }
+    const unfinished = start.newest?.through.some((through, index) => positions[index] < through);
+    this.cursor = { kind: 'many', scope: start.scope, positions, newest: unfinished ? start.newest : undefined };
+    return { messages: page.messages, start, cursor: this.cursor, upToDate, ended: false };
+  }
+
+  /** Each of these two returns whether it reached the partition's end. */
+  async #readHeld(index: number, positions: number[], page: PageBuilder): Promise<boolean> {
+    if (page.done) return false;
+    const tail = this.#tails[index];
+    const held = tail.peek(positions[index]);
+    const taken = await page.add(held);
+    if (taken > 0) positions[index] = held[taken - 1].sequence;
+    tail.pass(positions[index]);
+    return taken === held.length;
+  }
+
+  async #readLog(index: number, positions: number[], page: PageBuilder): Promise<boolean> {
+    const { tenant, topics } = this.#plan;
+    const { newest } = this.cursor;
+    const tail = this.#tails[index];
+    while (!page.done) {
+      tail.startRead();
+      const { messages, position, atEnd } = await this.#source.partitions[index].readMany({
+        tenant,
+        topics,
+        after: Math.max(positions[index], tail.quietThrough),
+        newest: newest && { count: newest.count, through: newest.through[index] },
+        ...page.sliceBounds,
+      });
+      const taken = await page.add(messages);
+      if (taken < messages.length) {
+        if (taken > 0) positions[index] = messages[taken - 1].sequence;
+        return false;
+      }
+      positions[index] = position;
+      if (!atEnd) continue;
+      tail.reachedEnd(position);
+      return true;
+    }
+    return false;
+  }
+}
+
+async function startCursor(source: ReadSource, { start, scope }: ReadPlan): Promise<ManyCursor> {
+  const { partitions } = source;
+  const beginnings = partitions.map(() => 0);
+  if (start.kind === 'earliest') return { kind: 'many', scope, positions: beginnings };
+  const timeMs = start.kind === 'time' ? start.timeMs : undefined;
+  const places = await Promise.all(partitions.map((partition) => partition.position(timeMs)));
+  if (start.kind === 'newest') {
+    return { kind: 'many', scope, positions: beginnings, newest: { count: start.count, through: places } };
+  }
+  if (start.kind !== 'cursor') return { kind: 'many', scope, positions: places };
+
+  const cursor = start.cursor as ManyCursor;
+  if (cursor.positions.length !== partitions.length || cursor.newest?.count === 0) throw foreignCursor();
+  const lost = (sequence: number, index: number): boolean =>
+    sequence > places[index] || source.wasRolledBack(index, sequence);
+  if (cursor.positions.some(lost) || cursor.newest?.through.some(lost)) throw rolledBack();
+  return cursor;
+}

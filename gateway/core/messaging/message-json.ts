@@ -1,0 +1,50 @@
+/** A message as JSON text. A JSON payload is spliced in as it was stored, so its numbers stay intact. */
+import { isUtf8 } from 'node:buffer';
+import { formatGeneration } from '../../../sdk/protocol/names.js';
+import { Format, type StoredMessage } from '../../../storage/message.js';
+import { contentTypeOf } from './content-type.js';
+import { isReservedHeader } from './draft-check.js';
+
+export type PayloadEncoding = 'base64' | undefined;
+
+/** The members of a message's object, without the braces, so that a caller can add its own, such as `cursor`. */
+export function messageMembers(message: StoredMessage, encoding: PayloadEncoding): string {
+  const { fields } = message;
+  const generation = formatGeneration(message.partition, message.topicId);
+  const place = `"generation":"${generation}","offset":${message.offset},"timestamp":${message.timestamp}`;
+  const headers = fields?.headers ? JSON.stringify(fields.headers) : '{}';
+  const data = (encoding === undefined && dataMember(message)) || base64Member(message);
+  return `"topic":${JSON.stringify(message.topic)},${place},"headers":${headers},${optionMembers(message)},${data}`;
+}
+
+/** One line that a batch takes back, to store the same bytes with the same fields. */
+export function exportLine(message: StoredMessage): string {
+  const own = Object.entries(message.fields?.headers ?? {}).filter(([name]) => !isReservedHeader(name));
+  const headers = own.length > 0 ? `"headers":${JSON.stringify(Object.fromEntries(own))},` : '';
+  const readable = dataMember(message);
+  // A line cannot hold a line break, and a batch would drop the white space around a value.
+  const exact = readable !== undefined && !/[\r\n]|^"data":[ \t]|[ \t]$/.test(readable);
+  const data = exact ? readable : base64Member(message);
+  return `{"topic":${JSON.stringify(message.topic)},${headers}${optionMembers(message)},${data}}\n`;
+}
+
+function optionMembers(message: StoredMessage): string {
+  const { fields } = message;
+  let members = `"contentType":${JSON.stringify(contentTypeOf(message))}`;
+  if (fields?.key !== undefined) members += `,"key":${JSON.stringify(fields.key)}`;
+  if (fields?.id !== undefined) members += `,"id":${JSON.stringify(fields.id)}`;
+  if (fields?.publisher !== undefined) members += `,"publisher":${JSON.stringify(fields.publisher)}`;
+  return fields?.final ? `${members},"final":true` : members;
+}
+
+/** Undefined for a payload that only base64 can carry. */
+function dataMember(message: StoredMessage): string | undefined {
+  if (message.format === Format.Bytes) return undefined;
+  const text = message.bytes.toString('utf8', message.payloadStart, message.payloadEnd);
+  if (message.format === Format.Json) return `"data":${text}`;
+  return text.includes('\ufffd') && !isUtf8(message.payload) ? undefined : `"data":${JSON.stringify(text)}`;
+}
+
+function base64Member(message: StoredMessage): string {
+  return `"dataBase64":"${message.bytes.toString('base64', message.payloadStart, message.payloadEnd)}"`;
+}

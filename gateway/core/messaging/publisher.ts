@@ -1,0 +1,153 @@
+/**
+ * Takes drafts from a client to their partitions.
+ *
+ * Invariant: everything up to the partitions' `publish` happens in one synchronous step, so calls keep their order.
+ * Where a draft goes depends only on its tenant and its name, never on whether it was refused, so a batch that is
+ * sent again splits as it did the first time.
+ */
+import { createHash } from 'node:crypto';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Draft, DraftOptions } from '../../../storage/message.js';
+import { Outcome, type Partition, type PublishBatch, type SessionMark } from '../../../storage/partition.js';
+import { partitionOfHash, topicHash } from '../../../storage/topic-hash.js';
+import type { Limits } from '../../config.js';
+import type { Caller } from '../caller.js';
+import type { Quotas } from '../core.js';
+import { locateError, toTopicmuxError } from '../errors.js';
+import type { Acknowledgements, PublishOptions } from '../messaging.js';
+import { checkContent, checkTopic, tooManyMessages } from './draft-check.js';
+import { type Refusal, refusalError } from './outcomes.js';
+import { PublishGrant } from './publish-grant.js';
+
+type OnFailure = PublishOptions['onPartitionFailure'];
+
+export class Publisher {
+  readonly #partitions: readonly Partition[];
+  readonly #limits: Limits;
+  readonly #quotas: Quotas;
+
+  constructor(partitions: readonly Partition[], limits: Limits, quotas: Quotas) {
+    this.#partitions = partitions;
+    this.#limits = limits;
+    this.#quotas = quotas;
+  }
+
+  publish(caller: Caller, drafts: Draft[], options: PublishOptions): Promise<Acknowledgements> {
+    caller.assertValid();
+    if (drafts.length > this.#limits.batchMessages) throw tooManyMessages(this.#limits);
+    let bytes = 0;
+    for (const draft of drafts) bytes += draft.payloadEnd - draft.payloadStart;
+    this.#quotas.admit(caller, drafts.length, bytes);
+
+    const errors = this.#check(caller, drafts, options);
+    const session = options.session && scopeSession(caller, options.session);
+    return this.#send(
+      { tenant: caller.tenant.id, drafts, atomic: options.atomic, session },
+      errors,
+      options.onPartitionFailure,
+    );
+  }
+
+  /** Stores the gateway's own drafts, unchecked, and rejects with the first refusal. */
+  async publishInternal(tenant: number, drafts: Draft[]): Promise<void> {
+    const { errors } = await this.#send({ tenant, drafts, atomic: true, internal: true }, new Map());
+    for (const error of errors.values()) throw error;
+  }
+
+  #check(caller: Caller, drafts: Draft[], { atomic, scanned }: PublishOptions): Map<number, TopicmuxError> {
+    const errors = new Map<number, TopicmuxError>();
+    const grant = caller.unrestricted ? undefined : PublishGrant.of(caller);
+    const signature = caller.subject === undefined ? undefined : { publisher: caller.subject };
+    for (let index = 0; index < drafts.length; index++) {
+      const draft = drafts[index];
+      try {
+        checkTopic(draft);
+        checkContent(draft, this.#limits, scanned);
+        grant?.require(draft);
+        if (signature) sign(draft, signature);
+      } catch (error) {
+        if (!(error instanceof TopicmuxError)) throw error;
+        if (atomic && error.code !== 'forbidden') throw locateError(error, { index });
+        draft.refused = true;
+        errors.set(index, error);
+      }
+    }
+    return errors;
+  }
+
+  async #send(
+    batch: PublishBatch,
+    errors: Map<number, TopicmuxError>,
+    onFailure?: OnFailure,
+  ): Promise<Acknowledgements> {
+    const { tenant, drafts } = batch;
+    const acks: Acknowledgements = {
+      errors,
+      partitions: new Uint8Array(drafts.length),
+      topicIds: new Float64Array(drafts.length),
+      offsets: new Float64Array(drafts.length),
+      duplicates: new Uint8Array(drafts.length),
+    };
+    const shares = this.#partitions.map((): Draft[] => []);
+    for (let index = 0; index < drafts.length; index++) {
+      const draft = drafts[index];
+      draft.hash = topicHash(tenant, draft.topicBytes, draft.topicStart, draft.topicEnd);
+      const partition = partitionOfHash(draft.hash, shares.length);
+      acks.partitions[index] = partition;
+      shares[partition].push(draft);
+    }
+    const sent: Promise<void>[] = [];
+    for (const [index, share] of shares.entries()) {
+      if (share.length > 0) sent.push(sendShare(this.#partitions[index], { ...batch, drafts: share }, acks, onFailure));
+    }
+    await Promise.all(sent);
+    return acks;
+  }
+}
+
+/** Fills in the acknowledgements of one partition's drafts, which are in the same order there as in the whole. */
+async function sendShare(
+  partition: Partition,
+  batch: PublishBatch,
+  acks: Acknowledgements,
+  onFailure: OnFailure,
+): Promise<void> {
+  const { errors, partitions } = acks;
+  const own = partition.index;
+  try {
+    const { outcomes, offsets, topicIds } = await partition.publish(batch);
+    const shared = new Map<Refusal, TopicmuxError>();
+    for (let index = 0, at = 0; at < batch.drafts.length; index++) {
+      if (partitions[index] !== own) continue;
+      const outcome = outcomes[at] as Outcome;
+      if (outcome === Outcome.Stored || outcome === Outcome.Duplicate) {
+        acks.offsets[index] = offsets[at];
+        acks.topicIds[index] = topicIds[at];
+        acks.duplicates[index] = outcome === Outcome.Duplicate ? 1 : 0;
+        // A resent draft that today's grants refuse may have been stored the first time.
+        if (errors.size > 0) errors.delete(index);
+      } else if (!errors.has(index)) errors.set(index, refusalError(outcome, offsets[at], shared));
+      at++;
+    }
+  } catch (thrown) {
+    const error = toTopicmuxError(thrown);
+    onFailure?.(error);
+    for (const [index, target] of partitions.entries()) if (target === own) errors.set(index, error);
+  }
+}
+
+/** A token's subject is the publisher. Drafts with no options of their own share `signature`. */
+function sign(draft: Draft, signature: DraftOptions): void {
+  const { options } = draft;
+  if (options === undefined) draft.options = signature;
+  else if (options.publisher === undefined) options.publisher = signature.publisher;
+  else if (options.publisher !== signature.publisher) {
+    throw new TopicmuxError('forbidden', 'A token publishes as its own subject. Leave "publisher" out, or use a key.');
+  }
+}
+
+/** A client chooses its session's id, so that alone must not reach the session of another tenant or subject. */
+function scopeSession(caller: Caller, session: SessionMark): SessionMark {
+  const owner = JSON.stringify([caller.tenant.id, caller.subject, session.id]);
+  return { ...session, id: createHash('sha256').update(owner).digest('base64url').slice(0, 22) };
+}

@@ -1,0 +1,140 @@
+/** Turns a read request, as a client sent it, into a plan in which everything has been validated. */
+import { createHash } from 'node:crypto';
+import { type Cursor, parseCursor } from '../../../sdk/protocol/cursor.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
+import type { Limits } from '../../config.js';
+import { malformed } from '../errors.js';
+import { compileFilter, type Filter } from '../filter/filter.js';
+import type { PageRequest } from '../messaging.js';
+
+export const DEFAULT_PAGE_MESSAGES = 100;
+export const MAX_PAGE_MESSAGES = 10_000;
+export const MAX_WAIT_MS = 60_000;
+
+// A "+" in a query string arrives as a space.
+const RFC_3339 = /^(\d{4}-\d\d-\d\d)[T ]([01]\d|2[0-3])(:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+ -]\d\d:\d\d)$/i;
+
+export type From =
+  { kind: 'earliest' | 'latest' } | { kind: 'time'; timeMs: number } | { kind: 'offset'; offset: number };
+
+export type Start =
+  | From
+  | { kind: 'cursor'; cursor: Cursor }
+  /** `last` for one topic, and `lastPerTopic` for many. */
+  | { kind: 'newest'; count: number; before: number };
+
+export interface ReadPlan {
+  tenant: number;
+  /** Whether it is a one-topic read, of `topics[0]`. */
+  single: boolean;
+  topics: string[];
+  /** What the read's cursors carry, to tell them from those of another store, tenant or topic. */
+  scope: number;
+  start: Start;
+  filter: Filter | undefined;
+  ifMissing: 'wait' | 'fail' | undefined;
+}
+
+export interface PlanContext {
+  storeId: string;
+  tenant: number;
+  limits: Limits;
+  defaultFrom: 'earliest' | 'latest';
+}
+
+export function planRead(request: PageRequest, context: PlanContext): ReadPlan {
+  const { tenant, limits } = context;
+  const single = typeof request.topics === 'string';
+  const topics = single ? [normalizeTopic(request.topics as string)] : checkTopicList(request.topics, limits);
+  const owner = `${context.storeId} ${tenant} ${single ? topics[0] : ''}`;
+  const scope = createHash('sha256').update(owner).digest().readUIntBE(0, 5);
+  const { ifMissing } = request;
+  if (ifMissing !== undefined && ifMissing !== 'wait' && ifMissing !== 'fail') {
+    throw malformed('ifMissing', '"wait" or "fail"');
+  }
+  const asked = startOf(request, single, context.defaultFrom);
+  const start: Start =
+    request.cursor === undefined ? asked : { kind: 'cursor', cursor: checkCursor(request.cursor, single, scope) };
+  const filter = request.filter === undefined ? undefined : compileFilter(request.filter, limits);
+  return { tenant, single, topics, scope, start, filter, ifMissing };
+}
+
+/** Returns the names and patterns in NFC, each once. */
+export function checkTopicList(topics: unknown, limits: Limits): string[] {
+  if (!Array.isArray(topics) || topics.length === 0) throw malformed('topics', 'at least one name or pattern');
+  if (topics.length > limits.readTopics) {
+    throw new TopicmuxError(
+      'too_large',
+      `The request lists more than ${limits.readTopics} names or patterns. Use a pattern, or raise --max-read-topics.`,
+    );
+  }
+  return [...new Set(topics.map((topic) => normalizePattern(topic)))];
+}
+
+export function checkCount(name: string, value: number | undefined, min: number, max: number): number | undefined {
+  if (value === undefined || (Number.isInteger(value) && value >= min && value <= max)) return value;
+  throw malformed(name, `a whole number from ${min} to ${max}`);
+}
+
+export function parseFrom(from: unknown): From {
+  const text = typeof from === 'string' || typeof from === 'number' ? String(from).trim() : '';
+  const word = text.toLowerCase();
+  if (word === 'earliest' || word === 'latest') return { kind: word };
+  if (/^\d+$/.test(text) && Number.isSafeInteger(Number(text))) return { kind: 'offset', offset: Number(text) };
+  const timeMs = parseTime(text);
+  if (!Number.isNaN(timeMs)) return { kind: 'time', timeMs };
+  const forms = 'earliest, latest, an offset, or a time with its zone such as 2030-01-31T12:00:00Z';
+  throw malformed('from', `${forms}, not ${quote(text)}`);
+}
+
+function parseTime(text: string): number {
+  const [, date, hour, rest, fraction = '', zone] = RFC_3339.exec(text) ?? [];
+  if (date === undefined) return Number.NaN;
+  // `Date` would take 31 February for a day in March.
+  if (!new Date(`${date}T00:00:00Z`).toJSON()?.startsWith(date)) return Number.NaN;
+  const wholeMs = Date.parse(`${date}T${hour}${rest}${zone.toUpperCase().replace(' ', '+')}`);
+  return wholeMs + Math.ceil(Number(fraction.padEnd(9, '0')) / 1e6);
+}
+
+function startOf(request: PageRequest, single: boolean, defaultFrom: 'earliest' | 'latest'): Start {
+  const last = checkCount('last', request.last, 1, MAX_PAGE_MESSAGES);
+  const before = checkCount('before', request.before, 0, Number.MAX_SAFE_INTEGER);
+  const lastPerTopic = checkCount('lastPerTopic', request.lastPerTopic, 1, MAX_PAGE_MESSAGES);
+  const from = request.from === undefined ? undefined : parseFrom(request.from);
+  if (single && lastPerTopic !== undefined) throw refusal('"lastPerTopic" is for many topics. For one, use "last".');
+  if (!single && (last ?? before) !== undefined) {
+    throw refusal('"last" and "before" are for one topic. For many, use "lastPerTopic".');
+  }
+  if (!single && from?.kind === 'offset') {
+    throw refusal('An offset belongs to one topic. For many, "from" is earliest, latest or a time.');
+  }
+  if ((last ?? before ?? lastPerTopic) === undefined) return from ?? { kind: defaultFrom };
+  if (from && request.cursor === undefined) {
+    throw refusal(`"from" and ${single ? '"last" or "before"' : '"lastPerTopic"'} both say where to start. Give one.`);
+  }
+  const count = Math.min(last ?? request.limit ?? DEFAULT_PAGE_MESSAGES, request.limit ?? MAX_PAGE_MESSAGES);
+  return { kind: 'newest', count: lastPerTopic ?? count, before: before ?? Number.POSITIVE_INFINITY };
+}
+
+function checkCursor(text: unknown, single: boolean, scope: number): Cursor {
+  const cursor = parseCursor(typeof text === 'string' ? text : '');
+  if ((cursor.kind === 'topic') !== single) {
+    const [made, used] = single ? ['many topics', 'one'] : ['one topic', 'many'];
+    throw new TopicmuxError(
+      'invalid_cursor',
+      `The cursor is from a read of ${made}, and cannot continue one of ${used}.`,
+    );
+  }
+  if (cursor.scope !== scope) throw foreignCursor();
+  return cursor;
+}
+
+export function foreignCursor(): TopicmuxError {
+  const message = 'The cursor is from another store, tenant or topic. Start again without it.';
+  return new TopicmuxError('invalid_cursor', message);
+}
+
+function refusal(message: string): TopicmuxError {
+  return new TopicmuxError('invalid_request', message);
+}

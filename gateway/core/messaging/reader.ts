@@ -1,0 +1,43 @@
+/** A position in one topic or in many, and the way forward from it. */
+import type { Cursor } from '../../../sdk/protocol/cursor.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Partition } from '../../../storage/partition.js';
+import type { Page } from '../messaging.js';
+import type { PageBounds } from './page-builder.js';
+import type { LiveBatch } from './tail.js';
+
+/** What reading needs of the store. */
+export interface ReadSource {
+  readonly id: string;
+  readonly partitions: readonly Partition[];
+  partitionOf(tenant: number, topic: string): Partition;
+  wasRolledBack(partition: number, sequence: number): boolean;
+}
+
+export interface Reader {
+  readonly cursor: Cursor;
+  readonly ended: boolean;
+  /** Whether the next page must come from the log. */
+  readonly behind: boolean;
+  /** Whether it holds live messages. */
+  readonly holding: boolean;
+
+  /** The next page, which may be empty. One call at a time. */
+  read(bounds: PageBounds): Promise<Page>;
+  /** Tells of live messages. Without `keep`, the reader will fetch them from the log when asked. */
+  offer(partition: number, batch: LiveBatch, keep: boolean): void;
+  /** Tells of a deletion, and whether it named one of the reader's topics. */
+  removed(partition: number, named: boolean): void;
+  /** Drops the live messages that it holds. */
+  letGo(): void;
+}
+
+export function topicNotFound(topic: string): TopicmuxError {
+  const message = `The topic ${quote(topic)} does not exist. Check its name, or publish to it first.`;
+  return new TopicmuxError('topic_not_found', message);
+}
+
+export function rolledBack(firstOffset?: number): TopicmuxError {
+  const message = 'The cursor is from after the backup that this store was restored from. Start again without it.';
+  return new TopicmuxError('cursor_expired', message, firstOffset === undefined ? {} : { firstOffset });
+}

@@ -1,0 +1,180 @@
+/** Publishing and reading for every transport. It owns the hub and all open subscriptions, and ends them on a drain. */
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { isReserved } from '../../../sdk/protocol/names.js';
+import type { Draft } from '../../../storage/message.js';
+import type { Caller } from '../caller.js';
+import type { Core } from '../core.js';
+import { drainingError, malformed } from '../errors.js';
+import type {
+  Acknowledgements,
+  Feed,
+  Messaging,
+  Page,
+  PageRequest,
+  PublishOptions,
+  ReadRequest,
+} from '../messaging.js';
+import { requireAccess } from '../operations.js';
+import { takeTurn } from '../turns.js';
+import { Hub } from './hub.js';
+import { ManyReader } from './many-reader.js';
+import { Publisher } from './publisher.js';
+import { ReadPermits } from './read-permits.js';
+import {
+  checkCount,
+  DEFAULT_PAGE_MESSAGES,
+  MAX_PAGE_MESSAGES,
+  MAX_WAIT_MS,
+  planRead,
+  type ReadPlan,
+} from './read-plan.js';
+import type { Reader, ReadSource } from './reader.js';
+import { Subscription, type SubscriptionHost } from './subscription.js';
+import { TopicReader } from './topic-reader.js';
+
+const MAX_PAGE_BYTES = 4 * 2 ** 20;
+
+export type MessagingParts = Pick<Core, 'config' | 'clock' | 'log' | 'sendBudget' | 'quotas' | 'draining'> & {
+  store: ReadSource;
+};
+
+export class MessagingService implements Messaging {
+  readonly #parts: MessagingParts;
+  readonly #publisher: Publisher;
+  readonly #hub: Hub;
+  readonly #host: SubscriptionHost;
+  /** What to do with each open subscription when the gateway drains. */
+  readonly #open = new Map<Subscription, 'fail' | 'close'>();
+  readonly #drain = (): void => {
+    for (const [subscription, ending] of this.#open) subscription.fail(ending === 'fail' ? drainingError() : undefined);
+  };
+
+  constructor(parts: MessagingParts) {
+    const { store, config, quotas, sendBudget } = parts;
+    this.#parts = parts;
+    this.#publisher = new Publisher(store.partitions, config.limits, quotas);
+    this.#hub = new Hub(store.partitions);
+    const release = (subscription: Subscription): void => {
+      this.#open.delete(subscription);
+      this.#hub.leave(subscription);
+    };
+    this.#host = { sendBudget, permits: new ReadPermits(), release };
+    parts.draining.addEventListener('abort', this.#drain);
+  }
+
+  /** Open subscriptions, streams and reads. */
+  get subscriptions(): number {
+    return this.#open.size;
+  }
+
+  publish(caller: Caller, drafts: Draft[], options: PublishOptions): Promise<Acknowledgements> {
+    requireAccess(caller, 'tenant');
+    return this.#publisher.publish(caller, drafts, options);
+  }
+
+  /** Stores the gateway's own messages, unchecked and past quotas and guards. Rejects if one is refused. */
+  publishInternal(tenant: number, drafts: Draft[]): Promise<void> {
+    return this.#publisher.publishInternal(tenant, drafts);
+  }
+
+  async subscribe(caller: Caller, request: ReadRequest, signal?: AbortSignal): Promise<Feed> {
+    const plan = await this.#plan(caller, request, 'latest');
+    const reader = await this.#openReader(plan, true);
+    if (reader instanceof TopicReader) {
+      await reader.rewind(() => {
+        caller.assertValid();
+        if (signal?.aborted) throw new TopicmuxError('unavailable', 'The subscription was cancelled.');
+        if (this.#parts.draining.aborted) throw drainingError();
+      });
+    }
+    const subscription = this.#start(caller, plan, reader, 'fail');
+    this.#hub.join(subscription);
+    return subscription;
+  }
+
+  async read(caller: Caller, request: PageRequest, signal: AbortSignal): Promise<Page> {
+    const limit = checkCount('limit', request.limit, 1, MAX_PAGE_MESSAGES) ?? DEFAULT_PAGE_MESSAGES;
+    const { waitMs = 0 } = request;
+    if (!(waitMs >= 0 && waitMs <= MAX_WAIT_MS)) throw malformed('wait', 'from 0s to 60s');
+    const plan = await this.#plan(caller, request, 'earliest');
+    // A reserved topic is there from the start, as far as a reader can tell.
+    if (plan.single && waitMs === 0 && !isReserved(plan.topics[0])) plan.ifMissing ??= 'fail';
+    const subscription = this.#start(caller, plan, await this.#openReader(plan, waitMs > 0), 'close');
+    const start = subscription.cursor;
+    const stop = (): void => subscription.close();
+    signal.addEventListener('abort', stop);
+    try {
+      if (signal.aborted) stop();
+      else if (waitMs > 0) this.#hub.join(subscription);
+      const page = await this.#awaitPage(subscription, limit, waitMs);
+      caller.assertValid();
+      const { cursor, upToDate } = subscription;
+      return page ?? { messages: [], start, cursor, upToDate, ended: false };
+    } finally {
+      signal.removeEventListener('abort', stop);
+      stop();
+    }
+  }
+
+  /** Whether a one-topic subscription, stream or long-poll is open on this name. */
+  hasSubscriber(tenant: number, topic: string): boolean {
+    return this.#hub.named(tenant).has(topic);
+  }
+
+  /** Every name for which `hasSubscriber` is true. */
+  namedSubscriptions(tenant: number): Iterable<string> {
+    return [...this.#hub.named(tenant).keys()];
+  }
+
+  close(): void {
+    this.#parts.draining.removeEventListener('abort', this.#drain);
+    this.#drain();
+    this.#hub.close();
+  }
+
+  async #plan(caller: Caller, request: PageRequest, defaultFrom: 'earliest' | 'latest'): Promise<ReadPlan> {
+    const { store, config } = this.#parts;
+    const tenant = caller.tenant.id;
+    // Compiling a filter is work like any other.
+    if (request.filter !== undefined) await takeTurn(tenant);
+    caller.assertValid();
+    requireAccess(caller, 'tenant');
+    const plan = planRead(request, { storeId: store.id, tenant, limits: config.limits, defaultFrom });
+    caller.require('subscribe', plan.topics);
+    return plan;
+  }
+
+  #openReader(plan: ReadPlan, live: boolean): Promise<Reader> {
+    const { store } = this.#parts;
+    return plan.single ? TopicReader.open(store, plan) : ManyReader.open(store, plan, live ? this.#hub.announced : []);
+  }
+
+  #start(caller: Caller, plan: ReadPlan, reader: Reader, onDrain: 'fail' | 'close'): Subscription {
+    if (this.#parts.draining.aborted) throw drainingError();
+    const subscription = new Subscription(this.#host, plan, reader);
+    this.#open.set(subscription, onDrain);
+    subscription.renew(caller);
+    return subscription;
+  }
+
+  /** Reads once however short the wait, then waits out the rest of it for a page that has something to say. */
+  async #awaitPage(subscription: Subscription, limit: number, waitMs: number): Promise<Page | undefined> {
+    const { clock } = this.#parts;
+    const bounds = { limit, maxBytes: MAX_PAGE_BYTES };
+    const endsAtMs = clock.now() + waitMs;
+    const first = await subscription.poll(bounds);
+    const hasNews = (page: Page): boolean => page.messages.length > 0 || page.ended;
+    if (!first || waitMs === 0 || hasNews(first)) return first;
+    // A `last` page that stopped short of either end continues backwards, not by waiting.
+    if (first.before !== undefined && (first.before !== null || !first.upToDate)) return first;
+    const cancel = clock.after(Math.min(waitMs, endsAtMs - clock.now()), () => subscription.close());
+    try {
+      let page = await subscription.next(bounds);
+      while (page && !hasNews(page)) page = await subscription.next(bounds);
+      const { cursor, upToDate } = subscription;
+      return page ? { ...page, before: first.before } : { ...first, cursor, upToDate };
+    } finally {
+      cancel();
+    }
+  }
+}

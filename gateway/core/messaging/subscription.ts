@@ -1,0 +1,176 @@
+/**
+ * A reader that is pulled, under a credential and within the send budget.
+ *
+ * Invariant: it does work, and holds live messages, only while someone waits for a page. At all other times it is a
+ * cursor. Whatever ends it settles the waiting call at once, whatever read is still under way.
+ */
+import type { Cursor } from '../../../sdk/protocol/cursor.js';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Caller } from '../caller.js';
+import type { Feed, Page } from '../messaging.js';
+import type { SendBudget } from '../send-budget.js';
+import { takeTurn } from '../turns.js';
+import type { Subscriber } from './hub.js';
+import type { PageBounds } from './page-builder.js';
+import type { ReadPermits } from './read-permits.js';
+import type { ReadPlan } from './read-plan.js';
+import type { Reader } from './reader.js';
+import type { LiveBatch } from './tail.js';
+
+export interface SubscriptionHost {
+  sendBudget: SendBudget;
+  permits: ReadPermits;
+  /** Called once for each subscription, when it ends. */
+  release(subscription: Subscription): void;
+}
+
+interface Waiter {
+  bounds: PageBounds;
+  /** Whether an empty page will do. */
+  any: boolean;
+  resolve(page: Page | undefined): void;
+  reject(error: unknown): void;
+}
+
+export class Subscription implements Feed, Subscriber {
+  readonly plan: ReadPlan;
+  cursor: Cursor;
+  ended: boolean;
+  /** Whether the last page read, returned or not, reached the end. */
+  upToDate = false;
+  readonly #host: SubscriptionHost;
+  readonly #reader: Reader;
+  #waiter: Waiter | undefined;
+  #working = false;
+  #wasUpToDate = false;
+  #end: { error: unknown } | undefined;
+  #stopWatchingCaller: (() => void) | undefined;
+  #stopWaitingForRoom: (() => void) | undefined;
+
+  constructor(host: SubscriptionHost, plan: ReadPlan, reader: Reader) {
+    this.#host = host;
+    this.plan = plan;
+    this.#reader = reader;
+    this.cursor = reader.cursor;
+    this.ended = reader.ended;
+  }
+
+  next(bounds: PageBounds): Promise<Page | undefined> {
+    return this.#wait(bounds, false);
+  }
+
+  /** Like `next`, but returns the first page that it reads, even an empty one. */
+  poll(bounds: PageBounds): Promise<Page | undefined> {
+    return this.#wait(bounds, true);
+  }
+
+  renew(caller: Caller): void {
+    if (this.#end) return;
+    try {
+      caller.assertValid();
+      if (caller.tenant.id !== this.plan.tenant) {
+        throw new TopicmuxError('forbidden', 'The new credential belongs to another tenant. Open a new connection.');
+      }
+      caller.require('subscribe', this.plan.topics);
+    } catch (error) {
+      this.fail(error);
+      throw error;
+    }
+    this.#stopWatchingCaller?.();
+    this.#stopWatchingCaller = caller.onInvalid((error) => this.fail(error));
+  }
+
+  close(): void {
+    this.fail(undefined);
+  }
+
+  /** Ends the subscription: the waiting call and all later ones reject with `error`, if there is one. */
+  fail(error: unknown): void {
+    if (this.#end) return;
+    this.#end = { error };
+    this.#stopWatchingCaller?.();
+    this.#stopWaitingForRoom?.();
+    this.#reader.letGo();
+    this.#host.release(this);
+    if (error === undefined) this.#waiter?.resolve(undefined);
+    else this.#waiter?.reject(error);
+    this.#waiter = undefined;
+  }
+
+  offer(partition: number, batch: LiveBatch): void {
+    this.#reader.offer(partition, batch, this.#waiter !== undefined && !this.#stopWaitingForRoom);
+    this.#wake();
+  }
+
+  removed(partition: number, named: boolean): void {
+    this.#reader.removed(partition, named);
+    this.#wake();
+  }
+
+  #wait(bounds: PageBounds, any: boolean): Promise<Page | undefined> {
+    if (this.#end) return this.#end.error === undefined ? Promise.resolve(undefined) : Promise.reject(this.#end.error);
+    if (this.#waiter) throw new Error('A feed serves one call at a time.');
+    return new Promise((resolve, reject) => {
+      this.#waiter = { bounds, any, resolve, reject };
+      this.#wake();
+    });
+  }
+
+  get #hasWork(): boolean {
+    if (this.#end || this.#stopWaitingForRoom) return false;
+    return this.#reader.holding || (this.#waiter !== undefined && this.#reader.behind);
+  }
+
+  #wake(): void {
+    if (!this.#working && this.#hasWork) void this.#work();
+  }
+
+  async #work(): Promise<void> {
+    const { tenant } = this.plan;
+    this.#working = true;
+    try {
+      while (this.#hasWork) {
+        await takeTurn(tenant);
+        // What a full page left over is kept for just this one turn, in which the next call usually comes.
+        if (!this.#waiter) this.#reader.letGo();
+        else if (this.#reader.behind) await this.#host.permits.run(tenant, () => this.#readPage());
+        else await this.#readPage();
+      }
+    } catch (error) {
+      this.fail(error);
+    } finally {
+      this.#working = false;
+    }
+  }
+
+  async #readPage(): Promise<void> {
+    const waiter = this.#waiter;
+    if (!waiter) return;
+    const allowance = this.#host.sendBudget.allowance(this.plan.tenant);
+    if (allowance === 0) return this.#waitForRoom();
+    const { limit, maxBytes } = waiter.bounds;
+    const page = await this.#reader.read({
+      limit: Math.max(1, limit),
+      maxBytes: Math.max(1, Math.min(maxBytes, allowance)),
+    });
+    if (this.#end) return;
+
+    const caughtUp = page.upToDate && !this.#wasUpToDate;
+    this.#wasUpToDate ||= page.upToDate;
+    this.upToDate = page.upToDate;
+    this.cursor = page.cursor;
+    this.ended = page.ended;
+    if (page.messages.length === 0 && !page.ended && !caughtUp && !waiter.any) return;
+    this.#waiter = undefined;
+    waiter.resolve(page);
+    if (page.ended) this.close();
+  }
+
+  #waitForRoom(): void {
+    this.#reader.letGo();
+    this.#stopWaitingForRoom = this.#host.sendBudget.onRoom(this.plan.tenant, () => {
+      this.#stopWaitingForRoom = undefined;
+      this.#wake();
+    });
+  }
+}

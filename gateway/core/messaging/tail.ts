@@ -1,0 +1,92 @@
+/**
+ * What a reader knows of the live end of one partition.
+ *
+ * Invariant: while `current`, every durable message that the reader's topics match and that it has not passed is
+ * among those held. Whenever that cannot be kept up cheaply, the tail lets go of them all and the reader goes back
+ * to the log. It becomes current again only through a read that reached the end and passed all that was announced.
+ */
+import type { StoredMessage } from '../../../storage/message.js';
+
+/** One commit's messages for one name or pattern. All who subscribe to that share it. */
+export interface LiveBatch {
+  messages: StoredMessage[];
+  bytes: number;
+  /** The hub has announced nothing between this sequence and the commit. */
+  after: number;
+}
+
+const MAX_HELD_BYTES = 8 * 2 ** 20;
+const MAX_HELD_BATCHES = 1024;
+
+export class Tail {
+  current = false;
+  /** Nothing that the reader has yet to pass is at or below this sequence, so a read of the log may start there. */
+  quietThrough = 0;
+  #held: LiveBatch[] | undefined;
+  #heldBytes = 0;
+  #announced = 0;
+  #disturbed = false;
+
+  get holding(): boolean {
+    return this.#held !== undefined;
+  }
+
+  /** Without `keep` the batch is only noted. */
+  offer(batch: LiveBatch, keep: boolean): void {
+    this.#announced = Math.max(this.#announced, batch.messages[batch.messages.length - 1].sequence);
+    if (!this.current) return;
+    this.#held ??= [];
+    this.#held.push(batch);
+    this.#heldBytes += batch.bytes;
+    if (!keep || this.#heldBytes > MAX_HELD_BYTES || this.#held.length > MAX_HELD_BATCHES) this.letGo();
+  }
+
+  letGo(): void {
+    if (!this.#held) return;
+    this.quietThrough = this.#held[0].after;
+    this.#held = undefined;
+    this.#heldBytes = 0;
+    this.current = false;
+  }
+
+  /** Something was deleted: only a read that starts from now on can tell what is left. */
+  disturb(): void {
+    this.letGo();
+    this.current = false;
+    this.#disturbed = true;
+  }
+
+  /** Call it before each read of the log, and `reachedEnd` after one that has passed everything through `sequence`. */
+  startRead(): void {
+    this.#disturbed = false;
+  }
+
+  reachedEnd(sequence: number): void {
+    this.current = !this.#disturbed && sequence >= this.#announced;
+  }
+
+  /** The held messages above `sequence`, in order, each once although several patterns may have matched it. */
+  peek(sequence: number): StoredMessage[] {
+    const held = this.#held ?? [];
+    if (held.length === 1 && held[0].messages[0].sequence > sequence) return held[0].messages;
+    const messages: StoredMessage[] = [];
+    let ordered = true;
+    let last = sequence;
+    for (const batch of held) {
+      for (const message of batch.messages) {
+        if (message.sequence <= sequence) continue;
+        ordered &&= message.sequence > last;
+        last = message.sequence;
+        messages.push(message);
+      }
+    }
+    return ordered ? messages : [...new Set(messages)].sort((a, b) => a.sequence - b.sequence);
+  }
+
+  /** Forgets the batches that lie wholly at or below `sequence`. */
+  pass(sequence: number): void {
+    const left = this.#held?.filter(({ messages }) => messages[messages.length - 1].sequence > sequence) ?? [];
+    this.#held = left.length > 0 ? left : undefined;
+    this.#heldBytes = left.reduce((sum, batch) => sum + batch.bytes, 0);
+  }
+}

@@ -1,0 +1,215 @@
+/**
+ * Reads one topic.
+ *
+ * Invariant: it never skips silently. Every slice of the log is checked against the cursor, and live messages are
+ * taken only while they continue it exactly.
+ */
+import { advanceCursor, type TopicCursor } from '../../../sdk/protocol/cursor.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { StoredMessage } from '../../../storage/message.js';
+import type { Partition, TopicRead, TopicSlice } from '../../../storage/partition.js';
+import type { Page } from '../messaging.js';
+import { type PageBounds, PageBuilder } from './page-builder.js';
+import type { ReadPlan, Start } from './read-plan.js';
+import { type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
+import { type LiveBatch, Tail } from './tail.js';
+
+const PLACE_ONLY: PageBounds = { limit: 0, maxBytes: 0 };
+const SEARCH_BYTES = 2 ** 20;
+
+export class TopicReader implements Reader {
+  cursor: TopicCursor;
+  ended = false;
+  readonly #plan: ReadPlan;
+  readonly #partition: Partition;
+  readonly #tail = new Tail();
+  /** The start was not an exact place, so until the first read it may follow a rising floor. */
+  #loose = false;
+  /** The topic is known to have existed, although the cursor may not say so yet. */
+  #existed = false;
+  /** A `last` page that is still to be read. */
+  #newest: { count: number; before: number } | undefined;
+
+  private constructor(source: ReadSource, plan: ReadPlan) {
+    this.#plan = plan;
+    this.#partition = source.partitionOf(plan.tenant, plan.topics[0]);
+    this.cursor = { kind: 'topic', scope: plan.scope, topicId: 0, offset: 0, sequence: 0 };
+  }
+
+  /** Fixes the position. With `last`, that is the end of the first page, unless `rewind` is called. */
+  static async open(source: ReadSource, plan: ReadPlan): Promise<TopicReader> {
+    const reader = new TopicReader(source, plan);
+    const { start } = plan;
+    const slice = await reader.#slice(placeOf(start), PLACE_ONLY);
+    const { state, sequence } = slice;
+    if (start.kind === 'cursor') {
+      reader.cursor = start.cursor as TopicCursor;
+      const made = reader.cursor.sequence;
+      if (made > sequence || source.wasRolledBack(reader.#partition.index, made)) throw rolledBack(state?.firstOffset);
+    } else {
+      const offset = start.kind === 'offset' ? start.offset : state ? slice.startOffset : 0;
+      reader.cursor = { ...reader.cursor, topicId: state?.topicId ?? 0, offset, sequence };
+      reader.#loose = state !== undefined && (start.kind === 'earliest' || start.kind === 'time');
+      if (start.kind === 'newest') reader.#newest = start;
+    }
+    reader.#check(slice);
+    if (!state && plan.ifMissing === 'fail') throw topicNotFound(plan.topics[0]);
+    reader.ended = state?.sealed === true && reader.cursor.offset >= state.nextOffset;
+    return reader;
+  }
+
+  get behind(): boolean {
+    return !this.#tail.current;
+  }
+
+  get holding(): boolean {
+    return this.#tail.holding;
+  }
+
+  offer(_partition: number, batch: LiveBatch, keep: boolean): void {
+    this.#existed = true;
+    this.#tail.offer(batch, keep);
+  }
+
+  removed(partition: number, named: boolean): void {
+    if (partition !== this.#partition.index) return;
+    this.#existed ||= named;
+    this.#tail.disturb();
+  }
+
+  letGo(): void {
+    this.#tail.letGo();
+  }
+
+  /** Moves the position back to the first of the `last` messages, holding none of them. */
+  async rewind(checkStillWanted: () => void): Promise<void> {
+    if (!this.#newest) return;
+    let { count } = this.#newest;
+    this.#newest = undefined;
+    let before: number | null = this.cursor.offset;
+    while (count > 0 && before !== null) {
+      checkStillWanted();
+      const page = new PageBuilder(this.#plan.tenant, this.#plan.filter, { limit: count, maxBytes: SEARCH_BYTES });
+      before = (await this.#searchBack(page, before)).before;
+      const oldest = page.messages.at(-1);
+      if (!oldest) continue;
+      count -= page.messages.length;
+      this.cursor = { ...this.cursor, offset: oldest.offset };
+      this.ended = false;
+      this.#loose = true;
+    }
+  }
+
+  async read(bounds: PageBounds): Promise<Page> {
+    if (this.#newest) return this.#readNewest({ limit: this.#newest.count, maxBytes: bounds.maxBytes });
+    const start = this.cursor;
+    const page = new PageBuilder(this.#plan.tenant, this.#plan.filter, bounds);
+    const upToDate = this.#tail.current ? await this.#readHeld(page) : await this.#readLog(page);
+    return { messages: page.messages, start, cursor: this.cursor, upToDate, ended: this.ended };
+  }
+
+  async #readHeld(page: PageBuilder): Promise<boolean> {
+    const held = this.#tail.peek(this.cursor.sequence);
+    const { topicId, offset } = this.cursor;
+    const life = topicId || held[0]?.topicId;
+    if (!held.every((message, index) => message.topicId === life && message.offset === offset + index)) {
+      this.#tail.letGo();
+      return this.#readLog(page);
+    }
+    const taken = await page.add(held);
+    if (taken > 0) this.#advance(held[taken - 1]);
+    this.#tail.pass(this.cursor.sequence);
+    return taken === held.length;
+  }
+
+  async #readLog(page: PageBuilder): Promise<boolean> {
+    while (!page.done) {
+      this.#tail.startRead();
+      const existed = this.#existed;
+      const slice = await this.#slice({ offset: this.cursor.offset }, page.sliceBounds);
+      const { state, messages, sequence } = slice;
+      if (!state && existed) throw this.#deleted();
+      this.#check(slice);
+      this.#loose = false;
+      const taken = await page.add(messages);
+      if (taken > 0) this.#advance(messages[taken - 1]);
+      if (taken < messages.length) break;
+      if (state) {
+        const offset = Math.max(this.cursor.offset, slice.continueOffset);
+        this.cursor = { ...this.cursor, topicId: state.topicId, offset };
+        if (offset < state.nextOffset) continue;
+        this.ended = state.sealed;
+      }
+      this.cursor = { ...this.cursor, sequence };
+      this.#tail.reachedEnd(sequence);
+      return true;
+    }
+    return false;
+  }
+
+  async #readNewest(bounds: PageBounds): Promise<Page> {
+    this.#newest = undefined;
+    const page = new PageBuilder(this.#plan.tenant, this.#plan.filter, bounds);
+    const { before, nextOffset } = await this.#searchBack(page, this.cursor.offset);
+    const { cursor, ended } = this;
+    return {
+      messages: page.messages.reverse(),
+      start: cursor,
+      cursor,
+      upToDate: cursor.offset >= nextOffset,
+      ended,
+      before,
+    };
+  }
+
+  /** Fills the page from below an offset, newest first. Returns the `before` that goes on, or null at the start. */
+  async #searchBack(page: PageBuilder, from: number): Promise<{ before: number | null; nextOffset: number }> {
+    for (let before = from; ; ) {
+      const slice = await this.#slice({ before }, page.sliceBounds);
+      const { state, messages } = slice;
+      this.#checkLife(slice);
+      if (!state) return { before: null, nextOffset: 0 };
+      const taken = await page.add(messages);
+      if (taken === messages.length) before = slice.continueOffset;
+      else if (taken > 0) before = messages[taken - 1].offset;
+      if (before <= state.firstOffset) return { before: null, nextOffset: state.nextOffset };
+      if (page.done) return { before, nextOffset: state.nextOffset };
+    }
+  }
+
+  #advance(message: StoredMessage): void {
+    this.cursor = advanceCursor(this.cursor, message) as TopicCursor;
+    this.ended = message.fields?.final === true;
+  }
+
+  #slice(start: TopicRead['start'], bounds: PageBounds): Promise<TopicSlice> {
+    return this.#partition.readTopic({ tenant: this.#plan.tenant, topic: this.#plan.topics[0], start, ...bounds });
+  }
+
+  #checkLife({ state }: TopicSlice): void {
+    if (this.cursor.topicId !== 0 && this.cursor.topicId !== state?.topicId) throw this.#deleted();
+  }
+
+  #check(slice: TopicSlice): void {
+    this.#checkLife(slice);
+    if (!slice.state || this.#loose) return;
+    const { firstOffset, droppedMarker: marker } = slice.state;
+    const { offset, sequence } = this.cursor;
+    const missedMarker = marker !== undefined && offset <= marker.offset && sequence < marker.sequence;
+    if (offset >= firstOffset && !missedMarker) return;
+    const cause = offset < firstOffset ? 'have expired or been deleted' : 'removed a key and are no longer kept';
+    const message = `Messages from offset ${offset} on ${cause}. Start again from earliest, which is ${firstOffset}.`;
+    throw new TopicmuxError('cursor_expired', message, { firstOffset });
+  }
+
+  #deleted(): TopicmuxError {
+    const message = `The topic ${quote(this.#plan.topics[0])} was deleted. To read a new one of that name, start without a cursor.`;
+    return new TopicmuxError('topic_deleted', message);
+  }
+}
+
+function placeOf(start: Start): TopicRead['start'] {
+  if (start.kind === 'time') return { timeMs: start.timeMs };
+  if (start.kind === 'newest') return { offset: start.before };
+  return { offset: start.kind === 'earliest' ? 0 : Number.POSITIVE_INFINITY };
+}

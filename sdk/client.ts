@@ -4,7 +4,7 @@ import { Connection, type ConnectionState, type StateListener } from './connecti
 import type { PublishOptions } from './draft.js';
 import { exportMessages } from './export.js';
 import type { Page } from './message.js';
-import { type ConnectOptions, invalid, type Settings, settingsOf } from './options.js';
+import { type ConnectOptions, checkOptions, invalid, type Settings, settingsOf } from './options.js';
 import { TopicmuxError } from './protocol/errors.js';
 import { ClientFrame } from './protocol/frames.js';
 import { type BatchMessage, type BatchResults, Publisher } from './publisher.js';
@@ -42,6 +42,7 @@ export class Client {
   readonly tenants: resources.TenantsResource;
   readonly keys: resources.KeysResource;
   readonly tokens: resources.TokensResource;
+  readonly stats: resources.StatsResource;
   readonly #connection: Connection;
   readonly #publisher: Publisher;
   readonly #requests: Requests;
@@ -65,6 +66,7 @@ export class Client {
     this.tenants = new resources.TenantsResource(requests);
     this.keys = new resources.KeysResource(requests);
     this.tokens = new resources.TokensResource(requests);
+    this.stats = new resources.StatsResource(requests);
   }
 
   get state(): ConnectionState {
@@ -110,7 +112,7 @@ export class Client {
 
   /** One page, from the earliest message unless the options say otherwise. */
   async read(topics: Topics, options: ReadOptions = {}): Promise<Page> {
-    const { signal, wait, ...selection } = options;
+    const { signal, wait, ...selection } = checkOptions(options);
     const request = { ...selection, topics, wait: durationOf(wait) };
     return this.#requests.send(ClientFrame.Read, request, { repeatable: true, signal });
   }

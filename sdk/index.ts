@@ -23,6 +23,7 @@ export type {
   TopicInfo,
 } from './protocol/api.js';
 export { type ErrorCode, TopicmuxError } from './protocol/errors.js';
+export type { Stats } from './protocol/stats.js';
 export type { BatchMessage, BatchResults } from './publisher.js';
 export { segment, unsegment } from './segment.js';
 export type { ReadOptions, SubscribeOptions, Topics } from './selection.js';

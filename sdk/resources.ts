@@ -1,4 +1,5 @@
 /** A method for each operation of the API. Options pass through unchanged, so the gateway refuses a mistyped one. */
+import { checkOptions } from './options.js';
 import type * as api from './protocol/api.js';
 import { ClientFrame, type OperationCall } from './protocol/frames.js';
 import { normalizePattern } from './protocol/names.js';
@@ -8,7 +9,8 @@ import type { Abortable } from './waiting.js';
 
 type Name = keyof api.Operations;
 type Answer<N extends Name> = Promise<api.Operations[N]['response']>;
-type Options<Query> = Query & Abortable;
+type Query<N extends Name> = api.Operations[N] extends { query: infer Q } ? Q : never;
+type Options<Q> = Q & Abortable;
 type Size = number | string;
 
 /** Operations that do no harm when made twice. */
@@ -22,9 +24,15 @@ abstract class Resource {
     this.#requests = requests;
   }
 
-  protected call<N extends Name>(operation: N, params: object, options: object = {}, body?: object): Answer<N> {
-    const { signal, ...query }: Abortable = { ...options };
-    const call: OperationCall = { operation, params, query, body };
+  /** `options` holds the signal and the query. `own` is what the method's other arguments add. */
+  protected async call<N extends Name>(
+    operation: N,
+    params: object,
+    options: Abortable | undefined,
+    own: { query?: object; body?: object } = {},
+  ): Answer<N> {
+    const { signal, ...query } = checkOptions(options ?? {});
+    const call: OperationCall = { operation, params, query: { ...query, ...own.query }, body: own.body };
     return this.#requests.send(ClientFrame.Request, call, { repeatable: REPEATABLE.test(operation), signal });
   }
 }
@@ -32,7 +40,7 @@ abstract class Resource {
 export class TopicsResource extends Resource {
   /** Creates a topic, or replaces its own settings. */
   put(topic: string, config: api.TopicConfig<Size> = {}, options?: Abortable): Answer<'topics.put'> {
-    return this.call('topics.put', { topic }, options, config);
+    return this.call('topics.put', { topic }, options, { body: config });
   }
 
   describe(topic: string, options?: Abortable): Answer<'topics.describe'> {
@@ -49,7 +57,7 @@ export class TopicsResource extends Resource {
 
   /** Deletes every topic that the pattern matches. */
   deleteMatching(pattern: string, options?: Options<api.DeleteTopicQuery>): Promise<api.Receipt> {
-    return this.call('topics.deleteMatching', {}, { ...options, match: pattern });
+    return this.call('topics.deleteMatching', {}, options, { query: { match: pattern } });
   }
 }
 
@@ -62,7 +70,7 @@ export class MessagesResource extends Resource {
     const list = [topics].flat();
     // The list travels joined by commas, so a comma in a name would widen the deletion.
     for (const pattern of list) normalizePattern(pattern);
-    return this.call('messages.deleteMatching', {}, { ...selector, topics: list.join(',') });
+    return this.call('messages.deleteMatching', {}, selector, { query: { topics: list.join(',') } });
   }
 
   deleteOne(topic: string, offset: number, options?: Options<api.EraseQuery>): Promise<api.Receipt> {
@@ -77,7 +85,7 @@ export class MessagesResource extends Resource {
 
 export class PoliciesResource extends Resource {
   put(pattern: string, config: api.PolicyConfig<Size>, options?: Abortable): Promise<api.Policy> {
-    return this.call('policies.put', { pattern }, options, config);
+    return this.call('policies.put', { pattern }, options, { body: config });
   }
 
   get(pattern: string, options?: Abortable): Promise<api.Policy> {
@@ -96,10 +104,10 @@ export class PoliciesResource extends Resource {
 export class DeletionsResource extends Resource {
   /** With `wait` (at most 60 s), answers as soon as the receipt says `erased`, or when that time is up. */
   get(id: string, options: Options<{ wait?: string | number }> = {}): Promise<api.Receipt> {
-    return this.call('deletions.get', { id }, { ...options, wait: durationOf(options.wait) });
+    return this.call('deletions.get', { id }, options, { query: { wait: durationOf(options.wait) } });
   }
 
-  list(options?: Options<api.PageQuery>): Answer<'deletions.list'> {
+  list(options?: Options<Query<'deletions.list'>>): Answer<'deletions.list'> {
     return this.call('deletions.list', {}, options);
   }
 
@@ -113,7 +121,7 @@ export class DeletionsResource extends Resource {
 }
 
 export class AuditResource extends Resource {
-  list(options?: Options<api.PageQuery>): Answer<'audit.list'> {
+  list(options?: Options<Query<'audit.list'>>): Answer<'audit.list'> {
     return this.call('audit.list', {}, options);
   }
 }
@@ -121,7 +129,7 @@ export class AuditResource extends Resource {
 export class TenantsResource extends Resource {
   /** Creates a tenant, or replaces its quotas and whether it is suspended. */
   put(tenant: string, config: api.TenantConfig = {}, options?: Abortable): Answer<'tenants.put'> {
-    return this.call('tenants.put', { tenant }, options, config);
+    return this.call('tenants.put', { tenant }, options, { body: config });
   }
 
   get(tenant: string, options?: Abortable): Answer<'tenants.get'> {
@@ -141,7 +149,7 @@ export class TenantsResource extends Resource {
 export class KeysResource extends Resource {
   /** The answer is the only place where the key is ever shown. */
   create(tenant: string, key: { name?: string; grants?: api.Grants } = {}, options?: Abortable): Answer<'keys.create'> {
-    return this.call('keys.create', { tenant }, options, key);
+    return this.call('keys.create', { tenant }, options, { body: key });
   }
 
   list(tenant: string, options?: Options<api.PageQuery>): Answer<'keys.list'> {
@@ -154,13 +162,20 @@ export class KeysResource extends Resource {
   }
 }
 
+export class StatsResource extends Resource {
+  /** The whole gateway's totals and partitions. It needs the admin key or a metrics key. */
+  get(options?: Abortable): Answer<'stats.get'> {
+    return this.call('stats.get', {}, options);
+  }
+}
+
 export class TokensResource extends Resource {
   create(request: api.TokenRequest, options?: Abortable): Answer<'tokens.create'> {
-    return this.call('tokens.create', {}, options, request);
+    return this.call('tokens.create', {}, options, { body: request });
   }
 
   /** Revokes the subject's tokens so far. */
   revoke(subject: string, options?: Abortable): Answer<'tokens.revoke'> {
-    return this.call('tokens.revoke', {}, { ...options, subject });
+    return this.call('tokens.revoke', {}, options, { query: { subject } });
   }
 }

@@ -3,15 +3,26 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { visible } from '../readable.js';
+import { addClientCommands } from './commands/index.js';
 import { addServeCommand } from './serve.js';
 
 const { description, version } = createRequire(import.meta.url)('topicmux/package.json');
 const program = new Command('topicmux').description(description).version(version);
+// Commander echoes what was typed, and puts its suggestion on a second line.
+program.configureOutput({
+  outputError: (text, write) => {
+    const line = visible(text.trim().replace(/\n(?=\(Did you mean)/, ' ')).replace(/[^.)]$/, '$&.');
+    write(`${line} Add --help to see what it takes.\n`);
+  },
+});
+program.commandsGroup('Server:');
 addServeCommand(program);
+addClientCommands(program);
 
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(error instanceof TopicmuxError ? `error: ${error.message}` : error);
+  console.error(error instanceof TopicmuxError ? `error: ${visible(error.message)}` : error);
   process.exitCode = 1;
 }

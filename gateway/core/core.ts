@@ -1,8 +1,10 @@
 /** Everything that an adapter (HTTP, SSE, WebSocket) may use. Each rule lives behind one of these. */
+import type { Stats } from '../../sdk/protocol/stats.js';
 import type { Clock } from '../../storage/clock.js';
 import type { Store } from '../../storage/store.js';
 import type { Config } from '../config.js';
 import type { Log } from '../log.js';
+import type { Meters } from '../metrics/meters.js';
 import type { Caller } from './caller.js';
 import type { Messaging } from './messaging.js';
 import type { Operation } from './operation.js';
@@ -31,6 +33,7 @@ export interface Core {
   readonly sendBudget: SendBudget;
   readonly operations: Operation[];
   readonly quotas: Quotas;
+  readonly meters: Meters;
   /** Aborts when the gateway begins to shut down. Whatever waits for messages must then end. */
   readonly draining: AbortSignal;
   /** The contents of the certificate and key files, when the gateway serves TLS. */
@@ -39,4 +42,5 @@ export interface Core {
   authenticate(credential: string | undefined, options?: AuthenticateOptions): Promise<Caller>;
   /** Whether a load balancer should send requests here. */
   ready(): boolean;
+  stats(): Promise<Stats>;
 }

@@ -5,6 +5,9 @@ import { Store } from '../../storage/store.js';
 import type { Closers } from '../closers.js';
 import type { Config } from '../config.js';
 import type { Log } from '../log.js';
+import { Meters } from '../metrics/meters.js';
+import { statsOperation } from '../metrics/operation.js';
+import { collectStats } from '../metrics/stats.js';
 import { Audit } from './audit/audit.js';
 import { auditOperations } from './audit/operations.js';
 import { loadAdminKeys } from './auth/admin-key.js';
@@ -80,7 +83,8 @@ export async function openCore(
 
   const quotas = new QuotaKeeper(tenants, clock);
   const sendBudget = new SendBudget(config.sendBudgetBytes, clock);
-  const messaging = new MessagingService({ ...base, sendBudget, quotas, draining });
+  const meters = new Meters();
+  const messaging = new MessagingService({ ...base, sendBudget, quotas, draining, meters });
   closers.add(() => messaging.close());
 
   const sealer = new Sealer((purpose) => store.deriveSecret(purpose));
@@ -96,6 +100,8 @@ export async function openCore(
   eraser.start();
 
   const plane: ControlPlane = { ...base, messaging, tenants, quotas, tokens, sealer, audit, intents, receipts, eraser };
+  const operations = [...OPERATIONS.flatMap((define) => define(plane)), statsOperation(() => core.stats())];
+  const startedAtMs = clock.now();
   const core: Core = {
     ...base,
     messaging,
@@ -103,9 +109,11 @@ export async function openCore(
     quotas,
     draining,
     tls,
-    operations: OPERATIONS.flatMap((define) => define(plane)),
+    meters,
+    operations: operations.map((operation) => meters.timed(operation)),
     authenticate: (credential, options) => authenticator.authenticate(credential, options),
     ready: () => !draining.aborted,
+    stats: () => collectStats({ ...core, quotas, messaging, startedAtMs }),
   };
   return { core, adminKeyFile: stored?.file };
 }

@@ -47,7 +47,7 @@ export async function streamEvents(exchange: Exchange, request: ReadRequest, enc
 }
 
 async function stream(exchange: Exchange, feed: Feed, encoding: PayloadEncoding, signal: AbortSignal): Promise<void> {
-  const { clock, config, log } = exchange.core;
+  const { clock, config, log, meters } = exchange.core;
   const outflow = new Outflow(exchange, HEADERS);
   signal.addEventListener('abort', () => feed.close());
   let sent = feed.cursor;
@@ -75,7 +75,9 @@ async function stream(exchange: Exchange, feed: Feed, encoding: PayloadEncoding,
       await outflow.drained(signal);
     }
   } catch (thrown) {
-    outflow.write(`event: failure\ndata: ${JSON.stringify({ error: reportFailure(thrown, log) })}\n\n`);
+    const error = reportFailure(thrown, log);
+    meters.refused(error);
+    outflow.write(`event: failure\ndata: ${JSON.stringify({ error })}\n\n`);
     outflow.endSoon();
   } finally {
     cancelBeat();

@@ -8,6 +8,7 @@ import type { Config } from '../config.js';
 import type { Core } from '../core/core.js';
 import type { Operation } from '../core/operation.js';
 import { invokeOperation, requireAccess } from '../core/operations.js';
+import { addMetricsRoute } from '../metrics/prometheus.js';
 import { type Authenticated, createAuthenticated } from './exchange.js';
 import { refuseConnection, reportFailure, sendFailure } from './failures.js';
 import { addOpenApi, describeRoute } from './openapi.js';
@@ -37,6 +38,7 @@ export async function createHttpServer(core: Core): Promise<FastifyInstance> {
   const authenticated = createAuthenticated(core);
   addPublishRoutes(app, authenticated);
   addReadRoutes(app, authenticated);
+  addMetricsRoute(app, authenticated);
   for (const operation of core.operations) addOperation(app, authenticated, operation);
   return app;
 }
@@ -51,7 +53,9 @@ function createApp(core: Core): FastifyInstance {
     connectionsCheckingInterval: Math.min(authTimeoutMs, 5000),
   };
   const fail = (error: unknown, _request: unknown, reply: FastifyReply): void => {
-    sendFailure(reply, reportFailure(error, core.log));
+    const failure = reportFailure(error, core.log);
+    core.meters.refused(failure);
+    sendFailure(reply, failure);
   };
   const options = {
     requestTimeout: REQUEST_TIMEOUT_MS,

@@ -11,6 +11,7 @@ const CloseCode = { GoingAway: 1001, Refused: 1008 } as const;
 export function reportable(core: Core, thrown: unknown): TopicmuxError {
   const error = toTopicmuxError(thrown);
   if (error.code === 'internal') core.log.error('A WebSocket frame could not be served', { error: error.cause });
+  core.meters.refused(error);
   return error;
 }
 

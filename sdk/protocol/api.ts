@@ -2,6 +2,7 @@
  * The JSON of every operation, the same over HTTP and the WebSocket. Times are milliseconds since 1970.
  * A duration is text such as `30s` or `7d`. A size is a number of bytes, or in a request text such as `10MB`.
  */
+import type { Stats } from './stats.js';
 
 export interface PageQuery {
   /** The `next` of the page before. */
@@ -204,4 +205,5 @@ export interface Operations {
   'keys.revoke': { params: Tenant & { id: string }; response: KeyInfo };
   'tokens.create': { body: TokenRequest; response: { token: string; expiresAt: number } };
   'tokens.revoke': { query: { subject: string }; response: { revokedAt: number } };
+  'stats.get': { response: Stats };
 }

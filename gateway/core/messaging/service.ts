@@ -34,7 +34,10 @@ import { TopicReader } from './topic-reader.js';
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
-export type MessagingParts = Pick<Core, 'config' | 'clock' | 'log' | 'sendBudget' | 'quotas' | 'draining'> & {
+export type MessagingParts = Pick<
+  Core,
+  'config' | 'clock' | 'log' | 'sendBudget' | 'quotas' | 'draining' | 'meters'
+> & {
   store: ReadSource;
 };
 
@@ -50,7 +53,7 @@ export class MessagingService implements Messaging {
   };
 
   constructor(parts: MessagingParts) {
-    const { store, config, quotas, sendBudget } = parts;
+    const { store, config, quotas, sendBudget, meters } = parts;
     this.#parts = parts;
     this.#publisher = new Publisher(store.partitions, config.limits, quotas);
     this.#hub = new Hub(store.partitions);
@@ -58,7 +61,7 @@ export class MessagingService implements Messaging {
       this.#open.delete(subscription);
       this.#hub.leave(subscription);
     };
-    this.#host = { sendBudget, permits: new ReadPermits(), release };
+    this.#host = { sendBudget, meters, permits: new ReadPermits(), release };
     parts.draining.addEventListener('abort', this.#drain);
   }
 
@@ -69,7 +72,9 @@ export class MessagingService implements Messaging {
 
   publish(caller: Caller, drafts: Draft[], options: PublishOptions): Promise<Acknowledgements> {
     requireAccess(caller, 'tenant');
-    return this.#publisher.publish(caller, drafts, options);
+    const result = this.#publisher.publish(caller, drafts, options);
+    this.#parts.meters.watchPublish(result);
+    return result;
   }
 
   /** Stores the gateway's own messages, unchecked and past quotas and guards. Rejects if one is refused. */

@@ -6,6 +6,7 @@
  */
 import type { Cursor } from '../../../sdk/protocol/cursor.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Meters } from '../../metrics/meters.js';
 import type { Caller } from '../caller.js';
 import type { Feed, Page } from '../messaging.js';
 import type { SendBudget } from '../send-budget.js';
@@ -19,6 +20,7 @@ import type { LiveBatch } from './tail.js';
 
 export interface SubscriptionHost {
   sendBudget: SendBudget;
+  meters: Meters;
   permits: ReadPermits;
   /** Called once for each subscription, when it ends. */
   release(subscription: Subscription): void;
@@ -149,11 +151,14 @@ export class Subscription implements Feed, Subscriber {
     const allowance = this.#host.sendBudget.allowance(this.plan.tenant);
     if (allowance === 0) return this.#waitForRoom();
     const { limit, maxBytes } = waiter.bounds;
+    const stopTimer = this.#reader.behind ? this.#host.meters.readSeconds.startTimer() : undefined;
     const page = await this.#reader.read({
       limit: Math.max(1, limit),
       maxBytes: Math.max(1, Math.min(maxBytes, allowance)),
     });
+    stopTimer?.();
     if (this.#end) return;
+    this.#host.meters.delivered += page.messages.length;
 
     const caughtUp = page.upToDate && !this.#wasUpToDate;
     this.#wasUpToDate ||= page.upToDate;

@@ -66,6 +66,13 @@ export class QuotaKeeper implements Quotas {
     };
   }
 
+  /** Of all tenants. */
+  get connections(): number {
+    let total = 0;
+    for (const count of this.#connections.values()) total += count;
+    return total;
+  }
+
   connectionsOf(tenant: number): number {
     return this.#connections.get(tenant) ?? 0;
   }

@@ -1,0 +1,110 @@
+/** `topicmux tenants`, for the admin key. */
+import type { Command } from 'commander';
+import type { TenantConfig, TenantInfo, TenantUsage } from '../../../sdk/protocol/api.js';
+import * as readable from '../../readable.js';
+import { route } from '../client/remote.js';
+import { action, clientCommand, type ListOptions, listCommand, type Session, subcommand } from '../client/session.js';
+import { confirm, orUnlimited, wholeNumber } from '../client/usage.js';
+import { type EraseFlags, requestDeletion, withEraseFlags } from './delete.js';
+
+type Described = TenantInfo & { usage: TenantUsage };
+
+interface QuotaFlags {
+  topics?: string;
+  storedBytes?: string;
+  messagesPerSecond?: string;
+  bytesPerSecond?: string;
+  connections?: string;
+  suspended?: boolean;
+}
+
+export function addTenantsCommand(program: Command): void {
+  const tenants = clientCommand(program, 'tenants', 'list, create, limit and delete tenants');
+  listCommand(tenants, 'list', 'list tenants').action(action(list));
+  subcommand(tenants, 'get <tenant>', "show a tenant's quotas and usage").action(action(get));
+  subcommand(tenants, 'put <tenant>', 'create a tenant, or replace all of its quotas')
+    .alias('create')
+    .option('--topics <n>', 'the most topics')
+    .option('--stored-bytes <size>', 'the most that it stores, such as 10GB')
+    .option('--messages-per-second <n>', 'the fastest that it publishes')
+    .option('--bytes-per-second <size>', 'the same, in bytes')
+    .option('--connections <n>', 'the most sockets and streams')
+    .option('--suspended', 'let it read but not write')
+    .action(action(put));
+  subcommand(tenants, 'suspend <tenant>', 'let a tenant read but not write; its quotas stay').action(suspension(true));
+  subcommand(tenants, 'resume <tenant>', 'let it write again').action(suspension(false));
+  withEraseFlags(subcommand(tenants, 'delete <tenant>', 'delete a tenant and all that it has')).action(action(remove));
+}
+
+function describe({ remote }: Session, tenant: string): Promise<Described> {
+  return remote.call('GET', route`/v1/tenants/${tenant}`);
+}
+
+function stateOf({ suspended }: TenantInfo): string {
+  return suspended ? 'suspended' : 'active';
+}
+
+function usageOf({ usage }: Described): string {
+  const { counted, bytes } = readable;
+  return `${counted(usage.topics, 'topic')}, ${bytes(usage.storedBytes)} stored, ${counted(usage.connections, 'connection')}`;
+}
+
+function fieldsOf(info: TenantInfo): Record<string, string> {
+  return {
+    Tenant: info.tenant,
+    State: stateOf(info),
+    Created: readable.time(info.createdAt),
+    Quotas: readable.quotas(info.quotas),
+  };
+}
+
+function list(session: Session, { limit, all }: ListOptions): Promise<void> {
+  return session.list<'tenants', TenantInfo>({
+    path: '/v1/tenants',
+    name: 'tenants',
+    limit,
+    all,
+    empty: 'No tenants.',
+    columns: [
+      { title: 'tenant', value: ({ tenant }) => tenant },
+      { title: 'state', value: stateOf },
+      { title: 'created', value: ({ createdAt }) => readable.time(createdAt) },
+      { title: 'quotas', value: ({ quotas }) => readable.quotas(quotas) },
+    ],
+  });
+}
+
+async function get(session: Session, tenant: string): Promise<void> {
+  const info = await describe(session, tenant);
+  await session.show(info, { ...fieldsOf(info), Usage: usageOf(info) });
+}
+
+async function save(session: Session, tenant: string, body: TenantConfig): Promise<void> {
+  const info = await session.remote.call<TenantInfo>('PUT', route`/v1/tenants/${tenant}`, { body });
+  await session.show(info, fieldsOf(info));
+}
+
+function put(session: Session, tenant: string, flags: QuotaFlags): Promise<void> {
+  const quotas = {
+    topics: orUnlimited(flags.topics, wholeNumber('--topics')),
+    storedBytes: orUnlimited(flags.storedBytes, String),
+    messagesPerSecond: orUnlimited(flags.messagesPerSecond, wholeNumber('--messages-per-second')),
+    bytesPerSecond: orUnlimited(flags.bytesPerSecond, String),
+    connections: orUnlimited(flags.connections, wholeNumber('--connections')),
+  };
+  return save(session, tenant, { quotas, suspended: flags.suspended });
+}
+
+function suspension(suspended: boolean): (this: Command, tenant: string) => Promise<void> {
+  return action(async (session, tenant: string) => {
+    await save(session, tenant, { quotas: (await describe(session, tenant)).quotas, suspended });
+  });
+}
+
+async function remove(session: Session, tenant: string, flags: EraseFlags): Promise<void> {
+  await confirm(
+    flags.yes,
+    async () => `This deletes the tenant ${tenant} and its keys: ${usageOf(await describe(session, tenant))}.`,
+  );
+  await requestDeletion(session, route`/v1/tenants/${tenant}`, {}, flags);
+}

@@ -1,0 +1,143 @@
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { get } from 'node:https';
+import { connect, createServer } from 'node:net';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { temporaryFolder } from '../support/files.js';
+import { startTestGateway } from '../support/gateway.js';
+import { ADMIN_KEY, Http } from '../support/http.js';
+import { spawnCommand, spawnGateway } from '../support/process.js';
+import { ok, openStream, outcome, readAll } from './helpers.js';
+
+async function expectOneLine(args, message, env = {}) {
+  const { code, stdout, stderr } = await spawnCommand(['serve', ...args], env).exited;
+  expect({ code, stdout }).toEqual({ code: 1, stdout: '' });
+  expect(stderr).toMatch(message);
+  expect(
+    stderr
+      .replace(/\n\(Did you mean.*/, '')
+      .trimEnd()
+      .split('\n'),
+  ).toHaveLength(1);
+}
+
+test('a first start makes a private admin key, and prints commands that work without showing it', async () => {
+  const data = join(temporaryFolder(), "it's my data");
+  const first = spawnCommand(['serve', '--port', '0', '--data', data]);
+  await first.listening();
+  const key = readFileSync(join(data, 'admin.key'), 'utf8').trim();
+  expect(statSync(join(data, 'admin.key')).mode & 0o777).toBe(0o600);
+
+  const commands = first.output.stdout.split('\n').filter((line) => line.includes('curl'));
+  const [published, read] = commands.map((line) => JSON.parse(execFileSync('sh', ['-c', `${line} -s --noproxy '*'`])));
+  expect(published).toMatchObject({ topic: 'hello', offset: 0 });
+  expect(read.messages).toMatchObject([{ data: 'Hello, world' }]);
+  first.child.kill('SIGINT');
+  const { code, stdout, stderr } = await first.exited;
+  expect(code).toBe(0);
+  expect(stdout + stderr).not.toContain(key);
+
+  // An editor may save the file with a byte order mark and another line ending.
+  writeFileSync(join(data, 'admin.key'), `\ufeff${key}\r\n\r\nsecond\r\n`);
+  const http = new Http(await spawnCommand(['serve', '--port', '0', '--data', data]).listening());
+  expect(await outcome(http.as(key).get('/v1/topics/hello'))).toBe('200');
+  expect(await outcome(http.as('second').get('/v1/topics/hello'))).toBe('200');
+});
+
+test('variables set what flags do, and a flag wins', async () => {
+  const env = { TOPICMUX_DATA: temporaryFolder(), TOPICMUX_PORT: 'none', TOPICMUX_ADMIN_KEY: 'a,b', TOPICMUX_HOST: '' };
+  const http = new Http(await spawnCommand(['serve', '--port=0', '--allow-delete', 'false'], env).listening(), {
+    key: 'b',
+  });
+  expect(await outcome(http.delete('/v1/topics/x'))).toBe('403 deletion_disabled');
+});
+
+test('a bad flag or variable is one line that names it', async () => {
+  const data = ['--data', temporaryFolder(), '--port', '0'];
+  await expectOneLine([...data, '--segment-size', 'big'], /--segment-size must be a size/);
+  await expectOneLine(data, /TOPICMUX_ERASE_WITHIN must be a duration/, { TOPICMUX_ERASE_WITHIN: '24' });
+  await expectOneLine([...data, '--segment-sise', '1MiB'], /unknown option '--segment-sise'/);
+  await expectOneLine([...data, '--tls-cert', 'no.pem', '--tls-key', 'no.pem'], /Cannot read "no.pem".*--tls-cert/);
+});
+
+test('a busy port, a held folder, a file for a folder and another partition count are each one line', async () => {
+  const gateway = await spawnGateway({ partitions: 2 });
+  await expectOneLine(['--data', temporaryFolder(), '--port', new URL(gateway.url).port], /already in use.*--port/);
+  await expectOneLine(['--data', gateway.data, '--port', '0'], /another/i);
+  await gateway.stop();
+  await expectOneLine(['--data', gateway.data, '--port', '0', '--partitions', '3'], /partitions/);
+  const file = join(temporaryFolder(), 'file');
+  writeFileSync(file, '');
+  await expectOneLine(['--data', file, '--port', '0'], /is a file.*--data/);
+});
+
+test('a start that fails releases the data folder', async () => {
+  const blocker = createServer().listen(0, '127.0.0.1');
+  onTestFinished(() => void blocker.close());
+  await once(blocker, 'listening');
+  const data = temporaryFolder();
+  await expect(startTestGateway({ data, port: blocker.address().port })).rejects.toThrow(/already in use/);
+  expect(await outcome((await startTestGateway({ data })).http.get('/readyz'))).toBe('200');
+});
+
+test('SIGTERM ends streams, keeps exactly what it acknowledged, and exits 0', async () => {
+  const gateway = await spawnGateway();
+  const stream = await openStream(gateway.url, '/v1/messages?topics=quiet', ADMIN_KEY);
+  const acknowledged = [];
+  const publishers = Array.from({ length: 8 }, async (_, publisher) => {
+    for (let count = 0; count < 100_000; count++) {
+      const answer = await gateway.http.post(`/v1/topics/t${publisher}/messages`, 'x').catch(() => undefined);
+      if (answer?.status !== 201) return;
+      acknowledged.push(`t${publisher}@${answer.body.offset}`);
+    }
+  });
+  await expect.poll(() => acknowledged.length).toBeGreaterThan(50);
+
+  const { code, stderr } = await gateway.stop();
+  expect(code, stderr).toBe(0);
+  expect(stderr).not.toContain('drain timeout');
+  await Promise.all([...publishers, stream.ended]);
+  await gateway.restart();
+  const stored = (await readAll(gateway.http)).map(({ topic, offset }) => `${topic}@${offset}`);
+  expect(stored.sort()).toEqual(acknowledged.sort());
+});
+
+test('a client that never finishes its request cannot hold up a shutdown', async () => {
+  const gateway = await spawnGateway({ drainTimeout: '200ms' });
+  const socket = connect(Number(new URL(gateway.url).port), '127.0.0.1').on('error', () => {});
+  onTestFinished(() => void socket.destroy());
+  const headers = `Authorization: Bearer ${ADMIN_KEY}\r\nContent-Length: 10\r\nExpect: 100-continue`;
+  socket.write(`POST /v1/topics/a/messages HTTP/1.1\r\nHost: localhost\r\n${headers}\r\n\r\n`);
+  await once(socket, 'data');
+  expect((await gateway.stop()).code).toBe(0);
+});
+
+test('with a certificate it serves HTTPS, and a key that does not fit is refused', async () => {
+  const folder = temporaryFolder();
+  const [tlsCert, tlsKey, otherKey] = ['cert.pem', 'key.pem', 'other.pem'].map((name) => join(folder, name));
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test'.split(' ');
+  for (const key of [otherKey, tlsKey]) {
+    const files = ['-addext', 'subjectAltName=IP:127.0.0.1', '-keyout', key, '-out', tlsCert];
+    execFileSync('openssl', [...request, ...files], { stdio: 'pipe' });
+  }
+  await expect(startTestGateway({ tlsCert, tlsKey: otherKey })).rejects.toThrow(/--tls-cert and --tls-key must be/);
+
+  const { url } = await startTestGateway({ tlsCert, tlsKey });
+  expect(url).toMatch(/^https:/);
+  const options = { ca: readFileSync(tlsCert), agent: false, headers: { authorization: `Bearer ${ADMIN_KEY}` } };
+  const [response] = await once(get(`${url}/v1/topics`, options), 'response');
+  expect(response.resume().statusCode).toBe(200);
+});
+
+test('only the listed origins are allowed', async () => {
+  const { http } = await startTestGateway({ corsOrigins: 'https://app.example.com' });
+  const allowed = async (origin) => {
+    const { headers } = await http.get('/v1/topics', { headers: { origin } });
+    return headers.get('access-control-allow-origin');
+  };
+  await ok(http.get('/healthz'));
+  expect(await allowed('https://app.example.com')).toBe('https://app.example.com');
+  expect(await allowed('https://other.example.com')).toBeNull();
+});

@@ -35,7 +35,7 @@ function checkText(what: string, value: unknown): void {
   if (LONE_SURROGATE.test(value)) throw invalid(`${what} holds half of a surrogate pair. Send well-formed text.`);
 }
 
-function checkOptions(options: PublishOptions): void {
+function checkMessageOptions(options: PublishOptions): void {
   checkOptionNames(options, OPTIONS);
   for (const name of TEXT_FIELDS) if (options[name] !== undefined) checkText(name, options[name]);
   const { headers, expectedOffset, final, signal } = options;
@@ -84,7 +84,7 @@ export interface Payload {
 
 /** Runs all of the caller's code that a payload holds (`toJSON`, getters), so that none runs while a frame is open. */
 export function payloadOf(data: unknown, options: PublishOptions | undefined, limits: SocketLimits): Payload {
-  if (options !== undefined) checkOptions(options);
+  if (options !== undefined) checkMessageOptions(options);
   const isText = typeof data === 'string';
   const bytes = isText ? undefined : bytesOf(data);
   const content = isText ? data : (bytes ?? jsonOf(data));

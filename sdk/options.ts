@@ -37,10 +37,14 @@ export function invalid(message: string): TopicmuxError {
   return new TopicmuxError('invalid_request', message);
 }
 
+export function checkOptions<T extends object>(options: T): T {
+  if (typeof options !== 'object' || options === null) throw invalid('Options must be an object.');
+  return options;
+}
+
 /** A mistyped option is refused, because ignoring it would change what the call does. */
 export function checkOptionNames(options: object, known: readonly string[]): void {
-  if (typeof options !== 'object' || options === null) throw invalid('Options must be an object.');
-  for (const name in options) {
+  for (const name in checkOptions(options)) {
     if (!known.includes(name)) throw invalid(`${quote(name)} is not an option here. Use ${known.join(', ')}.`);
   }
 }

@@ -8,7 +8,7 @@
 import type { Channel, Connection } from './connection.js';
 import { errorFrom } from './link.js';
 import { type Message, type Page, readPage } from './message.js';
-import { checkPositive } from './options.js';
+import { checkOptions, checkPositive } from './options.js';
 import type { Reader } from './protocol/bytes.js';
 import { TopicmuxError } from './protocol/errors.js';
 import { ClientFrame, ServerFrame, startFrame } from './protocol/frames.js';
@@ -89,7 +89,7 @@ class Stream implements Subscription {
     this.#id = owner.connection.nextId();
     owner.active.set(this.#id, this);
     try {
-      const { signal, bufferBytes = DEFAULT_BUFFER_BYTES, ...selection } = options;
+      const { signal, bufferBytes = DEFAULT_BUFFER_BYTES, ...selection } = checkOptions(options);
       this.#request = { ...selection, topics: Array.isArray(topics) ? [...topics] : topics };
       this.#windowBytes = checkPositive('bufferBytes', bufferBytes);
       this.#stopListening = onAbort(signal, () => this.#discard({ error: signal?.reason }));

@@ -129,10 +129,14 @@ export class Segment implements ScannedFile, SequenceRange {
     this.#map = map;
   }
 
+  get hasUnsavedMap(): boolean {
+    return this.#map instanceof MapBuilder && this.end !== Infinity;
+  }
+
   /** Moves a map that is in memory to its file, once the segment is sealed. If that fails, it stays in memory. */
   async saveMap(): Promise<void> {
-    const map = this.#map;
-    if (!(map instanceof MapBuilder) || this.end === Infinity) return;
+    if (!this.hasUnsavedMap) return;
+    const map = this.#map as MapBuilder;
     this.#place.files.forget(this.mapPath);
     await map.save(this.#place.disk, this.mapPath, this.salt);
     this.#map = undefined;

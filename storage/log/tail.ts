@@ -21,7 +21,14 @@ export interface Tail {
 }
 
 export function emptyTail(base: number): Tail {
-  return { bytes: SEGMENT_HEADER_BYTES, sequence: base - 1, time: 0, twinCount: 0, marked: true, map: new MapBuilder() };
+  return {
+    bytes: SEGMENT_HEADER_BYTES,
+    sequence: base - 1,
+    time: 0,
+    twinCount: 0,
+    marked: true,
+    map: new MapBuilder(),
+  };
 }
 
 export function findTail(segment: ScannedFile & { base: number }): Tail {

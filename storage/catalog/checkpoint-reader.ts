@@ -1,0 +1,121 @@
+/** The main thread's view of the last checkpoint. Only `checkpoint-writer.ts` changes it. */
+import { crc32 } from 'node:zlib';
+import Database from 'better-sqlite3';
+import { DamagedCheckpoint } from '../failures.js';
+import { type FactRow, factChecksum, SCHEMA, SCHEMA_VERSION } from './schema.js';
+
+type CheckedRow = FactRow & { checksum: number };
+type FactQuery = 'fact' | 'ascending' | 'descending' | 'expiring' | 'derivedExpiry';
+type Query = FactQuery | 'begin' | 'commit' | 'head' | 'heads' | 'summary';
+
+const PAGE_CACHE_KIB = 4096;
+/** Up to this many facts are checked at every start, so that a lost row is noticed. Each is checked when read. */
+const FACTS_CHECKED_AT_START = 20_000;
+
+function prepareStatements(database: Database.Database): Record<Query, Database.Statement> {
+  const column = (sql: string): Database.Statement => database.prepare(sql).pluck();
+  const range = 'FROM facts WHERE key > ? AND key < ? ORDER BY key';
+  return {
+    begin: database.prepare('BEGIN'),
+    commit: database.prepare('COMMIT'),
+    head: column('SELECT CAST(head || key AS BLOB) FROM topics WHERE key = ?'),
+    heads: column(`SELECT CAST(group_concat(head || key, '') AS BLOB)
+      FROM (SELECT key, head FROM topics WHERE key >= ? AND key < ? ORDER BY key LIMIT ?)`),
+    fact: database.prepare('SELECT * FROM facts WHERE key = ?'),
+    ascending: database.prepare(`SELECT * ${range} LIMIT ?`),
+    descending: database.prepare(`SELECT * ${range} DESC LIMIT ?`),
+    expiring: database.prepare(`SELECT * FROM facts WHERE expiresAt > 0 AND sequence > 0
+      AND (expiresAt, key) > (?, ?) ORDER BY expiresAt, key LIMIT ?`),
+    derivedExpiry: column('SELECT min(expiresAt) FROM facts WHERE expiresAt > 0 AND sequence = 0'),
+    summary: database.prepare('SELECT text, checksum FROM summary'),
+  };
+}
+
+export class CheckpointReader {
+  readonly #database: Database.Database;
+  readonly #statements: Record<Query, Database.Statement>;
+
+  /** Creates the file if there is none. */
+  constructor(path: string) {
+    const database = new Database(path);
+    try {
+      database.pragma('journal_mode = WAL');
+      // An empty checkpoint that a crash tears is made again.
+      database.pragma('synchronous = OFF');
+      const version = database.pragma('user_version', { simple: true });
+      if (version === 0) database.transaction(() => database.exec(SCHEMA))();
+      else if (version !== SCHEMA_VERSION) throw new DamagedCheckpoint(`${path} is of version ${version}`);
+      database.pragma('synchronous = FULL');
+      database.pragma(`cache_size = -${PAGE_CACHE_KIB}`);
+      this.#statements = prepareStatements(database);
+    } catch (error) {
+      database.close();
+      throw error;
+    }
+    this.#database = database;
+  }
+
+  /** What the checkpoint says of itself, or undefined if none has been written. */
+  summary<T>(): T | undefined {
+    const row = this.#statements.summary.get() as { text: string; checksum: number } | undefined;
+    const facts = this.factsIn('', '\uffff', false, FACTS_CHECKED_AT_START).length;
+    if (!row && facts === 0) return undefined;
+    if (typeof row?.text !== 'string' || crc32(row.text) !== row.checksum) {
+      throw new DamagedCheckpoint('The summary of the checkpoint is damaged');
+    }
+    const stored = JSON.parse(row.text) as { facts: number; summary: T };
+    if (facts !== Math.min(stored.facts, FACTS_CHECKED_AT_START)) {
+      throw new DamagedCheckpoint('The checkpoint has lost or gained facts');
+    }
+    return stored.summary;
+  }
+
+  /** A head followed by its key. */
+  head(key: Buffer): Buffer | undefined {
+    return this.#statements.head.get(key) as Buffer | undefined;
+  }
+
+  /** The heads from one key up to another, each followed by its key, end to end. */
+  headsIn(from: Buffer, to: Buffer, limit: number): Buffer {
+    return (this.#statements.heads.get(from, to, limit) as Buffer | null) ?? Buffer.alloc(0);
+  }
+
+  fact(key: string): FactRow | undefined {
+    const row = this.#statements.fact.get(key) as CheckedRow | undefined;
+    return row && checked(row);
+  }
+
+  /** Both bounds are exclusive. */
+  factsIn(after: string, before: string, descending: boolean, limit: number): FactRow[] {
+    const statement = descending ? this.#statements.descending : this.#statements.ascending;
+    return (statement.all(after, before, limit) as CheckedRow[]).map(checked);
+  }
+
+  /** Logged facts in order of expiry. */
+  expiringFacts(after: FactRow | undefined, limit: number): FactRow[] {
+    return (this.#statements.expiring.all(after?.expiresAt ?? 0, after?.key ?? '', limit) as CheckedRow[]).map(checked);
+  }
+
+  firstDerivedExpiry(): number {
+    return (this.#statements.derivedExpiry.get() as number | null) ?? Infinity;
+  }
+
+  inTransaction<T>(work: () => T): T {
+    if (this.#database.inTransaction) return work();
+    this.#statements.begin.run();
+    try {
+      return work();
+    } finally {
+      if (this.#database.inTransaction) this.#statements.commit.run();
+    }
+  }
+
+  close(): void {
+    this.#database.close();
+  }
+}
+
+function checked(row: CheckedRow): FactRow {
+  if (factChecksum(row) !== row.checksum) throw new DamagedCheckpoint('A fact in the checkpoint is damaged');
+  return row;
+}

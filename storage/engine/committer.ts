@@ -1,0 +1,154 @@
+/**
+ * Group commit. Whatever is staged while one commit is being synced forms the next, so a sync is shared by as many
+ * writers as arrived during the one before it. Records staged in one turn of the event loop are in one commit.
+ */
+import { type Clock, nextTurn } from '../clock.js';
+import type { Log } from '../log/log.js';
+import { RecordBuffer } from '../log/record-buffer.js';
+
+/** How long the log may be idle before a mark says that its last commit is durable. */
+const MARK_DELAY_MS = 200;
+
+class Commit {
+  readonly durable: Promise<void>;
+  readonly callbacks: (() => void)[] = [];
+  resolve!: () => void;
+  reject!: (error: unknown) => void;
+
+  constructor() {
+    this.durable = new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.reject = reject;
+    });
+    // Background writers do not wait for their commits; the engine hears of a failure anyway.
+    this.durable.catch(() => {});
+  }
+}
+
+export interface CommitListener {
+  /** `records` is reused after the call. */
+  durable(records: Buffer): void;
+  failed(error: unknown): void;
+  /** Whether to spare the disk a mark. */
+  isFull(): boolean;
+}
+
+export class Committer {
+  readonly counters = { syncs: 0, syncMs: 0, bytesAppended: 0 };
+  readonly #log: Log;
+  readonly #clock: Clock;
+  readonly #listener: CommitListener;
+  #staging = new RecordBuffer();
+  #spare = new RecordBuffer();
+  #open: Commit | undefined;
+  #writing: Commit | undefined;
+  #loop: Promise<void> | undefined;
+  #refusal: { error: unknown } | undefined;
+  #cancelMark: (() => void) | undefined;
+  #markWanted = false;
+  #rollWanted = false;
+
+  constructor(log: Log, clock: Clock, listener: CommitListener) {
+    this.#log = log;
+    this.#clock = clock;
+    this.#listener = listener;
+  }
+
+  get stagedBytes(): number {
+    return this.#staging.length;
+  }
+
+  /** The buffer of the next commit, which this schedules. */
+  stage(): RecordBuffer {
+    if (!this.#open) this.#begin();
+    return this.#staging;
+  }
+
+  /** Resolves when all that is staged is durable. */
+  flush(): Promise<void> {
+    if (this.#refusal) return Promise.reject(this.#refusal.error);
+    return (this.#open ?? this.#writing)?.durable ?? Promise.resolve();
+  }
+
+  /** Calls back when all that is staged is durable, just before the writers hear. */
+  afterCommit(callback: () => void): void {
+    (this.#open ?? this.#begin()).callbacks.push(callback);
+  }
+
+  /** Resolves when all that is durable now is in a sealed segment. */
+  roll(): Promise<void> {
+    this.#rollWanted = true;
+    return (this.#open ?? this.#begin()).durable;
+  }
+
+  /** Drops what is staged and refuses more. Resolves when the commit that was being written has ended. */
+  async stop(error: unknown): Promise<void> {
+    this.#refusal ??= { error };
+    this.#cancelMark?.();
+    this.#open?.reject(this.#refusal.error);
+    this.#open = undefined;
+    await this.#loop;
+  }
+
+  /** Arranges for a mark after the last commit, unless another commit comes first. */
+  markWhenIdle(): void {
+    if (this.#cancelMark || this.#refusal || this.#log.marked) return;
+    const { sequence } = this.#log;
+    this.#cancelMark = this.#clock.after(MARK_DELAY_MS, () => {
+      this.#cancelMark = undefined;
+      if (this.#loop) return;
+      if (this.#log.sequence > sequence) {
+        this.markWhenIdle();
+      } else if (!this.#listener.isFull()) {
+        this.#markWanted = true;
+        this.#loop = this.#run();
+      }
+    });
+  }
+
+  #begin(): Commit {
+    if (this.#refusal) throw this.#refusal.error;
+    this.#open = new Commit();
+    this.#loop ??= this.#run();
+    return this.#open;
+  }
+
+  async #run(): Promise<void> {
+    // Everything that the sockets have ready joins this commit.
+    await nextTurn();
+    try {
+      if (this.#markWanted && !this.#open && !this.#log.marked) await this.#log.mark();
+      this.#markWanted = false;
+      while (this.#open) await this.#write(this.#open);
+    } catch (error) {
+      this.#writing?.reject(error);
+      this.#listener.failed(error);
+    }
+    this.#loop = undefined;
+    this.markWhenIdle();
+  }
+
+  async #write(commit: Commit): Promise<void> {
+    const buffer = this.#staging;
+    this.#staging = this.#spare;
+    this.#spare = buffer;
+    this.#open = undefined;
+    this.#writing = commit;
+    if (this.#rollWanted) {
+      this.#rollWanted = false;
+      await this.#log.roll();
+    }
+    if (buffer.length > 0) {
+      const startMs = performance.now();
+      await this.#log.append(buffer.bytes);
+      this.counters.syncs++;
+      this.counters.syncMs += performance.now() - startMs;
+      this.counters.bytesAppended += buffer.length;
+      this.#listener.durable(buffer.bytes);
+      buffer.clear();
+    }
+    for (const callback of commit.callbacks) callback();
+    this.#writing = undefined;
+    commit.resolve();
+  }
+}

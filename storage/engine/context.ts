@@ -1,0 +1,69 @@
+/** What the partitions of one store share. */
+import type { Clock } from '../clock.js';
+import { Pacer } from '../compaction/pacer.js';
+import type { Disk } from '../disk.js';
+import type { Report } from '../failures.js';
+import { FilePool } from '../files.js';
+import { BlockCache } from '../index/table.js';
+import { JobRunner } from '../jobs/job-runner.js';
+import { ReadTurns } from '../read/read-turns.js';
+import type { StoreSettings } from '../settings.js';
+import type { Space } from '../space.js';
+import type { KeyedHash } from '../state/message-ids.js';
+
+export interface ContextOptions {
+  folder: string;
+  storeId: string;
+  partitions: number;
+  settings: StoreSettings;
+  disk: Disk;
+  clock: Clock;
+  report: Report;
+  space: Space;
+  keyedHash: KeyedHash;
+  jobs: 'worker' | 'inline';
+}
+
+export interface StoreContext extends Omit<ContextOptions, 'jobs'> {
+  files: FilePool;
+  cache: BlockCache;
+  jobs: JobRunner;
+  pacer: Pacer;
+  turns: ReadTurns;
+  checkpoints: CheckpointQueue;
+}
+
+/** Lets one partition checkpoint at a time, so that one buffer serves for the heads of them all. */
+export class CheckpointQueue {
+  #last: Promise<unknown> = Promise.resolve();
+  #buffer = new SharedArrayBuffer(0);
+  readonly #expectedBytes: number;
+
+  constructor(expectedBytes: number) {
+    this.#expectedBytes = expectedBytes;
+  }
+
+  run(checkpoint: (room: (bytes: number) => Uint8Array) => Promise<void>): Promise<void> {
+    const done = this.#last.then(() => checkpoint((bytes) => this.#room(bytes)));
+    this.#last = done.catch(() => {});
+    return done;
+  }
+
+  #room(bytes: number): Uint8Array {
+    if (bytes > this.#buffer.byteLength) this.#buffer = new SharedArrayBuffer(Math.max(2 * bytes, this.#expectedBytes));
+    return new Uint8Array(this.#buffer, 0, bytes);
+  }
+}
+
+export function createContext(options: ContextOptions): StoreContext {
+  const { disk, clock, settings, partitions } = options;
+  return {
+    ...options,
+    files: new FilePool(disk),
+    cache: new BlockCache(),
+    jobs: new JobRunner(disk, options.jobs),
+    pacer: new Pacer(clock, settings.compactionBytesPerSecond),
+    turns: new ReadTurns(clock),
+    checkpoints: new CheckpointQueue(Math.min(Math.ceil(settings.cacheBytes / partitions), 2 ** 30)),
+  };
+}

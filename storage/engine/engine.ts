@@ -1,0 +1,206 @@
+/**
+ * One open log with its state, its writer and its background work. Data partitions and the control partition are
+ * both built on it.
+ *
+ * The state runs ahead of the disk, so it cannot survive a failed write. An engine that fails refuses everything,
+ * and its host opens another from what is durable.
+ */
+import { nextTurn } from '../clock.js';
+import { Compactor } from '../compaction/compactor.js';
+import { type FailedSync, isCheckpointDamage, isOutOfSpace, partitionClosed, reasonOf } from '../failures.js';
+import { Log, type LogOptions } from '../log/log.js';
+import type { LogPlace } from '../log/segment.js';
+import type { Rules } from '../rules.js';
+import type { State } from '../state/state.js';
+import type { Checkpointer } from './checkpointer.js';
+import { Chore } from './chore.js';
+import { Committer } from './committer.js';
+import type { StoreContext } from './context.js';
+import { Journal } from './journal.js';
+import { type Recovered, recover } from './recovery.js';
+import { mergeRuns } from './run-merger.js';
+
+export interface EngineOptions extends Pick<LogOptions, 'durable'> {
+  place: LogPlace;
+  rules: Rules;
+  cacheBytes: number;
+  rebuild?: boolean;
+  /** Serve reads, and refuse writes with this. */
+  failedSync?: FailedSync;
+  failed(error: unknown): void;
+}
+
+/** Past this much staged, publishers wait for the commit. Background writers wait much sooner. */
+const MAX_STAGED_BYTES = 32 * 2 ** 20;
+const BACKGROUND_STAGED_BYTES = 256 * 1024;
+const MAX_CHECKPOINT_DELAY_MS = 5000;
+
+export class Engine {
+  readonly context: StoreContext;
+  readonly log: Log;
+  readonly state: State;
+  readonly saved: Recovered['saved'];
+  readonly checkpointer: Checkpointer;
+  readonly committer: Committer;
+  readonly journal: Journal;
+  readonly compactor: Compactor;
+  readonly writable: boolean;
+  /** Aborts when the engine fails or closes. */
+  readonly signal: AbortSignal;
+  /** Hears of each commit once it is durable. The buffer is reused afterwards. */
+  onDurable: ((records: Buffer) => void) | undefined;
+  readonly #abort = new AbortController();
+  readonly #options: EngineOptions;
+  readonly #chores: Chore[] = [];
+  readonly #checkpoints: Chore;
+  readonly #merges: Chore;
+  #failed = false;
+  #saving = false;
+
+  private constructor(context: StoreContext, options: EngineOptions, log: Log, recovered: Recovered) {
+    this.context = context;
+    this.#options = options;
+    this.log = log;
+    this.state = recovered.state;
+    this.saved = recovered.saved;
+    this.checkpointer = recovered.checkpointer;
+    this.signal = this.#abort.signal;
+    this.writable = !options.failedSync;
+    const failed = (error: unknown): void => this.fail(error);
+    const isFull = (): boolean => context.space.full;
+    this.committer = new Committer(log, context.clock, { durable: (records) => this.#durable(records), failed, isFull });
+    this.journal = new Journal(this.state, this.committer, context.clock, failed);
+    if (options.failedSync) void this.committer.stop(options.failedSync);
+    this.#checkpoints = this.chore('A checkpoint', () => this.#checkpoint());
+    this.#merges = this.chore('Merging the index', () => this.#merge());
+    this.compactor = new Compactor(this);
+    this.committer.markWhenIdle();
+    this.checkpointSoon();
+  }
+
+  static async open(context: StoreContext, options: EngineOptions): Promise<Engine> {
+    const { place, rules, cacheBytes, rebuild = false, durable } = options;
+    const logOptions = { segmentBytes: context.settings.segmentBytes, report: context.report, durable };
+    const log = await Log.open(place, logOptions).catch((error) => {
+      if (!options.failedSync) throw error;
+      return Log.open(place, { ...logOptions, readOnly: true });
+    });
+    try {
+      let engine: Engine | undefined;
+      const flush = async (): Promise<void> => engine?.committer.flush();
+      engine = new Engine(context, options, log, await recover(context, log, { rules, cacheBytes, rebuild, flush }));
+      return engine;
+    } catch (error) {
+      await log.close();
+      throw error;
+    }
+  }
+
+  /** Adds background work that ends with the engine. An engine that cannot write runs none by itself. */
+  chore(name: string, work: () => Promise<number>): Chore {
+    const signal = this.writable ? this.signal : AbortSignal.abort(this.#options.failedSync);
+    const chore = new Chore(this.context.clock, signal, work, (error) => {
+      if (isCheckpointDamage(error)) return this.fail(error);
+      if (isOutOfSpace(error)) this.context.space.exhausted();
+      this.context.report('error', `${name} failed`, { folder: this.log.place.folder, reason: reasonOf(error) });
+    });
+    this.#chores.push(chore);
+    return chore;
+  }
+
+  /** Whether writers must wait for `relieve`. */
+  get congested(): boolean {
+    return this.committer.stagedBytes > MAX_STAGED_BYTES || this.checkpointer.pressure >= 2;
+  }
+
+  async relieve(): Promise<void> {
+    while (this.congested) {
+      await (this.committer.stagedBytes > MAX_STAGED_BYTES ? this.committer.flush() : this.#checkpoints.join());
+    }
+  }
+
+  /** Background work calls this between its slices. Heads that it held are invalid afterwards. */
+  async pause(): Promise<void> {
+    await (this.committer.stagedBytes > BACKGROUND_STAGED_BYTES ? this.committer.flush() : nextTurn());
+    this.checkpointSoon();
+    await this.relieve();
+    this.signal.throwIfAborted();
+    this.state.catalog.trim();
+  }
+
+  /** Runs one slice of a read, in turn with the other tenants'. */
+  read<T>(tenant: number, slice: () => T): Promise<T> {
+    return this.context.turns.run(tenant, () => {
+      this.signal.throwIfAborted();
+      this.state.catalog.trim();
+      return slice();
+    });
+  }
+
+  /** Resolves when a checkpoint covers all that has been staged. */
+  checkpoint(): Promise<void> {
+    return this.#checkpoints.run();
+  }
+
+  checkpointSoon(): void {
+    const { clock, settings } = this.context;
+    const delayMs = Math.min(MAX_CHECKPOINT_DELAY_MS, settings.eraseWithinMs / 8);
+    this.#checkpoints.wakeAt(this.checkpointer.pressure >= 1 && !this.#saving ? 0 : clock.now() + delayMs);
+  }
+
+  fail(error: unknown): void {
+    if (this.signal.aborted) return;
+    this.#failed = true;
+    void this.committer.stop(error);
+    this.#abort.abort(error);
+    this.#options.failed(error);
+  }
+
+  /** Finishes what is staged and saves a checkpoint, unless the engine has failed. */
+  async close(): Promise<void> {
+    const orderly = this.writable && !this.#failed;
+    this.#abort.abort(partitionClosed());
+    await Promise.all(this.#chores.map((chore) => chore.stopped()));
+    try {
+      if (orderly) await this.checkpointer.save();
+      if (orderly) await this.committer.flush();
+      await this.committer.stop(partitionClosed());
+      if (orderly && !this.log.marked) await this.log.mark();
+    } catch (error) {
+      this.context.report('warn', 'Closed without a checkpoint', { reason: reasonOf(error) });
+    }
+    await this.committer.stop(partitionClosed());
+    this.saved.close();
+    await this.log.close();
+  }
+
+  #durable(records: Buffer): void {
+    this.state.garbage.placeStaged();
+    this.context.space.wrote(records.length);
+    this.checkpointSoon();
+    this.onDurable?.(records);
+  }
+
+  async #checkpoint(): Promise<number> {
+    this.#saving = true;
+    try {
+      await this.checkpointer.save(this.signal);
+    } finally {
+      this.#saving = false;
+    }
+    this.signal.throwIfAborted();
+    this.compactor.wake();
+    if (this.state.index.pickMerge()) this.#merges.wakeAt(0);
+    return this.checkpointer.pressure >= 1 ? 0 : this.checkpointer.idleDueAt;
+  }
+
+  async #merge(): Promise<number> {
+    const { index } = this.state;
+    for (let sources = index.pickMerge(); sources; sources = index.pickMerge()) {
+      this.checkpointer.retire(await mergeRuns(index, this.log, this.context.jobs, sources));
+      this.signal.throwIfAborted();
+      this.checkpointSoon();
+    }
+    return Infinity;
+  }
+}

@@ -1,0 +1,77 @@
+/**
+ * What makes a producer's batch safe to send again: each session's highest number, and where the log holds the
+ * results that it has not confirmed. That is a few bytes for a session, where an id for each message would be gigabytes.
+ */
+import type { RecordView } from '../log/record.js';
+import { decodeVarints, MAX_VARINT_BYTES, putVarint } from '../numbers.js';
+import type { PublishResults } from '../partition.js';
+import { factKey } from './fact-keys.js';
+import type { Facts } from './facts.js';
+
+export interface Session {
+  highest: number;
+  keepUntilMs: number;
+  /** The number and the record's sequence of each unconfirmed batch. */
+  unconfirmed: [number, number][];
+}
+
+/** Past this many, the oldest results are forgotten as if confirmed. */
+const MAX_UNCONFIRMED = 4096;
+
+export class Sessions {
+  readonly #facts: Facts;
+
+  constructor(facts: Facts) {
+    this.#facts = facts;
+  }
+
+  get(tenant: number, id: string): Session | undefined {
+    return this.#facts.get<Session>(factKey('session', tenant, id));
+  }
+
+  /** A session record has the id as its name, the batch's number as its topic id, and the expiry as its offset. */
+  apply(record: RecordView): void {
+    const { tenant, name, topicId: number, sequence } = record;
+    const old = this.get(tenant, name);
+    const [confirmed] = decodeVarints(record.payload, 1).values;
+    const unconfirmed = old?.unconfirmed.filter(([other]) => other > confirmed) ?? [];
+    if (unconfirmed.push([number, sequence]) > MAX_UNCONFIRMED) unconfirmed.shift();
+    const session: Session = { highest: number, keepUntilMs: Math.max(record.offset, old?.keepUntilMs ?? 1), unconfirmed };
+    this.#facts.derive(factKey('session', tenant, name), session, session.keepUntilMs);
+  }
+
+  needs(record: RecordView): boolean {
+    const { sequence } = record;
+    return this.get(record.tenant, record.name)?.unconfirmed.some(([, other]) => other === sequence) ?? false;
+  }
+}
+
+export function newResults(count: number): PublishResults {
+  const buffer = new ArrayBuffer(17 * count);
+  return {
+    offsets: new Float64Array(buffer, 0, count),
+    topicIds: new Float64Array(buffer, 8 * count, count),
+    outcomes: new Uint8Array(buffer, 16 * count, count),
+  };
+}
+
+export function encodeResults(confirmed: number, { outcomes, offsets, topicIds }: PublishResults): Buffer {
+  const bytes = Buffer.allocUnsafe(MAX_VARINT_BYTES + outcomes.length * (1 + 2 * MAX_VARINT_BYTES));
+  let end = putVarint(bytes, 0, confirmed);
+  for (let index = 0; index < outcomes.length; index++) {
+    bytes[end++] = outcomes[index];
+    end = putVarint(bytes, putVarint(bytes, end, offsets[index]), topicIds[index]);
+  }
+  return bytes.subarray(0, end);
+}
+
+export function decodeResults(payload: Buffer): PublishResults {
+  const { values } = decodeVarints(payload);
+  const results = newResults((values.length - 1) / 3);
+  for (let index = 0; index < results.outcomes.length; index++) {
+    results.outcomes[index] = values[3 * index + 1];
+    results.offsets[index] = values[3 * index + 2];
+    results.topicIds[index] = values[3 * index + 3];
+  }
+  return results;
+}

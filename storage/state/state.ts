@@ -1,0 +1,197 @@
+/**
+ * Everything that a partition knows, as a function of its log.
+ *
+ * Invariant: applying the records that compaction has left, in order and from nothing, gives the same topics and facts
+ * as applying them all did. The writer applies each record as it stages it, so the state runs ahead of what is
+ * durable; readers stop at the log's sequence.
+ */
+import { Catalog } from '../catalog/catalog.js';
+import type { CheckpointReader } from '../catalog/checkpoint-reader.js';
+import type { Head } from '../catalog/head.js';
+import type { Clock } from '../clock.js';
+import type { Entry } from '../index/entry.js';
+import { MessageIndex, type RunSummary } from '../index/message-index.js';
+import { factKeyOf, fieldsOf, newerFormat } from '../log/extensions.js';
+import type { Log } from '../log/log.js';
+import { Flag, RecordType, type RecordView } from '../log/record.js';
+import type { MessageFields } from '../message.js';
+import { decodeVarints } from '../numbers.js';
+import type { Rules, TopicSettings } from '../rules.js';
+import { Facts } from './facts.js';
+import { Garbage, type GarbageSummary } from './garbage.js';
+import { Graves } from './graves.js';
+import { Holes } from './holes.js';
+import { type KeyedHash, MessageIds } from './message-ids.js';
+import { Sessions } from './sessions.js';
+import { Tallies } from './tallies.js';
+import { TopicConfig } from './topic-config.js';
+import { Topics } from './topics.js';
+
+/** Damage that a replay met and could not pin on a topic. The lost sequences lie strictly between these two. */
+export interface Loss {
+  after: number;
+  before: number;
+  file: string;
+  position: number;
+}
+
+export interface StateSummary {
+  storeId: string;
+  partition: number;
+  sequence: number;
+  time: number;
+  topics: number;
+  holeWords: number;
+  runs: RunSummary[];
+  garbage: GarbageSummary;
+  losses: Loss[];
+}
+
+export interface StateOptions {
+  clock: Clock;
+  rules: Rules;
+  keyedHash: KeyedHash;
+  cacheBytes: number;
+  /** How many records the memtable is expected to reach. */
+  memtableRows: number;
+  dedupeWindowMs: number;
+  eraseWithinMs: number;
+}
+
+export class State {
+  /** Of the last record applied. */
+  sequence: number;
+  time: number;
+  readonly losses: Loss[];
+  readonly catalog: Catalog;
+  readonly index: MessageIndex;
+  readonly garbage: Garbage;
+  readonly facts: Facts;
+  readonly holes: Holes;
+  readonly graves: Graves;
+  readonly tallies: Tallies;
+  readonly config: TopicConfig;
+  readonly topics: Topics;
+  readonly sessions: Sessions;
+  readonly ids: MessageIds;
+  readonly #log: Log;
+
+  constructor(log: Log, saved: CheckpointReader, summary: StateSummary | undefined, options: StateOptions) {
+    const { clock, eraseWithinMs } = options;
+    this.#log = log;
+    this.sequence = summary?.sequence ?? 0;
+    this.time = summary?.time ?? 0;
+    this.losses = summary?.losses ?? [];
+    this.catalog = new Catalog(saved, summary?.topics ?? 0, options.cacheBytes);
+    this.index = new MessageIndex(log.place, summary?.runs ?? [], options.memtableRows);
+    this.garbage = new Garbage(log, summary?.garbage);
+    this.facts = new Facts(saved, clock, (fact) => {
+      this.garbage.mark(fact.sequence, fact.bytes);
+      this.garbage.owe(this.facts.expired(fact) ? fact.expiresAt : this.time);
+    });
+    this.holes = new Holes(this.facts, this.garbage, log, summary?.holeWords ?? 0);
+    this.graves = new Graves(this.facts, this.garbage, log, this.index);
+    this.tallies = new Tallies(this.facts, eraseWithinMs);
+    this.config = new TopicConfig(this.facts, options.rules);
+    const { catalog, facts, garbage, graves, tallies, config } = this;
+    const { memtable } = this.index;
+    this.topics = new Topics({ catalog, memtable, facts, garbage, graves, tallies, config, eraseWithinMs });
+    this.sessions = new Sessions(facts);
+    this.ids = new MessageIds(facts, options.keyedHash, options.dedupeWindowMs);
+  }
+
+  /** Applies any record but a mark. `replayed` is false only when the partition's own writer has just made it. */
+  apply(record: RecordView, replayed: boolean): void {
+    if (record.type === RecordType.Message) {
+      const head = this.topics.open(record);
+      const settings = this.config.settingsOf(head, this.config.rules.tenant(record.tenant));
+      this.applyMessage(record, head, fieldsOf(record), settings);
+      return;
+    }
+    const twinApplied = record.identity === this.sequence;
+    this.#advance(record);
+    this.index.memtable.add(0, 0, this.sequence, 0, 0, 0);
+    if (twinApplied) return;
+    switch (record.type) {
+      case RecordType.Topic:
+        this.topics.applySnapshot(record, replayed);
+        break;
+      case RecordType.Drop: {
+        const head = this.topics.find(record);
+        if (head) this.topics.drop(head, record, record.offset);
+        this.#markTombstone(record);
+        break;
+      }
+      case RecordType.Remove: {
+        const { values } = decodeVarints(record.payload);
+        for (let at = 0; at < values.length; at += 2) this.holes.add(values[at], values[at + 1]);
+        this.#markTombstone(record);
+        break;
+      }
+      case RecordType.Put: {
+        const { identity: sequence, footprint: bytes, offset: expiresAt } = record;
+        this.facts.replace({ key: factKeyOf(record), text: record.payload.toString(), sequence, bytes, expiresAt });
+        break;
+      }
+      case RecordType.Delete:
+        this.facts.delete(factKeyOf(record));
+        this.#markTombstone(record);
+        break;
+      case RecordType.Session:
+        this.sessions.apply(record);
+        break;
+      default:
+        if (!(record.flags & Flag.Optional)) throw newerFormat(`a record of type ${record.type}`);
+    }
+  }
+
+  /** Applies a message for a caller that has already looked up and decoded what it needs. */
+  applyMessage(
+    record: RecordView,
+    head: Head,
+    fields: MessageFields | undefined,
+    settings: TopicSettings | undefined,
+  ): void {
+    this.#advance(record);
+    this.topics.addMessage(head, record, (record.flags & Flag.Final) !== 0, settings);
+    if (fields?.id !== undefined) this.ids.add(record, fields);
+    if (fields?.origins?.length) this.topics.addDeadLetter(head);
+  }
+
+  /** Whether a message of the head's topic is still part of it. Reads and compaction share this one rule. */
+  holds(head: Head, { offset, sequence }: Pick<Entry, 'offset' | 'sequence'>): boolean {
+    return offset >= head.firstOffset && !this.holes.has(sequence);
+  }
+
+  /** The same for an index entry, whose record may be gone. */
+  holdsEntry(head: Head, entry: Entry): boolean {
+    return this.holds(head, entry) && this.#log.has(entry.sequence);
+  }
+
+  /** Its `garbage` is complete only once the last record applied is durable. */
+  summary(): StateSummary {
+    const { storeId, partition } = this.#log.place;
+    return {
+      storeId,
+      partition,
+      sequence: this.sequence,
+      time: this.time,
+      topics: this.catalog.count,
+      holeWords: this.holes.words,
+      runs: this.index.summaries(),
+      garbage: this.garbage.summary(),
+      losses: [...this.losses],
+    };
+  }
+
+  #advance(record: RecordView): void {
+    this.sequence = record.sequence;
+    this.time = Math.max(this.time, record.time);
+  }
+
+  /** A tombstone is garbage from the start: it goes in the same pass as the last thing that it covers. */
+  #markTombstone(record: RecordView): void {
+    this.garbage.mark(record.identity, record.footprint);
+    this.garbage.owe(record.time);
+  }
+}

@@ -1,0 +1,55 @@
+/** Totals that follow from the heads: what each tenant stores, and what each deletion has been found to cover. */
+import type { Usage } from '../partition.js';
+import { factKey } from './fact-keys.js';
+import type { Facts } from './facts.js';
+
+const MAX_OPEN_TENANTS = 4096;
+/** A deletion's total is read when its erasure ends, so it need outlast only that. */
+const MIN_RECLAIMED_KEPT_MS = 10 * 60_000;
+
+interface OpenUsage extends Usage {
+  saved: Usage;
+}
+
+export class Tallies {
+  readonly #facts: Facts;
+  readonly #reclaimedKeptMs: number;
+  /** Changed in place by every publish, and written to the facts before a checkpoint. */
+  readonly #open = new Map<number, OpenUsage>();
+
+  constructor(facts: Facts, eraseWithinMs: number) {
+    this.#facts = facts;
+    this.#reclaimedKeptMs = Math.max(2 * eraseWithinMs, MIN_RECLAIMED_KEPT_MS);
+  }
+
+  /** The tenant's live totals. Change them at once: another call may close them. */
+  usage(tenant: number): Usage {
+    let usage = this.#open.get(tenant);
+    if (!usage) {
+      if (this.#open.size >= MAX_OPEN_TENANTS) this.close();
+      const saved = this.#facts.get<Usage>(factKey('usage', tenant)) ?? { topics: 0, storedBytes: 0 };
+      usage = { topics: saved.topics, storedBytes: saved.storedBytes, saved };
+      this.#open.set(tenant, usage);
+    }
+    return usage;
+  }
+
+  close(): void {
+    for (const [tenant, { topics, storedBytes, saved }] of this.#open) {
+      if (topics === saved.topics && storedBytes === saved.storedBytes) continue;
+      if (topics === 0) this.#facts.forget(factKey('usage', tenant));
+      else this.#facts.derive(factKey('usage', tenant), { topics, storedBytes });
+    }
+    this.#open.clear();
+  }
+
+  reclaimed(intentId: number): number {
+    return this.#facts.get<number>(factKey('reclaimed', 0, String(intentId))) ?? 0;
+  }
+
+  addReclaimed(intentId: number, bytes: number, timeMs: number): void {
+    if (intentId === 0 || bytes <= 0) return;
+    const total = this.reclaimed(intentId) + bytes;
+    this.#facts.derive(factKey('reclaimed', 0, String(intentId)), total, Math.ceil(timeMs + this.#reclaimedKeptMs));
+  }
+}

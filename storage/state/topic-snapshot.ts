@@ -1,0 +1,36 @@
+/** The payload of a topic record: all of a head that must outlive the messages which led to it. */
+import { decodeVarints, encodeVarints } from '../numbers.js';
+import type { TopicState } from '../partition.js';
+import type { TopicSettings } from '../rules.js';
+
+/** What only some topics have, and a head has no room for. */
+export interface TopicDetails {
+  settings?: TopicSettings;
+  droppedMarker?: TopicState['droppedMarker'];
+}
+
+export interface TopicSnapshot {
+  firstOffset: number;
+  nextOffset: number;
+  messages: number;
+  bytes: number;
+  createdAt: number;
+  lastPublishAt: number;
+  sealed: boolean;
+  details: TopicDetails | undefined;
+}
+
+const NUMBERS = 7;
+
+export function encodeSnapshot(snapshot: TopicSnapshot): Buffer {
+  const { firstOffset, nextOffset, messages, bytes, createdAt, lastPublishAt, sealed, details } = snapshot;
+  const numbers = encodeVarints([firstOffset, nextOffset, messages, bytes, createdAt, lastPublishAt, Number(sealed)]);
+  return details ? Buffer.concat([numbers, Buffer.from(JSON.stringify(details))]) : numbers;
+}
+
+export function decodeSnapshot(payload: Buffer): TopicSnapshot {
+  const { values, end } = decodeVarints(payload, NUMBERS);
+  const [firstOffset, nextOffset, messages, bytes, createdAt, lastPublishAt, flags] = values;
+  const details = end < payload.length ? (JSON.parse(payload.toString('utf8', end)) as TopicDetails) : undefined;
+  return { firstOffset, nextOffset, messages, bytes, createdAt, lastPublishAt, sealed: (flags & 1) !== 0, details };
+}

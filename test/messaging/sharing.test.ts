@@ -1,0 +1,110 @@
+import { describe, expect, test, vi } from 'vitest';
+import { ReadPermits } from '../../gateway/core/messaging/read-permits.js';
+import { SendBudget } from '../../gateway/core/send-budget.js';
+import { takeTurn, turnIsOver } from '../../gateway/core/turns.js';
+import { nextTurn } from '../../storage/clock.js';
+
+const MIB = 2 ** 20;
+
+/** Opens sockets that take a page each and never send it, until the tenant is told to wait. */
+function stall(budget, tenant, evict = () => {}) {
+  const accounts = [];
+  for (let bytes = budget.allowance(tenant); bytes > 0; bytes = budget.allowance(tenant)) {
+    accounts.push(budget.open(tenant, evict));
+    accounts.at(-1).charge(bytes);
+  }
+  return accounts;
+}
+
+describe('the send budget', () => {
+  test('fits thousands of stalled sockets in half of itself, and leaves room for other tenants', () => {
+    const budget = new SendBudget(64 * MIB);
+    expect(stall(budget, 1).length).toBeGreaterThan(4000);
+    expect(budget.queuedBytes).toBeLessThan(32.1 * MIB);
+    expect(budget.allowance(2)).toBeGreaterThan(MIB / 2);
+    for (let tenant = 2; tenant < 10; tenant++) stall(budget, tenant);
+    expect(budget.queuedBytes).toBeLessThan(64 * MIB);
+    expect(budget.allowance(10)).toBeGreaterThan(0);
+  });
+
+  test('wakes a waiter once there is room, and counts nothing twice', async () => {
+    const budget = new SendBudget(MIB);
+    const account = budget.open(1, () => {});
+    const sent = account.charge(MIB);
+    const woken = vi.fn();
+    budget.onRoom(1, woken);
+    await nextTurn();
+    expect(woken).not.toHaveBeenCalled();
+    account.close();
+    sent();
+    await expect.poll(() => woken.mock.calls.length).toBe(1);
+    expect(budget.queuedBytes).toBe(0);
+  });
+
+  test('drops a stalled socket only when it keeps others waiting, and never one that makes progress', () => {
+    vi.useFakeTimers();
+    try {
+      const budget = new SendBudget(MIB);
+      const evicted = [];
+      const open = (name, tenant) => {
+        const account = budget.open(tenant, () => {
+          evicted.push(name);
+          account.close();
+        });
+        return account;
+      };
+      open('stalled', 1).charge(MIB / 2);
+      open('harmless', 2).charge(100);
+      const slow = open('slow', 1);
+      const pieces = [slow.charge(100), slow.charge(100)];
+      vi.advanceTimersByTime(600_000);
+      expect(evicted).toEqual([]);
+
+      pieces[0]();
+      const woken = vi.fn();
+      budget.onRoom(1, woken);
+      vi.advanceTimersByTime(6000);
+      expect(evicted).toEqual(['stalled']);
+      expect(woken).toHaveBeenCalledOnce();
+      expect(vi.getTimerCount()).toBe(0);
+    } finally {
+      vi.useRealTimers();
+    }
+  });
+});
+
+describe('turns', () => {
+  test('a tenant that comes last is served second, however much another has queued', async () => {
+    const order = [];
+    const queue = (tenant) => takeTurn(tenant).then(() => order.push(tenant));
+    await Promise.all([...Array.from({ length: 1000 }, () => queue(1)), queue(2)]);
+    expect(order).toHaveLength(1001);
+    expect(order.indexOf(2)).toBe(1);
+  });
+
+  test('work that uses up its turn lets the event loop run before its next', async () => {
+    const order = [];
+    for (let round = 0; round < 3; round++) {
+      await takeTurn(1);
+      setImmediate(() => order.push('other'));
+      while (!turnIsOver());
+      order.push('work');
+    }
+    expect(order).toEqual(['work', 'other', 'work', 'other', 'work']);
+  });
+});
+
+test("a tenant's reads wait for each other, in order, and not for another tenant's", async () => {
+  const permits = new ReadPermits();
+  const started = [];
+  let finish = () => {};
+  const gate = new Promise<void>((resolve) => {
+    finish = resolve;
+  });
+  const reads = Array.from({ length: 100 }, (_, n) => permits.run(1, () => started.push(n) && gate));
+  expect(await permits.run(2, async () => 'served')).toBe('served');
+  expect(started).toHaveLength(8);
+  finish();
+  await Promise.all(reads);
+  expect(started).toEqual([...reads.keys()]);
+});

@@ -3,6 +3,8 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    // These need Java: see vitest.kafka.config.ts.
+    exclude: ['test/kafka/**'],
     // Tests start real processes and wait for real syncs; these bounds only catch a hang.
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -10,11 +10,11 @@ export interface ValueKind<Input, Value> {
   parse(input: Input, name: string): Value;
 }
 
-function refuse(name: string, expected: string, input: unknown): never {
+export function refuse(name: string, expected: string, input: unknown): never {
   throw new TopicmuxError('invalid_request', `${name} must be ${expected}, not ${quote(String(input))}.`);
 }
 
-function splitList(input: string | readonly string[]): string[] {
+export function splitList(input: string | readonly string[]): string[] {
   const items = Array.isArray(input) ? input : String(input).split(',');
   return items.map((item) => String(item).trim()).filter((item) => item !== '');
 }

@@ -3,6 +3,7 @@
  * `--segment-size` and the variable `TOPICMUX_SEGMENT_SIZE`.
  */
 import { quote, TopicmuxError } from '../sdk/protocol/errors.js';
+import { SASL_MECHANISMS } from '../storage/kafka/settings.js';
 import {
   DEFAULT_PARTITIONS,
   MAX_PARTITIONS,
@@ -11,6 +12,7 @@ import {
   DEFAULT_STORE_SETTINGS as STORE,
   type StoreSettings,
 } from '../storage/settings.js';
+import * as cluster from './cluster/config.js';
 import * as kind from './config-values.js';
 import { LOG_LEVELS, type LogLevel } from './log.js';
 import { formatDuration, formatSize } from './units.js';
@@ -54,6 +56,8 @@ export interface Config {
   logLevel: LogLevel;
   limits: Limits;
   store: StoreSettings;
+  /** Undefined in the embedded mode. */
+  cluster: cluster.ClusterConfig | undefined;
 }
 
 interface Setting<Input, Value, Fallback> {
@@ -116,6 +120,19 @@ export const SETTINGS = {
   authTimeout: setting(kind.duration(1), '10s', 'how long a new socket has to authenticate'),
   heartbeat: setting(kind.duration(1), '15s', 'how often quiet sockets and streams are checked and kept alive'),
   drainTimeout: setting(kind.duration(0), '10s', 'how long a shutdown waits for open requests'),
+
+  kafka: setting(cluster.brokers, undefined, 'Kafka brokers; with this the gateway is a node of a cluster'),
+  kafkaTopic: setting(cluster.kafkaTopic, undefined, 'the Kafka topic that holds everything; topicmux unless given'),
+  kafkaReplicationFactor: setting(kind.integer(1, 32_767), undefined, 'for a new Kafka topic; the lesser of 3 and the number of brokers unless given'),
+  kafkaTls: setting(kind.boolean, undefined, 'whether to reach Kafka over TLS; implied by the next three'),
+  kafkaCa: setting(kind.text('file'), undefined, "PEM certificates that the brokers' must be signed by"),
+  kafkaCert: setting(kind.text('file'), undefined, 'a PEM client certificate, for brokers that ask for one'),
+  kafkaKey: setting(kind.text('file'), undefined, 'the PEM private key of that certificate'),
+  kafkaSasl: setting(kind.choice(SASL_MECHANISMS), undefined, 'how to log in to Kafka'),
+  kafkaUsername: setting(kind.text('name'), undefined, 'the SASL user'),
+  kafkaPassword: setting(cluster.password, undefined, 'the SASL password; prefer the variable'),
+  kafkaSessionTimeout: setting(kind.duration(1000), '6s', 'how long a silent node keeps its partitions'),
+  advertise: setting(cluster.nodeUrl, undefined, 'where other nodes reach this one; where it listens unless given'),
 };
 
 type Settings = typeof SETTINGS;
@@ -125,7 +142,7 @@ export const SETTING_NAMES = Object.keys(SETTINGS) as SettingName[];
 /** Settings as a program gives them. Durations are text such as `'30s'`; sizes are text or a number of bytes. */
 export type ConfigOptions = { [Name in SettingName]?: Parameters<Settings[Name]['kind']['parse']>[0] };
 
-type ValueOf<Name extends SettingName> =
+export type ValueOf<Name extends SettingName> =
   ReturnType<Settings[Name]['kind']['parse']> | (Settings[Name]['fallback'] & undefined);
 
 export function flagOf(name: string): string {
@@ -195,5 +212,6 @@ export function resolveConfig(options: ConfigOptions, label: (name: SettingName)
       compactionBytesPerSecond: get('compactionRate'),
       compactionWindow: get('compactionWindow'),
     },
+    cluster: cluster.resolveCluster(get, label),
   };
 }

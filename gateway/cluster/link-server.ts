@@ -1,0 +1,123 @@
+/** Answers other nodes' calls. A link's calls start in the order in which they were sent. */
+import type { IncomingMessage } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { deserialize, serialize } from 'node:v8';
+import { type WebSocket, WebSocketServer } from 'ws';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { toTopicmuxError } from '../core/errors.js';
+import type { Log } from '../log.js';
+import {
+  HANDSHAKE_TIMEOUT_MS,
+  LINK_PROTOCOL,
+  type LinkKeys,
+  MAX_FRAME_BYTES,
+  Moved,
+  NONCE_HEADER,
+  newNonce,
+  PROOF_HEADER,
+  type Reply,
+  type Request,
+  watchLiveness,
+} from './link-protocol.js';
+
+/** Serves one link. The signal aborts when the caller has cancelled or gone. */
+export type Service = (method: string, args: unknown[], signal: () => AbortSignal) => unknown;
+
+interface Options {
+  node: string;
+  keys: LinkKeys;
+  log: Log;
+  open(): Service;
+}
+
+export class LinkServer {
+  readonly #options: Options;
+  readonly #upgrader = new WebSocketServer({ noServer: true, perMessageDeflate: false, maxPayload: MAX_FRAME_BYTES });
+  #closed = false;
+
+  constructor(options: Options) {
+    this.#options = options;
+  }
+
+  /** Takes the socket, or returns why not. */
+  upgrade(request: IncomingMessage, stream: Duplex, head: Buffer): TopicmuxError | undefined {
+    const { node, keys } = this.#options;
+    const { headers } = request;
+    if (this.#closed) return new TopicmuxError('unavailable', 'This node is leaving the cluster.');
+    const callerNonce = String(headers[NONCE_HEADER]);
+    if (!keys.accepts(['open', node, callerNonce], String(headers[PROOF_HEADER]))) {
+      return new TopicmuxError('unauthorized', 'Only a node with the same admin key can link to this one.');
+    }
+    if (headers['sec-websocket-protocol'] !== LINK_PROTOCOL) {
+      return new TopicmuxError('invalid_request', `This node speaks ${LINK_PROTOCOL}. Run one version on all nodes.`);
+    }
+    const nonce = newNonce();
+    const answer = (lines: string[]): void => {
+      lines.push(`${NONCE_HEADER}: ${nonce}`, `${PROOF_HEADER}: ${keys.prove(['accept', node, callerNonce])}`);
+    };
+    this.#upgrader.on('headers', answer);
+    this.#upgrader.handleUpgrade(request, stream, head, (socket) => this.#await(socket, nonce));
+    this.#upgrader.off('headers', answer);
+    return undefined;
+  }
+
+  /** Replies that have been sent still arrive. */
+  close(): void {
+    this.#closed = true;
+    for (const socket of this.#upgrader.clients) {
+      const timer = setTimeout(() => socket.terminate(), HANDSHAKE_TIMEOUT_MS / 3);
+      socket.once('close', () => clearTimeout(timer)).close();
+    }
+  }
+
+  #await(socket: WebSocket, nonce: string): void {
+    const { node, keys } = this.#options;
+    const timer = setTimeout(() => socket.terminate(), HANDSHAKE_TIMEOUT_MS);
+    socket.on('error', () => {}).once('close', () => clearTimeout(timer));
+    socket.once('message', (proof: Buffer) => {
+      clearTimeout(timer);
+      if (keys.accepts(['confirm', node, nonce], proof.toString('latin1', 0, 2 ** 16))) this.#serve(socket);
+      else socket.terminate();
+    });
+  }
+
+  #serve(socket: WebSocket): void {
+    const service = this.#options.open();
+    const cancellable = new Map<number, AbortController>();
+    const answer = async (id: number, method: string, args: unknown[]): Promise<Buffer> => {
+      const signal = (): AbortSignal => {
+        const controller = cancellable.get(id) ?? new AbortController();
+        cancellable.set(id, controller);
+        return controller.signal;
+      };
+      try {
+        return serialize([id, { value: await service(method, args, signal) }] satisfies Reply);
+      } catch (cause) {
+        if (cause instanceof Moved) return serialize([id, 'moved'] satisfies Reply);
+        const error = toTopicmuxError(cause);
+        const cancelled = cancellable.get(id)?.signal.aborted;
+        if (error.code === 'internal' && !cancelled)
+          this.#options.log.error('A forwarded call failed', { error: cause });
+        return serialize([id, { error: error.toJSON() }] satisfies Reply);
+      } finally {
+        cancellable.delete(id);
+      }
+    };
+    watchLiveness(socket);
+    socket.on('message', (frame: Buffer) => {
+      let request: Request;
+      try {
+        request = deserialize(frame);
+      } catch (error) {
+        this.#options.log.error('Cannot read what another node sent', { error });
+        return socket.terminate();
+      }
+      const [id, method, args = []] = request;
+      if (method === undefined) cancellable.get(id)?.abort();
+      else void answer(id, method, args).then((reply) => socket.send(reply));
+    });
+    socket.once('close', () => {
+      for (const controller of cancellable.values()) controller.abort();
+    });
+  }
+}

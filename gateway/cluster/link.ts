@@ -1,0 +1,112 @@
+/** Calls to another node. A link is never reopened: once it fails, so does every call on it, in order. */
+import { addAbortListener } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import { deserialize, serialize } from 'node:v8';
+import { WebSocket } from 'ws';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import type { NodeAddress } from '../../storage/kafka/replay.js';
+import {
+  HANDSHAKE_TIMEOUT_MS,
+  LINK_PATH,
+  LINK_PROTOCOL,
+  type LinkKeys,
+  MAX_FRAME_BYTES,
+  Moved,
+  NONCE_HEADER,
+  newNonce,
+  PROOF_HEADER,
+  type Reply,
+  type Request,
+  watchLiveness,
+} from './link-protocol.js';
+
+export function linkLost(): TopicmuxError {
+  return new TopicmuxError('unavailable', 'The node that had this request stopped answering. Try again.');
+}
+
+export class Link {
+  /** Rejects with what went wrong, in words for the operator. */
+  readonly opened: Promise<void>;
+  readonly #socket: WebSocket;
+  readonly #calls = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
+  #lastId = 0;
+
+  /** `ca` replaces the system's certificate authorities. */
+  constructor({ id, url }: NodeAddress, keys: LinkKeys, ca: (string | Buffer)[] | undefined) {
+    const nonce = newNonce();
+    const socket = new WebSocket(url + LINK_PATH, LINK_PROTOCOL, {
+      headers: { [NONCE_HEADER]: nonce, [PROOF_HEADER]: keys.prove(['open', id, nonce]) },
+      handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
+      perMessageDeflate: false,
+      maxPayload: MAX_FRAME_BYTES,
+      ca,
+    });
+    this.#socket = socket;
+    this.opened = new Promise((resolve, reject) => {
+      socket.on('error', reject).once('upgrade', ({ headers }: IncomingMessage) => {
+        socket.once('open', () => {
+          if (!keys.accepts(['accept', id, nonce], String(headers[PROOF_HEADER]))) {
+            reject(new Error('What answers there is not that node'));
+            return socket.terminate();
+          }
+          socket.send(keys.prove(['confirm', id, String(headers[NONCE_HEADER])]));
+          socket.on('message', (frame: Buffer) => this.#receive(frame));
+          watchLiveness(socket);
+          resolve();
+        });
+      });
+    });
+    socket.once('close', () => {
+      for (const call of this.#calls.values()) call.reject(linkLost());
+      this.#calls.clear();
+    });
+  }
+
+  get closed(): boolean {
+    return this.#socket.readyState > WebSocket.OPEN;
+  }
+
+  /** When `cancel` aborts, the other node is told, and its answer is still awaited. When `abandon` does, it is not. */
+  call<T>(method: string, args: unknown[], signals: { cancel?: AbortSignal; abandon?: AbortSignal } = {}): Promise<T> {
+    if (this.closed) return Promise.reject(new Moved());
+    const id = ++this.#lastId;
+    this.#send([id, method, args]);
+    const answer = new Promise<unknown>((resolve, reject) => this.#calls.set(id, { resolve, reject }));
+    const cancelling = signals.cancel && addAbortListener(signals.cancel, () => this.#send([id]));
+    const abandoning =
+      signals.abandon &&
+      addAbortListener(signals.abandon, () => {
+        this.#send([id]);
+        this.#calls.get(id)?.reject(linkLost());
+        this.#calls.delete(id);
+      });
+    return answer.finally(() => {
+      cancelling?.[Symbol.dispose]();
+      abandoning?.[Symbol.dispose]();
+    }) as Promise<T>;
+  }
+
+  close(): void {
+    this.#socket.terminate();
+  }
+
+  #send(request: Request): void {
+    this.#socket.send(serialize(request));
+  }
+
+  #receive(frame: Buffer): void {
+    let reply: Reply;
+    try {
+      reply = deserialize(frame);
+    } catch {
+      this.close();
+      return;
+    }
+    const [id, outcome] = reply;
+    const call = this.#calls.get(id);
+    this.#calls.delete(id);
+    if (outcome === 'moved') call?.reject(new Moved());
+    else if ('error' in outcome) call?.reject(TopicmuxError.fromJSON(outcome.error));
+    else call?.resolve(outcome.value);
+  }
+}

@@ -1,0 +1,51 @@
+/** One link to each other node, opened when it is first needed and again after it has failed. */
+import { rootCertificates } from 'node:tls';
+import { reasonOf } from '../../storage/failures.js';
+import type { NodeAddress } from '../../storage/kafka/replay.js';
+import type { Log } from '../log.js';
+import { Link, linkLost } from './link.js';
+import type { LinkKeys } from './link-protocol.js';
+
+export class Peers {
+  readonly #keys: LinkKeys;
+  readonly #log: Log;
+  readonly #ca: (string | Buffer)[] | undefined;
+  readonly #links = new Map<string, { url: string; link: Link }>();
+  /** Nodes whose failure has been logged, until they answer again. */
+  readonly #failing = new Set<string>();
+  #closed = false;
+
+  /** Besides the system's authorities, a node trusts its own certificate chain, which its peers often share. */
+  constructor(keys: LinkKeys, ownChain: Buffer | undefined, log: Log) {
+    this.#keys = keys;
+    this.#log = log;
+    this.#ca = ownChain && !process.env.NODE_EXTRA_CA_CERTS ? [...rootCertificates, ownChain] : undefined;
+  }
+
+  async link(node: NodeAddress): Promise<Link> {
+    if (this.#closed) throw linkLost();
+    let entry = this.#links.get(node.id);
+    try {
+      if (!entry || entry.link.closed || entry.url !== node.url) {
+        entry?.link.close();
+        entry = { url: node.url, link: new Link(node, this.#keys, this.#ca) };
+        this.#links.set(node.id, entry);
+      }
+      await entry.link.opened;
+      this.#failing.delete(node.id);
+      return entry.link;
+    } catch (error) {
+      if (!this.#failing.has(node.id) && !this.#closed) {
+        const message = 'Cannot link to a node. If it is running, check its --advertise and its admin key';
+        this.#log.warn(message, { node: node.id, url: node.url, reason: reasonOf(error) });
+      }
+      this.#failing.add(node.id);
+      throw linkLost();
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const { link } of this.#links.values()) link.close();
+  }
+}

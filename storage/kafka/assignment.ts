@@ -1,0 +1,27 @@
+/** Shares the partitions out evenly, and moves as few as that allows: each move holds a partition's writes briefly. */
+
+export interface Member {
+  node: string;
+  owns: number[];
+}
+
+/** The node for each partition. A node that restarted may be in `members` twice, until its old session ends. */
+export function assign(members: readonly Member[], partitions: number): string[] {
+  const owners = new Array<string | undefined>(partitions).fill(undefined);
+  const shares = new Map(members.map(({ node }) => [node, [] as number[]]));
+  for (const { node, owns } of members) {
+    for (const partition of owns) {
+      if (partition >= partitions || owners[partition] !== undefined) continue;
+      owners[partition] = node;
+      shares.get(node)?.push(partition);
+    }
+  }
+  const largestFirst = [...shares].sort(([, a], [, b]) => b.length - a.length);
+  const due = (rank: number): number => Math.ceil((partitions - rank) / largestFirst.length);
+  const free = [...owners.keys()].filter((partition) => owners[partition] === undefined);
+  for (const [rank, [, share]] of largestFirst.entries()) free.push(...share.splice(due(rank)));
+  for (const [rank, [node, share]] of largestFirst.entries()) {
+    for (const partition of free.splice(0, due(rank) - share.length)) owners[partition] = node;
+  }
+  return owners as string[];
+}

@@ -1,0 +1,39 @@
+/** What the Kafka client's errors mean. They come as trees: a response has several, and each may have a cause. */
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+
+interface Failure extends Error {
+  /** The protocol's name for it, such as `NOT_LEADER_OR_FOLLOWER`. */
+  apiId?: string;
+  serverErrorMessage?: string | null;
+  errors?: unknown[];
+}
+
+function* failuresIn(error: unknown): Generator<Failure> {
+  if (!(error instanceof Error)) return;
+  const failure: Failure = error;
+  yield failure;
+  for (const inner of [...(failure.errors ?? []), failure.cause]) yield* failuresIn(inner);
+}
+
+/** The error code that a broker answered with, if one answered. */
+export function brokerCodeOf(error: unknown): string | undefined {
+  return [...failuresIn(error)].find((failure) => failure.apiId)?.apiId;
+}
+
+/** The innermost cause in words, for the operator. */
+export function explain(error: unknown): string {
+  const failure = [...failuresIn(error)].at(-1);
+  if (!failure) return String(error);
+  return (failure.apiId ? `${failure.apiId}: ${failure.serverErrorMessage ?? failure.message}` : failure.message)
+    .replace(/\s+/g, ' ')
+    .replace(/[. ]+$/, '');
+}
+
+export function kafkaUnavailable(cause?: unknown): TopicmuxError {
+  return new TopicmuxError('unavailable', 'The gateway cannot reach Kafka. Try again shortly.', { cause });
+}
+
+/** A reason not to start, which trying again will not cure. */
+export function misconfigured(message: string, cause?: unknown): TopicmuxError {
+  return new TopicmuxError('invalid_request', message, { cause });
+}

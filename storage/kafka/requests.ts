@@ -1,0 +1,74 @@
+/**
+ * Produce and Fetch for one partition, carrying record batches as bytes: the client's versions of these two would
+ * encode and decode every record. Every request that topicmux makes is in a version that Kafka 2.4 to 4 understand.
+ */
+import { createAPI, ProtocolError, type Reader, Writer } from '@platformatic/kafka';
+
+const ALL_REPLICAS = -1;
+const NONE = -1;
+
+export interface Fetched {
+  batches: Buffer;
+  /** The offset after the last record that all replicas in sync have. */
+  endOffset: number;
+}
+
+function aboutPartition(writer: Writer, topic: string, partition: number): Writer {
+  return writer.appendInt32(1).appendString(topic, false).appendInt32(1).appendInt32(partition);
+}
+
+function check(errorCode: number): void {
+  if (errorCode !== 0) throw new ProtocolError(errorCode);
+}
+
+function enterPartition(reader: Reader): void {
+  reader.readInt32();
+  reader.readString(false);
+  reader.readInt32();
+  reader.readInt32();
+  check(reader.readInt16());
+}
+
+/** Resolves with the batch's first offset. */
+export const produce = createAPI<[topic: string, partition: number, batch: Buffer, timeoutMs: number], number>(
+  0,
+  7,
+  (topic: string, partition: number, batch: Buffer, timeoutMs: number) => {
+    const writer = Writer.create().appendString(null, false).appendInt16(ALL_REPLICAS).appendInt32(timeoutMs);
+    return aboutPartition(writer, topic, partition).appendBytes(batch, false);
+  },
+  (_id, _key, _version, reader) => {
+    enterPartition(reader);
+    return Number(reader.readInt64());
+  },
+  false,
+  false,
+).async;
+
+type FetchArguments = [topic: string, partition: number, offset: number, maxBytes: number, waitMs: number];
+
+/** The first batch comes whole even when it is over `maxBytes`. */
+export const fetchBatches = createAPI<FetchArguments, Fetched>(
+  1,
+  11,
+  (...[topic, partition, offset, maxBytes, waitMs]: FetchArguments) => {
+    const writer = Writer.create().appendInt32(NONE).appendInt32(waitMs).appendInt32(1).appendInt32(maxBytes);
+    // Read uncommitted, outside any fetch session.
+    writer.appendInt8(0).appendInt32(0).appendInt32(NONE);
+    aboutPartition(writer, topic, partition).appendInt32(NONE).appendInt64(BigInt(offset)).appendInt64(-1n);
+    return writer.appendInt32(maxBytes).appendInt32(0).appendString('', false);
+  },
+  (_id, _key, _version, reader) => {
+    reader.readInt32();
+    check(reader.readInt16());
+    reader.readInt32();
+    enterPartition(reader);
+    const endOffset = Number(reader.readInt64());
+    // The last stable and the first offset, the aborted transactions, and the preferred replica.
+    reader.skip(16);
+    reader.skip(16 * Math.max(0, reader.readInt32()) + 4);
+    return { endOffset, batches: reader.readBytes(false) };
+  },
+  false,
+  false,
+).async;

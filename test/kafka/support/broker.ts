@@ -1,0 +1,153 @@
+/** Apache Kafka from Maven Central, in KRaft mode on loopback. It needs Java 17 and Maven, and fails without them. */
+import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { createHash, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+
+const run = promisify(execFile);
+const POM = fileURLToPath(new URL('pom.xml', import.meta.url));
+const CACHE = fileURLToPath(new URL('../../../node_modules/.cache/topicmux', import.meta.url));
+const JAVA_OPTIONS = ['-Xmx512m', '-XX:+UseSerialGC', '-XX:-UsePerfData', '-Dorg.slf4j.simpleLogger.showDateTime=true'];
+const KEPT_OUTPUT_CHARACTERS = 20_000;
+
+async function fetchJars() {
+  const jars = join(CACHE, `kafka-${createHash('sha256').update(readFileSync(POM)).digest('hex').slice(0, 12)}`);
+  if (existsSync(jars)) return jars;
+  mkdirSync(CACHE, { recursive: true });
+  const partial = mkdtempSync(`${jars}-`);
+  try {
+    const options = [`-DoutputDirectory=${partial}`, `-DmarkersDirectory=${partial}`];
+    await run('mvn', ['-q', '-B', '-f', POM, 'dependency:copy-dependencies', ...options]);
+  } catch (error) {
+    rmSync(partial, { recursive: true });
+    throw new Error(`Cannot fetch Kafka. These tests need Maven and Java 17. ${error.message} ${error.stdout ?? ''}`);
+  }
+  renameSync(partial, jars);
+  return jars;
+}
+
+/** Below the range that the system hands out, so that nothing takes a port while its broker restarts. */
+export async function freePort(): Promise<number> {
+  for (;;) {
+    const server = createServer().listen(20_000 + Math.floor(Math.random() * 12_000), '127.0.0.1');
+    try {
+      await once(server, 'listening');
+    } catch {
+      continue;
+    }
+    const { port } = server.address() as AddressInfo;
+    await once(server.close(), 'close');
+    return port;
+  }
+}
+
+export class Broker {
+  readonly address: string;
+  readonly #java: string[];
+  readonly #file: string;
+  #child: ChildProcess | undefined;
+
+  constructor(address: string, java: string[], file: string) {
+    this.address = address;
+    this.#java = java;
+    this.#file = file;
+  }
+
+  async format(clusterId: string, options: string[]) {
+    const tool = ['kafka.tools.StorageTool', 'format', '-t', clusterId, '-c', this.#file];
+    await run('java', [...this.#java, ...tool, ...options]);
+  }
+
+  start() {
+    const child = spawn('java', [...this.#java, 'kafka.Kafka', this.#file]);
+    this.#child = child;
+    const killChild = () => child.kill('SIGKILL');
+    process.once('exit', killChild);
+    return new Promise<void>((resolve, reject) => {
+      let output = '';
+      const look = (text: Buffer) => {
+        output += text;
+        if (output.includes('Kafka Server started')) resolve();
+        output = output.slice(-KEPT_OUTPUT_CHARACTERS);
+      };
+      child.stdout.on('data', look);
+      child.stderr.on('data', look);
+      child.on('error', reject).on('close', () => {
+        process.off('exit', killChild);
+        reject(new Error(`Kafka stopped:\n${output}`));
+      });
+    });
+  }
+
+  async stop(signal: NodeJS.Signals = 'SIGKILL') {
+    const child = this.#child;
+    if (!child || child.exitCode !== null || child.signalCode !== null) return;
+    child.kill(signal);
+    await once(child, 'close');
+  }
+}
+
+export interface KafkaOptions {
+  brokers?: number;
+  /** More listeners for a single broker: each name's port. */
+  listeners?: Record<string, number>;
+  properties?: Record<string, string | number>;
+  formatOptions?: string[];
+  /** Lets the optimising compiler run. Tests start sooner without it. */
+  fullSpeed?: boolean;
+}
+
+export async function startKafka(options: KafkaOptions = {}) {
+  const { brokers: count = 1, formatOptions = [], fullSpeed = false } = options;
+  const java = [...JAVA_OPTIONS, ...(fullSpeed ? [] : ['-XX:TieredStopAtLevel=1']), '-cp', `${await fetchJars()}/*`];
+  const folder = mkdtempSync(join(tmpdir(), 'topicmux-kafka-'));
+  const ports: [number, number][] = [];
+  while (ports.length < count) ports.push([await freePort(), await freePort()]);
+
+  const brokers = ports.map(([port, controllerPort], id) => {
+    const listeners = Object.entries({ PLAINTEXT: port, ...options.listeners })
+      .map(([name, port]) => `${name}://127.0.0.1:${port}`)
+      .join(',');
+    const properties = {
+      'process.roles': 'broker,controller',
+      'node.id': id,
+      'controller.quorum.voters': ports.map(([, port], id) => `${id}@127.0.0.1:${port}`).join(','),
+      listeners: `${listeners},CONTROLLER://127.0.0.1:${controllerPort}`,
+      'advertised.listeners': listeners,
+      'controller.listener.names': 'CONTROLLER',
+      'log.dirs': join(folder, `data-${id}`),
+      'offsets.topic.replication.factor': count,
+      'offsets.topic.num.partitions': 1,
+      'group.initial.rebalance.delay.ms': 0,
+      'log.cleaner.backoff.ms': 200,
+      'log.cleaner.dedupe.buffer.size': 16 * 2 ** 20,
+      'log.index.size.max.bytes': 2 ** 20,
+      ...options.properties,
+    };
+    const file = join(folder, `${id}.properties`);
+    const lines = Object.entries(properties).map(([name, value]) => `${name}=${value}\n`);
+    writeFileSync(file, lines.join(''));
+    return new Broker(`127.0.0.1:${port}`, java, file);
+  });
+
+  const stop = async () => {
+    await Promise.all(brokers.map((broker) => broker.stop()));
+    rmSync(folder, { recursive: true, force: true });
+  };
+  try {
+    const clusterId = `A${randomBytes(16).toString('base64url').slice(1)}`;
+    await Promise.all(brokers.map((broker) => broker.format(clusterId, formatOptions)));
+    await Promise.all(brokers.map((broker) => broker.start()));
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+  return { brokers, addresses: brokers.map(({ address }) => address).join(','), stop };
+}
+
+export type Kafka = Awaited<ReturnType<typeof startKafka>>;

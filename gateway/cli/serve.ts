@@ -53,6 +53,7 @@ function greeting({ url, adminKeyFile }: Gateway): string {
   const messages = `${url}/v1/topics/hello/messages`;
   return [
     `topicmux is listening on ${url}`,
+    `The console is at ${url}/console`,
     '',
     'Publish a first message, then read it back:',
     `  ${curl} -d 'Hello, world' ${messages}`,

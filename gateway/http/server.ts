@@ -5,12 +5,14 @@ import Fastify, { type FastifyInstance, type FastifyReply } from 'fastify';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { MAX_TOPIC_BYTES } from '../../sdk/protocol/names.js';
 import type { Config } from '../config.js';
+import { addConsoleRoutes } from '../console/routes.js';
 import type { Core } from '../core/core.js';
 import type { Operation } from '../core/operation.js';
 import { invokeOperation, requireAccess } from '../core/operations.js';
 import { addMetricsRoute } from '../metrics/prometheus.js';
 import { type Authenticated, createAuthenticated } from './exchange.js';
 import { refuseConnection, reportFailure, sendFailure } from './failures.js';
+import { closeIdleConnectionsOnDrain } from './idle-connections.js';
 import { addOpenApi, describeRoute } from './openapi.js';
 import { addPublishRoutes } from './publish-routes.js';
 import { addReadRoutes } from './read-routes.js';
@@ -35,6 +37,7 @@ export async function createHttpServer(core: Core): Promise<FastifyInstance> {
   }
   await addOpenApi(app);
   addProbes(app, core);
+  addConsoleRoutes(app);
   const authenticated = createAuthenticated(core);
   addPublishRoutes(app, authenticated);
   addReadRoutes(app, authenticated);
@@ -73,6 +76,7 @@ function createApp(core: Core): FastifyInstance {
     : Fastify({ ...options, http: limits });
   // Node would silently drop the headers past its own count.
   app.server.maxHeadersCount = 0;
+  closeIdleConnectionsOnDrain(app.server, core.draining);
 
   // Schemas are checked by the core, once for every transport, and a handler reads its own body.
   app.setValidatorCompiler(() => () => true);

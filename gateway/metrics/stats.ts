@@ -15,8 +15,8 @@ export interface StatsSources extends Pick<Core, 'clock' | 'store' | 'meters' | 
   messaging: { readonly subscriptions: number };
 }
 
-function sum<T>(items: readonly T[], valueOf: (item: T) => number): number {
-  return items.reduce((total, item) => total + valueOf(item), 0);
+function sum<T>(items: readonly T[], amountOf: (item: T) => number): number {
+  return items.reduce((total, item) => total + amountOf(item), 0);
 }
 
 /** One partition that cannot answer must not hide the others. */

@@ -1,0 +1,52 @@
+/** The console: one page and one socket, on the public SDK. Users' text reaches the document only as text nodes. */
+import 'uplot/dist/uPlot.min.css';
+import './styles/base.css';
+import './styles/layout.css';
+import './styles/controls.css';
+import './styles/data.css';
+import { type JSX, render } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import { SignIn } from './pages/sign-in.js';
+import { Loading } from './parts/states.js';
+import { forgetLogin, type Login, openSession, type Session, SessionContext, savedLogin } from './session.js';
+import { Shell } from './shell.js';
+
+function App(): JSX.Element {
+  const [session, setSession] = useState<Session>();
+  const [resuming, setResuming] = useState(savedLogin() !== undefined);
+  const [problem, setProblem] = useState<unknown>();
+  const signIn = async (login: Login): Promise<void> => setSession(await openSession(login));
+  const signOut = (reason?: unknown): void => {
+    forgetLogin();
+    setProblem(reason);
+    setSession(undefined);
+  };
+
+  useEffect(() => {
+    const login = savedLogin();
+    if (login)
+      void signIn(login)
+        .catch(setProblem)
+        .finally(() => setResuming(false));
+  }, []);
+
+  useEffect(() => {
+    if (!session) return undefined;
+    const stop = session.client.onStateChange((state, error) => {
+      if (state === 'closed') signOut(error);
+    });
+    return () => {
+      stop();
+      void session.client.close();
+    };
+  }, [session]);
+
+  if (!session) return resuming ? <Loading /> : <SignIn problem={problem} signIn={signIn} />;
+  return (
+    <SessionContext.Provider value={session}>
+      <Shell signIn={signIn} signOut={() => signOut()} />
+    </SessionContext.Provider>
+  );
+}
+
+render(<App />, document.body.appendChild(document.createElement('div')));

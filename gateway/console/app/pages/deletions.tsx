@@ -1,0 +1,141 @@
+/** Deletions: starting a wide one, and following each from its tombstone to its erasure. */
+import type { JSX } from 'preact';
+import type { Receipt } from '../../../../sdk/index.js';
+import { bytes, target, time, visible } from '../../../readable.js';
+import { useLoad, usePages } from '../loading.js';
+import { DeleteButton, ForceTick } from '../parts/delete.js';
+import { Field, splitNames, type Values } from '../parts/forms.js';
+import { Badge, Card, Facts, Heading, Progress, type Tone, When } from '../parts/layout.js';
+import { Await, Empty } from '../parts/states.js';
+import { type Column, PAGE_ROWS, Table } from '../parts/table.js';
+import { linkTo } from '../route.js';
+import { useSession } from '../session.js';
+
+const REFRESH_MS = 1000;
+
+const STATES: Record<Receipt['state'], { tone: Tone; meaning: string }> = {
+  tombstoned: { tone: 'warning', meaning: 'No read returns this data. It will be erased from disk by the deadline.' },
+  erasing: { tone: 'busy', meaning: 'No read returns this data, and compaction is erasing it from disk.' },
+  erased: { tone: 'good', meaning: 'This data is in no file that the gateway keeps.' },
+};
+
+function State({ receipt }: { receipt: Receipt }): JSX.Element {
+  return (
+    <>
+      <Badge tone={STATES[receipt.state].tone}>{receipt.state}</Badge>{' '}
+      {receipt.overdue && <Badge tone="danger">overdue</Badge>}
+    </>
+  );
+}
+
+const COLUMNS: Column<Receipt>[] = [
+  {
+    title: 'Deleted',
+    cell: (receipt) => <a href={linkTo('deletions', receipt.id)}>{visible(target(receipt.target))}</a>,
+  },
+  { title: 'State', cell: (receipt) => <State receipt={receipt} /> },
+  { title: 'Progress', cell: ({ progress }) => <Progress share={progress} label="Erasure" /> },
+  { title: 'Reclaimed', cell: ({ bytesReclaimed }) => bytes(bytesReclaimed), figure: true },
+  { title: 'Requested', cell: ({ requestedAt }) => <When ms={requestedAt} />, figure: true },
+  {
+    title: 'Deadline',
+    cell: ({ eraseBy, erasedAt }) => (erasedAt === null ? <When ms={eraseBy} /> : '–'),
+    figure: true,
+  },
+];
+
+function selectorOf({ key, publisher }: Values): { key: string } | { publisher: string } {
+  if ((key === '') === (publisher === '')) throw new Error('Give a key or a publisher, and leave the other empty.');
+  return key === '' ? { publisher } : { key };
+}
+
+export function Deletions(): JSX.Element {
+  const { client } = useSession();
+  const pages = usePages(
+    async (query) => {
+      const { deletions, next } = await client.deletions.list({ ...query, order: 'newest', limit: PAGE_ROWS });
+      return { rows: deletions, next };
+    },
+    [client],
+    REFRESH_MS,
+  );
+  const empty = (
+    <Empty title="Nothing has been deleted">
+      Each deletion leaves a receipt here, which says when its data left the disk.
+    </Empty>
+  );
+  return (
+    <>
+      <Heading title="Deletions" about="A receipt for each, newest first.">
+        <DeleteButton
+          label="Delete messages"
+          title="Delete one key's or one publisher's messages"
+          confirmation={({ key, publisher }) => key || publisher}
+          confirmationLabel="Type the key or publisher again"
+          remove={(values, options) =>
+            client.messages.deleteMatching(splitNames(values.topics), { ...options, ...selectorOf(values) })
+          }
+        >
+          <Field label="In these topics or patterns" name="topics" placeholder="chat.*" required />
+          <div class="halves">
+            <Field label="Key" name="key" />
+            <Field label="Publisher" name="publisher" />
+          </div>
+        </DeleteButton>
+        <DeleteButton
+          label="Delete topics"
+          title="Delete every topic that matches"
+          confirmation={({ pattern }) => pattern}
+          confirmationLabel="Type it again"
+          remove={(values, options) =>
+            client.topics.deleteMatching(values.pattern.trim(), { ...options, force: 'force' in values })
+          }
+        >
+          <Field label="Pattern" name="pattern" placeholder="user.42.**" required />
+          <ForceTick />
+        </DeleteButton>
+      </Heading>
+      <Card>
+        <Table pages={pages} columns={COLUMNS} keyOf={({ id }) => id} empty={empty} />
+      </Card>
+    </>
+  );
+}
+
+export function DeletionView({ id }: { id: string }): JSX.Element {
+  const { client } = useSession();
+  const loaded = useLoad((signal) => client.deletions.get(id, { signal }), [client, id], REFRESH_MS);
+  const receiptOf = (receipt: Receipt): JSX.Element => (
+    <>
+      <Card
+        title={`Deleted: ${visible(target(receipt.target))}`}
+        aside={
+          <span role="status">
+            <State receipt={receipt} />
+          </span>
+        }
+      >
+        <Facts
+          facts={{
+            Progress: <Progress share={receipt.progress} label="Erasure" />,
+            'Requested by': receipt.requestedBy,
+            Requested: time(receipt.requestedAt),
+            Deadline: time(receipt.eraseBy),
+            Erased: receipt.erasedAt === null ? 'not yet' : time(receipt.erasedAt),
+            Reclaimed: bytes(receipt.bytesReclaimed),
+          }}
+        />
+        <p class="footnote">{STATES[receipt.state].meaning}</p>
+      </Card>
+      <Card title="For your records">
+        <pre class="document">{JSON.stringify(receipt, undefined, 2)}</pre>
+      </Card>
+    </>
+  );
+  return (
+    <>
+      <Heading title="Receipt" parent="deletions" />
+      <Await loaded={loaded}>{receiptOf}</Await>
+    </>
+  );
+}

@@ -1,0 +1,158 @@
+/** One tenant: its usage against its quotas, and its keys. */
+import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Grants, KeyInfo } from '../../../../sdk/index.js';
+import { bytes, count, grants, quotas, visible } from '../../../readable.js';
+import { useLoad, usePages } from '../loading.js';
+import { DeleteButton } from '../parts/delete.js';
+import { DialogButton, Field, splitNames, type Values } from '../parts/forms.js';
+import { Card, Figure, Heading, Progress, When } from '../parts/layout.js';
+import { Await, Empty, Problem } from '../parts/states.js';
+import { type Column, PAGE_ROWS, Table } from '../parts/table.js';
+import { goTo } from '../route.js';
+import { useSession } from '../session.js';
+import { configOf, QuotaFields, type Tenant, TenantState } from './tenants.js';
+
+const REFRESH_MS = 2000;
+const GRANTS: Record<keyof Grants, string> = {
+  publish: 'Publish to',
+  subscribe: 'Read',
+  manage: 'Configure',
+  delete: 'Delete',
+  consume: 'Consume from groups',
+};
+
+export function TenantView({
+  tenant,
+  switchTo,
+}: {
+  tenant: string;
+  switchTo(tenant: string): Promise<void>;
+}): JSX.Element {
+  const { client } = useSession();
+  const loaded = useLoad((signal) => client.tenants.get(tenant, { signal }), [client, tenant], REFRESH_MS);
+  const [error, setError] = useState<unknown>();
+  const save = (values: Values): Promise<void> => client.tenants.put(tenant, configOf(values)).then(loaded.reload);
+  return (
+    <>
+      <Heading title={visible(tenant)} parent="tenants">
+        {loaded.data && (
+          <>
+            <TenantState suspended={loaded.data.suspended} />
+            <button type="button" onClick={() => switchTo(tenant).then(() => goTo('topics'), setError)}>
+              Browse topics
+            </button>
+            <DialogButton label="Edit quotas" title={`Quotas of ${tenant}`} submit="Save" run={save}>
+              <QuotaFields tenant={loaded.data} />
+            </DialogButton>
+            <DeleteButton
+              label="Delete tenant"
+              title={`Delete ${tenant}, with its topics and keys`}
+              confirmation={() => tenant}
+              confirmationLabel="Type the tenant's name"
+              remove={(_values, options) => client.tenants.delete(tenant, options)}
+            />
+          </>
+        )}
+      </Heading>
+      <Problem error={error} />
+      <Await loaded={loaded}>{(data) => <Details tenant={data} />}</Await>
+    </>
+  );
+}
+
+function Details({ tenant }: { tenant: Tenant }): JSX.Element {
+  const usage = (label: string, name: keyof Tenant['usage'], show: (value: number) => string): JSX.Element => {
+    const [used, quota] = [tenant.usage[name], tenant.quotas[name]];
+    if (typeof quota !== 'number') return <Figure label={label} value={show(used)} note="unlimited" />;
+    const note = (
+      <>
+        <Progress share={quota === 0 ? 1 : used / quota} label={`${label}, of the quota`} /> of {show(quota)}
+      </>
+    );
+    return <Figure label={label} value={show(used)} note={note} />;
+  };
+  const { messagesPerSecond, bytesPerSecond } = tenant.quotas;
+  return (
+    <>
+      <div class="figures">
+        {usage('Topics', 'topics', count)}
+        {usage('Stored', 'storedBytes', bytes)}
+        {usage('Connections', 'connections', count)}
+      </div>
+      <p class="muted">Publishing rate: {quotas({ messagesPerSecond, bytesPerSecond })}.</p>
+      <Keys tenant={tenant.tenant} />
+    </>
+  );
+}
+
+function Keys({ tenant }: { tenant: string }): JSX.Element {
+  const { client } = useSession();
+  const [made, setMade] = useState<{ id: string; key: string }>();
+  const pages = usePages(
+    async (query) => {
+      const { keys, next } = await client.keys.list(tenant, { ...query, limit: PAGE_ROWS });
+      return { rows: keys, next };
+    },
+    [client, tenant],
+  );
+  const create = async (values: Values): Promise<void> => {
+    const given = Object.keys(GRANTS).filter((name) => values[name].trim() !== '');
+    const grants =
+      given.length > 0 ? Object.fromEntries(given.map((name) => [name, splitNames(values[name])])) : undefined;
+    setMade(await client.keys.create(tenant, { name: values.name.trim() || undefined, grants }));
+    pages.reload();
+  };
+  const revoke = async (id: string): Promise<void> => {
+    await client.keys.revoke(tenant, id);
+    if (made?.id === id) setMade(undefined);
+    pages.reload();
+  };
+  const columns: Column<KeyInfo>[] = [
+    { title: 'Name', cell: ({ name }) => visible(name ?? '–') },
+    { title: 'Id', cell: ({ id }) => <code>{id}</code> },
+    { title: 'Grants', cell: (key) => visible(grants(key.grants)) },
+    { title: 'Created', cell: ({ createdAt }) => <When ms={createdAt} />, figure: true },
+    {
+      title: 'Action',
+      figure: true,
+      cell: ({ id, name }) => (
+        <DialogButton
+          label="Revoke"
+          title={`Revoke ${visible(name ?? id)}`}
+          submit="Revoke key"
+          danger
+          run={() => revoke(id)}
+        >
+          <p>Its connections end at once, and so do the tokens that were made from it.</p>
+        </DialogButton>
+      ),
+    },
+  ];
+  const button = (
+    <DialogButton label="New key" title="Create a key" submit="Create" primary run={create}>
+      <Field label="Name" name="name" placeholder="what it is for" />
+      <p>List names or patterns to narrow it. With none, the key has its whole tenant.</p>
+      <div class="halves">
+        {Object.entries(GRANTS).map(([name, label]) => (
+          <Field key={name} label={label} name={name} />
+        ))}
+      </div>
+    </DialogButton>
+  );
+  return (
+    <Card title="Keys" aside={button}>
+      {made && (
+        <p class="notice good" role="status">
+          Copy this key now. It is not shown again. <code class="secret">{made.key}</code>
+        </p>
+      )}
+      <Table
+        pages={pages}
+        columns={columns}
+        keyOf={({ id }) => id}
+        empty={<Empty title="No keys">Give each service a key of its own.</Empty>}
+      />
+    </Card>
+  );
+}

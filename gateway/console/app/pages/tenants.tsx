@@ -1,0 +1,111 @@
+/** Every tenant with what it uses, and the form that sets its quotas. */
+import type { JSX } from 'preact';
+import { type TenantConfig, type TenantInfo, type TenantUsage, TopicmuxError } from '../../../../sdk/index.js';
+import { bytes, count, quotas } from '../../../readable.js';
+import { usePages } from '../loading.js';
+import { DialogButton, Field, Tick, type Values } from '../parts/forms.js';
+import { Badge, Card, Heading } from '../parts/layout.js';
+import { Empty } from '../parts/states.js';
+import { type Column, Table } from '../parts/table.js';
+import { goTo, linkTo } from '../route.js';
+import { useSession } from '../session.js';
+
+export type Tenant = TenantInfo & { usage: TenantUsage };
+
+/** Each row costs a request for its usage. */
+const PAGE_TENANTS = 25;
+const REFRESH_MS = 5000;
+
+const QUOTAS = {
+  topics: { label: 'Topics', isSize: false },
+  storedBytes: { label: 'Stored bytes', isSize: true },
+  messagesPerSecond: { label: 'Messages a second', isSize: false },
+  bytesPerSecond: { label: 'Bytes a second', isSize: true },
+  connections: { label: 'Connections', isSize: false },
+};
+
+export function TenantState({ suspended }: { suspended: boolean }): JSX.Element {
+  return <Badge tone={suspended ? 'warning' : 'good'}>{suspended ? 'suspended' : 'active'}</Badge>;
+}
+
+const COLUMNS: Column<Tenant>[] = [
+  {
+    title: 'Tenant',
+    cell: ({ tenant }) => (
+      <a class="name" href={linkTo('tenants', tenant)}>
+        {tenant}
+      </a>
+    ),
+  },
+  { title: 'State', cell: ({ suspended }) => <TenantState suspended={suspended} /> },
+  { title: 'Quotas', cell: (tenant) => <span class="muted">{quotas(tenant.quotas)}</span> },
+  { title: 'Topics', cell: ({ usage }) => count(usage.topics), figure: true },
+  { title: 'Stored', cell: ({ usage }) => bytes(usage.storedBytes), figure: true },
+  { title: 'Connections', cell: ({ usage }) => count(usage.connections), figure: true },
+];
+
+export function QuotaFields({ tenant }: { tenant?: TenantInfo }): JSX.Element {
+  return (
+    <>
+      <div class="halves">
+        {Object.entries(QUOTAS).map(([name, { label, isSize }]) => (
+          <Field
+            key={name}
+            label={label}
+            name={name}
+            initial={tenant?.quotas[name as keyof typeof QUOTAS]?.toString()}
+            placeholder={isSize ? 'unlimited, or 10GB' : 'unlimited'}
+          />
+        ))}
+      </div>
+      <Tick label="Suspended: it can read but not write" name="suspended" initial={tenant?.suspended} />
+    </>
+  );
+}
+
+/** What is not plainly a number goes as text, for the gateway to read as a size or to refuse. */
+export function configOf(values: Values): TenantConfig {
+  const given = Object.keys(QUOTAS)
+    .map((name) => [name, values[name].trim()])
+    .filter(([, text]) => !/^(unlimited)?$/i.test(text))
+    .map(([name, text]) => [name, /^\d+$/.test(text) ? Number(text) : text]);
+  return { quotas: Object.fromEntries(given), suspended: 'suspended' in values };
+}
+
+export function Tenants(): JSX.Element {
+  const { client } = useSession();
+  const find = (name: string, signal?: AbortSignal): Promise<Tenant | undefined> =>
+    client.tenants.get(name, { signal }).catch((error: unknown) => {
+      if (error instanceof TopicmuxError && error.code === 'not_found') return undefined;
+      throw error;
+    });
+  const pages = usePages(
+    async (query) => {
+      const { tenants, next } = await client.tenants.list({ ...query, limit: PAGE_TENANTS });
+      const rows = await Promise.all(tenants.map(({ tenant }) => find(tenant, query.signal)));
+      return { rows: rows.filter((row) => row !== undefined), next };
+    },
+    [client],
+    REFRESH_MS,
+  );
+  const create = async (values: Values): Promise<void> => {
+    const name = values.tenant.trim();
+    // The same request would replace the quotas of one that exists.
+    if (await find(name)) throw new Error(`The tenant "${name}" exists already. Open it to change its quotas.`);
+    await client.tenants.put(name, configOf(values));
+    goTo('tenants', name);
+  };
+  return (
+    <>
+      <Heading title="Tenants" about="Each sees only its own topics.">
+        <DialogButton label="New tenant" title="Create a tenant" submit="Create" primary run={create}>
+          <Field label="Name" name="tenant" required hint="Lower-case letters, digits and hyphens." />
+          <QuotaFields />
+        </DialogButton>
+      </Heading>
+      <Card>
+        <Table pages={pages} columns={COLUMNS} keyOf={({ tenant }) => tenant} empty={<Empty title="No tenants" />} />
+      </Card>
+    </>
+  );
+}

@@ -1,0 +1,103 @@
+/** The frame around every page: the navigation, the tenant, and the state of the connection. */
+import type { JSX } from 'preact';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { useHistory } from './history.js';
+import { Deletions, DeletionView } from './pages/deletions.js';
+import { Live } from './pages/live.js';
+import { Overview } from './pages/overview.js';
+import { TenantView } from './pages/tenant.js';
+import { Tenants } from './pages/tenants.js';
+import { TopicView } from './pages/topic.js';
+import { Topics } from './pages/topics.js';
+import { DialogButton, Field } from './parts/forms.js';
+import { Brand, Icon } from './parts/icons.js';
+import { linkTo, useRoute } from './route.js';
+import { type Login, type Session, useSession } from './session.js';
+
+const PAGES = {
+  overview: { title: 'Overview', roles: ['admin', 'metrics'] },
+  topics: { title: 'Topics', roles: ['admin', 'tenant'] },
+  live: { title: 'Live', roles: ['admin', 'tenant'] },
+  deletions: { title: 'Deletions', roles: ['admin', 'tenant'] },
+  tenants: { title: 'Tenants', roles: ['admin'] },
+} satisfies Record<string, { title: string; roles: Session['role'][] }>;
+
+type PageName = keyof typeof PAGES;
+
+interface Props {
+  signIn(login: Login): Promise<void>;
+  signOut(): void;
+}
+
+export function Shell({ signIn, signOut }: Props): JSX.Element {
+  const { client, login, role } = useSession();
+  const history = useHistory();
+  const route = useRoute();
+  const main = useRef<HTMLElement>(null);
+  const [state, setState] = useState(client.state);
+  const offered = (Object.keys(PAGES) as PageName[]).filter((each) => PAGES[each].roles.some((it) => it === role));
+  const page = offered.find((each) => each === route.page) ?? offered[0];
+  const name = page === route.page ? route.name : undefined;
+  const switchTo = (tenant: string): Promise<void> => signIn({ key: login.key, tenant });
+
+  useEffect(() => {
+    setState(client.state);
+    return client.onStateChange(setState);
+  }, [client]);
+  useEffect(() => {
+    document.title = `${PAGES[page].title} · topicmux`;
+    main.current?.focus({ preventScroll: true });
+  }, [page, name]);
+
+  const views: Record<PageName, () => JSX.Element> = {
+    overview: () => <Overview history={history} />,
+    topics: () => (name === undefined ? <Topics /> : <TopicView topic={name} />),
+    live: () => <Live initialTopics={name ?? '**'} />,
+    deletions: () => (name === undefined ? <Deletions /> : <DeletionView id={name} />),
+    tenants: () => (name === undefined ? <Tenants /> : <TenantView tenant={name} switchTo={switchTo} />),
+  };
+
+  return (
+    <div class="shell">
+      <aside>
+        <Brand />
+        <nav aria-label="Pages">
+          {offered.map((each) => (
+            <a key={each} href={linkTo(each)} aria-current={each === page ? 'page' : undefined}>
+              <Icon name={each} />
+              {PAGES[each].title}
+            </a>
+          ))}
+        </nav>
+        <footer>
+          {role === 'admin' && (
+            <DialogButton
+              label={`Tenant: ${login.tenant ?? 'default'}`}
+              title="Act on another tenant"
+              submit="Switch"
+              run={(values) => switchTo(values.tenant.trim())}
+            >
+              <Field label="Tenant" name="tenant" required />
+            </DialogButton>
+          )}
+          <div class="account">
+            <span class={`connection ${state}`}>{state === 'connected' ? 'Connected' : 'Offline'}</span>
+            <button type="button" class="plain" onClick={signOut}>
+              Sign out
+            </button>
+          </div>
+        </footer>
+      </aside>
+      <main ref={main} tabIndex={-1}>
+        {state === 'reconnecting' && (
+          <p class="notice warning" role="alert">
+            The gateway is not answering. This page will catch up when it does.
+          </p>
+        )}
+        <div class="page" key={`${login.tenant}/${page}/${name}`}>
+          {views[page]()}
+        </div>
+      </main>
+    </div>
+  );
+}

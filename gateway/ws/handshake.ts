@@ -6,7 +6,6 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { ClientFrame, PROTOCOL_VERSION } from '../../sdk/protocol/frames.js';
 import type { Caller } from '../core/caller.js';
 import type { Core } from '../core/core.js';
-import { requireAccess } from '../core/operations.js';
 import { checkBody } from '../core/schema-check.js';
 import { HelloBody } from './bodies.js';
 import { reportable, sayGoodbye } from './goodbye.js';
@@ -76,7 +75,6 @@ export class Handshake {
     }
     const { credential, tenant, session } = checkBody(HelloBody, body);
     const caller = await this.#core.authenticate(credential, { tenant });
-    requireAccess(caller, 'tenant');
     if (this.#socket.readyState !== this.#socket.OPEN) return;
     const releaseQuota = this.#core.quotas.connect(caller);
     this.#cancelTimer();

@@ -191,7 +191,7 @@ export interface PartitionWatcher {
   wants(tenant: number): boolean;
   /** One commit's wanted messages, in order. */
   published(messages: StoredMessage[]): void;
-  /** Something was removed from this topic, or the topic itself; without a name, from any of the tenant's. */
+  /** Something was deleted from this topic, or the topic itself; without a name, from any of the tenant's. */
   removed(tenant: number, topic: string | undefined): void;
 }
 
@@ -201,8 +201,8 @@ export type DeletionTarget =
   | { kind: 'pattern'; pattern: string; guardUntilMs: number }
   /** `hash` is `Store.keyedHash` of the tenant and the key or the publisher. */
   | { kind: 'key' | 'publisher'; topics: string[]; hash: string }
-  /** Offsets from `start` up to, but not including, `end`: one message, or from 0 a topic's oldest. */
-  | { kind: 'offsets'; topic: string; topicId: number; generation: string; start: number; end: number }
+  /** Offsets from `start` up to, but not including, `end`. One message leaves a hole; the oldest raise the floor. */
+  | { kind: 'message' | 'oldest'; topic: string; topicId: number; generation: string; start: number; end: number }
   | { kind: 'tenant' };
 
 /**

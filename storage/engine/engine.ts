@@ -68,7 +68,11 @@ export class Engine {
     this.writable = !options.failedSync;
     const failed = (error: unknown): void => this.fail(error);
     const isFull = (): boolean => context.space.full;
-    this.committer = new Committer(log, context.clock, { durable: (records) => this.#durable(records), failed, isFull });
+    this.committer = new Committer(log, context.clock, {
+      durable: (records) => this.#durable(records),
+      failed,
+      isFull,
+    });
     this.journal = new Journal(this.state, this.committer, context.clock, failed);
     if (options.failedSync) void this.committer.stop(options.failedSync);
     this.#checkpoints = this.chore('A checkpoint', () => this.#checkpoint());

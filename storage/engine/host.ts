@@ -14,6 +14,8 @@ import { Engine, type EngineOptions } from './engine.js';
 export interface HostOptions<Service> extends Pick<EngineOptions, 'place' | 'rules' | 'cacheBytes'> {
   /** Builds what callers use on each new engine. */
   serve(engine: Engine): Service;
+  /** Called when an engine has taken the place of one that failed. */
+  reopened?(): void;
 }
 
 interface Hosted<Service> {
@@ -136,6 +138,7 @@ export class EngineHost<Service> {
     while (!this.#closing.signal.aborted) {
       try {
         await this.#open({ durable: { base, bytes }, rebuild });
+        this.#options.reopened?.();
         break;
       } catch (error) {
         this.#failure = error;

@@ -144,7 +144,16 @@ export class Journal {
     const buffer = this.#committer.stage();
     const flags = once ? 0 : Flag.Twinned;
     this.atomically(() => {
-      const header = { type, flags, format: 0, tenant, sequence: state.sequence + 1, time: this.now(), topicId, offset };
+      const header = {
+        type,
+        flags,
+        format: 0,
+        tenant,
+        sequence: state.sequence + 1,
+        time: this.now(),
+        topicId,
+        offset,
+      };
       buffer.add(header, name, extensions, payload);
       state.apply(buffer.record, false);
       if (once) return;

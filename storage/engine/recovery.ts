@@ -82,7 +82,9 @@ function checkAgainstLog(summary: StateSummary, log: Log): void {
     throw new DamagedCheckpoint('The checkpoint belongs to another log');
   }
   if (summary.sequence > log.sequence) {
-    throw new DamagedCheckpoint(`The log ends at ${log.sequence}, but had reached ${summary.sequence}: records are lost`);
+    throw new DamagedCheckpoint(
+      `The log ends at ${log.sequence}, but had reached ${summary.sequence}: records are lost`,
+    );
   }
   // Compaction may have dropped tombstones that this checkpoint has not seen.
   if (log.segments.some((segment) => segment.compacted && segment.end > summary.sequence)) {

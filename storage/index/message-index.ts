@@ -94,10 +94,10 @@ export class MessageIndex {
     return paths.filter((path) => path.endsWith(RUN_SUFFIX) && !used.has(path));
   }
 
-  /** Notes that compaction has dropped the message at this sequence. */
-  noteDropped(sequence: number): void {
-    const run = this.runs[bisect(this.runs.length, (index) => this.runs[index].last >= sequence)];
-    if (run) run.staleRows++;
+  /** Notes that compaction has dropped the messages at these sequences, which are in order. */
+  noteDropped(sequences: number[]): void {
+    const above = (sequence: number): number => bisect(sequences.length, (index) => sequences[index] > sequence);
+    for (const run of this.runs) run.staleRows += above(run.last) - above(run.first - 1);
   }
 
   /**

@@ -8,7 +8,7 @@ const REQUIRED = 128;
 const Tag = { Key: 1, Id: 2, Publisher: 3, Headers: 4, ContentType: 5, Origins: REQUIRED + 1, Fact: REQUIRED + 2 };
 const PREFIX_BYTES = 5;
 
-export const NO_BYTES = Buffer.alloc(0);
+export const NO_BYTES: Buffer = Buffer.alloc(0);
 
 function encode(entries: [tag: number, text: string][], encoding: BufferEncoding): Buffer {
   let total = 0;

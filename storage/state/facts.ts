@@ -33,6 +33,7 @@ export interface FrozenFacts {
 /** What a change costs in memory beside its text, roughly. */
 const CHANGE_BYTES = 256;
 const MIN_PAGE = 32;
+const FULL_PAGE = 256;
 const AFTER_ALL = '\u0100';
 
 export class Facts {
@@ -55,6 +56,11 @@ export class Facts {
     return fact && !this.expired(fact) ? (contentOf(fact) as T) : undefined;
   }
 
+  getEvenIfExpired<T>(key: string): T | undefined {
+    const fact = this.find(key);
+    return fact && (contentOf(fact) as T);
+  }
+
   /** Finds an expired fact too. */
   find(key: string): Fact | undefined {
     const change = this.#changes.get(key);
@@ -75,7 +81,8 @@ export class Facts {
     if (prefix.endsWith('\0')) after = prefix.slice(0, -1);
     let before = prefix + AFTER_ALL;
     if (range.after !== undefined && scope + toKeyText(range.after) > after) after = scope + toKeyText(range.after);
-    if (range.before !== undefined && scope + toKeyText(range.before) < before) before = scope + toKeyText(range.before);
+    if (range.before !== undefined && scope + toKeyText(range.before) < before)
+      before = scope + toKeyText(range.before);
 
     const found: { key: string; value: T }[] = [];
     for (let size = limit; found.length < limit; size = Math.max(size, MIN_PAGE)) {
@@ -96,6 +103,16 @@ export class Facts {
       else after = keys[size - 1];
     }
     return found;
+  }
+
+  /** Every fact in a scope, a page at a time. */
+  *listAll<T>(scope: string): Generator<{ key: string; value: T }> {
+    for (let after: string | undefined; ; ) {
+      const page = this.list<T>(scope, { after, limit: FULL_PAGE });
+      yield* page;
+      if (page.length < FULL_PAGE) return;
+      after = page[FULL_PAGE - 1].key;
+    }
   }
 
   /** Sets a fact whose key may hold a logged one. */

@@ -77,6 +77,7 @@ export class Garbage {
     this.#lateSince = Infinity;
     return () => {
       this.since = this.#lateSince;
+      this.version++;
     };
   }
 

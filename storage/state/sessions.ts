@@ -10,6 +10,8 @@ import type { Facts } from './facts.js';
 
 export interface Session {
   highest: number;
+  /** The sequence of the session's last record. */
+  latest: number;
   keepUntilMs: number;
   /** The number and the record's sequence of each unconfirmed batch. */
   unconfirmed: [number, number][];
@@ -29,20 +31,28 @@ export class Sessions {
     return this.#facts.get<Session>(factKey('session', tenant, id));
   }
 
-  /** A session record has the id as its name, the batch's number as its topic id, and the expiry as its offset. */
+  /**
+   * A session record has the id as its name, the batch's number as its topic id, and the expiry as its offset.
+   * One without results only keeps the session for longer.
+   */
   apply(record: RecordView): void {
-    const { tenant, name, topicId: number, sequence } = record;
-    const old = this.get(tenant, name);
-    const [confirmed] = decodeVarints(record.payload, 1).values;
-    const unconfirmed = old?.unconfirmed.filter(([other]) => other > confirmed) ?? [];
-    if (unconfirmed.push([number, sequence]) > MAX_UNCONFIRMED) unconfirmed.shift();
-    const session: Session = { highest: number, keepUntilMs: Math.max(record.offset, old?.keepUntilMs ?? 1), unconfirmed };
-    this.#facts.derive(factKey('session', tenant, name), session, session.keepUntilMs);
+    const { tenant, name, topicId: highest, sequence: latest, payload } = record;
+    const key = factKey('session', tenant, name);
+    // A replay may meet the session after a time at which it would have expired, but for this record.
+    const old = this.#facts.getEvenIfExpired<Session>(key);
+    const { values, end } = decodeVarints(payload, 1);
+    const unconfirmed = old?.unconfirmed.filter(([number]) => number > values[0]) ?? [];
+    if (end < payload.length && unconfirmed.push([highest, latest]) > MAX_UNCONFIRMED) unconfirmed.shift();
+    const keepUntilMs = Math.max(record.offset, old?.keepUntilMs ?? 1);
+    this.#facts.derive(key, { highest, latest, keepUntilMs, unconfirmed } satisfies Session, keepUntilMs);
   }
 
   needs(record: RecordView): boolean {
     const { sequence } = record;
-    return this.get(record.tenant, record.name)?.unconfirmed.some(([, other]) => other === sequence) ?? false;
+    const session = this.get(record.tenant, record.name);
+    return (
+      session !== undefined && (session.latest === sequence || session.unconfirmed.some(([, at]) => at === sequence))
+    );
   }
 }
 

@@ -164,7 +164,7 @@ export class State {
   }
 
   /** The same for an index entry, whose record may be gone. */
-  holdsEntry(head: Head, entry: Entry): boolean {
+  holdsEntry(head: Head, entry: Pick<Entry, 'offset' | 'sequence'>): boolean {
     return this.holds(head, entry) && this.#log.has(entry.sequence);
   }
 

@@ -98,8 +98,8 @@ export class Topics {
     this.#parts.facts.derive(factKey('letters', head.tenant, head.name), true);
   }
 
-  deadLetterTopics(tenant: number, limit: number): string[] {
-    return this.#parts.facts.list(factKey('letters', tenant), { limit }).map(({ key }) => key);
+  deadLetterTopics(tenant: number): string[] {
+    return Array.from(this.#parts.facts.listAll(factKey('letters', tenant)), ({ key }) => key);
   }
 
   snapshotOf(head: Head): TopicSnapshot {

@@ -84,7 +84,7 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
         return commitDeletion(plane, caller, {
           action: 'messages.deleteOne',
           target: { kind: 'message', topic, generation, offset },
-          intent: { kind: 'offsets', topic, topicId, generation, start: offset, end: offset + 1 },
+          intent: { kind: 'message', topic, topicId, generation, start: offset, end: offset + 1 },
           erase,
         });
       },
@@ -103,7 +103,7 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
         return commitDeletion(plane, caller, {
           action: 'messages.deleteOldest',
           target: { kind: 'oldest', topic, generation, before },
-          intent: { kind: 'offsets', topic, topicId, generation, start: 0, end: before },
+          intent: { kind: 'oldest', topic, topicId, generation, start: 0, end: before },
           erase: query.erase,
         });
       },

@@ -1,0 +1,101 @@
+/** A data partition's background deletions: sweeping tombstones, expiring what is due, and compacting keys. */
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import type { Head } from '../catalog/head.js';
+import type { Chore } from '../engine/chore.js';
+import type { TopicReader } from '../read/topic-reader.js';
+import type { DueIndex } from '../state/due-index.js';
+import { KeyCompaction } from './key-compaction.js';
+import { BEHIND } from './lifetimes.js';
+import { type SweeperParts, sweepTombstones } from './sweeper.js';
+
+const TOPICS_PER_SLICE = 128;
+/** Readers expire what they touch, so the sweep may gather this long, and log one floor for many messages. */
+const MAX_EXPIRY_DELAY_MS = 1000;
+/** Lets the answer to a deletion leave before its sweep begins. */
+const SWEEP_DELAY_MS = 20;
+const DAMAGE_RETRY_MS = 3_600_000;
+
+export class Housekeeping {
+  readonly #parts: SweeperParts;
+  readonly #sweeps: Chore;
+  readonly #expiries: Chore;
+
+  constructor(parts: SweeperParts, reader: TopicReader) {
+    const { engine } = parts;
+    const { expiring, compacting } = engine.state.topics;
+    const { clock, settings, report } = engine.context;
+    const delayMs = Math.min(MAX_EXPIRY_DELAY_MS, settings.eraseWithinMs / 8);
+    const soonest = (timeMs: number): number => Math.max(timeMs, clock.now() + delayMs);
+    this.#parts = parts;
+    this.#sweeps = engine.chore('Sweeping deletions', async () => {
+      await sweepTombstones(parts);
+      return Infinity;
+    });
+    this.#expiries = engine.chore('Expiry', async () => {
+      await this.#eachDue(expiring, (head) => this.#expire(head));
+      return soonest(expiring.earliest());
+    });
+    const keys = engine.chore('Compacting keys', async () => {
+      await this.#eachDue(compacting, async (head) => {
+        const { tenant, name } = head;
+        try {
+          await new KeyCompaction(engine, reader, head).run();
+        } catch (error) {
+          if (!(error instanceof TopicmuxError) || error.code !== 'data_corrupt') throw error;
+          report('error', 'A damaged topic cannot be compacted by key', { reason: error.message });
+          const damaged = engine.state.catalog.named(tenant, name);
+          if (damaged) compacting.set(damaged, clock.now() + DAMAGE_RETRY_MS);
+        }
+      });
+      return soonest(compacting.earliest());
+    });
+    expiring.onDue = (timeMs) => this.#expiries.wakeAt(soonest(timeMs));
+    compacting.onDue = (timeMs) => keys.wakeAt(soonest(timeMs));
+    this.#expiries.wakeAt(expiring.earliest());
+    keys.wakeAt(compacting.earliest());
+    this.sweepSoon();
+  }
+
+  sweepSoon(): void {
+    const { engine, tombstones } = this.#parts;
+    if (tombstones.tenants.length > 0) this.#sweeps.wakeAt(engine.context.clock.now() + SWEEP_DELAY_MS);
+  }
+
+  /** Resolves when all that was deleted or had expired before the call has a tombstone or a floor of its own. */
+  async settle(): Promise<void> {
+    await this.#sweeps.run();
+    await this.#expiries.run();
+  }
+
+  /** Resolves when what has expired by now is durable, under the policies of now. */
+  async expire(): Promise<void> {
+    const { engine, tombstones } = this.#parts;
+    if (tombstones.tenants.some((tenant) => tombstones.isReviewing(tenant))) await this.#sweeps.run();
+    await this.#expiries.run();
+    await engine.committer.flush();
+  }
+
+  #expire(head: Head): Promise<void> | undefined {
+    const { engine, lifetimes } = this.#parts;
+    if (!lifetimes.forWriting(head) || lifetimes.expire(head) !== BEHIND) return undefined;
+    const { tenant, name } = head;
+    return engine.pause().then(() => {
+      const again = engine.state.catalog.named(tenant, name);
+      return again && this.#expire(again);
+    });
+  }
+
+  async #eachDue(index: DueIndex, visit: (head: Head) => Promise<void> | undefined): Promise<void> {
+    const { engine } = this.#parts;
+    const now = engine.context.clock.now();
+    for (let due = index.due(now, undefined, TOPICS_PER_SLICE); due.length > 0; ) {
+      for (const { tenant, topic } of due) {
+        const head = engine.state.catalog.named(tenant, topic);
+        const unfinished = head && visit(head);
+        if (unfinished) await unfinished;
+      }
+      await engine.pause();
+      due = index.due(now, due[due.length - 1].key, TOPICS_PER_SLICE);
+    }
+  }
+}

@@ -1,0 +1,71 @@
+/** Logs what the control partition has decided. Each intent costs a few records; `sweeper.ts` does the rest. */
+import type { Engine } from '../engine/engine.js';
+import { Column } from '../index/entry.js';
+import type { Intent } from '../partition.js';
+import { factKey } from '../state/fact-keys.js';
+import type { Guards } from './guards.js';
+import type { Lifetimes } from './lifetimes.js';
+import type { Tombstones } from './tombstones.js';
+
+export interface IntentParts {
+  engine: Engine;
+  guards: Guards;
+  lifetimes: Lifetimes;
+  tombstones: Tombstones;
+  removed(tenant: number, topic: string | undefined): void;
+}
+
+const APPLIED = factKey('applied', 0);
+/** So few of a topic's oldest are deleted on the spot, which keeps its counts exact. */
+const INLINE_OFFSETS = 256;
+
+/** Stages the intents that this partition has not seen. The caller flushes. */
+export function stageIntents(parts: IntentParts, intents: Intent[]): void {
+  const { state, journal } = parts.engine;
+  const applied = state.facts.get<number>(APPLIED) ?? 0;
+  const fresh = intents.filter(({ id }) => id > applied);
+  if (fresh.length === 0) return;
+  state.catalog.trim();
+  journal.atomically(() => {
+    for (const intent of fresh) stageIntent(parts, intent);
+    journal.putFact(APPLIED, fresh[fresh.length - 1].id);
+  });
+}
+
+function stageIntent(parts: IntentParts, intent: Intent): void {
+  const { engine, guards, tombstones, removed } = parts;
+  const { tenant, target } = intent;
+  if (target.kind === 'topic') guards.set(tenant, target.topic, target.guardUntilMs);
+  if (target.kind === 'pattern') guards.set(tenant, target.pattern, target.guardUntilMs);
+  if (!('topic' in target)) {
+    tombstones.add(intent);
+    if (target.kind !== 'review') removed(tenant, undefined);
+    return;
+  }
+  const hasCopies = engine.state.topics.deadLetterTopics(tenant).length > 0;
+  if (!deleteInline(parts, intent.id, tenant, target) || hasCopies) tombstones.add(intent);
+  removed(tenant, hasCopies ? undefined : target.topic);
+}
+
+/** Returns false if it has left the work to a sweep. */
+function deleteInline(
+  { engine, lifetimes }: IntentParts,
+  intentId: number,
+  tenant: number,
+  target: Extract<Intent['target'], { topic: string }>,
+): boolean {
+  const { state, journal } = engine;
+  const head = state.catalog.named(tenant, target.topic);
+  if (head?.topicId !== target.topicId) return true;
+  if (target.kind === 'topic') {
+    journal.dropTopic(head, intentId);
+  } else if (target.kind === 'oldest') {
+    return target.end - head.firstOffset <= INLINE_OFFSETS && lifetimes.raiseFloor(head, target.end, intentId);
+  } else {
+    state.index.walk({ topic: head, column: Column.Offset, from: target.start }, (entry) => {
+      if (entry.offset < target.end && state.holdsEntry(head, entry)) journal.removeMessages(head, [entry], intentId);
+      return false;
+    });
+  }
+  return true;
+}

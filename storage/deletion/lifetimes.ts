@@ -1,0 +1,143 @@
+/**
+ * Ends what has had its time. Expiry takes effect only through a logged floor or tombstone, so it never retreats;
+ * whoever is about to use a topic that is due brings it up to date first.
+ */
+import type { Head } from '../catalog/head.js';
+import type { Engine } from '../engine/engine.js';
+import { Column, type Entry } from '../index/entry.js';
+import type { TopicSettings } from '../rules.js';
+import { AT_ONCE } from '../state/due-index.js';
+import { isOverLimit, overheadBytes } from '../state/topics.js';
+import type { Tombstones } from './tombstones.js';
+
+/** More has expired than one slice can log. Come back in another turn. */
+export const BEHIND = Symbol('behind');
+
+const ENTRIES_PER_SLICE = 16_384;
+
+type Counts = { messages: number; bytes: number };
+
+export class Lifetimes {
+  /** The last record that a reader must see durable before it answers. */
+  lastExpiry = 0;
+  readonly #engine: Engine;
+  readonly #tombstones: Tombstones;
+  readonly #dropped: (tenant: number, topic: string) => void;
+
+  /** `dropped` hears of each topic that has ended by being idle. */
+  constructor(engine: Engine, tombstones: Tombstones, dropped: (tenant: number, topic: string) => void) {
+    this.#engine = engine;
+    this.#tombstones = tombstones;
+    this.#dropped = dropped;
+  }
+
+  hasTombstones(tenant: number): boolean {
+    return this.#tombstones.of(tenant).length > 0;
+  }
+
+  /** The head, unless its topic is over; then it is dropped, so that the name is free. */
+  forWriting(head: Head | undefined): Head | undefined {
+    if (!head) return undefined;
+    const tombstone = this.#tombstones.coveringTopic(head);
+    if (tombstone) this.#engine.journal.dropTopic(head, tombstone.id);
+    return tombstone || (this.#isDue(head) && this.#dropIfIdle(head, this.#settingsOf(head))) ? undefined : head;
+  }
+
+  /** The head with all that has expired taken from it, or undefined if its topic is over. */
+  forReading(head: Head | undefined): Head | undefined | typeof BEHIND {
+    if (!head || this.#tombstones.coveringTopic(head)) return undefined;
+    return this.#engine.writable && this.#isDue(head) ? this.expire(head) : head;
+  }
+
+  /** Logs what has expired in the topic, and notes when the next thing will. */
+  expire(head: Head): Head | undefined | typeof BEHIND {
+    const { state, context } = this.#engine;
+    const settings = this.#settingsOf(head);
+    if (this.#dropIfIdle(head, settings)) return undefined;
+    const maxAgeMs = settings.maxAgeMs ?? Infinity;
+    let dueAt = idleAt(head, settings);
+    if (head.messages > 0 && (maxAgeMs < Infinity || isOverLimit(head, settings))) {
+      const now = context.clock.now();
+      const expired = (entry: Entry, left: Counts): boolean =>
+        entry.time + maxAgeMs <= now || isOverLimit(left, settings);
+      const first = this.#trim(head, expired, head.firstOffset, 0);
+      if (first === BEHIND) {
+        state.topics.expiring.set(head, AT_ONCE);
+        return BEHIND;
+      }
+      if (first) dueAt = Math.min(dueAt, first.time + maxAgeMs);
+    }
+    state.topics.expiring.set(head, dueAt);
+    return head;
+  }
+
+  /** Call it when the topic's settings may have changed. */
+  review(head: Head): void {
+    const { topics } = this.#engine.state;
+    if (this.expire(head) === undefined) return;
+    if (!this.#settingsOf(head).compact) topics.compacting.set(head, Infinity);
+    else if (head.messages > 0) topics.scheduleKeys(head, this.#engine.context.clock.now());
+  }
+
+  /** Deletes some of the messages below `offset`, and returns whether that was all of them. */
+  raiseFloor(head: Head, offset: number, intentId: number): boolean {
+    return this.#trim(head, (entry) => entry.offset < offset, offset, intentId) !== BEHIND;
+  }
+
+  /** Takes the oldest messages while they are `over`, and returns the first entry that is not. */
+  #trim(
+    head: Head,
+    over: (entry: Entry, left: Counts) => boolean,
+    leastFloor: number,
+    intentId: number,
+  ): Entry | undefined | typeof BEHIND {
+    const { state, journal } = this.#engine;
+    const left = { messages: head.messages, bytes: head.bytes };
+    let firstOffset = head.firstOffset;
+    let budget = ENTRIES_PER_SLICE;
+    let first: Entry | undefined;
+    state.index.walk({ topic: head, column: Column.Offset, from: firstOffset }, (entry) => {
+      if (!over(entry, left)) {
+        first = entry;
+        return false;
+      }
+      firstOffset = entry.offset + 1;
+      if (state.holdsEntry(head, entry)) {
+        left.messages--;
+        left.bytes -= entry.bytes - overheadBytes(head);
+        state.garbage.mark(entry.sequence, entry.bytes);
+      }
+      return --budget > 0;
+    });
+    if (budget > 0) firstOffset = Math.max(firstOffset, Math.min(leastFloor, head.nextOffset));
+    if (firstOffset > head.firstOffset) {
+      journal.changeTopic(head, { firstOffset, ...left }, intentId);
+      this.lastExpiry = state.sequence;
+    }
+    return budget > 0 ? first : BEHIND;
+  }
+
+  #isDue(head: Head): boolean {
+    if (head.expiresAt > 0 && head.expiresAt <= this.#engine.context.clock.now()) return true;
+    return this.#tombstones.isReviewing(head.tenant);
+  }
+
+  #dropIfIdle(head: Head, settings: TopicSettings): boolean {
+    const { journal, state, context } = this.#engine;
+    if (idleAt(head, settings) > context.clock.now()) return false;
+    const { tenant, name } = head;
+    journal.dropTopic(head);
+    this.lastExpiry = state.sequence;
+    this.#dropped(tenant, name);
+    return true;
+  }
+
+  #settingsOf(head: Head): TopicSettings {
+    const { config } = this.#engine.state;
+    return config.settingsOf(head, config.rules.tenant(head.tenant)) ?? {};
+  }
+}
+
+function idleAt(head: Head, settings: TopicSettings): number {
+  return (head.lastPublishAt || head.createdAt) + (settings.idleTtlMs ?? Infinity);
+}

@@ -1,0 +1,64 @@
+/** The data folder: a manifest, and a folder for each partition's log and checkpoint. */
+import { dirname, join, resolve } from 'node:path';
+import { TopicmuxError } from '../sdk/protocol/errors.js';
+import type { Disk } from './disk.js';
+import type { FilePool } from './files.js';
+import type { BlockCache } from './index/table.js';
+import { createSegment } from './log/log.js';
+import { type LogPlace, parseSegmentName } from './log/segment.js';
+import { SEGMENT_HEADER_BYTES } from './log/segment-header.js';
+import { MANIFEST_FILE, type Manifest, writeManifest } from './manifest.js';
+
+export const CONTROL_PARTITION = 0xffff;
+
+const LOG_FOLDER = /^(control|partition-\d\d)$/;
+
+export interface StorePlace {
+  folder: string;
+  storeId: string;
+  disk: Disk;
+  files: FilePool;
+  cache: BlockCache;
+}
+
+export function placeOf({ folder, storeId, disk, files, cache }: StorePlace, partition: number): LogPlace {
+  const name = partition === CONTROL_PARTITION ? 'control' : `partition-${String(partition).padStart(2, '0')}`;
+  return { folder: join(folder, name), storeId, partition, disk, files, cache };
+}
+
+/** The control partition's number, and then each data partition's. */
+export function partitionNumbers(partitions: number): number[] {
+  return [CONTROL_PARTITION, ...Array.from({ length: partitions }, (_, index) => index)];
+}
+
+/** Makes a store in a folder that has no manifest, unless it holds records. An unfinished attempt is overwritten. */
+export async function createStore(store: StorePlace, manifest: Manifest): Promise<void> {
+  const { disk, folder } = store;
+  for (const name of disk.list(folder).filter((entry) => LOG_FOLDER.test(entry))) {
+    if (!holdsRecords(disk, join(folder, name))) continue;
+    const message = `The manifest ${join(folder, MANIFEST_FILE)} is missing, but the folder holds data.`;
+    throw new TopicmuxError('data_corrupt', `${message} Copy it back from a backup.`);
+  }
+  for (const partition of partitionNumbers(manifest.partitions)) {
+    const place = placeOf(store, partition);
+    disk.makeFolder(place.folder);
+    await createSegment(place, 1);
+  }
+  await disk.syncFolder(folder);
+  // The parent may be one that we can enter but not read.
+  await disk.syncFolder(dirname(resolve(folder))).catch((error) => {
+    if (error?.code !== 'EACCES') throw error;
+  });
+  await writeManifest(disk, folder, manifest);
+}
+
+function holdsRecords(disk: Disk, folder: string): boolean {
+  return disk.list(folder).some((name) => {
+    const range = parseSegmentName(name);
+    if (!range) return false;
+    const file = disk.open(join(folder, name), 'read');
+    const size = file.size();
+    void file.close();
+    return range.base > 1 || range.end < Infinity || size > SEGMENT_HEADER_BYTES;
+  });
+}

@@ -1,0 +1,75 @@
+/** The control partition, on this machine: the same engine as a data partition's, holding only facts. */
+import type { Control, ControlWatcher, FactChange, FactRange } from './control.js';
+import type { StoreContext } from './engine/context.js';
+import type { Engine } from './engine/engine.js';
+import { EngineHost } from './engine/host.js';
+import { CONTROL_PARTITION, placeOf } from './layout.js';
+import { factKey } from './state/fact-keys.js';
+
+const NO_RULES = { tenant: () => undefined, reserved: {} };
+const NO_HEADS_BYTES = 4096;
+
+export class LocalControl implements Control {
+  readonly #host: EngineHost<Engine>;
+  readonly #watchers: Set<ControlWatcher>;
+
+  private constructor(host: EngineHost<Engine>, watchers: Set<ControlWatcher>) {
+    this.#host = host;
+    this.#watchers = watchers;
+  }
+
+  static async open(context: StoreContext): Promise<LocalControl> {
+    const watchers = new Set<ControlWatcher>();
+    const host = await EngineHost.open(context, {
+      place: placeOf(context, CONTROL_PARTITION),
+      rules: NO_RULES,
+      cacheBytes: NO_HEADS_BYTES,
+      serve: (engine) => engine,
+      reopened: () => {
+        for (const watcher of watchers) watcher.reset();
+      },
+    });
+    return new LocalControl(host, watchers);
+  }
+
+  get<T>(space: string, tenant: number, key: string): T | undefined {
+    return this.#host.use(({ state }) => state.facts.get<T>(factKey(space, tenant, key)));
+  }
+
+  list<T>(space: string, tenant: number, range: FactRange): { key: string; value: T }[] {
+    return this.#host.use(({ state }) => state.facts.list<T>(factKey(space, tenant), range));
+  }
+
+  write(changes: FactChange[]): Promise<void> {
+    return this.#host.write(async (engine) => {
+      const { journal, committer } = engine;
+      if (changes.length > 0) {
+        journal.atomically(() => {
+          for (const { space, tenant, key, value, expiresAt } of changes) {
+            if (value === undefined) journal.deleteFact(factKey(space, tenant, key));
+            else journal.putFact(factKey(space, tenant, key), value, { expiresAt });
+          }
+        });
+        committer.afterCommit(() => {
+          for (const change of changes) for (const watcher of this.#watchers) watcher.changed(change);
+        });
+      }
+      await committer.flush();
+      // Writers cannot be held back before they write, so they are held before they can write again.
+      if (engine.congested) await engine.relieve().catch(() => {});
+    });
+  }
+
+  watch(watcher: ControlWatcher): () => void {
+    this.#watchers.add(watcher);
+    return () => void this.#watchers.delete(watcher);
+  }
+
+  erase(deadlineMs: number): Promise<void> {
+    return this.#host.read(({ compactor }) => compactor.erase(deadlineMs));
+  }
+
+  close(): Promise<void> {
+    return this.#host.close();
+  }
+}

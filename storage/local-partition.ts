@@ -1,0 +1,177 @@
+/** A data partition whose log is on this machine. */
+import { Guards } from './deletion/guards.js';
+import { Housekeeping } from './deletion/housekeeping.js';
+import { type IntentParts, stageIntents } from './deletion/intents.js';
+import { Lifetimes } from './deletion/lifetimes.js';
+import { Tombstones } from './deletion/tombstones.js';
+import type { StoreContext } from './engine/context.js';
+import type { Engine } from './engine/engine.js';
+import { EngineHost } from './engine/host.js';
+import { placeOf } from './layout.js';
+import type * as api from './partition.js';
+import { Publisher } from './publish/publisher.js';
+import { Watchers } from './publish/watchers.js';
+import { ManyReader } from './read/many-reader.js';
+import { TopicReader } from './read/topic-reader.js';
+import { TopicView } from './read/topic-view.js';
+import type { Rules, TopicSettings } from './rules.js';
+
+export interface PartitionOptions {
+  index: number;
+  rules: Rules;
+  /** What the tenant has in the other partitions, for its quotas. */
+  usageElsewhere(tenant: number): api.Usage;
+}
+
+/** All that is built on one engine, and goes with it. */
+interface Service extends IntentParts {
+  publisher: Publisher;
+  view: TopicView;
+  reader: TopicReader;
+  many: ManyReader;
+  housekeeping: Housekeeping;
+}
+
+function serve(engine: Engine, watchers: Watchers, { usageElsewhere }: PartitionOptions): Service {
+  const removed = (tenant: number, topic: string | undefined): void =>
+    engine.committer.afterCommit(() => watchers.removed(tenant, topic));
+  const guards = new Guards(engine);
+  const tombstones = new Tombstones(engine);
+  const lifetimes = new Lifetimes(engine, tombstones, removed);
+  const view = new TopicView(engine, lifetimes, tombstones);
+  const reader = new TopicReader(view);
+  const many = new ManyReader(view);
+  const publisher = new Publisher({ engine, guards, lifetimes, usageElsewhere });
+  const housekeeping = new Housekeeping({ engine, guards, lifetimes, tombstones, many }, reader);
+  engine.onDurable = (records) => watchers.published(records);
+  engine.compactor.settle = () => housekeeping.settle();
+  return { engine, guards, tombstones, lifetimes, removed, view, reader, many, publisher, housekeeping };
+}
+
+export class LocalPartition implements api.Partition {
+  readonly index: number;
+  readonly #host: EngineHost<Service>;
+  readonly #watchers: Watchers;
+
+  private constructor(index: number, host: EngineHost<Service>, watchers: Watchers) {
+    this.index = index;
+    this.#host = host;
+    this.#watchers = watchers;
+  }
+
+  static async open(context: StoreContext, options: PartitionOptions): Promise<LocalPartition> {
+    const { index, rules } = options;
+    const watchers = new Watchers(index);
+    const host = await EngineHost.open(context, {
+      place: placeOf(context, index),
+      rules,
+      cacheBytes: context.settings.cacheBytes / context.partitions,
+      serve: (engine) => serve(engine, watchers, options),
+    });
+    return new LocalPartition(index, host, watchers);
+  }
+
+  publish(batch: api.PublishBatch): Promise<api.PublishResults> {
+    return this.#host.write(({ publisher }) => publisher.publish(batch));
+  }
+
+  readTopic(request: api.TopicRead): Promise<api.TopicSlice> {
+    return this.#host.read(({ reader }) => reader.read(request));
+  }
+
+  readMany(request: api.ManyRead): Promise<api.ManySlice> {
+    return this.#host.read(({ many }) => many.read(request));
+  }
+
+  position(timeMs?: number): Promise<number> {
+    return this.#host.read(({ engine: { log } }) => (timeMs === undefined ? log.sequence : log.positionAt(timeMs)));
+  }
+
+  watch(watcher: api.PartitionWatcher): () => void {
+    return this.#watchers.add(watcher);
+  }
+
+  describe(tenant: number, topic: string): Promise<api.TopicState | undefined> {
+    return this.#host.read(({ view }) => view.describe(tenant, topic));
+  }
+
+  listTopics(tenant: number, range: { prefix: string; after?: string; limit: number }): Promise<api.TopicState[]> {
+    return this.#host.read(({ view }) => view.list(tenant, range));
+  }
+
+  configure(tenant: number, topic: string, settings: TopicSettings): ReturnType<api.Partition['configure']> {
+    return this.#host.write(async ({ engine, publisher, view }) => {
+      await engine.relieve();
+      // What the old settings have expired must be logged before they go.
+      await view.describe(tenant, topic);
+      engine.signal.throwIfAborted();
+      const { created, head } = publisher.configure(tenant, topic, settings);
+      const state = view.stateOf(head);
+      await engine.committer.flush();
+      return { created, state: (await view.describe(tenant, topic)) ?? state };
+    });
+  }
+
+  namesOf(tenant: number, topicIds: number[]): Promise<(string | undefined)[]> {
+    return this.#host.read(({ engine: { state }, tombstones }) =>
+      topicIds.map((topicId) => {
+        const name = state.config.nameOf(tenant, topicId);
+        const head = name === undefined ? undefined : state.catalog.named(tenant, name);
+        return head && !tombstones.coveringTopic(head) ? name : undefined;
+      }),
+    );
+  }
+
+  usage(tenant: number): Promise<api.Usage> {
+    return this.#host.read(() => this.usageNow(tenant));
+  }
+
+  usageNow(tenant: number): api.Usage {
+    const { topics, storedBytes } = this.#host.use(({ engine }) => engine.state.tallies.usage(tenant));
+    return { topics, storedBytes };
+  }
+
+  expire(): Promise<void> {
+    return this.#host.write(({ housekeeping }) => housekeeping.expire());
+  }
+
+  apply(intents: api.Intent[]): Promise<void> {
+    // A repeated intent is skipped, so this is as safe to try again as a read.
+    return this.#host.read(async (service) => {
+      stageIntents(service, intents);
+      await service.engine.committer.flush();
+      service.housekeeping.sweepSoon();
+    });
+  }
+
+  erase(deadlineMs: number): Promise<void> {
+    return this.#host.read(({ engine }) => engine.compactor.erase(deadlineMs));
+  }
+
+  reclaimed(intentIds: number[]): Promise<number[]> {
+    return this.#host.read(({ engine }) => intentIds.map((id) => engine.state.tallies.reclaimed(id)));
+  }
+
+  stats(): Promise<api.PartitionStats> {
+    return this.#host.read(({ engine }) => {
+      const { context, log, state, committer, compactor, checkpointer } = engine;
+      return {
+        refusing: engine.writable ? (context.space.full ? 'storage_full' : undefined) : 'unavailable',
+        sequence: log.sequence,
+        topics: state.catalog.count,
+        segments: log.segments.map((segment) => ({
+          file: segment.name,
+          bytes: segment.bytes,
+          deadBytes: state.garbage.deadBytes(segment),
+          sealed: segment !== log.active,
+        })),
+        progress: compactor.progress,
+        counters: { ...committer.counters, ...compactor.counters, checkpoints: checkpointer.count },
+      };
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#host.close();
+  }
+}

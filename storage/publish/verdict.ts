@@ -1,0 +1,60 @@
+/** Whether a draft is stored. The trial of an atomic batch and the real run share this one rule. */
+import { formatGeneration } from '../../sdk/protocol/names.js';
+import type { Draft, DraftOptions } from '../message.js';
+import { Outcome } from '../partition.js';
+import type { TopicSettings } from '../rules.js';
+
+/** What the rule needs of a topic that exists. */
+export interface TopicShape {
+  readonly topicId: number;
+  readonly nextOffset: number;
+  readonly sealed: boolean;
+}
+
+/** What the rule needs of everything else. The quotas count down as drafts are accepted. */
+export interface Circumstances {
+  partition: number;
+  internal: boolean;
+  topicsLeft: number;
+  bytesLeft: number;
+  isGuarded(draft: Draft): boolean;
+  firstOffset(topic: TopicShape, options: DraftOptions): number | undefined;
+}
+
+export function verdict(
+  draft: Draft,
+  bytes: number,
+  topic: TopicShape | undefined,
+  settings: TopicSettings | undefined,
+  around: Circumstances,
+): Outcome {
+  const { options } = draft;
+  if (options?.generation !== undefined) {
+    if (!topic || options.generation !== formatGeneration(around.partition, topic.topicId)) {
+      return Outcome.WrongGeneration;
+    }
+  }
+  if (topic) {
+    if (options?.id !== undefined && around.firstOffset(topic, options) !== undefined) return Outcome.Duplicate;
+    if (topic.sealed) return Outcome.Sealed;
+  } else if (!around.internal) {
+    if (around.isGuarded(draft)) return Outcome.Guarded;
+    if (settings?.autoCreate === false) return Outcome.NotCreated;
+    if (around.topicsLeft < 1) return Outcome.TopicQuota;
+  }
+  if (settings?.compact && options?.key === undefined && !around.internal) return Outcome.KeyRequired;
+  if (options?.expectedOffset !== undefined && options.expectedOffset !== (topic?.nextOffset ?? 0)) {
+    return Outcome.OffsetConflict;
+  }
+  if (bytes > around.bytesLeft) return Outcome.BytesQuota;
+  if (!topic) around.topicsLeft--;
+  around.bytesLeft -= bytes;
+  return Outcome.Stored;
+}
+
+/** The offset that goes with an outcome other than `Stored`. */
+export function offsetOf(outcome: Outcome, draft: Draft, topic: TopicShape | undefined, around: Circumstances): number {
+  if (!topic) return 0;
+  if (outcome !== Outcome.Duplicate) return topic.nextOffset;
+  return around.firstOffset(topic, draft.options as DraftOptions) as number;
+}

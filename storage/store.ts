@@ -1,0 +1,140 @@
+/** A data folder, open: its control partition and its data partitions. */
+import { createHmac } from 'node:crypto';
+import { type Clock, systemClock } from './clock.js';
+import type { Control } from './control.js';
+import { type Disk, nodeDisk } from './disk.js';
+import { createContext, type StoreContext } from './engine/context.js';
+import type { Report } from './failures.js';
+import { createStore } from './layout.js';
+import { LocalControl } from './local-control.js';
+import { LocalPartition } from './local-partition.js';
+import { type Manifest, newManifest, readManifest } from './manifest.js';
+import type { Partition, Usage } from './partition.js';
+import type { Rules } from './rules.js';
+import { DEFAULT_PARTITIONS, type StoreSettings } from './settings.js';
+import { Space } from './space.js';
+import { partitionOfTopic } from './topic-hash.js';
+
+export interface StoreOptions {
+  folder: string;
+  settings: StoreSettings;
+  /** Called once the control partition is open, and before any data partition is. */
+  rules(control: Control): Rules;
+  clock?: Clock;
+  disk?: Disk;
+  /** A thread uses the real disk, so with another the default is `inline`. */
+  jobs?: 'worker' | 'inline';
+  report?: Report;
+}
+
+/** 132 bits. */
+const KEYED_HASH_CHARACTERS = 22;
+
+export class Store {
+  readonly id: string;
+  readonly partitions: Partition[] = [];
+  control!: Control;
+  readonly #manifest: Manifest;
+  readonly #hashKey: Buffer;
+  /** Run last first. */
+  readonly #closers: (() => void | Promise<void>)[];
+  #closing: Promise<void> | undefined;
+
+  private constructor(manifest: Manifest, unlock: () => void) {
+    this.id = manifest.id;
+    this.#manifest = manifest;
+    this.#hashKey = this.deriveSecret('keyed-hash');
+    this.#closers = [unlock];
+  }
+
+  static async open(options: StoreOptions): Promise<Store> {
+    const { folder, settings, disk = nodeDisk } = options;
+    disk.makeFolder(folder);
+    const unlock = disk.lock(folder);
+    let store: Store | undefined;
+    try {
+      const found = readManifest(disk, folder);
+      if (found && settings.partitions !== undefined && settings.partitions !== found.partitions) {
+        const problem = `The data in ${folder} has ${found.partitions} partitions, not ${settings.partitions}`;
+        throw new Error(`${problem}, and that is fixed when it is created. Leave --partitions out.`);
+      }
+      store = new Store(found ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS), unlock);
+      const context = await store.#prepare(options);
+      if (!found) await createStore(context, store.#manifest);
+      await store.#openPartitions(context, options);
+      return store;
+    } catch (error) {
+      if (store) await store.close();
+      else unlock();
+      throw error;
+    }
+  }
+
+  partitionOf(tenant: number, topic: string): Partition {
+    return this.partitions[partitionOfTopic(tenant, topic, this.partitions.length)];
+  }
+
+  /** Stands for a text that may not be kept. Nobody can test a guess against it without the manifest. */
+  keyedHash(tenant: number, text: string): string {
+    return createHmac('sha256', this.#hashKey)
+      .update(`${tenant} ${text}`)
+      .digest('base64url')
+      .slice(0, KEYED_HASH_CHARACTERS);
+  }
+
+  /** 32 bytes that are the same at every start, and differ for each purpose. */
+  deriveSecret(purpose: string): Buffer {
+    return createHmac('sha256', Buffer.from(this.#manifest.secret, 'base64url')).update(purpose).digest();
+  }
+
+  /** Whether a restore from a backup has lost this sequence. */
+  wasRolledBack(partition: number, sequence: number): boolean {
+    const { rollbacks } = this.#manifest;
+    return rollbacks.some((lost) => lost.partition === partition && sequence > lost.after && sequence <= lost.through);
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= (async () => {
+      for (const close of this.#closers.reverse()) await close();
+    })();
+    return this.#closing;
+  }
+
+  async #prepare(options: StoreOptions): Promise<StoreContext> {
+    const { folder, settings, clock = systemClock, disk = nodeDisk, report = () => {} } = options;
+    const space = await Space.open({ folder, disk, clock, report, segmentBytes: settings.segmentBytes });
+    const context = createContext({
+      ...{ folder, settings, clock, disk, report, space },
+      storeId: this.id,
+      partitions: this.#manifest.partitions,
+      keyedHash: (tenant, text) => this.keyedHash(tenant, text),
+      jobs: options.jobs ?? (disk === nodeDisk ? 'worker' : 'inline'),
+    });
+    this.#closers.push(
+      () => space.close(),
+      () => context.files.close(),
+      () => context.jobs.close(),
+    );
+    return context;
+  }
+
+  async #openPartitions(context: StoreContext, options: StoreOptions): Promise<void> {
+    const control = await LocalControl.open(context);
+    this.control = control;
+    const partitions: LocalPartition[] = [];
+    this.#closers.push(
+      () => control.close(),
+      async () => void (await Promise.all(partitions.map((partition) => partition.close()))),
+    );
+    const rules = options.rules(control);
+    for (let index = 0; index < context.partitions; index++) {
+      const usageElsewhere = (tenant: number): Usage => {
+        const others = partitions.filter((other) => other.index !== index).map((other) => other.usageNow(tenant));
+        const sum = (field: keyof Usage): number => others.reduce((total, usage) => total + usage[field], 0);
+        return { topics: sum('topics'), storedBytes: sum('storedBytes') };
+      };
+      partitions.push(await LocalPartition.open(context, { index, rules, usageElsewhere }));
+    }
+    this.partitions.push(...partitions);
+  }
+}

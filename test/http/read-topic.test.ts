@@ -1,4 +1,6 @@
+import { cpSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { temporaryFolder } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
 import { connections, createTenant, failure, fill, offsetsOf, publishAll, range, readAll } from './clients.js';
 
@@ -18,7 +20,7 @@ test("pages follow each other by the page's cursor or a message's, across a rest
   await restart();
   const rest = await readAll(http, `${PATH}?limit=70&from=earliest`, first.cursor);
   expect(offsetsOf(rest.messages)).toEqual(range(150, 100));
-  expect(offsetsOf((await page(`cursor=${first.messages[6].cursor}&last=1&limit=2`)).messages)).toEqual([7]);
+  expect(offsetsOf((await page(`cursor=${first.messages[6].cursor}&last=1&limit=2`)).messages)).toEqual([7, 8]);
   expect(await page(`cursor=${rest.cursor}`)).toMatchObject({ messages: [], upToDate: true });
 });
 
@@ -124,6 +126,32 @@ test('a cursor behind the floor is cursor_expired, and one of an earlier life to
   expect(failure(await http.get(`${PATH}?cursor=${messages[9].cursor}`))).toEqual([410, 'topic_deleted']);
   await fill(http, 'a', 20);
   expect(failure(await http.get(`${PATH}?cursor=${messages[9].cursor}`))).toEqual([410, 'topic_deleted']);
+});
+
+test('a cursor that missed the removal of a key is cursor_expired, and a later one is not', async () => {
+  const { http } = await startTestGateway({ keyDeleteRetention: '1ms', eraseWithin: '200ms' });
+  await http.put('/v1/topics/a', { compact: true });
+  for (const key of ['kept', 'removed']) await http.post(`${PATH}?key=${key}`, 'x');
+  const { cursor } = (await http.get(PATH)).body;
+  await http.post(`${PATH}?key=removed`, '');
+  await http.post(`${PATH}?key=later`, 'x');
+  await expect.poll(async () => failure(await http.get(`${PATH}?cursor=${cursor}`))).toEqual([410, 'cursor_expired']);
+  expect(offsetsOf((await readAll(http, `${PATH}?limit=1`)).messages)).toEqual([0, 3]);
+});
+
+test('a cursor from beyond the end of an older copy of the store is cursor_expired', async () => {
+  const { http, data, close, restart } = await startWith(1);
+  const copy = temporaryFolder();
+  await close();
+  cpSync(data, copy, { recursive: true });
+  await restart();
+  await fill(http, 'a', 50);
+  const paths = [`${PATH}?`, '/v1/messages?topics=a'];
+  const cursors = await Promise.all(paths.map(async (path) => (await readAll(http, path)).cursor));
+  await restart({ data: copy });
+  const answers = await Promise.all(paths.map((path, index) => http.get(`${path}&cursor=${cursors[index]}`)));
+  await close();
+  expect(answers.map(failure)).toEqual(answers.map(() => [410, 'cursor_expired']));
 });
 
 test('a cursor of another topic, tenant, store or kind of read is invalid_cursor', async () => {

@@ -93,6 +93,14 @@ test('while draining, the gateway is alive but not ready, and takes no new reque
   expect([...failure(refused), refused.headers.get('connection')]).toEqual([503, 'unavailable', 'close']);
 });
 
+test('a connection that was opened and never used does not hold up a shutdown', async () => {
+  const { http, url, close } = await startTestGateway({ drainTimeout: '1h', authTimeout: '1h' });
+  const unused = await rawSocket(url);
+  await http.get('/healthz');
+  await close();
+  await expect.poll(() => unused.closed).toBe(true);
+});
+
 test('CORS admits the listed origins, on answers and on failures, and never with credentials', async () => {
   const gateway = await startTestGateway({ corsOrigins: 'https://app.example' });
   const { http } = gateway;

@@ -1,0 +1,30 @@
+/** What Linux says of a running process. */
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+
+const TICKS_PER_SECOND = 100;
+
+export function gaugesOf(pid) {
+  const read = (name) => readFileSync(`/proc/${pid()}/${name}`, 'utf8');
+  const field = (file, name) => Number(new RegExp(`^${name}:\\s+(\\d+)`, 'm').exec(read(file))[1]);
+  return {
+    pid,
+    /** User and system time, over all threads. */
+    cpuSeconds() {
+      const fields = read('stat').split(') ').at(-1).split(' ');
+      return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
+    },
+    rssMiB: () => field('status', 'VmRSS') / 1024,
+    peakRssMiB: () => field('status', 'VmHWM') / 1024,
+    openFiles: () => readdirSync(`/proc/${pid()}/fd`).length,
+    /** What the process has sent towards storage. */
+    writtenBytes: () => field('io', 'write_bytes'),
+  };
+}
+
+export function folderMiB(folder) {
+  const sizes = readdirSync(folder, { recursive: true }).map(
+    (name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0,
+  );
+  return sizes.reduce((sum, size) => sum + size, 0) / 2 ** 20;
+}

@@ -70,6 +70,9 @@ export class Remote {
       const error = isJson ? errorIn(await this.#collect(response)) : undefined;
       if (!isJson) response.destroy();
       if (!error) throw this.#stranger(status);
+      // The gateway has no route under a prefix that only a proxy would take off.
+      if (error.code === 'not_found' && this.#prefix && error.message.includes(` ${this.#prefix}/`))
+        throw this.#stranger(status);
       if (error.code === 'unauthorized') throw this.#keyRefused(error);
       if (error.code !== 'rate_limited') throw TopicmuxError.fromJSON(error);
       await sleep(error.retryAfterMs ?? 1000);

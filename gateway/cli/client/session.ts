@@ -1,11 +1,12 @@
 /** What every client command shares: the flags that find a gateway, and the two ways of showing an answer. */
 import type { Command } from 'commander';
 import type { Listing } from '../../../sdk/protocol/api.js';
+import { quote } from '../../../sdk/protocol/errors.js';
 import { type Column, guardOutput, OutputClosed, printFields, printJson, remark, Table } from './output.js';
 import { clearProgress } from './progress.js';
 import { type Query, Remote } from './remote.js';
 import { resolveTarget, type TargetOptions } from './target.js';
-import { wholeNumber } from './usage.js';
+import { UsageError, wholeNumber } from './usage.js';
 
 export interface SharedOptions extends TargetOptions {
   json?: boolean;
@@ -45,13 +46,21 @@ export function clientCommand(program: Command, nameAndArguments: string, summar
 }
 
 export function subcommand(parent: Command, nameAndArguments: string, summary: string): Command {
-  const isDefault = /^list\b/.test(nameAndArguments);
-  const command = parent.command(nameAndArguments, { isDefault }).description(summary);
-  return command.configureHelp({ showGlobalOptions: true });
+  const command = parent.command(nameAndArguments, { isDefault: nameAndArguments === 'list' });
+  return command.description(summary).configureHelp({ showGlobalOptions: true });
 }
 
-export function listCommand(parent: Command, nameAndArguments: string, summary: string): Command {
-  return withListFlags(subcommand(parent, nameAndArguments, summary));
+/** What the parent does when no subcommand is named. So a mistyped subcommand arrives here, as an argument. */
+export function listCommand(parent: Command, summary: string): Command {
+  return withListFlags(subcommand(parent, 'list', summary))
+    .allowExcessArguments()
+    .hook('preAction', ({ args: [stray] }) => {
+      if (stray === undefined) return;
+      const known = parent.commands.map((command) => command.name()).join(', ');
+      throw new UsageError(
+        `${quote(stray)} is not a command of ${parent.name()}, and list takes only flags. Use ${known}.`,
+      );
+    });
 }
 
 export function withListFlags(command: Command): Command {

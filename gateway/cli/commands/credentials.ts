@@ -16,12 +16,12 @@ const GRANTS: Record<keyof Grants, string> = {
 };
 
 export function addCredentialCommands(program: Command): void {
-  const keys = clientCommand(program, 'keys', "list, create and revoke a tenant's keys");
-  listCommand(keys, 'list [tenant]', 'list keys').action(action(listKeys));
-  withGrants(subcommand(keys, 'create [tenant]', 'create a key; with no grants it has its whole tenant'))
+  const keys = clientCommand(program, 'keys', 'list, create and revoke the keys of --tenant');
+  listCommand(keys, 'list keys').action(action(listKeys));
+  withGrants(subcommand(keys, 'create', 'create a key; with no grants it has its whole tenant'))
     .option('--name <name>', 'what it is for')
     .action(action(createKey));
-  subcommand(keys, 'revoke <id> [tenant]', 'revoke a key, and the tokens made from it').action(action(revokeKey));
+  subcommand(keys, 'revoke <id>', 'revoke a key, and the tokens made from it').action(action(revokeKey));
 
   withGrants(clientCommand(program, 'token <subject>', 'make a short-lived token for a browser or a device'))
     .option('--ttl <duration>', 'how long it lasts, at most 24h', '1h')
@@ -39,13 +39,13 @@ function grantsOf(flags: Grants): Grants | undefined {
   return given.length > 0 ? Object.fromEntries(given) : undefined;
 }
 
-function keysOf({ remote }: Session, tenant: string | undefined): string {
-  return route`/v1/tenants/${tenant ?? remote.tenant}/keys`;
+function keysOf({ remote }: Session): string {
+  return route`/v1/tenants/${remote.tenant}/keys`;
 }
 
-function listKeys(session: Session, tenant: string | undefined, { limit, all }: ListOptions): Promise<void> {
+function listKeys(session: Session, { limit, all }: ListOptions): Promise<void> {
   return session.list<'keys', KeyInfo>({
-    path: keysOf(session, tenant),
+    path: keysOf(session),
     name: 'keys',
     limit,
     all,
@@ -59,19 +59,15 @@ function listKeys(session: Session, tenant: string | undefined, { limit, all }: 
   });
 }
 
-async function createKey(
-  session: Session,
-  tenant: string | undefined,
-  flags: Grants & { name?: string },
-): Promise<void> {
+async function createKey(session: Session, flags: Grants & { name?: string }): Promise<void> {
   const body = { name: flags.name, grants: grantsOf(flags) };
-  const made = await session.remote.call<KeyInfo & { key: string }>('POST', keysOf(session, tenant), { body });
+  const made = await session.remote.call<KeyInfo & { key: string }>('POST', keysOf(session), { body });
   await session.done(made, `Created the key ${made.id}, with ${readable.grants(made.grants)}. It is shown only now.`);
   if (!session.json) await printLines([made.key]);
 }
 
-async function revokeKey(session: Session, id: string, tenant: string | undefined): Promise<void> {
-  const key = await session.remote.call<KeyInfo>('DELETE', keysOf(session, tenant) + route`/${id}`);
+async function revokeKey(session: Session, id: string): Promise<void> {
+  const key = await session.remote.call<KeyInfo>('DELETE', keysOf(session) + route`/${id}`);
   await session.done(key, `Revoked the key ${key.id}, and the tokens made from it.`);
 }
 

@@ -52,7 +52,7 @@ export function addDeleteCommands(program: Command): void {
   withEraseFlags(command).action(action(remove));
 
   const deletions = clientCommand(program, 'deletions', 'show the receipts of deletions');
-  listCommand(deletions, 'list', 'list receipts, newest first').action(action(listReceipts));
+  listCommand(deletions, 'list receipts, newest first').action(action(listReceipts));
   subcommand(deletions, 'get <id>', 'show a receipt')
     .option('--wait', 'wait until the data is erased')
     .action(action(getReceipt));

@@ -20,7 +20,7 @@ interface QuotaFlags {
 
 export function addTenantsCommand(program: Command): void {
   const tenants = clientCommand(program, 'tenants', 'list, create, limit and delete tenants');
-  listCommand(tenants, 'list', 'list tenants').action(action(list));
+  listCommand(tenants, 'list tenants').action(action(list));
   subcommand(tenants, 'get <tenant>', "show a tenant's quotas and usage").action(action(get));
   subcommand(tenants, 'put <tenant>', 'create a tenant, or replace all of its quotas')
     .alias('create')

@@ -17,7 +17,7 @@ interface SettingFlags {
 
 export function addTopicCommands(program: Command): void {
   const topics = clientCommand(program, 'topics', 'list, describe and configure topics');
-  listCommand(topics, 'list', 'list topics in name order')
+  listCommand(topics, 'list topics in name order')
     .option('--prefix <text>', 'only names that begin with this')
     .action(action(listTopics));
   subcommand(topics, 'get <topic>', 'describe a topic')
@@ -32,7 +32,7 @@ export function addTopicCommands(program: Command): void {
     .action(action(putTopic));
 
   const policies = clientCommand(program, 'policies', 'give settings to every topic that matches a pattern');
-  listCommand(policies, 'list', 'list policies').action(action(listPolicies));
+  listCommand(policies, 'list policies').action(action(listPolicies));
   subcommand(policies, 'get <pattern>', 'show a policy').action(action(getPolicy));
   withSettings(subcommand(policies, 'put <pattern>', 'create a policy, or replace all of its settings'))
     .option('--auto-create', 'let a publish create a matching topic')

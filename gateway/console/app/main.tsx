@@ -6,6 +6,7 @@ import './styles/controls.css';
 import './styles/data.css';
 import { type JSX, render } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
+import type { Client } from '../../../sdk/index.js';
 import { SignIn } from './pages/sign-in.js';
 import { Loading } from './parts/states.js';
 import { forgetLogin, type Login, openSession, type Session, SessionContext, savedLogin } from './session.js';
@@ -15,7 +16,11 @@ function App(): JSX.Element {
   const [session, setSession] = useState<Session>();
   const [resuming, setResuming] = useState(savedLogin() !== undefined);
   const [problem, setProblem] = useState<unknown>();
-  const signIn = async (login: Login): Promise<void> => setSession(await openSession(login));
+  const signIn = async (login: Login): Promise<Client> => {
+    const opened = await openSession(login);
+    setSession(opened);
+    return opened.client;
+  };
   const signOut = (reason?: unknown): void => {
     forgetLogin();
     setProblem(reason);

@@ -1,6 +1,7 @@
 /** The frame around every page: the navigation, the tenant, and the state of the connection. */
 import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
+import type { Client } from '../../../sdk/index.js';
 import { useHistory } from './history.js';
 import { Deletions, DeletionView } from './pages/deletions.js';
 import { Live } from './pages/live.js';
@@ -25,7 +26,7 @@ const PAGES = {
 type PageName = keyof typeof PAGES;
 
 interface Props {
-  signIn(login: Login): Promise<void>;
+  signIn(login: Login): Promise<Client>;
   signOut(): void;
 }
 
@@ -38,7 +39,7 @@ export function Shell({ signIn, signOut }: Props): JSX.Element {
   const offered = (Object.keys(PAGES) as PageName[]).filter((each) => PAGES[each].roles.some((it) => it === role));
   const page = offered.find((each) => each === route.page) ?? offered[0];
   const name = page === route.page ? route.name : undefined;
-  const switchTo = (tenant: string): Promise<void> => signIn({ key: login.key, tenant });
+  const switchTo = (tenant: string): Promise<Client> => signIn({ key: login.key, tenant });
 
   useEffect(() => {
     setState(client.state);

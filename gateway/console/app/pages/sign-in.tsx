@@ -4,7 +4,7 @@ import { Brand } from '../parts/icons.js';
 import type { Login } from '../session.js';
 
 /** `problem` is why the last session ended, if the user did not end it. */
-export function SignIn({ problem, signIn }: { problem: unknown; signIn(login: Login): Promise<void> }): JSX.Element {
+export function SignIn({ problem, signIn }: { problem: unknown; signIn(login: Login): Promise<unknown> }): JSX.Element {
   return (
     <main class="sign-in">
       <Brand />

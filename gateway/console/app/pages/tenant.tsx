@@ -1,7 +1,7 @@
 /** One tenant: its usage against its quotas, and its keys. */
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Grants, KeyInfo } from '../../../../sdk/index.js';
+import type { Client, Grants, KeyInfo, Receipt } from '../../../../sdk/index.js';
 import { bytes, count, grants, quotas, visible } from '../../../readable.js';
 import { useLoad, usePages } from '../loading.js';
 import { DeleteButton } from '../parts/delete.js';
@@ -27,12 +27,17 @@ export function TenantView({
   switchTo,
 }: {
   tenant: string;
-  switchTo(tenant: string): Promise<void>;
+  switchTo(tenant: string): Promise<Client>;
 }): JSX.Element {
-  const { client } = useSession();
+  const { client, login } = useSession();
   const loaded = useLoad((signal) => client.tenants.get(tenant, { signal }), [client, tenant], REFRESH_MS);
   const [error, setError] = useState<unknown>();
   const save = (values: Values): Promise<void> => client.tenants.put(tenant, configOf(values)).then(loaded.reload);
+  const remove = async (options: { erase?: 'now' }): Promise<Receipt> => {
+    // A tenant's connections end with it, and this one must outlast the answer.
+    const survivor = login.tenant === tenant ? await switchTo('default') : client;
+    return survivor.tenants.delete(tenant, options);
+  };
   return (
     <>
       <Heading title={visible(tenant)} parent="tenants">
@@ -50,7 +55,7 @@ export function TenantView({
               title={`Delete ${tenant}, with its topics and keys`}
               confirmation={() => tenant}
               confirmationLabel="Type the tenant's name"
-              remove={(_values, options) => client.tenants.delete(tenant, options)}
+              remove={(_values, options) => remove(options)}
             />
           </>
         )}

@@ -1,0 +1,81 @@
+/** Runs the built command against a gateway in the test's own process. */
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { expect, onTestFinished } from 'vitest';
+import type { GatewayOptions } from '../../gateway/index.js';
+import { temporaryFolder } from '../support/files.js';
+import { startTestGateway } from '../support/gateway.js';
+import { spawnCommand } from '../support/process.js';
+
+export const MAIN = fileURLToPath(new URL('../../dist/gateway/cli/main.js', import.meta.url));
+
+export function saved(content: string | Buffer, name = 'input') {
+  const file = join(temporaryFolder(), name);
+  writeFileSync(file, content);
+  return file;
+}
+
+export function parseLines(text: string) {
+  return text
+    .split('\n')
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
+}
+
+/** A failure is status 1 and a single line on standard error. Returns that line. */
+export function failure({ code, stdout, stderr }: { code: number; stdout: string; stderr: string }) {
+  expect({ code, stdout, stderr }).toEqual({ code: 1, stdout: '', stderr: expect.stringMatching(/^error: .+\n$/) });
+  return stderr.trim();
+}
+
+export async function startCli(options?: GatewayOptions) {
+  const gateway = await startTestGateway(options);
+  const env = { TOPICMUX_URL: gateway.url, TOPICMUX_KEY: gateway.adminKey };
+  const start = (...args: string[]) => spawnCommand(args, env);
+  const pipe = (input: string | Buffer, ...args: string[]) => {
+    const { child, exited } = start(...args);
+    child.stdin.on('error', () => {}).end(input);
+    return exited;
+  };
+  const run = (...args: string[]) => pipe('', ...args);
+  const ok = async (...args: string[]) => {
+    const result = await run(...args);
+    expect(result).toMatchObject({ code: 0 });
+    return result.stdout;
+  };
+
+  /** On a pseudo-terminal, which script(1) provides. `answer` is typed once a question has been asked. */
+  const onTerminal = async (args: string[], answer?: string) => {
+    const line = [process.execPath, MAIN, ...args].map((word) => `'${word.replaceAll("'", `'\\''`)}'`).join(' ');
+    const child = spawn('script', ['-qec', line, '/dev/null'], { env: { ...process.env, ...env, SHELL: '/bin/sh' } });
+    onTestFinished(() => void child.kill('SIGKILL'));
+    let screen = '';
+    child.stdout.setEncoding('utf8').on('data', (text) => {
+      screen += text;
+      if (screen.endsWith('[y/N] ')) child.stdin.write(`${answer}\n`);
+    });
+    const [code] = await once(child, 'close');
+    return { code, screen };
+  };
+
+  return {
+    gateway,
+    start,
+    pipe,
+    run,
+    ok,
+    onTerminal,
+    json: async (...args: string[]) => parseLines(await ok(...args, '--json')),
+    fails: async (...args: string[]) => failure(await run(...args)),
+    async seed(messages: object[]) {
+      expect((await gateway.http.post('/v1/messages', messages)).body.failed).toBe(0);
+    },
+    /** What a topic holds, as the HTTP API gives it. */
+    async stored(topic: string, query = '') {
+      return (await gateway.http.get(`/v1/topics/${topic}/messages?limit=10000${query}`)).body.messages ?? [];
+    },
+  };
+}

@@ -20,6 +20,11 @@ export class TopicReader {
     const sliceFrom = (start: TopicRead['start']): Promise<TopicSlice> =>
       this.#view.slice(request.tenant, () => this.#slice({ ...request, start }));
     const first = await sliceFrom(request.start);
+    // A cursor made before the drop of a marker is durable would look as if it had missed that marker.
+    if ((first.state?.droppedMarker?.sequence ?? 0) > first.sequence) {
+      await this.#view.engine.committer.flush();
+      return this.read(request);
+    }
     // A long stretch of removed messages takes more than one slice to cross.
     for (let slice = first; ; ) {
       const { state, messages, continueOffset: next } = slice;

@@ -3,6 +3,7 @@ import { Guards } from './deletion/guards.js';
 import { Housekeeping } from './deletion/housekeeping.js';
 import { type IntentParts, stageIntents } from './deletion/intents.js';
 import { Lifetimes } from './deletion/lifetimes.js';
+import { findRemovals } from './deletion/removals.js';
 import { Tombstones } from './deletion/tombstones.js';
 import type { StoreContext } from './engine/context.js';
 import type { Engine } from './engine/engine.js';
@@ -33,8 +34,8 @@ interface Service extends IntentParts {
 }
 
 function serve(engine: Engine, watchers: Watchers, { usageElsewhere }: PartitionOptions): Service {
-  const removed = (tenant: number, topic: string | undefined): void =>
-    engine.committer.afterCommit(() => watchers.removed(tenant, topic));
+  const removed = (tenant: number, topic: string | undefined, ending?: readonly string[]): void =>
+    engine.committer.afterCommit(() => watchers.removed(tenant, topic, ending));
   const guards = new Guards(engine);
   const tombstones = new Tombstones(engine);
   const lifetimes = new Lifetimes(engine, tombstones, removed);
@@ -43,7 +44,10 @@ function serve(engine: Engine, watchers: Watchers, { usageElsewhere }: Partition
   const many = new ManyReader(view);
   const publisher = new Publisher({ engine, guards, lifetimes, usageElsewhere });
   const housekeeping = new Housekeeping({ engine, guards, lifetimes, tombstones, many }, reader);
-  engine.onDurable = (records) => watchers.published(records);
+  engine.onDurable = (records) => {
+    watchers.published(records);
+    if (!engine.committer.leading) findRemovals(records, (tenant, topic) => watchers.removed(tenant, topic));
+  };
   engine.compactor.settle = () => housekeeping.settle();
   return { engine, guards, tombstones, lifetimes, removed, view, reader, many, publisher, housekeeping };
 }

@@ -191,8 +191,11 @@ export interface PartitionWatcher {
   wants(tenant: number): boolean;
   /** One commit's wanted messages, in order. */
   published(messages: StoredMessage[]): void;
-  /** Something was deleted from this topic, or the topic itself; without a name, from any of the tenant's. */
-  removed(tenant: number, topic: string | undefined): void;
+  /**
+   * Something was deleted from this topic, or the topic itself; without a name, from any of the tenant's. If `ending`
+   * is given, only topics that match one of its names and patterns can have ended: the rest lost messages at most.
+   */
+  removed(tenant: number, topic: string | undefined, ending?: readonly string[]): void;
 }
 
 export type DeletionTarget =

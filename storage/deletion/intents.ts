@@ -12,7 +12,7 @@ export interface IntentParts {
   guards: Guards;
   lifetimes: Lifetimes;
   tombstones: Tombstones;
-  removed(tenant: number, topic: string | undefined): void;
+  removed(tenant: number, topic: string | undefined, ending?: readonly string[]): void;
 }
 
 const APPLIED = factKey('applied', 0);
@@ -39,12 +39,13 @@ function stageIntent(parts: IntentParts, intent: Intent): void {
   if (target.kind === 'pattern') guards.set(tenant, target.pattern, target.guardUntilMs);
   if (!('topic' in target)) {
     tombstones.add(intent);
-    if (target.kind !== 'review') removed(tenant, undefined);
+    if (target.kind === 'tenant') removed(tenant, undefined);
+    else if (target.kind !== 'review') removed(tenant, undefined, target.kind === 'pattern' ? [target.pattern] : []);
     return;
   }
   const hasCopies = engine.state.topics.deadLetterTopics(tenant).length > 0;
   if (!deleteInline(parts, intent.id, tenant, target) || hasCopies) tombstones.add(intent);
-  removed(tenant, hasCopies ? undefined : target.topic);
+  removed(tenant, hasCopies ? undefined : target.topic, [target.topic]);
 }
 
 /** Returns false if it has left the work to a sweep. */

@@ -37,7 +37,7 @@ export class Watchers {
     }
   }
 
-  removed(tenant: number, topic: string | undefined): void {
-    for (const watcher of this.#watchers) watcher.removed(tenant, topic);
+  removed(tenant: number, topic: string | undefined, ending?: readonly string[]): void {
+    for (const watcher of this.#watchers) watcher.removed(tenant, topic, ending);
   }
 }

@@ -59,7 +59,7 @@ test("a partition's failure is reported at once, and only for its own drafts", a
   expect(acks.errors.size).toSatisfy((failed) => failed > 0 && failed < 40);
 });
 
-test('among 20,000 waiting feeds a commit wakes only those that match, and none reads the log', async () => {
+test('among 20,000 waiting feeds only those that match are woken, and no commit or deletion makes one read the log', async () => {
   const { core, admin, http } = await startAdapter();
   const requests = range(20_000).map((n) => ({ topics: n % 2 ? `user.${n}` : [`user.${n}.**`] }));
   const feeds = await Promise.all(requests.map((request) => caughtUp(core, admin, request)));
@@ -81,6 +81,10 @@ test('among 20,000 waiting feeds a commit wakes only those that match, and none 
       [7, 2],
       [8, 1],
     ]);
+  expect((await http.delete('/v1/topics?match=other.**')).status).toBe(202);
+  expect((await http.delete('/v1/messages?topics=**&key=k')).status).toBe(202);
+  await fill(http, 'user.19999', 1);
+  await expect.poll(() => woken.at(-1)).toEqual([19_999, 1]);
   expect(reads.flatMap((read) => read.mock.calls)).toEqual([]);
   for (const feed of feeds) feed.close();
   expect([core.messaging.subscriptions, [...core.messaging.namedSubscriptions(admin.tenant.id)]]).toEqual([0, []]);

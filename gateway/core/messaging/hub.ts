@@ -8,13 +8,14 @@ import type { StoredMessage } from '../../../storage/message.js';
 import type { Partition } from '../../../storage/partition.js';
 import { PatternTrie } from '../../../storage/pattern-trie.js';
 import type { ReadPlan } from './read-plan.js';
+import type { Reach } from './reader.js';
 import type { LiveBatch } from './tail.js';
 
 /** The hub calls these from inside a commit: they only take note, and never throw. */
 export interface Subscriber {
   readonly plan: ReadPlan;
   offer(partition: number, batch: LiveBatch): void;
-  removed(partition: number, named: boolean): void;
+  removed(partition: number, reach: Reach): void;
 }
 
 interface TenantSubscribers {
@@ -36,7 +37,7 @@ export class Hub {
       partition.watch({
         wants: (tenant) => this.#tenants.has(tenant),
         published: (messages) => this.#published(partition.index, messages),
-        removed: (tenant, topic) => this.#removed(partition.index, tenant, topic),
+        removed: (tenant, topic, ending) => this.#removed(partition.index, tenant, topic, ending),
       }),
     );
   }
@@ -102,11 +103,17 @@ export class Hub {
     this.announced[partition] = messages[messages.length - 1].sequence;
   }
 
-  #removed(partition: number, tenant: number, topic: string | undefined): void {
+  #removed(partition: number, tenant: number, topic: string | undefined, ending?: readonly string[]): void {
     const own = this.#tenants.get(tenant);
     if (!own) return;
+    const ends = ending && PatternTrie.of(ending);
+    const reachOf = ({ single, topics: [name] }: ReadPlan): Reach => {
+      if (!single) return 'messages';
+      if (name === topic || ends?.get(name)) return 'named';
+      return !ends || ends.matches(name) ? 'topic' : 'messages';
+    };
     for (const subscribers of topic === undefined ? [own.all] : own.byPattern.match(topic)) {
-      for (const subscriber of subscribers) subscriber.removed(partition, topic !== undefined);
+      for (const subscriber of subscribers) subscriber.removed(partition, reachOf(subscriber.plan));
     }
   }
 }

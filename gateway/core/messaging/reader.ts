@@ -14,6 +14,9 @@ export interface ReadSource {
   wasRolledBack(partition: number, sequence: number): boolean;
 }
 
+/** What a deletion may have taken from a reader: messages, or its one topic. A `named` topic is known to have existed. */
+export type Reach = 'messages' | 'topic' | 'named';
+
 export interface Reader {
   readonly cursor: Cursor;
   readonly ended: boolean;
@@ -26,8 +29,7 @@ export interface Reader {
   read(bounds: PageBounds): Promise<Page>;
   /** Tells of live messages. Without `keep`, the reader will fetch them from the log when asked. */
   offer(partition: number, batch: LiveBatch, keep: boolean): void;
-  /** Tells of a deletion, and whether it named one of the reader's topics. */
-  removed(partition: number, named: boolean): void;
+  removed(partition: number, reach: Reach): void;
   /** Drops the live messages that it holds. */
   letGo(): void;
 }

@@ -15,7 +15,7 @@ import type { Subscriber } from './hub.js';
 import type { PageBounds } from './page-builder.js';
 import type { ReadPermits } from './read-permits.js';
 import type { ReadPlan } from './read-plan.js';
-import type { Reader } from './reader.js';
+import type { Reach, Reader } from './reader.js';
 import type { LiveBatch } from './tail.js';
 
 export interface SubscriptionHost {
@@ -104,8 +104,8 @@ export class Subscription implements Feed, Subscriber {
     this.#wake();
   }
 
-  removed(partition: number, named: boolean): void {
-    this.#reader.removed(partition, named);
+  removed(partition: number, reach: Reach): void {
+    this.#reader.removed(partition, reach);
     this.#wake();
   }
 

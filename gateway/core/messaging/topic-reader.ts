@@ -11,7 +11,7 @@ import type { Partition, TopicRead, TopicSlice } from '../../../storage/partitio
 import type { Page } from '../messaging.js';
 import { type PageBounds, PageBuilder } from './page-builder.js';
 import type { ReadPlan, Start } from './read-plan.js';
-import { type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
+import { type Reach, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
 import { type LiveBatch, Tail } from './tail.js';
 
 const PLACE_ONLY: PageBounds = { limit: 0, maxBytes: 0 };
@@ -71,10 +71,11 @@ export class TopicReader implements Reader {
     this.#tail.offer(batch, keep);
   }
 
-  removed(partition: number, named: boolean): void {
+  removed(partition: number, reach: Reach): void {
     if (partition !== this.#partition.index) return;
-    this.#existed ||= named;
-    this.#tail.disturb();
+    this.#existed ||= reach === 'named';
+    if (reach === 'messages') this.#tail.letGo();
+    else this.#tail.disturb();
   }
 
   letGo(): void {

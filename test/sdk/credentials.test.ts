@@ -1,0 +1,160 @@
+import { expect, test } from 'vitest';
+import { connect, TopicmuxError } from '../../sdk/index.js';
+import { startTestGateway } from '../support/gateway.js';
+import { collect, connectTo, outcomeOf, startRelay, take, texts } from './support.js';
+
+const EVERYTHING = { publish: ['**'], subscribe: ['**'] };
+
+async function setUp() {
+  const gateway = await startTestGateway();
+  const admin = await connectTo(gateway);
+  const mint = async (ttl = '1h', grants = EVERYTHING, subject = 'ana') =>
+    (await admin.tokens.create({ subject, ttl, grants })).token;
+  return { gateway, admin, mint };
+}
+
+test('connect says what is wrong with its options, and repeats no credential', async () => {
+  const { url, adminKey: key } = await startTestGateway();
+  const cases = [
+    ['unauthorized', { url, key: 'wrong-secret' }],
+    ['unauthorized', { url, key: undefined }],
+    ['unauthorized', { url, getToken: async () => ({ token: 'wrong-secret' }) }],
+    ['unavailable', { url, getToken: () => Promise.reject(new Error('backend down')) }],
+    ['not_found', { url, key, tenant: 'nobody' }],
+    ['invalid_request', { url, key, token: 'wrong-secret' }],
+    ['invalid_request', { url: 'wrong-secret', key }],
+    ['invalid_request', { url: [], key }],
+    ['invalid_request', { url, apiKey: 'wrong-secret' }],
+    ['unavailable', { url: `${url}/elsewhere`, key }],
+  ];
+  for (const [code, options] of cases) {
+    const error = await connect(options).catch((thrown) => thrown);
+    expect(error).toMatchObject({ code, message: expect.not.stringContaining('wrong-secret') });
+  }
+  await expect(connect({ url, key, signal: AbortSignal.abort('stop') })).rejects.toBe('stop');
+});
+
+test('a renewed token reaches the open socket, its subscriptions and its long-polls', async () => {
+  const { gateway, admin, mint } = await setUp();
+  const tokens = [];
+  const getToken = async () => tokens[tokens.push(await mint(tokens.length === 0 ? '4s' : '1h')) - 1];
+  const client = await connectTo(gateway, { getToken });
+  const states = [];
+  client.onStateChange((state) => states.push(state));
+  const subscription = client.subscribe('t');
+  const poll = client.read('t', { wait: '60s' });
+  await expect.poll(async () => (await gateway.http.as(tokens[0]).get('/v1/topics')).status).toBe(401);
+
+  await admin.publish('t', 'after the first expired');
+  expect(texts(await take(subscription, 1))).toEqual(['after the first expired']);
+  expect(texts((await poll).messages)).toEqual(['after the first expired']);
+  expect([tokens.length, states]).toEqual([2, []]);
+});
+
+test('a token that expires unrenewed ends everything with token_expired', async () => {
+  const { gateway, mint } = await setUp();
+  const token = await mint('3s');
+  for (const client of await Promise.all(
+    [{ token }, { getToken: () => token }].map((each) => connectTo(gateway, each)),
+  )) {
+    const waits = [collect(client.subscribe('t')), client.read('t', { wait: '60s' })];
+    expect(await Promise.all(waits.map(outcomeOf))).toEqual(['token_expired', 'token_expired']);
+    expect([client.state, await outcomeOf(client.publish('t', 'x'))]).toEqual(['closed', 'token_expired']);
+  }
+});
+
+test('when getToken is down past the expiry, nothing is delivered, and nothing is lost once it is back', async () => {
+  const { gateway, admin, mint } = await setUp();
+  let issue = () => mint('2s');
+  const client = await connectTo(gateway, { getToken: () => issue() });
+  issue = () => Promise.reject(new Error('backend down'));
+  const subscription = client.subscribe('t', { from: 'earliest' });
+  await expect.poll(() => client.state).toBe('reconnecting');
+  await admin.publish('t', 'first');
+  const published = client.publish('t', 'second');
+  issue = () => mint();
+  expect(texts(await take(subscription, 2))).toEqual(['first', 'second']);
+  expect((await published).offset).toBe(1);
+});
+
+test('getToken can close the client by throwing an error that is not retryable', async () => {
+  const { gateway, mint } = await setUp();
+  const relay = await startRelay(gateway);
+  let issue = () => mint();
+  const client = await connectTo(relay, { getToken: () => issue() });
+  issue = () => Promise.reject(new TopicmuxError('unauthorized', 'Signed out'));
+  relay.cut();
+  await expect(collect(client.subscribe('t'))).rejects.toThrow('Signed out');
+});
+
+test('a narrower renewal ends what it no longer allows, and only that', async () => {
+  const { gateway, admin, mint } = await setUp();
+  let issue = () => mint();
+  const client = await connectTo(gateway, { getToken: () => issue() });
+  const [kept, lost] = [client.subscribe('a'), client.subscribe('b')];
+  const [keptPoll, lostPoll] = ['a', 'b'].map((topic) => client.read(topic, { wait: '60s' }));
+  const lostOutcomes = Promise.all([collect(lost), lostPoll].map(outcomeOf));
+  await Promise.all([kept.ready, lost.ready]);
+
+  issue = () => mint('1h', { subscribe: ['a'] });
+  await client.renew();
+  await Promise.all(['a', 'b'].map((topic) => admin.publish(topic, topic)));
+  expect(await lostOutcomes).toEqual(['forbidden', 'forbidden']);
+  expect([texts(await take(kept, 1)), texts((await keptPoll).messages)]).toEqual([['a'], ['a']]);
+  expect(await outcomeOf(client.publish('a', 'x'))).toBe('forbidden');
+
+  issue = () => mint('1h', EVERYTHING, 'someone-else');
+  expect(await outcomeOf(client.renew())).toBe('forbidden');
+  issue = () => 'nonsense';
+  expect([await outcomeOf(client.renew()), client.state]).toEqual(['unauthorized', 'connected']);
+});
+
+test.each(['token', 'key', 'tenant'])('revoking the %s stops delivery and closes the client', async (what) => {
+  const { gateway, admin } = await setUp();
+  await admin.tenants.put('acme');
+  const { id, key } = await admin.keys.create('acme');
+  const backend = await connectTo(gateway, { key });
+  const getToken = async () => (await backend.tokens.create({ subject: 'ana', ttl: '1h', grants: EVERYTHING })).token;
+  const client = await connectTo(gateway, { getToken });
+  const closing = new Promise((resolve) => client.onStateChange((state, error) => resolve([state, error.code])));
+  const subscription = client.subscribe('**');
+  const waits = Promise.all([collect(subscription), client.read('t', { wait: '60s' })].map(outcomeOf));
+  await subscription.ready;
+
+  if (what === 'token') await backend.tokens.revoke('ana');
+  else await (what === 'key' ? admin.keys.revoke('acme', id) : admin.tenants.delete('acme'));
+  expect(await outcomeOf(client.publish('t', 'too late'))).toBe('unauthorized');
+  expect(await waits).toEqual(['unauthorized', 'unauthorized']);
+  expect(await closing).toEqual(['closed', 'unauthorized']);
+});
+
+test('sockets count against the connection quota until they close', async () => {
+  const { gateway, admin } = await setUp();
+  await admin.tenants.put('acme', { quotas: { connections: 1 } });
+  const { key } = await admin.keys.create('acme');
+  const first = await connectTo(gateway, { key });
+  expect(await outcomeOf(connectTo(gateway, { key }))).toBe('quota_exceeded');
+  await first.close();
+  await expect.poll(async () => (await admin.tenants.get('acme')).usage.connections).toBe(0);
+  expect((await connectTo(gateway, { key })).state).toBe('connected');
+});
+
+test('a suspended tenant reads but cannot publish, on the socket that it already had', async () => {
+  const { gateway, admin } = await setUp();
+  await admin.tenants.put('acme');
+  const client = await connectTo(gateway, { key: (await admin.keys.create('acme')).key });
+  await client.publish('t', 'before');
+  await admin.tenants.put('acme', { suspended: true });
+  expect(await outcomeOf(client.publish('t', 'during'))).toBe('forbidden');
+  await admin.tenants.put('acme', { suspended: false });
+  await client.publish('t', 'after');
+  expect(texts((await client.read('t')).messages)).toEqual(['before', 'after']);
+});
+
+test('the metrics key reads stats over a socket, and nothing else', async () => {
+  const gateway = await startTestGateway({ metricsKey: 'only-metrics-key' });
+  const client = await connectTo(gateway, { key: 'only-metrics-key' });
+  const calls = [client.publish('t', 'x'), client.read('t'), client.subscribe('t').ready, client.topics.list()];
+  expect(await Promise.all(calls.map(outcomeOf))).toEqual(calls.map(() => 'forbidden'));
+  expect((await client.stats.get()).partitions).toHaveLength(4);
+});

@@ -91,6 +91,8 @@ export class KeyCompaction {
     const head = this.#head();
     const held = head ? places.filter((place) => state.holdsEntry(head, place)) : [];
     if (!head || held.length === 0) return;
+    // After a stop this may be long overdue, and the erasure deadline has been running.
+    if (head.compactAt > 0) state.garbage.owe(Math.min(head.compactAt, this.#engine.context.clock.now()));
     const details = state.config.detailsOf(head);
     const offset = Math.max(held[0].offset, details?.droppedMarker?.offset ?? 0);
     const droppedMarker = { offset, sequence: state.sequence + 1 };

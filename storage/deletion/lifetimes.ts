@@ -60,7 +60,9 @@ export class Lifetimes {
       const now = context.clock.now();
       const expired = (entry: Entry, left: Counts): boolean =>
         entry.time + maxAgeMs <= now || isOverLimit(left, settings);
-      const first = this.#trim(head, expired, head.firstOffset, 0);
+      const { firstOffset } = head;
+      const first = this.#trim(head, expired, firstOffset, 0);
+      if (head.firstOffset > firstOffset) this.#oweFromDueTime(head);
       if (first === BEHIND) {
         state.topics.expiring.set(head, AT_ONCE);
         return BEHIND;
@@ -126,10 +128,16 @@ export class Lifetimes {
     const { journal, state, context } = this.#engine;
     if (idleAt(head, settings) > context.clock.now()) return false;
     const { tenant, name } = head;
+    this.#oweFromDueTime(head);
     journal.dropTopic(head);
     this.lastExpiry = state.sequence;
     this.#dropped(tenant, name);
     return true;
+  }
+
+  /** The erasure deadline runs from when a thing expired, which after a stop may be long before that was noticed. */
+  #oweFromDueTime({ expiresAt }: Head): void {
+    if (expiresAt > AT_ONCE) this.#engine.state.garbage.owe(Math.min(expiresAt, this.#engine.context.clock.now()));
   }
 
   #settingsOf(head: Head): TopicSettings {

@@ -21,8 +21,12 @@ export function explainListenError(error: unknown, { host, port }: Config): unkn
 }
 
 export function explainFolderError(error: unknown, { data }: Config): unknown {
-  const code = codeOf(error);
-  if (code === undefined) return error;
+  if (!(error instanceof Error)) return error;
+  const code = error.name === 'SqliteError' ? error.name : codeOf(error);
+  if (code === undefined) {
+    // Storage refuses a folder with a plain error that names the remedy. Any other class is ours, or a bug.
+    return error.constructor === Error ? new TopicmuxError('unavailable', error.message, { cause: error }) : error;
+  }
   const reasons: Record<string, string> = {
     EACCES: 'permission was denied',
     EPERM: 'permission was denied',
@@ -31,7 +35,7 @@ export function explainFolderError(error: unknown, { data }: Config): unknown {
     ENOTDIR: 'a part of that path is a file',
     ENOSPC: 'its disk is full',
   };
-  const reason = reasons[code] ?? (error as Error).message;
+  const reason = reasons[code] ?? error.message;
   const message = `Cannot use the data folder ${quote(data)}: ${reason}. Fix that, or choose another with --data.`;
   return new TopicmuxError('unavailable', message, { cause: error });
 }

@@ -30,6 +30,8 @@ export const ROWS: Record<string, Row> = {
   'gateway.health': { access: 'open' },
   'gateway.ready': { access: 'open' },
   'gateway.openapi': { access: 'open' },
+  'stats.get': { access: 'metrics' },
+  'stats.metrics': { access: 'metrics', httpOnly: true },
 
   'messages.publish': { ...write, httpOnly: true, params: topic, body: { text: 'new' } },
   'messages.publishBatch': { ...write, httpOnly: true, body: [{ ...topic, data: 'new' }] },

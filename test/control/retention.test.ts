@@ -39,6 +39,8 @@ for (const [kind, [settings, early, late]] of Object.entries(EXPIRIES)) {
       await publish(http, [...late, { topic: 'kept', data: 'late' }]);
       const kept = (await readAll(http)).filter((message) => !isDoomed(message));
       if (where !== 'the topic') await ok(http.put('/v1/policies/e.*', settings));
+      // Writing any policy waits until the topics have been reviewed under the earlier ones.
+      await ok(http.put('/v1/policies/unused.*'));
 
       // To just short of an hour after the data died.
       clock.jump((late.length > 0 ? 55 : 105) * MINUTE);

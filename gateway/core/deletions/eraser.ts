@@ -25,6 +25,9 @@ import type { Receipts } from './receipts.js';
 
 /** The wall clock can jump while a timer sleeps, so a long wait is taken in parts. */
 const MAX_SLEEP_MS = 60_000;
+const MAX_BACKOFF_MS = 10 * 60_000;
+/** Stands for the control partition among the numbers of the others. */
+const CONTROL = -1;
 
 type Parts = Pick<Core, 'config' | 'clock' | 'log' | 'store'> & { receipts: Receipts };
 type Erasure = ErasureFact & { number: number };
@@ -46,6 +49,9 @@ export class Eraser {
   #wake = new AbortController();
   #plan = new Plan(0);
   #running: Promise<void> | undefined;
+  /** When to take up the erasures that a pass began and did not finish. */
+  #resumeAtMs = 0;
+  #backoffMs = RETRY_MS;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -108,9 +114,8 @@ export class Eraser {
     const begun = COUNTERS.get(store.control, NO_TENANT, 'erasing') ?? 0;
     for await (const erasures of this.#erasures(plan.through, Number(newest.key))) {
       for (const { number, now, requestedAt, eraseBy, partitions } of erasures) {
-        const startAtMs =
-          now || number <= begun ? 0 : erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
-        plan.startAtMs = Math.min(plan.startAtMs, startAtMs);
+        const startAtMs = now ? 0 : erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
+        plan.startAtMs = Math.min(plan.startAtMs, number <= begun ? this.#resumeAtMs : startAtMs);
         plan.deadlineMs = Math.min(plan.deadlineMs, eraseBy);
         for (const index of partitions) plan.partitions.add(index);
       }
@@ -119,31 +124,55 @@ export class Eraser {
   }
 
   async #pass(plan: Plan): Promise<void> {
-    const { store, receipts } = this.#parts;
+    const { clock, store, receipts } = this.#parts;
+    // An attempt that failed halfway may have finished partitions before the plan's latest intents reached them.
+    plan.finished.clear();
     await store.control.write([COUNTERS.set(NO_TENANT, 'erasing', plan.through)]);
     let clearedFacts = false;
     for await (const erasures of this.#erasures(0, plan.through)) {
       await receipts.announce(erasures);
-      for (const erasure of erasures) {
-        if (receipts.get(erasure)?.target.kind !== 'tenant') continue;
-        await this.#clearTenant(erasure.tenant);
+      for (const { tenant } of erasures.filter((erasure) => this.#isOffboarding(erasure))) {
+        await this.#clearTenant(tenant);
         clearedFacts = true;
       }
     }
 
-    const work = [...plan.partitions].map(async (index) => {
-      await store.partitions[index].erase(plan.deadlineMs);
-      plan.finished.add(index);
-    });
-    if (clearedFacts) work.push(store.control.erase(plan.deadlineMs));
-    await unlessAborted(Promise.all(work), this.#stop.signal);
+    const parts = [...plan.partitions, ...(clearedFacts ? [CONTROL] : [])];
+    await unlessAborted(Promise.all(parts.map((part) => this.#erase(part, plan))), this.#stop.signal);
 
+    // A partition that cannot be compacted holds up only the receipts that reach it.
+    const isDone = (erasure: Erasure): boolean =>
+      [...erasure.partitions, ...(this.#isOffboarding(erasure) ? [CONTROL] : [])].every((part) =>
+        plan.finished.has(part),
+      );
     for await (const erasures of this.#erasures(0, plan.through)) {
-      await store.control.write(await this.#finishReceipts(erasures));
-      await receipts.announce(erasures);
-      await store.control.write(erasures.map(({ number }) => ERASURES.remove(NO_TENANT, numberKey(number))));
+      const done = erasures.filter(isDone);
+      await store.control.write(await this.#finishReceipts(done));
+      await receipts.announce(done);
+      await store.control.write(done.map(({ number }) => ERASURES.remove(NO_TENANT, numberKey(number))));
     }
-    this.#plan = new Plan(plan.through);
+    const complete = parts.every((part) => plan.finished.has(part));
+    this.#backoffMs = complete ? RETRY_MS : Math.min(2 * this.#backoffMs, MAX_BACKOFF_MS);
+    this.#resumeAtMs = clock.now() + this.#backoffMs;
+    this.#plan = new Plan(complete ? plan.through : 0);
+  }
+
+  async #erase(part: number, plan: Plan): Promise<void> {
+    const { store, log } = this.#parts;
+    try {
+      await (part === CONTROL ? store.control : store.partitions[part]).erase(plan.deadlineMs);
+      plan.finished.add(part);
+    } catch (error) {
+      if (this.#stop.signal.aborted) return;
+      log.error('A partition could not be erased; its receipts wait', {
+        partition: part === CONTROL ? 'control' : part,
+        error,
+      });
+    }
+  }
+
+  #isOffboarding(erasure: Erasure): boolean {
+    return this.#parts.receipts.get(erasure)?.target.kind === 'tenant';
   }
 
   async #clearTenant(tenant: number): Promise<void> {

@@ -121,7 +121,8 @@ export class Remote {
   }
 
   #keyRefused({ code, message }: ErrorBody): TopicmuxError {
-    return new TopicmuxError(code, `${this.#origin} refused the key in ${this.#target.keySource}. ${message}`);
+    const refusal = `${this.#origin} refused the key in ${this.#target.keySource}. ${message}`;
+    return new TopicmuxError(code, `${refusal} Pass another with --key or TOPICMUX_KEY.`);
   }
 
   #stranger(status: number): TopicmuxError {

@@ -5,7 +5,7 @@ import './styles/layout.css';
 import './styles/controls.css';
 import './styles/data.css';
 import { type JSX, render } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useState } from 'preact/hooks';
 import type { Client } from '../../../sdk/index.js';
 import { SignIn } from './pages/sign-in.js';
 import { Loading } from './parts/states.js';
@@ -35,7 +35,8 @@ function App(): JSX.Element {
         .finally(() => setResuming(false));
   }, []);
 
-  useEffect(() => {
+  // Not deferred: a session that has been replaced must not sign its successor out.
+  useLayoutEffect(() => {
     if (!session) return undefined;
     const stop = session.client.onStateChange((state, error) => {
       if (state === 'closed') signOut(error);

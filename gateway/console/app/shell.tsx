@@ -48,12 +48,13 @@ export function Shell({ signIn, signOut }: Props): JSX.Element {
   useEffect(() => {
     document.title = `${PAGES[page].title} · topicmux`;
     main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
   }, [page, name]);
 
   const views: Record<PageName, () => JSX.Element> = {
     overview: () => <Overview history={history} />,
     topics: () => (name === undefined ? <Topics /> : <TopicView topic={name} />),
-    live: () => <Live initialTopics={name ?? '**'} />,
+    live: () => <Live key={login.tenant} initialTopics={name ?? '**'} />,
     deletions: () => (name === undefined ? <Deletions /> : <DeletionView id={name} />),
     tenants: () => (name === undefined ? <Tenants /> : <TenantView tenant={name} switchTo={switchTo} />),
   };
@@ -95,7 +96,7 @@ export function Shell({ signIn, signOut }: Props): JSX.Element {
             The gateway is not answering. This page will catch up when it does.
           </p>
         )}
-        <div class="page" key={`${login.tenant}/${page}/${name}`}>
+        <div class="page" key={`${page}/${name}`}>
           {views[page]()}
         </div>
       </main>

@@ -71,7 +71,7 @@ export function Field({ label, initial, hint, secret, rows, ...rest }: FieldProp
       {rows ? (
         <textarea {...shared} rows={rows} />
       ) : secret ? (
-        <input {...shared} type="password" />
+        <input {...shared} type="password" autocomplete="current-password" />
       ) : (
         <input {...shared} type="text" autocomplete="off" autocapitalize="off" />
       )}

@@ -1,0 +1,78 @@
+import { expect, test } from 'vitest';
+import { filesContaining } from '../support/files.js';
+import { openConsole } from './support.js';
+
+test('a wide deletion must be typed twice, and its receipt is followed until the data is erased', async () => {
+  const { gateway, page, signIn, follow, says, seed, openDialog, fill, press, textOf } = await openConsole();
+  await seed([
+    { topic: 'user.42.inbox', data: 'a-secret-marker' },
+    { topic: 'user.420.inbox', data: 1 },
+  ]);
+  await signIn();
+  await follow('Deletions');
+  await says().toContain('Nothing has been deleted');
+  await openDialog('Delete topics');
+  await fill({ Pattern: 'user.42.**', 'Type it again': 'user.**' });
+  await press('Delete');
+  await textOf(page.getByRole('alert')).toContain('to confirm');
+  expect((await gateway.http.get('/v1/topics')).body.topics).toHaveLength(2);
+
+  await fill({ 'Type it again': 'user.42.**' });
+  await page.getByLabel('Erase from disk now').check();
+  await press('Delete');
+  await says().toContain('This data is in no file');
+  expect(filesContaining(gateway.data, 'a-secret-marker')).toEqual([]);
+  expect((await gateway.http.get('/v1/topics')).body.topics).toMatchObject([{ topic: 'user.420.inbox' }]);
+  await follow('Deletions');
+  await textOf(page.locator('tbody')).toMatch(/topics matching user\.42\.\*\*\s+erased\s+100%/);
+});
+
+test('a tenant is created, limited, given a key, browsed and deleted', async () => {
+  const { gateway, page, signIn, follow, says, seed, openDialog, fill, press, textOf, firstColumn } =
+    await openConsole();
+  const closed = () => page.getByRole('dialog').waitFor({ state: 'detached' });
+  await signIn();
+  await follow('Tenants');
+  await openDialog('New tenant');
+  await fill({ Name: 'default' });
+  await press('Create');
+  await textOf(page.getByRole('alert')).toContain('exists already');
+  await fill({ Name: 'acme', Topics: '4', 'Stored bytes': '1MiB' });
+  await press('Create');
+  await says().toContain('No keys');
+  await seed([{ topic: 'theirs', data: 1 }], 'acme');
+  await textOf(page.getByRole('region', { name: 'Topics' })).toMatch(/25% of 4/);
+
+  await openDialog('Edit quotas');
+  await fill({ Connections: '9' });
+  await press('Save');
+  await closed();
+  expect((await gateway.http.get('/v1/tenants/acme')).body.quotas).toEqual({
+    topics: 4,
+    storedBytes: 2 ** 20,
+    connections: 9,
+  });
+
+  await openDialog('New key');
+  await fill({ Name: 'reader', Read: 'theirs, other.*' });
+  await press('Create');
+  const reader = gateway.http.as(await page.locator('.secret').innerText());
+  expect((await reader.get('/v1/topics/theirs/messages')).status).toBe(200);
+  expect((await reader.post('/v1/topics/theirs/messages', 'x')).status).toBe(403);
+  await closed();
+  await openDialog('Revoke');
+  await press('Revoke key');
+  await says().toContain('No keys');
+  expect((await reader.get('/v1/topics/theirs/messages')).status).toBe(401);
+
+  await press('Browse topics');
+  await firstColumn().toEqual(['theirs']);
+  await follow('Tenants');
+  await follow('acme');
+  await openDialog('Delete tenant');
+  await fill({ "Type the tenant's name": 'acme' });
+  await press('Delete');
+  await says().toContain('Deleted: tenant acme');
+  await follow('Tenants');
+  await firstColumn().toEqual(['default']);
+});

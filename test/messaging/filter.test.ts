@@ -80,6 +80,12 @@ describe('a filter', () => {
     );
   });
 
+  test('still works after larger ones have pushed its program out of memory', () => {
+    const filter = compileFilter('key.matches("^an")', LIMITS);
+    for (let n = 0; n < 100; n++) compileFilter(`offset == ${n}`.padEnd(4096), LIMITS);
+    expect([filter(order), filter(sampleMessage('1', { key: 'bo' }))]).toEqual([true, false]);
+  });
+
   test('past the size limit is too_large', () => {
     const source = `key == "${'é'.repeat(2050)}"`;
     expect(() => compileFilter(source, LIMITS)).toThrow(expect.objectContaining({ code: 'too_large' }));

@@ -14,8 +14,27 @@ import { metered } from './metered.js';
 
 export type Filter = (message: StoredMessage) => boolean;
 
-/** Subscribers with the same filter share its program. */
-const compiled = new LRUCache<string, Filter>({ maxSize: 2 ** 16, sizeCalculation: (_, source) => source.length + 64 });
+interface Program {
+  run: (variables: Variables) => unknown;
+  expressions: Expression[];
+}
+
+const REMEDY = 'Write CEL over topic, key, publisher, headers, timestamp, offset and data, such as: key == "ana"';
+const PROGRAMS_BYTES = 64 * 2 ** 20;
+const BYTES_PER_CHARACTER = 256;
+const BYTES_PER_INSTRUCTION = 100;
+
+/**
+ * A program takes hundreds of times the memory of its source. So a filter keeps only its source, and all programs
+ * live here, shared and bounded: one that was pushed out is compiled again.
+ */
+const programs = new LRUCache<string, Program>({
+  maxSize: PROGRAMS_BYTES,
+  sizeCalculation: ({ expressions }, source) => {
+    const instructions = expressions.reduce((sum, { compiled }) => sum + compiled.programSize(), 0);
+    return Math.min(PROGRAMS_BYTES, source.length * BYTES_PER_CHARACTER + instructions * BYTES_PER_INSTRUCTION);
+  },
+});
 /** A live message meets many filters, and is parsed for the first. */
 const parsedPayloads = new WeakMap<StoredMessage, JsonValue>();
 
@@ -27,43 +46,47 @@ export function compileFilter(source: string, limits: Pick<Limits, 'filterBytes'
   if (Buffer.byteLength(source) > limits.filterBytes) {
     throw tooLarge('The filter', limits.filterBytes, '--max-filter-size');
   }
-  const filter = compiled.get(source) ?? compile(source);
-  compiled.set(source, filter);
-  return filter;
+  programOf(source);
+  return (message) => evaluate(programOf(source), message);
 }
 
-function compile(source: string): Filter {
+function programOf(source: string): Program {
+  let program = programs.get(source);
+  if (!program) {
+    program = compile(source);
+    programs.set(source, program);
+  }
+  return program;
+}
+
+function compile(source: string): Program {
   try {
     const parsed = written.parse(source);
     const { valid, type, error } = parsed.check();
     if (!valid) throw error;
     if (type !== 'bool' && type !== 'dyn') throw new Error(`it gives a ${type}, where true or false is needed`);
     const { source: meteredSource, expressions } = metered(parsed.ast);
-    const program = running.parse(meteredSource);
-    const checked = program.check();
+    const run = running.parse(meteredSource);
+    const checked = run.check();
     if (!checked.valid) throw checked.error;
-    return (message) => evaluate(program, new Variables(message, expressions));
+    return { run, expressions };
   } catch (cause) {
     const { summary, message } = cause as Error & { summary?: string };
-    throw new TopicmuxError(
-      'invalid_filter',
-      `The filter is not valid: ${quote(summary ?? message)
-        .slice(1, -1)
-        .replaceAll(
-          '\\"',
-          '"',
-        )}. Write CEL over topic, key, publisher, headers, timestamp, offset and data, such as: headers.type == "paid"`,
-    );
+    // The cause may repeat parts of the filter.
+    const reason = quote(summary ?? message)
+      .slice(1, -1)
+      .replaceAll('\\"', '"');
+    throw new TopicmuxError('invalid_filter', `The filter is not valid: ${reason}. ${REMEDY}`);
   }
 }
 
-function evaluate(program: (variables: Variables) => unknown, variables: Variables): boolean {
+function evaluate({ run, expressions }: Program, message: StoredMessage): boolean {
   // A missing field is an error in CEL, and an everyday one here. Its stack would cost more than the whole filter.
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;
   resetMeter();
   try {
-    return program(variables) === true && !meterIsExhausted();
+    return run(new Variables(message, expressions)) === true && !meterIsExhausted();
   } catch {
     return false;
   } finally {

@@ -31,7 +31,10 @@ test('every layout gives the same messages and their lines, wherever the chunks 
         JSON.stringify({ topic: `t${n}`, data }, null, indent).replaceAll('\n', eol),
       );
       const text = layout(items, eol);
-      const expected = items.map((item) => ({ text: item, line: text.slice(0, text.indexOf(item)).split(eol).length }));
+      const expected = items.map((item) => ({
+        text: JSON.stringify(JSON.parse(item)),
+        line: text.slice(0, text.indexOf(item)).split(eol).length,
+      }));
       expect(split(text, chunkBytes)).toEqual(expected);
     },
   );

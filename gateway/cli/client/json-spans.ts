@@ -13,6 +13,21 @@ function walk(json: Buffer, take: (start: number) => number): void {
   }
 }
 
+/** Valid JSON without the white space outside its strings. */
+export function withoutLayout(json: Buffer): Buffer {
+  const kept = Buffer.allocUnsafe(json.length);
+  let length = 0;
+  for (let at = 0; at < json.length; at = skipSpace(json, at, json.length)) {
+    if (json[at] !== Byte.Quote) kept[length++] = json[at++];
+    else {
+      const end = scanValue(json, at, json.length, ANY_DEPTH);
+      length += json.copy(kept, length, at, end);
+      at = end;
+    }
+  }
+  return kept.subarray(0, length);
+}
+
 export function itemsOf(list: Buffer): Buffer[] {
   const items: Buffer[] = [];
   walk(list, (start) => {

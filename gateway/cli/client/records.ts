@@ -1,12 +1,12 @@
 /**
  * Cuts an import into its messages, as the text arrives. It may be NDJSON, indented objects one after another, a
- * JSON list, or `{"messages": [...]}`. Each message keeps its bytes, and knows the line on which it begins.
+ * JSON list, or `{"messages": [...]}`. A message on one line keeps its bytes, and one on several loses its layout.
  */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { normalizeTopic } from '../../../sdk/protocol/names.js';
 import { Byte, checkJson } from '../../core/json-scan.js';
 import { type Entry, MAX_MESSAGE_BYTES } from './batches.js';
-import { ANY_DEPTH, memberOf } from './json-spans.js';
+import { ANY_DEPTH, memberOf, withoutLayout } from './json-spans.js';
 
 const WRAPPER = /^\{\s*"messages"\s*:\s*$/;
 const BEFORE_A_VALUE: number[] = [Byte.Colon, Byte.Comma, Byte.OpenList];
@@ -50,7 +50,8 @@ export class RecordSplitter {
       } else if (byte === Byte.Quote) this.#inString = true;
       else if (byte === Byte.OpenObject || byte === Byte.OpenList) this.#open(byte, chunk.subarray(start, at));
       else if ((byte === Byte.CloseObject || byte === Byte.CloseList) && --this.#depth === 0) {
-        yield checked(this.#take(chunk.subarray(start, at + 1)), this.#firstLine);
+        const json = checked(this.#take(chunk.subarray(start, at + 1)), this.#firstLine);
+        yield { json: this.#line > this.#firstLine ? withoutLayout(json) : json, line: this.#firstLine };
       }
       this.#lastByte = byte;
     }
@@ -106,13 +107,13 @@ function unreadable(line: number, problem: string): TopicmuxError {
   return new TopicmuxError('invalid_request', problem, { line });
 }
 
-function checked(json: Buffer, line: number): Entry {
+function checked(json: Buffer, line: number): Buffer {
   try {
     checkJson(json, 0, json.length, ANY_DEPTH);
     const topic = memberOf(json, 'topic');
     if (!topic) throw unreadable(line, `The message has no "topic". ${EXAMPLE}`);
     normalizeTopic(JSON.parse(topic.toString()));
-    return { json, line };
+    return json;
   } catch (error) {
     throw error instanceof TopicmuxError ? new TopicmuxError(error.code, error.message, { line }) : error;
   }

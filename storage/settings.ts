@@ -25,7 +25,7 @@ export const DEFAULT_STORE_SETTINGS: StoreSettings = {
   partitions: undefined,
   segmentBytes: 64 * 2 ** 20,
   cacheBytes: 176 * 2 ** 20,
-  checkpointRecords: 2 ** 20,
+  checkpointRecords: 2 ** 19,
   dedupeWindowMs: 5 * 60_000,
   eraseWithinMs: 24 * 3_600_000,
   keyDeleteRetentionMs: 24 * 3_600_000,

@@ -113,7 +113,7 @@ export class Client {
   /** One page, from the earliest message unless the options say otherwise. */
   async read(topics: Topics, options: ReadOptions = {}): Promise<Page> {
     const { signal, wait, ...selection } = checkOptions(options);
-    const request = { ...selection, topics, wait: durationOf(wait) };
+    const request = { ...selection, topics, cursor: selection.cursor ?? undefined, wait: durationOf(wait) };
     return this.#requests.send(ClientFrame.Read, request, { repeatable: true, signal });
   }
 

@@ -7,8 +7,8 @@ export type Topics = string | readonly string[];
 export interface Selection extends Abortable {
   /** `earliest`, `latest`, a time (a `Date` or RFC 3339 text) or, for one topic, an offset. */
   from?: 'earliest' | 'latest' | (string & {}) | number | Date;
-  /** Continues from an earlier page or message. It overrides `from` and `last`. */
-  cursor?: string;
+  /** Continues from an earlier page or message. It overrides `from` and `last`. Null, as from empty storage, is none. */
+  cursor?: string | null;
   /** One topic: start with the newest this many matching messages. */
   last?: number;
   /** Many topics: start with each one's newest this many. */

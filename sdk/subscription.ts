@@ -91,6 +91,7 @@ class Stream implements Subscription {
     try {
       const { signal, bufferBytes = DEFAULT_BUFFER_BYTES, ...selection } = checkOptions(options);
       this.#request = { ...selection, topics: Array.isArray(topics) ? [...topics] : topics };
+      this.#request.cursor ??= undefined;
       this.#windowBytes = checkPositive('bufferBytes', bufferBytes);
       this.#stopListening = onAbort(signal, () => this.#discard({ error: signal?.reason }));
       if (!this.#ending) this.subscribe();

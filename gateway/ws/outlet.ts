@@ -13,17 +13,17 @@ export class Outlet {
   readonly #socket: WebSocket;
   readonly #stream: Duplex;
   readonly #account: SendAccount;
-  readonly #progressed: () => void;
+  readonly #changed: () => void;
   #waiters: (() => void)[] = [];
   /** Sent in this turn of the event loop, and not yet offered to the kernel. */
   #gatheredBytes = 0;
 
-  /** `progressed` is called whenever some of the queue has left. */
-  constructor(socket: WebSocket, stream: Duplex, account: SendAccount, progressed: () => void) {
+  /** `changed` is called whenever `queuedBytes` rises or falls. */
+  constructor(socket: WebSocket, stream: Duplex, account: SendAccount, changed: () => void) {
     this.#socket = socket;
     this.#stream = stream;
     this.#account = account;
-    this.#progressed = progressed;
+    this.#changed = changed;
   }
 
   get queuedBytes(): number {
@@ -50,10 +50,11 @@ export class Outlet {
     const sent = (): void => {
       release();
       if (!this.congested) this.#wake();
-      this.#progressed();
+      this.#changed();
     };
     if (tail) this.#socket.send(head, { fin: false });
     this.#socket.send(tail ?? head, sent);
+    this.#changed();
   }
 
   sendJson(type: number, id: number, body: unknown): void {

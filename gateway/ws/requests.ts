@@ -7,6 +7,7 @@
 import { formatCursor } from '../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { ServerFrame } from '../../sdk/protocol/frames.js';
+import { ReadPermits } from '../core/messaging/read-permits.js';
 import type { PageRequest } from '../core/messaging.js';
 import { invokeOperation } from '../core/operations.js';
 import { checkBody } from '../core/schema-check.js';
@@ -27,6 +28,7 @@ interface Running {
 export class Requests {
   readonly #peer: Peer;
   readonly #running = new Map<number, Running>();
+  #permits: ReadPermits | undefined;
 
   constructor(peer: Peer) {
     this.#peer = peer;
@@ -39,7 +41,13 @@ export class Requests {
   read(id: number, body: unknown): void {
     const { topics, wait, ...rest } = checkBody(ReadBody, body);
     const waitMs = wait === undefined ? undefined : parseDuration(wait, 'wait');
-    this.#run(id, (running) => this.#read(id, running, { ...rest, topics: topicsOf(topics), waitMs }));
+    this.#run(id, (running) => {
+      const read = (): Promise<void> => this.#read(id, running, { ...rest, topics: topicsOf(topics), waitMs });
+      if (waitMs) return read();
+      // A few at a time, or one socket that stalls could take all of its tenant's send budget with a burst of them.
+      this.#permits ??= new ReadPermits();
+      return this.#permits.run(this.#peer.caller.tenant.id, read);
+    });
   }
 
   invoke(id: number, body: unknown): void {

@@ -50,7 +50,7 @@ test('from, last, lastPerTopic and filter choose what arrives', async () => {
   await Promise.all(range(6).map((n) => client.publish(`t.${n % 2}`, { n })));
   const first = async (topics, options, count) =>
     (await take(client.subscribe(topics, options), count)).map((message) => message.json().n).sort();
-  expect(await first('t.0', { from: 1 }, 2)).toEqual([2, 4]);
+  expect(await first('t.0', { from: 1, cursor: null }, 2)).toEqual([2, 4]);
   expect(await first('t.0', { from: new Date(0) }, 3)).toEqual([0, 2, 4]);
   expect(await first('t.1', { last: 2 }, 2)).toEqual([3, 5]);
   expect(await first('t.*', { lastPerTopic: 1 }, 2)).toEqual([4, 5]);
@@ -188,7 +188,7 @@ test('read pages forwards, backwards and by waiting', async () => {
   const client = await connectTo(await startTestGateway());
   expect(await outcomeOf(client.read('t'))).toBe('topic_not_found');
   await Promise.all(range(5).map((n) => client.publish('t', n)));
-  const first = await client.read('t', { limit: 3 });
+  const first = await client.read('t', { limit: 3, cursor: null });
   expect([texts(first.messages), first.upToDate, first.before]).toEqual([['0', '1', '2'], false, undefined]);
   const newest = await client.read('t', { last: 3 });
   expect([texts(newest.messages), newest.before]).toEqual([['2', '3', '4'], 2]);

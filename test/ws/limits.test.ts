@@ -73,12 +73,24 @@ test('a client that asks and does not read stops being heard, and is heard again
   const after = client.subscribe('after');
   await after.ready;
   raw.socket.pause();
-  for (const id of range(40)) raw.send(json(8, id, { topics: 'big' }));
+  for (const id of range(20)) raw.send(json(8, id, { topics: 'big', wait: '1s' }));
   await expect.poll(async () => (await client.stats.get()).totals.delivered).toBeGreaterThanOrEqual(20);
   raw.send(batch(1, [draft('after', 'heard')]));
   expect((await client.read('after', { wait: '500ms' })).messages).toEqual([]);
   raw.socket.resume();
   expect(texts(await take(after, 1))).toEqual(['heard']);
+});
+
+test("a stalled socket's burst of reads leaves room for the rest of its tenant, and is served in the end", async () => {
+  const gateway = await startTestGateway();
+  const client = await connectTo(gateway);
+  await client.publish('big', new Uint8Array(2 ** 20));
+  const raw = await openGreeted(gateway);
+  raw.socket.pause();
+  for (const id of range(60)) raw.send(json(8, id, { topics: 'big' }));
+  for (const _ of range(10)) expect((await client.read('big')).messages).toHaveLength(1);
+  raw.socket.resume();
+  for (const _ of range(60)) expect((await raw.next())?.type).toBe('Page');
 });
 
 test('an upgrade to another path, or from another origin, gets an ordinary error', async () => {
@@ -91,7 +103,7 @@ test('an upgrade to another path, or from another origin, gets an ordinary error
 test('an HTTP request that offers an upgrade to h2c is served as if it had not', async () => {
   const { url, adminKey } = await startTestGateway();
   const headers = { authorization: `Bearer ${adminKey}`, connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c' };
-  for (const offset of [0, 1]) {
+  for (const offset of range(3)) {
     const response = await new Promise((resolve, reject) => {
       request(`${url}/v1/topics/t/messages`, { method: 'POST', headers }, resolve).on('error', reject).end('hello');
     });

@@ -49,12 +49,14 @@ export async function runGateway(config: Config, { clock = systemClock, disk }: 
     });
     const app = await createHttpServer(core);
     closers.add(serveSockets(app, core));
+    closers.add(() => core.cluster?.handOver());
     closers.add(() => drain.abort());
     await app.listen({ host: config.host, port: config.port }).catch((error: unknown) => {
       throw explainListenError(error, config);
     });
     const host = isIPv6(config.host) ? `[${config.host}]` : config.host;
     const url = `${core.tls ? 'https' : 'http'}://${host}:${(app.server.address() as AddressInfo).port}`;
+    await core.cluster?.join(url);
     return { url, adminKeyFile, close: () => closers.close() };
   } catch (error) {
     await closers.close().catch((cause: unknown) => log.error('Could not undo a failed start', { error: cause }));

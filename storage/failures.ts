@@ -52,6 +52,10 @@ export function partitionClosed(): TopicmuxError {
   return new TopicmuxError('unavailable', 'The partition is closed. Try again shortly.');
 }
 
+export function standingBy(): TopicmuxError {
+  return new TopicmuxError('unavailable', 'The partition has moved to another node. Try again.');
+}
+
 /** The error for a caller. It leaves out the system's own words, which hold paths; the operator gets those. */
 export function toStorageError(cause: unknown): TopicmuxError {
   if (cause instanceof TopicmuxError) return cause;

@@ -21,9 +21,13 @@ export interface StorePlace {
   cache: BlockCache;
 }
 
-export function placeOf({ folder, storeId, disk, files, cache }: StorePlace, partition: number): LogPlace {
+export function logFolder(folder: string, partition: number): string {
   const name = partition === CONTROL_PARTITION ? 'control' : `partition-${String(partition).padStart(2, '0')}`;
-  return { folder: join(folder, name), storeId, partition, disk, files, cache };
+  return join(folder, name);
+}
+
+export function placeOf({ folder, storeId, disk, files, cache }: StorePlace, partition: number): LogPlace {
+  return { folder: logFolder(folder, partition), storeId, partition, disk, files, cache };
 }
 
 /** The control partition's number, and then each data partition's. */

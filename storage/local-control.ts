@@ -4,10 +4,22 @@ import type { StoreContext } from './engine/context.js';
 import type { Engine } from './engine/engine.js';
 import { EngineHost } from './engine/host.js';
 import { CONTROL_PARTITION, placeOf } from './layout.js';
-import { factKey } from './state/fact-keys.js';
+import { factKeyOf } from './log/extensions.js';
+import { Flag, RecordType, RecordView } from './log/record.js';
+import { factKey, parseFactKey } from './state/fact-keys.js';
 
 const NO_RULES = { tenant: () => undefined, reserved: {} };
 const NO_HEADS_BYTES = 4096;
+
+/** What another node's commit changes. */
+function* changesIn(records: Buffer): Generator<FactChange> {
+  for (const record = new RecordView(records); record.start < records.length; record.start = record.end) {
+    const key = record.flags & Flag.Second ? '' : factKeyOf(record);
+    if (key === '') continue;
+    const value = record.type === RecordType.Put ? JSON.parse(record.payload.toString()) : undefined;
+    yield { ...parseFactKey(key), value, expiresAt: record.offset || undefined };
+  }
+}
 
 export class LocalControl implements Control {
   readonly #host: EngineHost<Engine>;
@@ -24,7 +36,13 @@ export class LocalControl implements Control {
       place: placeOf(context, CONTROL_PARTITION),
       rules: NO_RULES,
       cacheBytes: NO_HEADS_BYTES,
-      serve: (engine) => engine,
+      serve: (engine) => {
+        engine.onDurable = (records) => {
+          if (engine.committer.leading) return;
+          for (const change of changesIn(records)) for (const watcher of watchers) watcher.changed(change);
+        };
+        return engine;
+      },
       reopened: () => {
         for (const watcher of watchers) watcher.reset();
       },

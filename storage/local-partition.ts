@@ -46,7 +46,7 @@ function serve(engine: Engine, watchers: Watchers, { usageElsewhere }: Partition
   const housekeeping = new Housekeeping({ engine, guards, lifetimes, tombstones, many }, reader);
   engine.onDurable = (records) => {
     watchers.published(records);
-    if (!engine.committer.leading) findRemovals(records, (tenant, topic) => watchers.removed(tenant, topic));
+    if (!engine.committer.leading) findRemovals(records, watchers.removed.bind(watchers));
   };
   engine.compactor.settle = () => housekeeping.settle();
   return { engine, guards, tombstones, lifetimes, removed, view, reader, many, publisher, housekeeping };

@@ -21,6 +21,8 @@ export interface Manifest {
   secret: string;
   /** Sequences above `after` and up to `through` were lost when this store was restored from a backup. */
   rollbacks: { partition: number; after: number; through: number }[];
+  /** In a cluster node's folder, which is only a copy of Kafka: that node's id. */
+  node?: string;
 }
 
 export function newManifest(partitions: number): Manifest {

@@ -4,6 +4,7 @@ import { type Clock, systemClock } from './clock.js';
 import type { Control } from './control.js';
 import { type Disk, nodeDisk } from './disk.js';
 import { createContext, type StoreContext } from './engine/context.js';
+import type { Upstream } from './engine/upstream.js';
 import type { Report } from './failures.js';
 import { createStore } from './layout.js';
 import { LocalControl } from './local-control.js';
@@ -25,6 +26,14 @@ export interface StoreOptions {
   /** A thread uses the real disk, so with another the default is `inline`. */
   jobs?: 'worker' | 'inline';
   report?: Report;
+  replication?: Replication;
+}
+
+/** Makes the folder a copy of a store that is kept elsewhere. */
+export interface Replication {
+  /** Called once the folder is locked. It checks the manifest that was found, or gives one for a new copy. */
+  adopt(found: Manifest | undefined): Promise<Manifest>;
+  upstreamOf(partition: number): Upstream;
 }
 
 /** 132 bits. */
@@ -58,9 +67,13 @@ export class Store {
         const problem = `The data in ${folder} has ${found.partitions} partitions, not ${settings.partitions}`;
         throw new Error(`${problem}, and that is fixed when it is created. Leave --partitions out.`);
       }
-      store = new Store(found ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS), unlock);
+      if (found?.node && !options.replication) {
+        throw new Error(`The folder ${folder} is a cluster node's copy of Kafka. Give --kafka, or another --data.`);
+      }
+      const manifest = (await options.replication?.adopt(found)) ?? found;
+      store = new Store(manifest ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS), unlock);
       const context = await store.#prepare(options);
-      if (!found) await createStore(context, store.#manifest);
+      if (!found || manifest !== found) await createStore(context, store.#manifest);
       await store.#openPartitions(context, options);
       return store;
     } catch (error) {
@@ -106,6 +119,7 @@ export class Store {
     const context = createContext({
       ...{ folder, settings, clock, disk, report, space },
       storeId: this.id,
+      upstreamOf: options.replication?.upstreamOf.bind(options.replication),
       partitions: this.#manifest.partitions,
       keyedHash: (tenant, text) => this.keyedHash(tenant, text),
       jobs: options.jobs ?? (disk === nodeDisk ? 'worker' : 'inline'),

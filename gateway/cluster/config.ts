@@ -5,6 +5,10 @@ import type { SettingName, ValueOf } from '../config.js';
 import { refuse, splitList, type ValueKind } from '../config-values.js';
 
 const DEFAULT_BROKER_PORT = 9092;
+const MESSAGE_HEADER_BYTES = 256;
+/** What compaction and deletions may add to a commit. */
+const BACKGROUND_BYTES = 2 * 2 ** 20;
+const BROKER_REQUEST_BYTES = 99 * 2 ** 20;
 const ANY_ADDRESS = ['0.0.0.0', '::'];
 const NEED_KAFKA = [
   'kafkaTopic',
@@ -99,6 +103,14 @@ export function resolveCluster(
   const files = { caFile: get('kafkaCa'), certFile: get('kafkaCert'), keyFile: get('kafkaKey') };
   const hasFiles = Object.values(files).some(Boolean);
   if (hasFiles && get('kafkaTls') === false) fail(`Kafka's certificates need TLS. Leave ${label('kafkaTls')} out.`);
+  // A batch holds what was staged and one more request. Each message's fields are there twice, beside its headers.
+  const maxStagedBytes = Math.ceil(get('maxRequestSize') / 4);
+  const addedBytes = get('maxBatchMessages') * (MESSAGE_HEADER_BYTES + 2 * get('maxKeySize'));
+  const maxBatchBytes = 4 * maxStagedBytes + 2 * get('maxRequestSize') + addedBytes + BACKGROUND_BYTES;
+  if (maxBatchBytes > BROKER_REQUEST_BYTES) {
+    const limits = (['maxRequestSize', 'maxBatchMessages', 'maxKeySize'] as const).map(label).join(', ');
+    fail(`A commit could be larger than the 100 MiB that a Kafka broker takes at once. Lower one of ${limits}.`);
+  }
 
   return {
     advertise: get('advertise'),
@@ -109,6 +121,8 @@ export function resolveCluster(
       tls: get('kafkaTls') || hasFiles ? files : undefined,
       sasl: mechanism && username && password ? { mechanism, username, password } : undefined,
       sessionTimeoutMs: get('kafkaSessionTimeout'),
+      maxStagedBytes,
+      maxBatchBytes,
     },
   };
 }

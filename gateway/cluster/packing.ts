@@ -1,9 +1,15 @@
-/** Drafts for the link. They point into the buffers that they arrived in, which hold other partitions' drafts too. */
+/** What a structured clone cannot carry as it is: drafts, messages, errors and signals, at any depth of a value. */
+import { type ErrorBody, TopicmuxError } from '../../sdk/protocol/errors.js';
+import { LoggedMessage } from '../../storage/log/logged-message.js';
+import { HEADER_BYTES, RecordView } from '../../storage/log/record.js';
 import { Draft, type DraftOptions, type Format } from '../../storage/message.js';
 
 const COLUMNS = 5;
+/** The only key of a map that stands for something else. Users' JSON never becomes a map, so it cannot pass for one. */
+const PACKED = 'topicmux';
 
-export interface PackedDrafts {
+/** Drafts point into the buffers that they arrived in, which hold other partitions' drafts too. */
+interface PackedDrafts {
   /** Each draft's name, then its payload. */
   bytes: Buffer;
   /** For each draft: the lengths of those two, its hash, its format and whether it is refused. */
@@ -11,7 +17,7 @@ export interface PackedDrafts {
   options: Map<number, DraftOptions>;
 }
 
-export function packDrafts(drafts: readonly Draft[]): PackedDrafts {
+function packDrafts(drafts: readonly Draft[]): PackedDrafts {
   let total = 0;
   for (const draft of drafts) total += draft.topicEnd - draft.topicStart + draft.payloadEnd - draft.payloadStart;
   const bytes = Buffer.allocUnsafe(total);
@@ -32,7 +38,7 @@ export function packDrafts(drafts: readonly Draft[]): PackedDrafts {
   return { bytes, numbers, options };
 }
 
-export function unpackDrafts({ bytes, numbers, options }: PackedDrafts): Draft[] {
+function unpackDrafts({ bytes, numbers, options }: PackedDrafts): Draft[] {
   const drafts: Draft[] = [];
   for (let row = 0, at = 0; row < numbers.length; row += COLUMNS) {
     const middle = at + numbers[row];
@@ -45,4 +51,49 @@ export function unpackDrafts({ bytes, numbers, options }: PackedDrafts): Draft[]
     at = end;
   }
   return drafts;
+}
+
+/** Stands in a structured clone for a value that would lose its class. */
+interface Packed {
+  packed: 'drafts' | 'message' | 'error' | 'signal';
+  value?: unknown;
+  partition?: number;
+}
+
+function isPlain(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}
+
+function mapValues(value: unknown, change: (inner: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((inner) => change(inner));
+  if (!isPlain(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, change(inner)]));
+}
+
+/** Prepares the arguments or the result of any `Partition` method. */
+export function pack(value: unknown): unknown {
+  const stand = (parts: Packed): Map<string, Packed> => new Map([[PACKED, parts]]);
+  if (Array.isArray(value) && value[0] instanceof Draft) return stand({ packed: 'drafts', value: packDrafts(value) });
+  if (value instanceof TopicmuxError) return stand({ packed: 'error', value: value.toJSON() });
+  if (value instanceof AbortSignal) return stand({ packed: 'signal' });
+  if (!(value instanceof LoggedMessage)) return mapValues(value, pack);
+  const record = value.bytes.subarray(value.topicStart - HEADER_BYTES, value.payloadEnd);
+  return stand({ packed: 'message', value: record, partition: value.partition });
+}
+
+/** `signal` gives what takes the place of a signal: one that aborts when the caller's does. */
+export function unpack(clone: unknown, signal?: () => AbortSignal | undefined): unknown {
+  const parts: Packed | undefined = clone instanceof Map ? clone.get(PACKED) : undefined;
+  switch (parts?.packed) {
+    case 'drafts':
+      return unpackDrafts(parts.value as PackedDrafts);
+    case 'error':
+      return TopicmuxError.fromJSON(parts.value as ErrorBody);
+    case 'signal':
+      return signal?.();
+    case 'message':
+      return new LoggedMessage(parts.partition as number, new RecordView(parts.value as Buffer));
+    default:
+      return mapValues(clone, (inner) => unpack(inner, signal));
+  }
 }

@@ -17,7 +17,7 @@ interface Call {
 }
 
 export class PublishQueue {
-  readonly #openLane: (afterMove: boolean) => Promise<Lane>;
+  readonly #openLane: () => Promise<Lane>;
   /** Every call that has no answer yet, in order. */
   readonly #calls = new Set<Call>();
   #lane: Lane | undefined;
@@ -26,7 +26,7 @@ export class PublishQueue {
   #opening = false;
 
   /** `openLane` waits for the partition to have an owner, and rejects if that takes too long. */
-  constructor(openLane: (afterMove: boolean) => Promise<Lane>) {
+  constructor(openLane: () => Promise<Lane>) {
     this.#openLane = openLane;
   }
 
@@ -35,7 +35,7 @@ export class PublishQueue {
       const call = { batch, resolve, reject };
       this.#calls.add(call);
       if (this.#lane) this.#send(this.#lane, call);
-      else this.#reopen(false);
+      else this.#reopen();
     });
   }
 
@@ -45,7 +45,7 @@ export class PublishQueue {
       if (inFlight !== this.#inFlight) return;
       inFlight.delete(call);
       outcome();
-      if (!this.#lane) this.#reopen(true);
+      if (!this.#lane) this.#reopen();
     };
     lane(call.batch).then(
       (results) =>
@@ -61,10 +61,10 @@ export class PublishQueue {
     );
   }
 
-  #reopen(afterMove: boolean): void {
+  #reopen(): void {
     if (this.#opening || this.#inFlight.size > 0 || this.#calls.size === 0) return;
     this.#opening = true;
-    this.#openLane(afterMove).then(
+    this.#openLane().then(
       (lane) => {
         this.#opening = false;
         this.#lane = lane;
@@ -87,16 +87,13 @@ export class PublishQueue {
 /** The owner's end of a lane. `publish` must throw `Moved` at once, not through its promise. */
 export function guardLane(publish: Lane): Lane {
   let refusal: unknown;
-  const refuse = (error: unknown): never => {
-    refusal ??= error;
-    throw error;
-  };
   return async (batch) => {
     if (refusal) throw refusal;
     try {
       return await publish(batch);
     } catch (error) {
-      return refuse(error);
+      refusal ??= error;
+      throw error;
     }
   };
 }

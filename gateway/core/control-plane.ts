@@ -6,9 +6,17 @@ import type { Eraser } from './deletions/eraser.js';
 import type { Intents } from './deletions/intents.js';
 import type { Receipts } from './deletions/receipts.js';
 import type { MessagingService } from './messaging/service.js';
+import type { Operation } from './operation.js';
 import type { Sealer } from './sealer.js';
 import type { QuotaKeeper } from './tenants/quotas.js';
 import type { Tenants } from './tenants/tenants.js';
+
+/** The operations with the loops behind them. A cluster opens one for each term of its control partition's owner. */
+export interface Plane {
+  operations: Operation[];
+  start(): Promise<void>;
+  close(): Promise<void>;
+}
 
 export interface ControlPlane extends Pick<Core, 'config' | 'clock' | 'log' | 'store'> {
   readonly messaging: MessagingService;
@@ -20,4 +28,8 @@ export interface ControlPlane extends Pick<Core, 'config' | 'clock' | 'log' | 's
   readonly intents: Intents;
   readonly receipts: Receipts;
   readonly eraser: Eraser;
+  /** The names within a pattern that have a live one-topic subscriber, on any node. */
+  subscribedNames(tenant: number, pattern: string): Promise<string[]>;
+  /** In a cluster: the nodes that the erasure under way is waiting for. */
+  waitingFor?(): string[];
 }

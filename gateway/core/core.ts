@@ -2,6 +2,7 @@
 import type { Stats } from '../../sdk/protocol/stats.js';
 import type { Clock } from '../../storage/clock.js';
 import type { Store } from '../../storage/store.js';
+import type { Cluster } from '../cluster/cluster.js';
 import type { Config } from '../config.js';
 import type { Log } from '../log.js';
 import type { Meters } from '../metrics/meters.js';
@@ -40,6 +41,8 @@ export interface Core {
   readonly tls: { cert: Buffer; key: Buffer } | undefined;
   /** Rejects with `unauthorized` (for a missing credential too), `token_expired`, `forbidden` or `not_found`. */
   authenticate(credential: string | undefined, options?: AuthenticateOptions): Promise<Caller>;
+  /** Undefined in the embedded mode. */
+  readonly cluster: Cluster | undefined;
   /** Whether a load balancer should send requests here. */
   ready(): boolean;
   stats(): Promise<Stats>;

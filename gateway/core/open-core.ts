@@ -1,8 +1,10 @@
 /** Opens the store and builds the core on it. What is opened here is closed here, newest first. */
+import { covers, hasWildcard } from '../../sdk/protocol/names.js';
 import type { Clock } from '../../storage/clock.js';
 import type { Disk } from '../../storage/disk.js';
 import { Store } from '../../storage/store.js';
 import type { Closers } from '../closers.js';
+import type { Cluster } from '../cluster/cluster.js';
 import type { Config } from '../config.js';
 import type { Log } from '../log.js';
 import { Meters } from '../metrics/meters.js';
@@ -14,7 +16,7 @@ import { loadAdminKeys } from './auth/admin-key.js';
 import { Authenticator } from './auth/authenticator.js';
 import { keyOperations, tokenOperations } from './auth/operations.js';
 import { TokenCodec } from './auth/tokens.js';
-import type { ControlPlane } from './control-plane.js';
+import type { ControlPlane, Plane } from './control-plane.js';
 import type { Core } from './core.js';
 import { messageDeletionOperations } from './deletions/delete-messages.js';
 import { topicDeletionOperations } from './deletions/delete-topics.js';
@@ -23,11 +25,12 @@ import { Intents } from './deletions/intents.js';
 import { receiptOperations } from './deletions/read-receipts.js';
 import { Receipts } from './deletions/receipts.js';
 import { MessagingService } from './messaging/service.js';
+import type { Operation } from './operation.js';
 import { Sealer } from './sealer.js';
 import { SendBudget } from './send-budget.js';
 import { tenantOperations } from './tenants/operations.js';
 import { QuotaKeeper } from './tenants/quotas.js';
-import { Tenants } from './tenants/tenants.js';
+import { DEFAULT_TENANT, Tenants } from './tenants/tenants.js';
 import { topicOperations } from './topics/operations.js';
 import { policyOperations } from './topics/policies.js';
 
@@ -50,8 +53,22 @@ export interface Surroundings extends Pick<Core, 'draining' | 'tls'> {
   disk: Disk | undefined;
 }
 
-async function openStore({ config, clock, log, disk }: Surroundings): Promise<{ store: Store; tenants: Tenants }> {
+/** The Kafka client is loaded here, and only with `--kafka`. */
+async function newCluster({ config, log, tls }: Surroundings, tenants: () => Tenants): Promise<Cluster | undefined> {
+  if (!config.cluster) return undefined;
+  const { Cluster } = await import('../cluster/cluster.js');
+  const tenantNames = (id: number): string | undefined => tenants().tenant(id)?.fact.name;
+  return new Cluster({ config, log, tls, settings: config.cluster, tenantNames });
+}
+
+async function openStore(
+  surroundings: Surroundings,
+  closers: Closers,
+): Promise<{ store: Store; tenants: Tenants; cluster: Cluster | undefined }> {
+  const { config, clock, log, disk } = surroundings;
   let tenants!: Tenants;
+  const cluster = await newCluster(surroundings, () => tenants);
+  closers.add(() => cluster?.close());
   const store = await Store.open({
     folder: config.data,
     settings: config.store,
@@ -64,8 +81,17 @@ async function openStore({ config, clock, log, disk }: Surroundings): Promise<{ 
     // A worker thread cannot share an injected disk.
     jobs: disk ? 'inline' : 'worker',
     report: (level, message, fields) => log[level](message, fields),
+    replication: cluster?.replication,
   });
-  return { store, tenants };
+  closers.add(() => store.close());
+  cluster?.adopt(store);
+  return { store, tenants, cluster };
+}
+
+async function runAlone(plane: Plane, closers: Closers): Promise<Operation[]> {
+  closers.add(() => plane.close());
+  await plane.start();
+  return plane.operations;
 }
 
 export async function openCore(
@@ -73,9 +99,7 @@ export async function openCore(
   closers: Closers,
 ): Promise<{ core: Core; adminKeyFile: string | undefined }> {
   const { clock, log, draining, tls } = surroundings;
-  const { store, tenants } = await openStore(surroundings);
-  closers.add(() => store.close());
-  await tenants.ensureDefault(clock.now());
+  const { store, tenants, cluster } = await openStore(surroundings, closers);
 
   const stored = surroundings.config.adminKeys.length > 0 ? undefined : await loadAdminKeys(surroundings.config.data);
   const config = { ...surroundings.config, adminKeys: stored?.keys ?? surroundings.config.adminKeys };
@@ -92,15 +116,41 @@ export async function openCore(
   const authenticator = new Authenticator({ ...base, tenants, tokens });
   const audit = new Audit({ ...base, sealer });
   const receipts = new Receipts({ ...base, sealer, publishInternal: messaging.publishInternal.bind(messaging) });
-  const intents = new Intents({ ...base, onApplied: ({ tenant, id }) => receipts.announce([{ tenant, number: id }]) });
-  closers.add(() => intents.close());
-  await intents.start();
-  const eraser = new Eraser({ ...base, receipts });
-  closers.add(() => eraser.close());
-  eraser.start();
+  const subscribedNames = (tenant: number, pattern: string): string[] => {
+    if (!hasWildcard(pattern)) return messaging.hasSubscriber(tenant, pattern) ? [pattern] : [];
+    return [...messaging.namedSubscriptions(tenant)].filter((name) => covers(pattern, name));
+  };
+  const openPlane = (): Plane => {
+    const intents = new Intents({
+      ...base,
+      onApplied: ({ tenant, id }) => receipts.announce([{ tenant, number: id }]),
+    });
+    const eraser = new Eraser({ ...base, receipts });
+    const plane: ControlPlane = {
+      ...{ ...base, messaging, tenants, quotas, tokens, sealer, audit, intents, receipts, eraser },
+      subscribedNames: async (tenant, pattern) =>
+        cluster?.subscribedNames(tenant, pattern) ?? subscribedNames(tenant, pattern),
+      waitingFor: cluster && (() => cluster.erasure.waitingFor),
+    };
+    return {
+      operations: OPERATIONS.flatMap((define) => define(plane)),
+      async start() {
+        await tenants.ensureDefault(clock.now());
+        await intents.start();
+        eraser.start();
+      },
+      close: () => eraser.close().finally(() => intents.close()),
+    };
+  };
+  const authenticate: Core['authenticate'] = (credential, options) => authenticator.authenticate(credential, options);
+  const isFounded = (): boolean => tenants.find(DEFAULT_TENANT) !== undefined;
+  closers.add(() => cluster?.close());
+  const served = cluster?.serve({ openPlane, authenticate, subscribedNames, isFounded }) ?? {
+    authenticate,
+    operations: await runAlone(openPlane(), closers),
+  };
 
-  const plane: ControlPlane = { ...base, messaging, tenants, quotas, tokens, sealer, audit, intents, receipts, eraser };
-  const operations = [...OPERATIONS.flatMap((define) => define(plane)), statsOperation(() => core.stats())];
+  const operations = [...served.operations, statsOperation(() => core.stats())];
   const startedAtMs = clock.now();
   const core: Core = {
     ...base,
@@ -111,8 +161,9 @@ export async function openCore(
     tls,
     meters,
     operations: operations.map((operation) => meters.timed(operation)),
-    authenticate: (credential, options) => authenticator.authenticate(credential, options),
-    ready: () => !draining.aborted,
+    cluster,
+    authenticate: served.authenticate,
+    ready: () => !draining.aborted && (cluster?.ready() ?? true),
     stats: () => collectStats({ ...core, quotas, messaging, startedAtMs }),
   };
   return { core, adminKeyFile: stored?.file };

@@ -54,6 +54,10 @@ export function attachWebSocket(server: Server, core: Core): SocketAdapter {
   server.on('upgrade', (request: IncomingMessage, stream: Duplex, head: Buffer) => {
     if (request.headers.upgrade?.toLowerCase() !== 'websocket')
       return serveWithoutUpgrade(server, request, stream, head);
+    if (core.cluster && request.url === core.cluster.linkPath) {
+      const refusal = core.cluster.upgrade(request, stream, head);
+      return refusal && refuse(stream, refusal);
+    }
     const refusal = closed || core.draining.aborted ? drainingError() : refusalOf(request, config.corsOrigins);
     if (refusal) refuse(stream, refusal);
     else upgrader.handleUpgrade(request, stream, head, (socket) => accept(socket, stream));
@@ -105,13 +109,14 @@ function refuse(stream: Duplex, error: TopicmuxError): void {
 /**
  * Node hands over every request that offers an upgrade, and Java's client and `curl --http2` offer `h2c` with
  * ordinary ones. This gives the connection back to the server, with the request as it came but for the offer.
+ * It then serves just that request, since the server adds listeners each time that it is given a connection.
  */
 function serveWithoutUpgrade(server: Server, request: IncomingMessage, stream: Duplex, head: Buffer): void {
   const { method, url, httpVersion, rawHeaders } = request;
   let text = `${method} ${url} HTTP/${httpVersion}\r\n`;
   for (let at = 0; at < rawHeaders.length; at += 2) {
-    if (rawHeaders[at].toLowerCase() !== 'upgrade') text += `${rawHeaders[at]}: ${rawHeaders[at + 1]}\r\n`;
+    if (!/^(upgrade|connection)$/i.test(rawHeaders[at])) text += `${rawHeaders[at]}: ${rawHeaders[at + 1]}\r\n`;
   }
-  stream.unshift(Buffer.concat([Buffer.from(`${text}\r\n`, 'latin1'), head]));
+  stream.unshift(Buffer.concat([Buffer.from(`${text}Connection: close\r\n\r\n`, 'latin1'), head]));
   server.emit('encrypted' in stream ? 'secureConnection' : 'connection', stream);
 }

@@ -69,6 +69,18 @@ export type ReceiptTarget =
   | { kind: 'oldest'; topic: string; generation: string; before: number }
   | { kind: 'tenant'; tenant: string };
 
+export interface ClusterNode {
+  id: string;
+  /** Where the other nodes reach it. */
+  url: string;
+  state: 'up' | 'unreachable' | 'retired';
+  /** Whether this is the node that answered. */
+  self: boolean;
+  /** The data partitions that it owns. */
+  partitions: number[];
+  control: boolean;
+}
+
 export interface Receipt {
   id: string;
   target: ReceiptTarget;
@@ -82,6 +94,8 @@ export interface Receipt {
   overdue: boolean;
   /** From 0 to 1. */
   progress: number;
+  /** In a cluster, while `erasing`: the nodes that have yet to confirm. They are listed at `/v1/nodes`. */
+  waitingFor?: string[];
   bytesReclaimed: number;
 }
 
@@ -206,4 +220,7 @@ export interface Operations {
   'tokens.create': { body: TokenRequest; response: { token: string; expiresAt: number } };
   'tokens.revoke': { query: { subject: string }; response: { revokedAt: number } };
   'stats.get': { response: Stats };
+  /** These two exist only in a cluster. */
+  'nodes.list': { response: { nodes: ClusterNode[]; next: null } };
+  'nodes.retire': { params: { id: string }; response: ClusterNode };
 }

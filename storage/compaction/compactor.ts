@@ -10,7 +10,8 @@ import type { Chore } from '../engine/chore.js';
 import type { Engine } from '../engine/engine.js';
 import { isCheckpointDamage } from '../failures.js';
 import type { Segment } from '../log/segment.js';
-import { Rewrite } from './rewriter.js';
+import { bisect } from '../numbers.js';
+import { Rewrite, type RewriteOptions } from './rewriter.js';
 import { selectRewrites } from './selection.js';
 import { erasureStartsAt, windowOpensAt } from './timing.js';
 
@@ -30,6 +31,8 @@ export class Compactor {
   /** The earliest deadline of those who wait for the next pass. */
   #askedByMs: number | undefined;
   #lastErasureMs: number;
+  /** When SQLite must be rid of what has been dropped at the upstream's word. */
+  #scrubAtMs = Infinity;
   /** Files that a rewrite has replaced and failed to remove. */
   readonly #leftovers = new Set<string>();
 
@@ -37,7 +40,7 @@ export class Compactor {
     const { context, state, signal } = engine;
     this.#engine = engine;
     this.#lastErasureMs = context.clock.now();
-    this.#chore = engine.chore('Compaction', () => this.#work());
+    this.#chore = engine.upkeep('Compaction', () => this.#work());
     const wakeWhenDue = (): void => this.#chore.wakeAt(this.#erasureDueAt());
     state.garbage.onOwed = wakeWhenDue;
     context.space.listeners.add(wakeWhenDue);
@@ -59,6 +62,8 @@ export class Compactor {
     const askedByMs = this.#askedByMs;
     this.#askedByMs = undefined;
     try {
+      if (this.#engine.upstream) await this.#follow(this.#engine.upstream.dropped, askedByMs);
+      if (!this.#engine.committer.leading) return this.#scrubAtMs;
       if (askedByMs !== undefined || this.#erasureDueAt() <= clock.now()) await this.#erase(askedByMs ?? Infinity);
       const { horizon, nextExpiryMs } = await this.#findGarbage();
       const groups = this.#select(horizon, (segment) => this.#deadShare(segment) >= RECLAIMED_SHARE);
@@ -66,7 +71,7 @@ export class Compactor {
       if (opensAt <= clock.now()) await this.#rewrite(groups, horizon, undefined);
       // Expired facts are found in batches.
       const expiryMs = nextExpiryMs + Math.min(settings.eraseWithinMs / 8, 60_000);
-      return Math.min(this.#erasureDueAt(), expiryMs, opensAt > clock.now() ? opensAt : Infinity);
+      return Math.min(this.#erasureDueAt(), this.#scrubAtMs, expiryMs, opensAt > clock.now() ? opensAt : Infinity);
     } finally {
       this.progress = undefined;
     }
@@ -76,7 +81,7 @@ export class Compactor {
     const { context, state } = this.#engine;
     const { compactionWindow, eraseWithinMs } = context.settings;
     const { since } = state.garbage;
-    if (since === Infinity) return Infinity;
+    if (since === Infinity || !this.#engine.committer.leading) return Infinity;
     if (context.space.full) return this.#lastErasureMs + FULL_DISK_PAUSE_MS;
     return erasureStartsAt(compactionWindow, since, since + eraseWithinMs);
   }
@@ -102,6 +107,32 @@ export class Compactor {
     erased();
     this.#lastErasureMs = context.clock.now();
     engine.checkpointSoon();
+  }
+
+  /** Drops what the upstream has dropped. That came in a safe order, so any prefix of it can go. */
+  async #follow(dropped: readonly number[], askedByMs: number | undefined): Promise<void> {
+    const engine = this.#engine;
+    const { context, log, committer, checkpointer } = engine;
+    const sequences = Float64Array.from(dropped).sort();
+    const from = (sequence: number): number => sequences[bisect(sequences.length, (at) => sequences[at] >= sequence)];
+    const holdsSome = (segment: Segment): boolean => from(segment.base) <= segment.end;
+    const soonMs = context.clock.now() + context.settings.eraseWithinMs / 8;
+    const askedToScrub = askedByMs !== undefined && !committer.leading;
+    if (holdsSome(log.active)) await committer.roll();
+    if (sequences.length > 0 || askedToScrub) await engine.checkpoint();
+    if (sequences.length > 0 || !committer.leading) await this.#findGarbage();
+    if (sequences.length > 0) {
+      const { sequence: horizon } = checkpointer;
+      const only = (sequence: number): boolean => from(sequence) === sequence;
+      this.#scrubAtMs = Math.min(this.#scrubAtMs, soonMs);
+      await this.#rewrite(this.#select(horizon, holdsSome), horizon, Math.min(soonMs, askedByMs ?? Infinity), only);
+      engine.upstream?.forgetGone();
+    }
+    if (!askedToScrub && this.#scrubAtMs > context.clock.now()) return;
+    await this.#discard([]);
+    checkpointer.wantScrub();
+    await engine.checkpoint();
+    this.#scrubAtMs = Infinity;
   }
 
   /** Marks the segments of all that has died up to the checkpoint, whose sequence is the horizon. */
@@ -136,14 +167,21 @@ export class Compactor {
   }
 
   /** Without a deadline it is only for space, and gives way to an erasure or to the end of the window. */
-  async #rewrite(groups: Segment[][], horizon: number, deadlineMs: number | undefined): Promise<void> {
+  async #rewrite(
+    groups: Segment[][],
+    horizon: number,
+    deadlineMs: number | undefined,
+    only?: RewriteOptions['only'],
+  ): Promise<void> {
     const engine = this.#engine;
     const { log, state, context } = engine;
     const { clock, settings } = context;
     const chosen = new Set(groups.flat());
     const totalBytes = sizeOf([...chosen]);
     let leftBytes = totalBytes;
-    let firstUncleaned = log.segments.find((segment) => state.garbage.isMarked(segment) && !chosen.has(segment));
+    let firstUncleaned = log.segments.find(
+      (segment) => !only && state.garbage.isMarked(segment) && !chosen.has(segment),
+    );
     let failure: { error: unknown } | undefined;
     const pace = async (bytes: number): Promise<void> => {
       // Half the time left is shared out over the bytes left; the other half is for the unforeseen.
@@ -162,7 +200,7 @@ export class Compactor {
       const dropTombstonesThrough = firstUncleaned && firstUncleaned.base < sources[0].base ? 0 : horizon;
       const discard = (paths: string[]): Promise<void> => this.#discard(paths);
       try {
-        const { bytes } = await new Rewrite(engine, sources, { dropTombstonesThrough, pace, discard }).run();
+        const { bytes } = await new Rewrite(engine, sources, { dropTombstonesThrough, only, pace, discard }).run();
         this.counters.bytesRewritten += bytes;
         this.counters.bytesReclaimed += Math.max(0, sizeOf(sources) - bytes);
       } catch (error) {

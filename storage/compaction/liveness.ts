@@ -19,7 +19,7 @@ export function fateOf(engine: Engine, record: RecordView): Fate {
     case RecordType.Message: {
       const head = state.topics.find(record);
       if (head && state.holds(head, record)) return Fate.Live;
-      if (head) keepId(engine, record);
+      if (head && engine.committer.leading) keepId(engine, record);
       return Fate.Dead;
     }
     case RecordType.Topic:

@@ -24,6 +24,8 @@ import { Fate, fateOf } from './liveness.js';
 export interface RewriteOptions {
   /** Tombstones up to this sequence cover nothing that is left in an earlier segment. */
   dropTombstonesThrough: number;
+  /** Drops these sequences, which the upstream has dropped, and no others. */
+  only?(sequence: number): boolean;
   /** Waits between slices. */
   pace(bytesRead: number): Promise<void>;
   /** Takes the files that the copy has replaced, and removes them durably. */
@@ -47,6 +49,8 @@ export class Rewrite {
   #keptTombstones = false;
   /** The sequences of the messages left out. */
   readonly #dropped: number[] = [];
+  /** The sequences of all records left out, if an upstream has yet to hear of them. */
+  readonly #untold: number[] | undefined;
 
   constructor(engine: Engine, sources: Segment[], options: RewriteOptions) {
     const { place } = engine.log;
@@ -54,6 +58,7 @@ export class Rewrite {
     this.#engine = engine;
     this.#sources = sources;
     this.#options = options;
+    this.#untold = engine.upstream && !options.only ? [] : undefined;
     this.#header = encodeSegmentHeader(header);
     this.#target = new Segment(place, header, sources[sources.length - 1].end, SEGMENT_HEADER_BYTES);
   }
@@ -66,6 +71,7 @@ export class Rewrite {
     try {
       await this.#copyInto(context.disk.open(temporary, 'create'));
       await committer.flush();
+      if (this.#untold) await this.#engine.upstream?.drop(this.#untold);
       this.#engine.signal.throwIfAborted();
       context.disk.rename(temporary, target.path);
     } catch (error) {
@@ -73,6 +79,7 @@ export class Rewrite {
       throw error;
     }
     await this.#swap();
+    if (this.#untold) this.#engine.upstream?.forgetGone();
     return target;
   }
 
@@ -110,11 +117,16 @@ export class Rewrite {
       // Dropping damage would hide a loss, and copying it could keep what must be erased.
       if (step === Step.Damage) throw corruptRecord(source.name, scanner.position);
       const fate = fateOf(this.#engine, record);
-      if (fate === Fate.Dead || (fate === Fate.Tombstone && record.identity <= this.#options.dropTombstonesThrough)) {
+      const { only, dropTombstonesThrough } = this.#options;
+      const isDead = only ? only(record.sequence) : fate !== Fate.Live;
+      const stillCovers = fate === Fate.Tombstone && record.identity > dropTombstonesThrough;
+      if (record.type === RecordType.Mark) continue;
+      if (isDead && !stillCovers) {
+        this.#untold?.push(record.sequence);
         if (record.type === RecordType.Message) this.#dropped.push(record.sequence);
         continue;
       }
-      this.#keptTombstones ||= fate === Fate.Tombstone;
+      this.#keptTombstones ||= fate !== Fate.Live;
       this.#map.add(record.sequence - target.base, target.bytes + output.length);
       output.addCopy(record);
       output.record.flags &= ~(Flag.CommitStart | Flag.CommitEnd);

@@ -3,7 +3,7 @@
  * from the moment it is staged. It covers only what came before it in the log.
  */
 import { formatGeneration } from '../../sdk/protocol/names.js';
-import type { Head } from '../catalog/head.js';
+import { type Head, HeadFlag } from '../catalog/head.js';
 import type { Engine } from '../engine/engine.js';
 import type { Origin, StoredMessage } from '../message.js';
 import { sortable } from '../numbers.js';
@@ -16,7 +16,7 @@ export interface Tombstone extends Intent {
   through: number;
 }
 
-const SCOPE = factKey('tombstone', 0);
+export const TOMBSTONE_SCOPE = factKey('tombstone', 0);
 
 /** One tenant's tombstones, arranged by what they look at. */
 class TenantTombstones {
@@ -68,7 +68,8 @@ export class Tombstones {
 
   constructor(engine: Engine) {
     this.#engine = engine;
-    for (const { value } of engine.state.facts.listAll<Tombstone>(SCOPE)) this.#index(value);
+    for (const { value } of engine.state.facts.listAll<Tombstone>(TOMBSTONE_SCOPE)) this.#index(value);
+    if (engine.upstream && engine.committer.leading) this.#reviewAll();
   }
 
   get tenants(): number[] {
@@ -86,7 +87,7 @@ export class Tombstones {
 
   add({ id, tenant, target }: Intent): void {
     const tombstone = { id, tenant, target, through: this.#engine.state.sequence };
-    this.#engine.journal.putFact(SCOPE + sortable(id), tombstone);
+    this.#engine.journal.putFact(TOMBSTONE_SCOPE + sortable(id), tombstone);
     this.#index(tombstone);
   }
 
@@ -94,7 +95,7 @@ export class Tombstones {
   finish(tenant: number, swept: readonly Tombstone[]): void {
     const done = new Set(swept);
     const left = this.of(tenant).filter((tombstone) => !done.has(tombstone));
-    for (const { id } of swept) this.#engine.journal.deleteFact(SCOPE + sortable(id));
+    for (const { id } of swept) this.#engine.journal.deleteFact(TOMBSTONE_SCOPE + sortable(id));
     this.#tenants.delete(tenant);
     for (const tombstone of left) this.#index(tombstone);
   }
@@ -114,6 +115,12 @@ export class Tombstones {
       if (target.kind === 'oldest') floor = Math.max(floor, target.end);
     }
     return floor;
+  }
+
+  /** Whether `coveringMessage` can find anything in this topic. */
+  coversByContent(head: Head): boolean {
+    const tombstones = this.#tenants.size > 0 ? this.#tenants.get(head.tenant) : undefined;
+    return tombstones !== undefined && (tombstones.byHash.size > 0 || (head.flags & HeadFlag.DeadLetters) !== 0);
   }
 
   /** The deletion that covers a message of a live topic, or what that message is a copy of. */
@@ -136,6 +143,15 @@ export class Tombstones {
       if (found) return found;
     }
     return undefined;
+  }
+
+  /** Due times are not in the log, so a node that stood by has missed what changes of policy did to them. */
+  #reviewAll(): void {
+    const { config, sequence: through, tallies } = this.#engine.state;
+    for (const tenant of tallies.tenants()) {
+      if (config.rules.tenant(tenant)?.policy)
+        this.#index({ id: 0, tenant, target: { kind: 'review', pattern: '**' }, through });
+    }
   }
 
   #index(tombstone: Tombstone): void {

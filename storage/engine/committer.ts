@@ -3,8 +3,11 @@
  * writers as arrived during the one before it. Records staged in one turn of the event loop are in one commit.
  */
 import { type Clock, nextTurn } from '../clock.js';
+import { standingBy } from '../failures.js';
 import type { Log } from '../log/log.js';
+import type { RecordView } from '../log/record.js';
 import { RecordBuffer } from '../log/record-buffer.js';
+import type { Upstream } from './upstream.js';
 
 /** How long the log may be idle before a mark says that its last commit is durable. */
 const MARK_DELAY_MS = 200;
@@ -35,6 +38,9 @@ export interface CommitListener {
 
 export class Committer {
   readonly counters = { syncs: 0, syncMs: 0, bytesAppended: 0 };
+  /** False while the log only copies its upstream. Change it only when nothing is staged. */
+  leading: boolean;
+  readonly #upstream: Upstream | undefined;
   readonly #log: Log;
   readonly #clock: Clock;
   readonly #listener: CommitListener;
@@ -48,7 +54,9 @@ export class Committer {
   #markWanted = false;
   #rollWanted = false;
 
-  constructor(log: Log, clock: Clock, listener: CommitListener) {
+  constructor(log: Log, clock: Clock, listener: CommitListener, upstream?: Upstream) {
+    this.leading = !upstream;
+    this.#upstream = upstream;
     this.#log = log;
     this.#clock = clock;
     this.#listener = listener;
@@ -58,10 +66,22 @@ export class Committer {
     return this.#staging.length;
   }
 
+  get idle(): boolean {
+    return !this.#open && !this.#writing;
+  }
+
   /** The buffer of the next commit, which this schedules. */
   stage(): RecordBuffer {
+    if (!this.leading) throw standingBy();
     if (!this.#open) this.#begin();
     return this.#staging;
+  }
+
+  /** Stages a record that came from upstream, and returns the copy. */
+  stageCopy(record: RecordView): RecordView {
+    if (!this.#open) this.#begin();
+    this.#staging.addCopy(record);
+    return this.#staging.record;
   }
 
   /** Resolves when all that is staged is durable. */
@@ -140,6 +160,7 @@ export class Committer {
     }
     if (buffer.length > 0) {
       const startMs = performance.now();
+      if (this.#upstream && this.leading) await this.#upstream.append(buffer.bytes);
       await this.#log.append(buffer.bytes);
       this.counters.syncs++;
       this.counters.syncMs += performance.now() - startMs;

@@ -10,6 +10,7 @@ import { ReadTurns } from '../read/read-turns.js';
 import type { StoreSettings } from '../settings.js';
 import type { Space } from '../space.js';
 import type { KeyedHash } from '../state/message-ids.js';
+import type { Upstream } from './upstream.js';
 
 export interface ContextOptions {
   folder: string;
@@ -22,6 +23,8 @@ export interface ContextOptions {
   space: Space;
   keyedHash: KeyedHash;
   jobs: 'worker' | 'inline';
+  /** Absent when the local log is the truth. */
+  upstreamOf?(partition: number): Upstream;
 }
 
 export interface StoreContext extends Omit<ContextOptions, 'jobs'> {

@@ -7,7 +7,14 @@
  */
 import { nextTurn } from '../clock.js';
 import { Compactor } from '../compaction/compactor.js';
-import { type FailedSync, isCheckpointDamage, isOutOfSpace, partitionClosed, reasonOf } from '../failures.js';
+import {
+  type FailedSync,
+  isCheckpointDamage,
+  isOutOfSpace,
+  partitionClosed,
+  reasonOf,
+  standingBy,
+} from '../failures.js';
 import { Log, type LogOptions } from '../log/log.js';
 import type { LogPlace } from '../log/segment.js';
 import type { Rules } from '../rules.js';
@@ -19,6 +26,7 @@ import type { StoreContext } from './context.js';
 import { Journal } from './journal.js';
 import { type Recovered, recover } from './recovery.js';
 import { mergeRuns } from './run-merger.js';
+import type { Upstream } from './upstream.js';
 
 export interface EngineOptions extends Pick<LogOptions, 'durable'> {
   place: LogPlace;
@@ -45,6 +53,7 @@ export class Engine {
   readonly journal: Journal;
   readonly compactor: Compactor;
   readonly writable: boolean;
+  readonly upstream: Upstream | undefined;
   /** Aborts when the engine fails or closes. */
   readonly signal: AbortSignal;
   /** Hears of each commit once it is durable. The buffer is reused afterwards. */
@@ -54,6 +63,7 @@ export class Engine {
   readonly #chores: Chore[] = [];
   readonly #checkpoints: Chore;
   readonly #merges: Chore;
+  readonly #maxStagedBytes: number;
   #failed = false;
   #saving = false;
 
@@ -68,15 +78,14 @@ export class Engine {
     this.writable = !options.failedSync;
     const failed = (error: unknown): void => this.fail(error);
     const isFull = (): boolean => context.space.full;
-    this.committer = new Committer(log, context.clock, {
-      durable: (records) => this.#durable(records),
-      failed,
-      isFull,
-    });
+    const durable = (records: Buffer): void => this.#durable(records);
+    this.upstream = context.upstreamOf?.(log.place.partition);
+    this.#maxStagedBytes = this.upstream?.maxStagedBytes ?? MAX_STAGED_BYTES;
+    this.committer = new Committer(log, context.clock, { durable, failed, isFull }, this.upstream);
     this.journal = new Journal(this.state, this.committer, context.clock, failed);
     if (options.failedSync) void this.committer.stop(options.failedSync);
-    this.#checkpoints = this.chore('A checkpoint', () => this.#checkpoint());
-    this.#merges = this.chore('Merging the index', () => this.#merge());
+    this.#checkpoints = this.upkeep('A checkpoint', () => this.#checkpoint());
+    this.#merges = this.upkeep('Merging the index', () => this.#merge());
     this.compactor = new Compactor(this);
     this.committer.markWhenIdle();
     this.checkpointSoon();
@@ -100,9 +109,14 @@ export class Engine {
     }
   }
 
-  /** Adds background work that ends with the engine. An engine that cannot write runs none by itself. */
+  /** Adds background work that ends with the engine. An engine that cannot write, or stands by, runs none. */
   chore(name: string, work: () => Promise<number>): Chore {
-    const signal = this.writable ? this.signal : AbortSignal.abort(this.#options.failedSync);
+    return this.upkeep(name, work, this.committer.leading ? this.signal : AbortSignal.abort(standingBy()));
+  }
+
+  /** The same for work on the engine's own files, which goes on while it stands by. */
+  upkeep(name: string, work: () => Promise<number>, until = this.signal): Chore {
+    const signal = this.writable ? until : AbortSignal.abort(this.#options.failedSync);
     const chore = new Chore(this.context.clock, signal, work, (error) => {
       if (isCheckpointDamage(error)) return this.fail(error);
       if (isOutOfSpace(error)) this.context.space.exhausted();
@@ -114,12 +128,12 @@ export class Engine {
 
   /** Whether writers must wait for `relieve`. */
   get congested(): boolean {
-    return this.committer.stagedBytes > MAX_STAGED_BYTES || this.checkpointer.pressure >= 2;
+    return this.committer.stagedBytes > this.#maxStagedBytes || this.checkpointer.pressure >= 2;
   }
 
   async relieve(): Promise<void> {
     while (this.congested) {
-      await (this.committer.stagedBytes > MAX_STAGED_BYTES ? this.committer.flush() : this.#checkpoints.join());
+      await (this.committer.stagedBytes > this.#maxStagedBytes ? this.committer.flush() : this.#checkpoints.join());
     }
   }
 

@@ -6,10 +6,12 @@ import {
   isOutOfSpace,
   partitionClosed,
   reasonOf,
+  standingBy,
   toStorageError,
 } from '../failures.js';
 import type { StoreContext } from './context.js';
 import { Engine, type EngineOptions } from './engine.js';
+import type { Replica } from './upstream.js';
 
 export interface HostOptions<Service> extends Pick<EngineOptions, 'place' | 'rules' | 'cacheBytes'> {
   /** Builds what callers use on each new engine. */
@@ -26,7 +28,7 @@ interface Hosted<Service> {
 const REOPEN_RETRY_MS = 1000;
 const ATTEMPTS = 3;
 
-export class EngineHost<Service> {
+export class EngineHost<Service> implements Replica {
   /** Set for good once a sync has failed: what the disk holds is then unknown. */
   failedSync: FailedSync | undefined;
   readonly #context: StoreContext;
@@ -46,7 +48,25 @@ export class EngineHost<Service> {
   static async open<Service>(context: StoreContext, options: HostOptions<Service>): Promise<EngineHost<Service>> {
     const host = new EngineHost(context, options);
     await host.#open({});
+    host.engine?.upstream?.attach(host);
     return host;
+  }
+
+  get engine(): Engine | undefined {
+    return this.#current?.engine;
+  }
+
+  lead(): void {
+    const engine = this.engine;
+    if (!engine) throw toStorageError(this.#failure);
+    engine.committer.leading = true;
+    this.#current = { engine, service: this.#options.serve(engine) };
+    engine.compactor.wake();
+  }
+
+  async restart(rebuild: boolean): Promise<void> {
+    if (this.engine) this.#replace(this.engine, partitionClosed(), rebuild);
+    await this.#firstAttempt;
   }
 
   /** Runs work at once, or throws because there is no engine just now. */
@@ -64,6 +84,7 @@ export class EngineHost<Service> {
   async write<T>(work: (service: Service) => Promise<T>): Promise<T> {
     const current = this.#current;
     if (!current || this.failedSync) throw toStorageError(this.failedSync ?? this.#failure);
+    if (!current.engine.committer.leading) throw standingBy();
     try {
       return await work(current.service);
     } catch (error) {
@@ -81,7 +102,8 @@ export class EngineHost<Service> {
         return await work(current.service);
       } catch (error) {
         const refusal = this.#refusal(current.engine, error);
-        if (this.#current === current || attempt === ATTEMPTS) throw refusal;
+        // With an upstream, the next engine only stands by.
+        if (this.#current === current || attempt === ATTEMPTS || current.engine.upstream) throw refusal;
       }
     }
   }
@@ -120,14 +142,18 @@ export class EngineHost<Service> {
 
   #failed(engine: Engine, error: unknown): void {
     if (this.#current?.engine !== engine) return;
-    this.#current = undefined;
-    this.#failure = error;
     if (error instanceof FailedSync) this.failedSync = error;
     if (isOutOfSpace(error)) this.#context.space.exhausted();
     const { folder } = this.#options.place;
     this.#context.report('error', 'Reopening a partition after a failure', { folder, reason: reasonOf(error) });
+    this.#replace(engine, error, isCheckpointDamage(error));
+  }
+
+  #replace(engine: Engine, failure: unknown, rebuild: boolean): void {
+    this.#current = undefined;
+    this.#failure = failure;
     this.#firstAttempt = new Promise((attempted) => {
-      this.#reopening = this.#reopen(engine, isCheckpointDamage(error), attempted);
+      this.#reopening = this.#reopen(engine, rebuild, attempted);
     });
   }
 

@@ -38,15 +38,15 @@ export interface Verification {
 }
 
 export class Cleaner {
+  restingLagMs: number;
   readonly #topic: PhysicalTopic;
   readonly #report: Report;
-  #restingLagMs: number;
   #verifying = 0;
   #warned = false;
 
   constructor(topic: PhysicalTopic, restingLagMs: number, report: Report) {
     this.#topic = topic;
-    this.#restingLagMs = restingLagMs;
+    this.restingLagMs = restingLagMs;
     this.#report = report;
   }
 
@@ -63,13 +63,13 @@ export class Cleaner {
 
   /** Undoes the hurry, also one that a crashed node left. A node that is still waiting will set it again. */
   async rest(): Promise<void> {
-    if (this.#verifying === 0) await this.#changeLag((lagMs) => lagMs === HURRIED_LAG_MS, this.#restingLagMs);
+    if (this.#verifying === 0) await this.#changeLag((lagMs) => lagMs === HURRIED_LAG_MS, this.restingLagMs);
   }
 
   /** Each pass of the cleaner rewrites a whole partition, so the lag is short only while a receipt waits for it. */
   #hurry(): Promise<void> {
     return this.#changeLag((lagMs) => {
-      if (lagMs > HURRIED_LAG_MS) this.#restingLagMs = Math.min(this.#restingLagMs, lagMs);
+      if (lagMs > HURRIED_LAG_MS) this.restingLagMs = Math.min(this.restingLagMs, lagMs);
       return lagMs > HURRIED_LAG_MS;
     }, HURRIED_LAG_MS);
   }

@@ -43,7 +43,7 @@ export class Membership {
   refusal: Error | undefined;
   readonly #options: Options;
   readonly #group: string;
-  readonly #stop = new AbortController();
+  #stop = new AbortController();
   #coordinator: BrokerAddress | undefined;
   #memberId = '';
   #generation: number | undefined;
@@ -54,8 +54,14 @@ export class Membership {
     this.#group = `topicmux.${options.topic.name}`;
   }
 
+  get active(): boolean {
+    return this.#running !== undefined;
+  }
+
+  /** It may follow a `leave` that has ended. */
   start(): void {
-    this.#running ??= this.#run();
+    this.#stop = new AbortController();
+    this.#running = this.#run();
   }
 
   /** Whether the coordinator says, now, that `assignment` is the group's latest. */
@@ -70,13 +76,16 @@ export class Membership {
 
   /** Tells the group, so that the others need not wait for this node's session to time out. */
   async leave(): Promise<void> {
-    if (this.#stop.signal.aborted) return;
+    if (!this.#running) return;
     this.#stop.abort();
     this.#options.topic.connections.interrupt(LANE);
     await this.#running;
-    this.#generation = undefined;
+    this.#running = this.#generation = undefined;
+    this.assignment = this.members = [];
+    this.#options.changed();
     if (this.#memberId === '') return;
     const members = [{ memberId: this.#memberId, groupInstanceId: null }];
+    this.#memberId = '';
     await this.#connection()
       .then((connection) => leaveGroupV3.api.async(connection, this.#group, members))
       .catch(() => {});
@@ -155,6 +164,9 @@ export class Membership {
     const synced = await syncGroupV3.api.async(connection, group, generationId, memberId, null, null, null, shares);
     ({ members: this.members, assignment: this.assignment } = JSON.parse(synced.assignment.toString()));
     this.#generation = generationId;
+    if (this.members.filter((member) => member === node).length > 1) {
+      this.#options.report('error', "Two running nodes have one id. Empty the folder that was copied from the other's");
+    }
     this.refusal = undefined;
     this.#options.changed();
   }

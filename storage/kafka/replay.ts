@@ -10,6 +10,8 @@ import { noteIn, RecordAssembler, RecordKey } from './mapping.js';
 
 export const CLAIM_PREFIX = 'claim:';
 export const NODE_PREFIX = 'node:';
+/** Keeps a partition's last sequence when the record that had it is dropped. It is true whoever wrote it. */
+export const SEQUENCE_PREFIX = 'sequence:';
 
 export interface NodeAddress {
   id: string;
@@ -54,7 +56,7 @@ export interface Replayed {
   dropped: number[];
   /** The keys of what deposed writers appended. */
   rejected: string[];
-  /** The highest sequence that the cleaner had removed before it could be read, or 0. */
+  /** The highest sequence that the cleaner removed before it could be read, or 0. */
   missed: number;
 }
 
@@ -63,14 +65,19 @@ export function epochOf({ epochs }: Position, sequence: number): number | undefi
   return epochs[bisect(epochs.length, (index) => epochs[index][1] > sequence) - 1]?.[0];
 }
 
+/** The same array if the current epoch is in it. After a restart it may hold epochs that are still to be read. */
+function withEpoch({ epoch, epochs }: Position, sequence: number): Position['epochs'] {
+  return epochs.length > 0 && epochs[epochs.length - 1][0] >= epoch ? epochs : [...epochs, [epoch, sequence]];
+}
+
 /** The position after `count` records of the current epoch, the first of which has `sequence`. */
 export function advance(position: Position, sequence: number, count: number): Position {
-  const { epoch, epochs, offset } = position;
+  const { offset } = position;
   return {
     ...position,
     offset: offset + count,
     sequence: sequence + count - 1,
-    epochs: epochs.at(-1)?.[0] === epoch ? epochs : [...epochs, [epoch, sequence]],
+    epochs: withEpoch(position, sequence),
   };
 }
 
@@ -84,7 +91,9 @@ export function replay(from: Position, batches: Buffer): Replayed {
   let missed = 0;
   while (reader.next()) {
     if (!key.read(reader)) {
+      const { sequence } = position;
       readNote(position, reader);
+      if (position.sequence > sequence) missed = position.sequence;
     } else if (!reader.hasValue) {
       // A null for a record that the cleaner took first may have an epoch that this reader never saw in use.
       if (key.epoch === epochOf(position, key.sequence)) dropped.push(key.sequence);
@@ -92,7 +101,7 @@ export function replay(from: Position, batches: Buffer): Replayed {
       rejected.push(reader.key);
     } else {
       if (key.sequence > position.sequence + 1) missed = key.sequence - 1;
-      if (position.epochs.at(-1)?.[0] !== key.epoch) position.epochs = [...position.epochs, [key.epoch, key.sequence]];
+      position.epochs = withEpoch(position, key.sequence);
       position.sequence = key.sequence;
       records.add(reader, key.sequence);
     }
@@ -108,6 +117,8 @@ function readNote(position: Position, reader: BatchReader): void {
     if (claim?.after !== position.epoch) return;
     position.epoch = reader.offset;
     position.owner = claim.owner;
+  } else if (key.startsWith(SEQUENCE_PREFIX)) {
+    position.sequence = Math.max(position.sequence, noteIn<Position>(reader)?.sequence ?? 0);
   } else if (key.startsWith(NODE_PREFIX)) {
     const id = key.slice(NODE_PREFIX.length);
     const node = noteIn<Pick<NodeAddress, 'url'>>(reader);

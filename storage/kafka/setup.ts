@@ -68,8 +68,8 @@ export function prepareTopic(topic: PhysicalTopic, kafka: KafkaSettings, store: 
     const partitions = topics[0].partitions.length - 1;
     if (partitions < 0) throw new Error(`The topic ${topic.name} has no partitions yet`);
     const config = await readConfig(topic);
-    checkConfig(topic.name, config);
     checkPartitions(topic.name, partitions, store.partitions);
+    await checkConfig(topic, config, kafka.maxBatchBytes);
     return { partitions, config };
   });
 }
@@ -82,7 +82,7 @@ async function create(
 ): Promise<void> {
   if (brokers === 0) throw new Error('No broker has registered yet');
   const replicationFactor = kafka.replicationFactor ?? Math.min(3, brokers);
-  const config = newTopicConfig(replicationFactor, store.eraseWithinMs);
+  const config = newTopicConfig(replicationFactor, store.eraseWithinMs, kafka.maxBatchBytes);
   const request = {
     name: topic.name,
     numPartitions: (store.partitions ?? DEFAULT_PARTITIONS) + 1,

@@ -1,14 +1,13 @@
 /** The physical topic's settings: the ones that a new topic gets, and the ones without which data would be lost. */
 import { describeConfigsV2, incrementalAlterConfigsV0 } from '@platformatic/kafka';
 import { quote } from '../../sdk/protocol/errors.js';
-import { misconfigured } from './errors.js';
+import { brokerCodeOf, misconfigured } from './errors.js';
 import type { PhysicalTopic } from './topic.js';
 
 const TOPIC_RESOURCE = 2;
 const SET = 0;
 export const COMPACTION_LAG = 'max.compaction.lag.ms';
-/** One commit is one batch. This is under the 100 MiB that a broker takes in one request by default. */
-export const MAX_BATCH_BYTES = 96 * 2 ** 20;
+export const BATCH_LIMIT = 'max.message.bytes';
 
 export type TopicConfig = Record<string, string | undefined>;
 
@@ -17,11 +16,11 @@ export function restingLagMs(eraseWithinMs: number): number {
   return Math.max(1000, Math.floor(eraseWithinMs / 8));
 }
 
-export function newTopicConfig(replicationFactor: number, eraseWithinMs: number): TopicConfig {
+export function newTopicConfig(replicationFactor: number, eraseWithinMs: number, batchBytes: number): TopicConfig {
   return {
     'cleanup.policy': 'compact',
     'compression.type': 'producer',
-    'max.message.bytes': String(MAX_BATCH_BYTES),
+    [BATCH_LIMIT]: String(batchBytes),
     'min.insync.replicas': replicationFactor >= 3 ? '2' : '1',
     'unclean.leader.election.enable': 'false',
     'min.compaction.lag.ms': '0',
@@ -43,17 +42,20 @@ export async function writeConfig(topic: PhysicalTopic, name: string, value: num
   await topic.askAny((connection) => incrementalAlterConfigsV0.api.async(connection, resources, false));
 }
 
-export function checkConfig(topic: string, config: TopicConfig): void {
+export async function checkConfig(topic: PhysicalTopic, config: TopicConfig, batchBytes: number): Promise<void> {
   const refuse = (name: string, harm: string, wanted: string): never => {
     throw misconfigured(
-      `The Kafka topic ${quote(topic)} has ${name}=${config[name]}, so ${harm}. Set it to ${wanted}, or give --kafka-topic a new name and topicmux will create that.`,
+      `The Kafka topic ${quote(topic.name)} has ${name}=${config[name]}, so ${harm}. Set it to ${wanted}, or give --kafka-topic a new name and topicmux will create that.`,
     );
   };
   if (config['cleanup.policy'] !== 'compact') refuse('cleanup.policy', 'Kafka would drop live messages', 'compact');
   if (config['unclean.leader.election.enable'] === 'true') {
     refuse('unclean.leader.election.enable', 'a failover could lose acknowledged messages', 'false');
   }
-  if (Number(config['max.message.bytes']) < MAX_BATCH_BYTES) {
-    refuse('max.message.bytes', 'a large commit would not fit', String(MAX_BATCH_BYTES));
+  if (Number(config[BATCH_LIMIT]) < batchBytes) {
+    await writeConfig(topic, BATCH_LIMIT, batchBytes).catch((error: unknown) => {
+      if (!brokerCodeOf(error)) throw error;
+      refuse(BATCH_LIMIT, 'a commit within --max-request-size would not fit', String(batchBytes));
+    });
   }
 }

@@ -8,10 +8,20 @@
 import { randomUUID } from 'node:crypto';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../clock.js';
+import { standingBy } from '../failures.js';
 import { RecordView } from '../log/record.js';
-import { kafkaUnavailable } from './errors.js';
+import { brokerCodeOf, kafkaUnavailable } from './errors.js';
 import { encodeCommit, encodeNotes, recordKey, type TenantNames } from './mapping.js';
-import { advance, CLAIM_PREFIX, type Claim, epochOf, type Owner, type Position, replay } from './replay.js';
+import {
+  advance,
+  CLAIM_PREFIX,
+  type Claim,
+  epochOf,
+  type Owner,
+  type Position,
+  replay,
+  SEQUENCE_PREFIX,
+} from './replay.js';
 import type { PhysicalTopic } from './topic.js';
 
 const GIVE_UP_MS = 12_000;
@@ -21,10 +31,6 @@ const NULLS_PER_BATCH = 20_000;
 
 export function claimBatch(claim: Claim): Buffer {
   return encodeNotes([[CLAIM_PREFIX + randomUUID(), claim]]);
-}
-
-export function deposed(): TopicmuxError {
-  return new TopicmuxError('unavailable', 'The partition has moved to another node. Try again.');
 }
 
 export interface WriterOptions {
@@ -67,7 +73,9 @@ export class PartitionWriter {
   }
 
   /** Writes a null for each sequence, in order. A null is safe to repeat, and safe from a deposed writer. */
-  async drop(sequences: Iterable<number>): Promise<void> {
+  async drop(sequences: number[]): Promise<void> {
+    const { epoch, sequence: last } = this.position;
+    if (sequences.at(-1) === last) await this.note([[SEQUENCE_PREFIX + epoch, { sequence: last }]]);
     let keys: string[] = [];
     for (const sequence of sequences) {
       keys.push(recordKey(epochOf(this.position, sequence) ?? 0, sequence));
@@ -100,7 +108,7 @@ export class PartitionWriter {
   /** Ends the term. With `announce` it tries to tell the next owner, which then need not wait. */
   async close(announce: boolean): Promise<void> {
     const healthy = !this.#failure;
-    this.#failure ??= deposed();
+    this.#failure ??= standingBy();
     await this.#turn;
     if (healthy && announce)
       await this.#produce(claimBatch({ after: this.position.epoch, owner: null })).catch(() => {});
@@ -113,7 +121,8 @@ export class PartitionWriter {
         try {
           return await step();
         } catch (error) {
-          if (!(error instanceof TopicmuxError) && performance.now() < giveUpAt) continue;
+          const lasting = error instanceof TopicmuxError || brokerCodeOf(error) === 'MESSAGE_TOO_LARGE';
+          if (!lasting && performance.now() < giveUpAt) continue;
           if (this.#failure) break;
           this.#failure = error instanceof TopicmuxError ? error : kafkaUnavailable(error);
           this.#options.ended(error);
@@ -138,7 +147,7 @@ export class PartitionWriter {
     while (this.position.offset < endOffset) {
       const { batches } = await topic.fetch(partition, this.position.offset, options);
       const { position, rejected } = replay(this.position, batches);
-      if (position.owner?.term !== this.#owner?.term) throw deposed();
+      if (position.owner?.term !== this.#owner?.term) throw standingBy();
       if (position.offset === this.position.offset) throw new Error('Kafka has yet to show what it acknowledged');
       this.position = position;
       // Plain consumers can see these. If this fails, the next erasure sweeps them.

@@ -34,6 +34,12 @@ export class Tallies {
     return usage;
   }
 
+  /** Those that have a topic here. */
+  tenants(): number[] {
+    this.close();
+    return Array.from(this.#facts.listAll('usage/'), ({ key }) => Number.parseInt(key, 10));
+  }
+
   close(): void {
     for (const [tenant, { topics, storedBytes, saved }] of this.#open) {
       if (topics === saved.topics && storedBytes === saved.storedBytes) continue;

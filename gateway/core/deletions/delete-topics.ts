@@ -1,12 +1,6 @@
 /** Deleting one topic, or every topic that a pattern matches. */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import {
-  covers,
-  formatGeneration,
-  hasWildcard,
-  normalizePattern,
-  normalizeTopic,
-} from '../../../sdk/protocol/names.js';
+import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
 import { parseDuration } from '../../units.js';
 import type { ControlPlane } from '../control-plane.js';
 import { defineOperation, type Operation } from '../operation.js';
@@ -24,13 +18,13 @@ function inUse(topic: string): TopicmuxError {
 }
 
 export function topicDeletionOperations(plane: ControlPlane): Operation[] {
-  const { config, clock, store, messaging } = plane;
+  const { config, clock, store, subscribedNames } = plane;
   const guardMsOf = (guard: string | undefined): number =>
     guard === undefined ? config.recreateGuardMs : parseDuration(guard, 'guard');
 
   /** A subscriber that is only waiting for a name to exist is not using a topic. */
   const requireUnused = async (tenant: number, pattern: string): Promise<void> => {
-    for (const topic of [...messaging.namedSubscriptions(tenant)].filter((name) => covers(pattern, name))) {
+    for (const topic of await subscribedNames(tenant, pattern)) {
       if (await store.partitionOf(tenant, topic).describe(tenant, topic)) throw inUse(topic);
     }
   };
@@ -48,7 +42,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
         const guardMs = guardMsOf(query.guard);
         requireDeletable(plane, caller, [topic]);
         const { partition, topicId } = await requireTopic(store, caller.tenant.id, topic);
-        if (!query.force && messaging.hasSubscriber(caller.tenant.id, topic)) throw inUse(topic);
+        if (!query.force && (await subscribedNames(caller.tenant.id, topic)).length > 0) throw inUse(topic);
         const target = { kind: 'topic', topic, generation: formatGeneration(partition, topicId) } as const;
         const intent = { ...target, topicId, guardUntilMs: clock.now() + guardMs };
         return commitDeletion(plane, caller, { action: 'topics.delete', target, intent, erase: query.erase });

@@ -32,6 +32,7 @@ export function receiptOperations({
   receipts,
   intents,
   eraser,
+  waitingFor,
 }: ControlPlane): Operation[] {
   const present = async (found: { event: EventRef; value: ReceiptFact }[]): Promise<Receipt[]> => {
     // `tombstoned` promises that no read returns the data, and a receipt can be found a moment before that holds.
@@ -42,7 +43,7 @@ export function receiptOperations({
     const shown = found.map(({ event, value }) => receipts.present(event, value));
     const erasing = shown.filter(({ state }) => state === 'erasing');
     const progress = erasing.length > 0 ? await eraser.progress() : 0;
-    for (const receipt of erasing) receipt.progress = progress;
+    for (const receipt of erasing) Object.assign(receipt, { progress }, waitingFor && { waitingFor: waitingFor() });
     return shown;
   };
 

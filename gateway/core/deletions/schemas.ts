@@ -26,6 +26,7 @@ export const ReceiptSchema = Type.Object({
   overdue: Type.Boolean(),
   progress: Type.Number({ minimum: 0, maximum: 1 }),
   bytesReclaimed: Count,
+  waitingFor: Type.Optional(Type.Array(Text, { description: 'In a cluster: the nodes that have yet to confirm.' })),
 });
 
 /** What every operation that deletes a tenant's data has in common. */

@@ -1,0 +1,75 @@
+/**
+ * A partition as the core sees it in a cluster. Every method goes to the owner, whatever methods `Partition` has,
+ * except the few here: live messages come from the local copy, and erasure must reach every node.
+ */
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import type { Partition, PartitionWatcher } from '../../storage/partition.js';
+import type { Erasure } from './erasure.js';
+import { Moved } from './link-protocol.js';
+import { type Lane, PublishQueue } from './publish-queue.js';
+import type { Owner, Route } from './route.js';
+
+/** These are safe to ask of the next owner when one has failed to answer. */
+const REPEATABLE = new Set<string>([
+  'readTopic',
+  'readMany',
+  'position',
+  'describe',
+  'listTopics',
+  'namesOf',
+  'usage',
+  'expire',
+  'apply',
+  'reclaimed',
+] satisfies (keyof Partition)[]);
+
+/** Makes a failure to answer count as a move, so that the route tries again. */
+export function asMoved(error: unknown): never {
+  throw error instanceof TopicmuxError && error.code === 'unavailable' && error.retryable ? new Moved() : error;
+}
+
+export function clusterPartition(local: Partition, route: Route, erasure: Erasure): Partition {
+  const { index } = local;
+  let lanes = 0;
+  const laneTo = async (owner: Owner): Promise<Lane> => {
+    if (owner.local) {
+      if (!owner.local.serves(index)) throw new Moved();
+      return owner.local.lane(index);
+    }
+    if (!(await owner.call<boolean>('serves', [index]).catch(asMoved))) throw new Moved();
+    const id = ++lanes;
+    return (batch) => owner.call('publish', [index, id, batch]);
+  };
+  const queue = new PublishQueue(() => route.withOwner(laneTo));
+
+  const own: Partial<Partition> = {
+    index,
+    publish: (batch) => queue.publish(batch),
+    erase: (deadlineMs) => erasure.erase(route, deadlineMs),
+    stats: () => local.stats(),
+    watch(watcher: PartitionWatcher) {
+      const doubt = (tenants: () => number[]): void => {
+        for (const tenant of tenants()) watcher.removed(tenant, undefined);
+      };
+      const unwatch = local.watch(watcher);
+      route.copy.events.on('doubt', doubt);
+      return () => {
+        unwatch();
+        route.copy.events.off('doubt', doubt);
+      };
+    },
+  };
+  const forward = (method: string, args: unknown[]): Promise<unknown> => {
+    const cancel = args.find((each) => each instanceof AbortSignal);
+    return route.withOwner((owner) => {
+      const answer = owner.call('partition', [index, method, args], cancel);
+      return REPEATABLE.has(method) ? answer.catch(asMoved) : answer;
+    });
+  };
+  return new Proxy(own as Partition, {
+    get(target, name) {
+      if (name in target || typeof name !== 'string' || !(name in local)) return Reflect.get(target, name);
+      return (...args: unknown[]) => forward(name, args);
+    },
+  });
+}

@@ -1,0 +1,176 @@
+/**
+ * A gateway as one node of a cluster. It is the only way in to the Kafka client, and is loaded only with `--kafka`.
+ *
+ * Its steps come in this order: the constructor, `Store.open` with `replication`, `adopt`, `serve`, and `join` once
+ * the gateway listens. At a shutdown `handOver` comes before the sockets drain, and `close` before the store closes.
+ */
+import { setMaxListeners } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { sleep, systemClock } from '../../storage/clock.js';
+import type { TenantNames } from '../../storage/kafka/mapping.js';
+import type { NodeAddress } from '../../storage/kafka/replay.js';
+import { KafkaReplication } from '../../storage/kafka/replication.js';
+import type { Store } from '../../storage/store.js';
+import type { Plane } from '../core/control-plane.js';
+import type { Core } from '../core/core.js';
+import { clusterPartition } from './cluster-partition.js';
+import type { ClusterConfig } from './config.js';
+import { ControlDuty } from './control-duty.js';
+import { Erasure } from './erasure.js';
+import { LINK_PATH, LinkKeys } from './link-protocol.js';
+import { LinkServer } from './link-server.js';
+import { type NodeMethod, NodeService } from './node-service.js';
+import { nodeOperations } from './nodes.js';
+import { Participation } from './participation.js';
+import { Peers } from './peers.js';
+import { Route } from './route.js';
+
+/** A start that takes longer than this goes on in the background, and `/readyz` tells when it is over. */
+const START_PATIENCE_MS = 30_000;
+const PEER_PATIENCE_MS = 3000;
+const POLL_MS = 20;
+
+type Parts = Pick<Core, 'config' | 'log' | 'tls'> & { settings: ClusterConfig; tenantNames: TenantNames };
+
+export interface CoreParts extends Pick<Core, 'authenticate'> {
+  openPlane(): Plane;
+  /** Those of this node's subscribers. */
+  subscribedNames(tenant: number, pattern: string): string[];
+  /** Whether the first owner of the control partition has made the default tenant. */
+  isFounded(): boolean;
+}
+
+export class Cluster {
+  readonly linkPath = LINK_PATH;
+  readonly replication: KafkaReplication;
+  readonly erasure: Erasure;
+  readonly #parts: Parts;
+  readonly #closing = new AbortController();
+  #core!: CoreParts;
+  #duty!: ControlDuty;
+  #service!: NodeService;
+  #controlRoute!: Route;
+  #peers: Peers | undefined;
+  #links: LinkServer | undefined;
+  #participation: Participation | undefined;
+  #hasBeenReady = false;
+
+  constructor(parts: Parts) {
+    const { config, settings, log, tenantNames } = parts;
+    this.#parts = parts;
+    this.replication = new KafkaReplication({
+      ...{ folder: config.data, kafka: settings.kafka, store: config.store, adminKeys: config.adminKeys, tenantNames },
+      report: (level, message, fields) => log[level](message, fields),
+    });
+    this.erasure = new Erasure({
+      control: () => this.replication.control,
+      purge: (node, args, abandon) => this.#ask(node, 'purge', args, abandon),
+    });
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  /** Makes the store's partitions stand for the cluster's. */
+  adopt(store: Store): void {
+    const { config, log, tls } = this.#parts;
+    const { copies, control: controlCopy, nodeId } = this.replication;
+    const { control, partitions } = store;
+    const keys = new LinkKeys(store.deriveSecret('link'), config.adminKeys);
+    const peers = new Peers(keys, tls?.cert, log);
+    const service = new NodeService({
+      ...{ copies, partitions: [...partitions] },
+      runOperation: (operation, signal) => this.#duty.run(operation, signal),
+      subscribedNames: (tenant, pattern) => this.#core.subscribedNames(tenant, pattern),
+    });
+    const routeParts = { nodeId, control: controlCopy, peers, service, closing: this.#closing.signal };
+    const routes = copies.map((copy) => new Route(copy, routeParts));
+    const controlRoute = routes[controlCopy.index];
+    [this.#peers, this.#service, this.#controlRoute] = [peers, service, controlRoute];
+    this.#links = new LinkServer({ node: nodeId, keys, log, open: () => service.overLink() });
+
+    for (const local of partitions)
+      partitions[local.index] = clusterPartition(local, routes[local.index], this.erasure);
+    store.control = {
+      get: control.get.bind(control),
+      list: control.list.bind(control),
+      watch: control.watch.bind(control),
+      // Without changes it only waits for what it has seen to be durable, and a copy sees nothing else.
+      write: async (changes) => (changes.length > 0 || controlCopy.leading ? control.write(changes) : undefined),
+      erase: (deadlineMs) => this.erasure.erase(controlRoute, deadlineMs),
+    };
+  }
+
+  serve(core: CoreParts): Pick<Core, 'authenticate' | 'operations'> {
+    const { replication } = this;
+    this.#core = core;
+    this.#duty = new ControlDuty(this.#controlRoute, core.openPlane, core.authenticate);
+    const isUp = (node: NodeAddress): Promise<boolean> =>
+      this.#ask(node, 'serves', [0], AbortSignal.timeout(PEER_PATIENCE_MS)).then(
+        () => true,
+        () => false,
+      );
+    return {
+      operations: [...this.#duty.operations(), ...nodeOperations({ replication, log: this.#parts.log, isUp })],
+      authenticate: async (credential, options) => {
+        if (this.#hasBeenReady || this.ready()) return this.#duty.authenticate(credential, options);
+        throw new TopicmuxError('unavailable', 'This node is catching up with Kafka. Try again shortly, or another.');
+      },
+    };
+  }
+
+  /** Resolves when the node can serve, or has tried for a while. */
+  async join(listeningAt: string): Promise<void> {
+    const { replication } = this;
+    const { settings, log } = this.#parts;
+    const { advertise = listeningAt, kafka } = settings;
+    const url = advertise.includes('://') ? advertise : `${new URL(listeningAt).protocol}//${advertise}`;
+    const self = { id: replication.nodeId, url };
+    const { sessionTimeoutMs } = kafka;
+    const participation = new Participation({ replication, self, sessionTimeoutMs, controlDuty: this.#duty, log });
+    this.#participation = participation;
+    for (const giveUpAt = performance.now() + START_PATIENCE_MS; performance.now() < giveUpAt; ) {
+      if (participation.membership.refusal) throw participation.membership.refusal;
+      if (this.ready() && participation.settled) return log.info('Joined the cluster', { node: self.id, url });
+      await sleep(systemClock, POLL_MS);
+    }
+    log.warn('Not ready yet; /readyz will tell when this node can serve', { node: self.id, url });
+  }
+
+  ready(): boolean {
+    const ready = this.#participation?.ready === true && (this.#hasBeenReady || this.#core.isFounded());
+    this.#hasBeenReady ||= ready;
+    return ready;
+  }
+
+  /** A node that does not answer is taken to have no subscribers. */
+  async subscribedNames(tenant: number, pattern: string): Promise<string[]> {
+    const members = this.#participation?.membership.members ?? [];
+    const nodes = this.replication.control.position.nodes.filter(({ id }) => members.includes(id));
+    const ask = (node: NodeAddress): Promise<string[]> =>
+      this.#ask<string[]>(node, 'subscribed', [tenant, pattern], AbortSignal.timeout(PEER_PATIENCE_MS)).catch(() => []);
+    return (await Promise.all(nodes.map(ask))).flat();
+  }
+
+  upgrade(request: IncomingMessage, stream: Duplex, head: Buffer): TopicmuxError | undefined {
+    return this.#links?.upgrade(request, stream, head);
+  }
+
+  /** A node that is alone keeps its partitions until `close`, for the requests that it has accepted. */
+  async handOver(): Promise<void> {
+    if ((this.#participation?.membership.members.length ?? 0) > 1) await this.#participation?.leave();
+    this.#links?.close();
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.#peers?.close();
+    await this.#participation?.leave();
+    await this.replication.close();
+  }
+
+  async #ask<T>(node: NodeAddress, method: NodeMethod, args: unknown[], abandon: AbortSignal): Promise<T> {
+    if (node.id === this.replication.nodeId || !this.#peers) return this.#service.call(method, args, () => undefined);
+    return (await this.#peers.link(node)).call(method, [0, ...args], { abandon });
+  }
+}

@@ -1,0 +1,109 @@
+/**
+ * The control plane in a cluster. Its operations read and then write, and its loops must run once, so both belong to
+ * the node that owns the control partition. Any other node forwards the request with its credential.
+ */
+import { setMaxListeners } from 'node:events';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { InFlight } from '../../storage/kafka/in-flight.js';
+import type { Caller } from '../core/caller.js';
+import type { Plane } from '../core/control-plane.js';
+import type { AuthenticateOptions, Core } from '../core/core.js';
+import type { Operation, OperationResult } from '../core/operation.js';
+import { requireAccess } from '../core/operations.js';
+import { asMoved } from './cluster-partition.js';
+import { Moved } from './link-protocol.js';
+import type { ForwardedOperation } from './node-service.js';
+import type { Duty } from './ownership.js';
+import type { Route } from './route.js';
+
+/** Receipts show the state of the owner's loops. Every other read is served from the local copy. */
+function needsOwner({ name, method }: Operation): boolean {
+  return name.startsWith('deletions.') || (method !== 'GET' && name !== 'tokens.create');
+}
+
+export class ControlDuty implements Duty {
+  readonly #route: Route;
+  readonly #openPlane: () => Plane;
+  readonly #authenticate: Core['authenticate'];
+  readonly #credentials = new WeakMap<Caller, Pick<ForwardedOperation, 'credential' | 'options'>>();
+  readonly #running = new InFlight();
+  #term: { plane: Plane; over: AbortController } | undefined;
+
+  constructor(route: Route, openPlane: () => Plane, authenticate: Core['authenticate']) {
+    this.#route = route;
+    this.#openPlane = openPlane;
+    this.#authenticate = authenticate;
+  }
+
+  /** Sees every key, token and revocation that any node had acknowledged before the call. */
+  async authenticate(credential: string | undefined, options?: AuthenticateOptions): Promise<Caller> {
+    if (credential) await this.#route.copy.current();
+    const caller = await this.#authenticate(credential, options);
+    this.#credentials.set(caller, { credential, options });
+    return caller;
+  }
+
+  /** The plane's operations, each run where it must be. */
+  operations(): Operation[] {
+    const { copy } = this.#route;
+    return this.#openPlane().operations.map((operation) => ({
+      ...operation,
+      run: async (request) => {
+        if (!needsOwner(operation)) return copy.current().then(() => operation.run(request));
+        const { caller, signal, ...input } = request;
+        const forwarded = { name: operation.name, ...this.#credentials.get(caller), input };
+        const result = await this.#route.withOwner((owner) => {
+          const answer = owner.call<OperationResult>('operation', [forwarded], signal);
+          return operation.method === 'GET' ? answer.catch(asMoved) : answer;
+        });
+        // The requester's next call may depend on this one. If Kafka has gone, that call will say so.
+        await copy.current().catch(() => {});
+        return result;
+      },
+    }));
+  }
+
+  /** The sender has checked the input against the operation's schemas. */
+  async run({ name, credential, options, input }: ForwardedOperation, signal?: AbortSignal): Promise<OperationResult> {
+    const caller = await this.#authenticate(credential, options);
+    const term = this.#term;
+    if (!term) throw new Moved();
+    const operation = term.plane.operations.find((each) => each.name === name);
+    if (!operation) throw new TopicmuxError('unavailable', `The cluster's nodes differ in ${name}. Run one version.`);
+    requireAccess(caller, operation.access);
+    const stop = new AbortController();
+    for (const source of [signal, term.over.signal]) {
+      if (source?.aborted) stop.abort();
+      source?.addEventListener('abort', () => stop.abort(), { signal: stop.signal });
+    }
+    try {
+      const request = { ...input, caller, signal: stop.signal } as Parameters<Operation['run']>[0];
+      const result = await this.#running.track(operation.run(request));
+      // A wait that the handover cut short goes on at the next owner.
+      if (operation.method === 'GET' && term.over.signal.aborted) throw new Moved();
+      return result;
+    } finally {
+      stop.abort();
+    }
+  }
+
+  async start(): Promise<void> {
+    const plane = this.#openPlane();
+    try {
+      await plane.start();
+    } catch (error) {
+      await plane.close();
+      throw error;
+    }
+    this.#term = { plane, over: new AbortController() };
+    setMaxListeners(0, this.#term.over.signal);
+  }
+
+  async stop(): Promise<void> {
+    const term = this.#term;
+    this.#term = undefined;
+    term?.over.abort();
+    await this.#running.finished();
+    await term?.plane.close();
+  }
+}

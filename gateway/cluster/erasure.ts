@@ -1,0 +1,72 @@
+/**
+ * Erases one partition everywhere. It runs on the node that owns the control partition.
+ *
+ * Invariant: `erase` resolves only after Kafka has been seen clean, and then every node that is registered by then
+ * has confirmed. A node registers before it copies anything, so one that registers later can copy only what is left.
+ */
+import { sleep, systemClock } from '../../storage/clock.js';
+import { standingBy } from '../../storage/failures.js';
+import type { Copy } from '../../storage/kafka/copy.js';
+import type { NodeAddress } from '../../storage/kafka/replay.js';
+import type { Route } from './route.js';
+
+const RETRY_MS = 500;
+
+interface Parts {
+  control(): Copy;
+  purge(
+    node: NodeAddress,
+    args: [partition: number, offset: number, deadlineMs: number],
+    abandon: AbortSignal,
+  ): Promise<void>;
+}
+
+export class Erasure {
+  readonly #parts: Parts;
+  readonly #waiting = new Set<{ node: string }>();
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /** The nodes that have been asked and have not confirmed. */
+  get waitingFor(): string[] {
+    return [...new Set([...this.#waiting].map(({ node }) => node))].sort();
+  }
+
+  async erase(route: Route, deadlineMs: number): Promise<void> {
+    const control = this.#parts.control();
+    const { index } = route.copy;
+    const offset = await route.call<number>('erase', [index, deadlineMs]);
+    await control.current();
+    await Promise.all(control.position.nodes.map(({ id }) => this.#confirm(id, [index, offset, deadlineMs])));
+  }
+
+  /** Ends when the node confirms or is retired. */
+  async #confirm(id: string, args: Parameters<Parts['purge']>[1]): Promise<void> {
+    const { purge } = this.#parts;
+    const control = this.#parts.control();
+    const waiting = { node: id };
+    const over = new AbortController();
+    let asking = false;
+    this.#waiting.add(waiting);
+    try {
+      for (; !over.signal.aborted; await sleep(systemClock, RETRY_MS, over.signal)) {
+        if (!control.leading) throw standingBy();
+        const node = control.position.nodes.find((each) => each.id === id);
+        if (!node) return;
+        if (asking) continue;
+        asking = true;
+        purge(node, args, over.signal).then(
+          () => over.abort(),
+          () => {
+            asking = false;
+          },
+        );
+      }
+    } finally {
+      over.abort();
+      this.#waiting.delete(waiting);
+    }
+  }
+}

@@ -1,0 +1,101 @@
+/**
+ * Takes one partition when the group gives it to this node, and lets it go when the group gives it to another.
+ *
+ * Invariant: a node claims only after the coordinator has confirmed its assignment, and only against the epoch that it
+ * saw before asking. So a node that wakes from a pause cannot take back what has been given away.
+ */
+import { randomUUID } from 'node:crypto';
+import { sleep, systemClock } from '../../storage/clock.js';
+import type { Copy } from '../../storage/kafka/copy.js';
+import { explain } from '../../storage/kafka/errors.js';
+import type { Membership } from '../../storage/kafka/membership.js';
+import type { NodeAddress } from '../../storage/kafka/replay.js';
+import type { Log } from '../log.js';
+
+/** How long an owner that is still in the group gets to finish its writes and hand over. */
+const HANDOVER_MS = 3000;
+const CHECK_MS = 1000;
+const RETRY_MS = 100;
+
+/** Work that only the owner does. */
+export interface Duty {
+  start(): Promise<void>;
+  stop(): Promise<void>;
+}
+
+interface Parts {
+  copy: Copy;
+  membership: Membership;
+  self: NodeAddress;
+  log: Log;
+  duty: Duty | undefined;
+}
+
+export class Ownership {
+  readonly #parts: Parts;
+  readonly #running: Promise<void>;
+  #wake = new AbortController();
+  #stopped = false;
+  #onDuty = false;
+  #assignedAtMs: number | undefined;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.#running = this.#run();
+  }
+
+  /** Call it when the assignment or the partition's owner has changed. */
+  wake(): void {
+    this.#wake.abort();
+  }
+
+  async close(): Promise<void> {
+    this.#stopped = true;
+    this.wake();
+    await this.#running;
+  }
+
+  async #run(): Promise<void> {
+    const { copy, log } = this.#parts;
+    while (!this.#stopped) {
+      this.#wake = new AbortController();
+      const waitMs = await this.#step().catch((error: unknown) => {
+        log.debug('Could not take or keep a partition', { partition: copy.index, reason: explain(error) });
+        return RETRY_MS;
+      });
+      await sleep(systemClock, waitMs, this.#wake.signal);
+    }
+    await this.#letGo();
+  }
+
+  /** Resolves with how long to wait before the next step. */
+  async #step(): Promise<number> {
+    const { copy, membership, self, log, duty } = this.#parts;
+    const assigned = membership.assignment[copy.index] === self.id;
+    if (assigned && copy.leading) {
+      if (!this.#onDuty) await duty?.start();
+      this.#onDuty = true;
+      copy.tend().catch(() => {});
+      return CHECK_MS;
+    }
+    await this.#letGo();
+    this.#assignedAtMs = assigned ? (this.#assignedAtMs ?? performance.now()) : undefined;
+    if (this.#assignedAtMs === undefined) return CHECK_MS;
+
+    await copy.current();
+    const { owner, epoch } = copy.position;
+    const handingOver = owner && owner.id !== self.id && membership.members.includes(owner.id);
+    if (handingOver && performance.now() - this.#assignedAtMs < HANDOVER_MS) return RETRY_MS;
+    if (!(await membership.confirm()) || membership.assignment[copy.index] !== self.id) return RETRY_MS;
+    if (this.#stopped || !(await copy.claim({ after: epoch, owner: { ...self, term: randomUUID() } }))) return RETRY_MS;
+    log.info('Took a partition', { partition: copy.index });
+    return 0;
+  }
+
+  async #letGo(): Promise<void> {
+    const { copy, duty } = this.#parts;
+    if (this.#onDuty) await duty?.stop();
+    this.#onDuty = false;
+    await copy.resign();
+  }
+}

@@ -1,0 +1,103 @@
+/**
+ * The way to one partition's owner: this node, or the one named by the partition's latest claim.
+ *
+ * A call waits while the partition is between owners, and is made again only if the node that it reached did nothing.
+ */
+import { setMaxListeners } from 'node:events';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { sleep, systemClock } from '../../storage/clock.js';
+import type { Copy } from '../../storage/kafka/copy.js';
+import { Moved } from './link-protocol.js';
+import type { NodeMethod, NodeService } from './node-service.js';
+import { pack, unpack } from './packing.js';
+import type { Peers } from './peers.js';
+
+/** Longer than a failover takes, so that most requests only see a delay. */
+const PATIENCE_MS = 12_000;
+const RETRY_MS = 20;
+const RELINK_MS = 100;
+/** An owner that hands over has answered all its calls. This is for those answers to arrive. */
+const LAST_ANSWERS_MS = 500;
+
+export interface Owner {
+  /** Absent for another node. */
+  local?: NodeService;
+  call<T>(method: NodeMethod, args: unknown[], cancel?: AbortSignal): Promise<T>;
+}
+
+export interface RouteParts {
+  nodeId: string;
+  control: Copy;
+  peers: Peers;
+  service: NodeService;
+  /** Aborts when no owner is to be waited for any more. */
+  closing: AbortSignal;
+}
+
+export class Route {
+  readonly copy: Copy;
+  readonly #parts: RouteParts;
+  #term: string | undefined;
+  /** Aborts soon after that term has ended: an owner that was deposed while paused would never answer. */
+  #ended = new AbortController();
+
+  constructor(copy: Copy, parts: RouteParts) {
+    this.copy = copy;
+    this.#parts = parts;
+    copy.events.on('owner', () => this.#noteOwner());
+  }
+
+  #noteOwner(): void {
+    const term = this.copy.position.owner?.term;
+    if (term === this.#term) return;
+    const ended = this.#ended;
+    setTimeout(() => ended.abort(), LAST_ANSWERS_MS).unref();
+    this.#term = term;
+    this.#ended = new AbortController();
+    setMaxListeners(0, this.#ended.signal);
+  }
+
+  async call<T>(method: NodeMethod, args: unknown[], cancel?: AbortSignal): Promise<T> {
+    return this.withOwner((owner) => owner.call<T>(method, args, cancel));
+  }
+
+  /** Runs `work` again for as long as it throws `Moved`. */
+  async withOwner<T>(work: (owner: Owner) => Promise<T>): Promise<T> {
+    const { closing } = this.#parts;
+    for (const giveUpAt = performance.now() + PATIENCE_MS; ; ) {
+      const owner = await this.#find();
+      try {
+        if (owner) return await work(owner);
+      } catch (error) {
+        if (!(error instanceof Moved)) throw error;
+      }
+      if (closing.aborted || performance.now() > giveUpAt) {
+        throw new TopicmuxError('unavailable', 'No node is serving this partition just now. Try again shortly.');
+      }
+      await sleep(systemClock, owner || !this.copy.position.owner ? RETRY_MS : RELINK_MS, closing);
+    }
+  }
+
+  async #find(): Promise<Owner | undefined> {
+    const { nodeId, control, peers, service } = this.#parts;
+    this.#noteOwner();
+    const { owner } = this.copy.position;
+    if (!owner) return undefined;
+    if (owner.id === nodeId) {
+      return { local: service, call: (method, args, cancel) => service.call(method, args, () => cancel) };
+    }
+    const abandon = this.#ended.signal;
+    const term = this.#term;
+    const link = await peers.link(owner).catch(() => undefined);
+    return (
+      link && {
+        call: async <T>(method: NodeMethod, args: unknown[], cancel?: AbortSignal) => {
+          if (term !== this.#term) throw new Moved();
+          return unpack(
+            await link.call(method, [control.position.offset, ...args.map(pack)], { cancel, abandon }),
+          ) as T;
+        },
+      }
+    );
+  }
+}

@@ -1,0 +1,50 @@
+/**
+ * Where a node resumes reading a Kafka partition after a restart: a file beside the partition's segments.
+ *
+ * Invariant: the local log holds every record before the saved position, and none that has a null before it.
+ */
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
+import { nodeDisk } from '../disk.js';
+import { writeFileAtomically } from '../files.js';
+import type { Position } from './replay.js';
+
+export const BOOKMARK_FILE = 'kafka.json';
+
+/**
+ * A reader that the cleaner has overtaken has `gaps`. If it then meets a null for a record that it holds, it may have
+ * missed the tombstone that killed that record, so its state is `suspect` until it is rebuilt without the record.
+ */
+export type Soundness = 'sound' | 'gaps' | 'suspect';
+
+export interface Bookmark {
+  /** Its `epochs` cover the whole local log, which may go further. */
+  position: Position;
+  soundness: Soundness;
+  /** The copy had seen every null written before this time. Kafka keeps nulls only so long. */
+  syncedAtMs: number;
+}
+
+/** Undefined if it is missing or damaged. */
+export function readBookmark(folder: string): Bookmark | undefined {
+  const path = join(folder, BOOKMARK_FILE);
+  if (!existsSync(path)) return undefined;
+  const text = readFileSync(path, 'utf8');
+  try {
+    const { checksum, ...bookmark } = JSON.parse(text);
+    return checksum === crc32(JSON.stringify(bookmark)) ? bookmark : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function writeBookmark(folder: string, bookmark: Bookmark): Promise<void> {
+  const text = JSON.stringify({ ...bookmark, checksum: crc32(JSON.stringify(bookmark)) });
+  return writeFileAtomically(nodeDisk, join(folder, BOOKMARK_FILE), Buffer.from(`${text}\n`));
+}
+
+/** Leaves a quarter of the time for clocks that disagree. */
+export function hasMissedNulls({ syncedAtMs }: Pick<Bookmark, 'syncedAtMs'>, nullsKeptMs: number): boolean {
+  return Date.now() - syncedAtMs > 0.75 * nullsKeptMs;
+}

@@ -1,0 +1,281 @@
+/**
+ * This node's copy of one Kafka partition. It follows the partition, or leads it for a term; never both.
+ *
+ * Invariant: when `current` resolves, the copy has everything that any node had acknowledged before the call, and
+ * `leading` says whether this node still owned the partition then. That asks Kafka, not a clock, so a node that was
+ * paused for however long cannot serve what its successor has deleted.
+ */
+import { EventEmitter, once } from 'node:events';
+import { sleep, systemClock } from '../clock.js';
+import type { Engine } from '../engine/engine.js';
+import type { Replica, Upstream } from '../engine/upstream.js';
+import { type Report, standingBy } from '../failures.js';
+import { bisect } from '../numbers.js';
+import { type Cleaner, nudge } from './cleaner.js';
+import { EndOffsets } from './end-offsets.js';
+import { explain, kafkaUnavailable } from './errors.js';
+import { Follower, Stranded } from './follower.js';
+import { InFlight } from './in-flight.js';
+import type { TenantNames } from './mapping.js';
+import type { Claim, Position } from './replay.js';
+import type { PhysicalTopic } from './topic.js';
+import { claimBatch, PartitionWriter } from './writer.js';
+
+const RETRY_MS = 100;
+const PATIENCE_MS = 12_000;
+
+export interface CopyOptions {
+  topic: PhysicalTopic;
+  cleaner: Cleaner;
+  index: number;
+  isControl: boolean;
+  maxStagedBytes: number;
+  nullsKeptMs: number;
+  tenantNames: TenantNames;
+  report: Report;
+  /** Aborts when the node closes. */
+  signal: AbortSignal;
+}
+
+interface Term {
+  writer: PartitionWriter;
+  engine: Engine;
+  over: AbortController;
+  resigning?: true;
+  /** When to seal Kafka's active segment, so that the nulls in it take effect. */
+  nudgeAt: number;
+}
+
+export class Copy implements Upstream {
+  readonly index: number;
+  readonly maxStagedBytes: number;
+  /** Emits `owner` when that changes, and `doubt` with the tenants whose live subscribers must read again. */
+  readonly events = new EventEmitter().setMaxListeners(0);
+  /** The calls that a handover lets finish. */
+  readonly inFlight = new InFlight();
+  readonly #options: CopyOptions;
+  readonly #ends: EndOffsets;
+  #replica!: Replica;
+  #follower!: Follower;
+  #following: { stop: AbortController; done: Promise<void> } | undefined;
+  #term: Term | undefined;
+  #stranded = false;
+  /** For each verification under way, what has been dropped since it began. */
+  readonly #droppedSince = new Set<number[][]>();
+
+  constructor(options: CopyOptions) {
+    this.#options = options;
+    this.index = options.index;
+    this.maxStagedBytes = options.maxStagedBytes;
+    this.#ends = new EndOffsets(options.topic, options.index);
+  }
+
+  get position(): Position {
+    return (this.#term?.writer ?? this.#follower).position;
+  }
+
+  get dropped(): readonly number[] {
+    return this.#follower.dropped;
+  }
+
+  get leading(): boolean {
+    return this.#term !== undefined && !this.#term.over.signal.aborted;
+  }
+
+  /** Whether it takes new calls as the owner. */
+  get serving(): boolean {
+    return this.leading && !this.#term?.resigning;
+  }
+
+  /** How long ago the copy was last known to have everything. */
+  get lagMs(): number {
+    return this.#stranded ? Infinity : performance.now() - this.#follower.currentAt;
+  }
+
+  attach(replica: Replica): void {
+    const { topic, index: partition, nullsKeptMs } = this.#options;
+    const folder = replica.engine?.log.place.folder ?? '';
+    const doubt = ({ state }: Engine): void => void this.events.emit('doubt', () => state.tallies.tenants());
+    this.#replica = replica;
+    this.#follower = new Follower({ topic, partition, replica, folder, nullsKeptMs, doubt });
+  }
+
+  follow(): void {
+    if (this.#following || this.#options.signal.aborted) return;
+    const stop = new AbortController();
+    this.#following = { stop, done: this.#followUntil(stop.signal) };
+  }
+
+  async current(): Promise<void> {
+    const askedAt = performance.now();
+    await this.reach(await this.#ends.next(PATIENCE_MS, this.#options.signal));
+    this.#follower.confirm(askedAt);
+  }
+
+  has(offset: number): boolean {
+    return this.position.offset >= offset && this.#follower.soundness === 'sound' && !this.#stranded;
+  }
+
+  async reach(offset: number): Promise<void> {
+    let patience: AbortSignal | undefined;
+    while (!this.has(offset)) {
+      patience ??= AbortSignal.timeout(PATIENCE_MS);
+      if (this.#options.signal.aborted || patience.aborted) throw kafkaUnavailable();
+      if (this.leading) await this.#term?.writer.reach(offset).catch(() => {});
+      else await once(this.events, 'moved', { signal: patience }).catch(() => {});
+    }
+  }
+
+  /** Appends a claim, and leads if that counts. */
+  async claim(claim: Claim): Promise<boolean> {
+    const { topic, index: partition, tenantNames, report } = this.#options;
+    await this.reach((await topic.produce(partition, claimBatch(claim))) + 1);
+    const isOurs = (): boolean => this.position.owner?.term === claim.owner?.term;
+    if (!isOurs()) return false;
+    await this.#stopFollowing();
+    const { engine } = this.#replica;
+    if (!isOurs() || !this.has(0) || !engine?.writable || engine.log.sequence !== this.position.sequence) {
+      this.follow();
+      return false;
+    }
+    const over = new AbortController();
+    const end = (): void => {
+      over.abort(standingBy());
+      this.events.emit('owner');
+    };
+    const ended = (cause: unknown): void => {
+      report('warn', 'Lost a partition', { partition, reason: explain(cause) });
+      end();
+    };
+    engine.signal.addEventListener('abort', end, { signal: over.signal });
+    const writer = new PartitionWriter(this.position, { topic, partition, tenantNames, ended });
+    this.#term = { writer, engine, over, nudgeAt: performance.now() + this.#options.cleaner.restingLagMs };
+    this.#replica.lead();
+    this.events.emit('moved');
+    return true;
+  }
+
+  /** Finishes what is staged if it still can, gives the partition up, and follows it again. */
+  async resign(): Promise<void> {
+    const term = this.#term;
+    if (!term) return;
+    const { writer, engine, over } = term;
+    term.resigning = true;
+    await this.inFlight.finished();
+    over.abort(standingBy());
+    if (this.#options.isControl) {
+      // Every request reads this engine, and nothing in it writes unasked, so it can stay open.
+      do await engine.committer.flush().catch(() => {});
+      while (!engine.signal.aborted && !engine.committer.idle);
+      engine.committer.leading = false;
+    } else if (this.#replica.engine === engine) {
+      await this.#replica.restart(false);
+    }
+    await writer.close(true);
+    this.#follower.position = writer.position;
+    this.#term = undefined;
+    this.follow();
+  }
+
+  /** The owner calls this every second or so. */
+  async tend(): Promise<void> {
+    await this.current();
+    const term = this.#term;
+    if (!term) return;
+    this.#follower.position = term.writer.position;
+    await this.#follower.saveNowAndThen();
+    if (term.nudgeAt > performance.now()) return;
+    term.nudgeAt = Infinity;
+    await nudge(term.writer);
+  }
+
+  async append(records: Buffer): Promise<void> {
+    const { writer } = this.#requireTerm();
+    await writer.append(records);
+    await this.#follower.saveAhead(writer.position);
+  }
+
+  async drop(sequences: number[]): Promise<void> {
+    if (sequences.length === 0) return;
+    const term = this.#requireTerm();
+    for (const lists of this.#droppedSince) lists.push(sequences);
+    for (const sequence of sequences) this.#follower.dropped.push(sequence);
+    await term.writer.drop(sequences);
+    term.nudgeAt = Math.min(term.nudgeAt, performance.now() + this.#options.cleaner.restingLagMs + 1000);
+  }
+
+  forgetGone(): void {
+    this.#follower.forgetGone();
+  }
+
+  /** As the owner: erases here and in Kafka. Resolves with the offset that other copies must reach and `purge` to. */
+  async erase(deadlineMs: number): Promise<number> {
+    const { writer, engine, over } = this.#requireTerm();
+    await engine.compactor.erase(deadlineMs);
+    const { offset } = writer.position;
+    const later: number[][] = [];
+    const includes = (sorted: number[], sequence: number): boolean =>
+      sorted[bisect(sorted.length, (index) => sorted[index] >= sequence)] === sequence;
+    const isDropped = (sequence: number): boolean =>
+      !engine.log.has(sequence) && !later.some((sequences) => includes(sequences, sequence));
+    this.#droppedSince.add(later);
+    try {
+      await this.#options.cleaner.verify({ partition: this.index, writer, isDropped, signal: over.signal });
+    } catch (error) {
+      throw over.signal.aborted ? standingBy() : kafkaUnavailable(error);
+    } finally {
+      this.#droppedSince.delete(later);
+    }
+    return offset;
+  }
+
+  /** Resolves when nothing that has a null before `offset` is in any of this copy's files. */
+  async purge(offset: number, deadlineMs: number): Promise<void> {
+    await this.reach(offset);
+    const { engine } = this.#replica;
+    if (!engine) throw standingBy();
+    await engine.compactor.erase(deadlineMs);
+  }
+
+  /** Call it after `resign`, and after the signal has aborted. */
+  async close(): Promise<void> {
+    this.events.emit('moved');
+    await this.#stopFollowing();
+    await this.#follower?.save().catch(() => {});
+  }
+
+  #requireTerm(): Term {
+    if (!this.#term) throw standingBy();
+    return this.#term;
+  }
+
+  async #stopFollowing(): Promise<void> {
+    if (!this.#following) return;
+    this.#following.stop.abort();
+    this.#options.topic.connections.interrupt(this.#follower.lane);
+    await this.#following.done;
+    this.#following = undefined;
+  }
+
+  async #followUntil(signal: AbortSignal): Promise<void> {
+    const { index: partition, report } = this.#options;
+    for (let failing = false; !signal.aborted; ) {
+      const { engine } = this.#replica;
+      const { epoch } = this.position;
+      try {
+        if (engine) await this.#follower.step(engine, signal);
+        else await sleep(systemClock, RETRY_MS, signal);
+        failing = false;
+      } catch (error) {
+        const fields = { partition, reason: explain(error) };
+        this.#stranded = error instanceof Stranded;
+        if (this.#stranded) return report('error', 'Stopped following a Kafka partition', fields);
+        if (!failing && !signal.aborted) report('warn', 'Cannot follow a Kafka partition; trying again', fields);
+        failing = true;
+        await sleep(systemClock, RETRY_MS, signal);
+      }
+      this.events.emit('moved');
+      if (this.position.epoch !== epoch) this.events.emit('owner');
+    }
+  }
+}

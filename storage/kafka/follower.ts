@@ -1,0 +1,157 @@
+/**
+ * Brings a local log up to its Kafka partition, one fetch at a time, and remembers how far it has got.
+ *
+ * Invariant: once `soundness` is `sound`, the local state is what the partition's owner had at `position`.
+ */
+import type { Engine } from '../engine/engine.js';
+import { ingest, skipTo } from '../engine/ingest.js';
+import type { Replica } from '../engine/upstream.js';
+import { type Bookmark, hasMissedNulls, readBookmark, type Soundness, writeBookmark } from './bookmark.js';
+import { brokerCodeOf } from './errors.js';
+import { type Position, replay, startPosition } from './replay.js';
+import type { PhysicalTopic } from './topic.js';
+
+const FETCH_BYTES = 2 ** 20;
+const FETCH_WAIT_MS = 500;
+const SAVE_MS = 5000;
+/** With this many nulls waiting, reading waits for compaction. */
+const MAX_DROPPED = 2 ** 22;
+
+/** The copy can no longer be made right by reading on. The message says what to do. */
+export class Stranded extends Error {}
+
+export interface FollowerOptions {
+  topic: PhysicalTopic;
+  partition: number;
+  replica: Replica;
+  folder: string;
+  nullsKeptMs: number;
+  /** Hears that live subscribers may miss a deletion, or be offered what one has since covered. */
+  doubt(engine: Engine): void;
+}
+
+export class Follower {
+  position: Position;
+  soundness: Soundness;
+  dropped: number[] = [];
+  /** By `performance.now()`: the copy has all that Kafka had at this time. */
+  currentAt = -Infinity;
+  readonly #options: FollowerOptions;
+  #saved: Bookmark;
+  #savedAt = -Infinity;
+  #saving: Promise<unknown> = Promise.resolve();
+  #syncedAtMs: number;
+  #goal: { endOffset: number; askedAt: number } | undefined;
+
+  constructor(options: FollowerOptions) {
+    this.#options = options;
+    this.#saved = readBookmark(options.folder) ?? {
+      position: startPosition(),
+      soundness: 'sound',
+      syncedAtMs: Date.now(),
+    };
+    this.position = this.#saved.position;
+    this.soundness = this.#saved.soundness;
+    this.#syncedAtMs = this.#saved.syncedAtMs;
+  }
+
+  get lane(): string {
+    return `follow-${this.#options.partition}`;
+  }
+
+  /** Notes that the copy has all that Kafka had at that time. */
+  confirm(at: number): void {
+    this.currentAt = Math.max(this.currentAt, at);
+    this.#syncedAtMs = Date.now() - (performance.now() - this.currentAt);
+  }
+
+  async step(engine: Engine, signal: AbortSignal): Promise<void> {
+    const { topic, partition, nullsKeptMs, doubt } = this.#options;
+    // The local append of a commit can fail after Kafka has it.
+    if (engine.log.sequence < this.position.sequence) this.#rewind(engine);
+    const askedAt = performance.now();
+    const options = { lane: this.lane, maxBytes: FETCH_BYTES, waitMs: FETCH_WAIT_MS };
+    const { batches, endOffset } = await topic.fetch(partition, this.position.offset, options).catch((error) => {
+      if (brokerCodeOf(error) !== 'OFFSET_OUT_OF_RANGE') throw error;
+      throw new Stranded('Kafka has lost records that this node has. To go on without them, empty its data folder.');
+    });
+    if (hasMissedNulls({ syncedAtMs: this.#syncedAtMs }, nullsKeptMs)) {
+      throw new Stranded("This node is further behind than Kafka's delete.retention.ms. Restart it, and it rebuilds.");
+    }
+    signal.throwIfAborted();
+
+    const { position, records, dropped, missed } = replay(this.position, batches);
+    const hasGap = missed > engine.log.sequence;
+    if (hasGap && this.soundness === 'sound') this.soundness = 'gaps';
+    await this.saveAhead(position);
+    const wasBehind = performance.now() - this.currentAt > 4 * FETCH_WAIT_MS;
+    if (hasGap || (wasBehind && records.length > 0)) doubt(engine);
+    await ingest(engine, records);
+    if (position.sequence > engine.log.sequence) await skipTo(engine, position.sequence);
+    const held = dropped.filter((sequence) => holds(engine, sequence));
+    if (this.soundness === 'gaps' && held.length + this.dropped.length > 0) this.soundness = 'suspect';
+    await this.saveAhead(position);
+    for (const sequence of held) this.dropped.push(sequence);
+    this.position = position;
+
+    if (this.dropped.length > MAX_DROPPED) await engine.compactor.erase(0);
+    else if (held.length > 0) engine.compactor.wake();
+    // Under steady load the end moves on before it is reached, so aim for where it was.
+    if (!this.#goal || hasGap || position.offset >= endOffset) this.#goal = { endOffset, askedAt };
+    if (position.offset >= this.#goal.endOffset) await this.#reachGoal(engine, this.#goal.askedAt);
+    await this.saveNowAndThen();
+  }
+
+  forgetGone(): void {
+    const { engine } = this.#options.replica;
+    if (engine) this.dropped = this.dropped.filter((sequence) => holds(engine, sequence));
+  }
+
+  /** Saves what a restart must know before the local log takes the records up to `position`. */
+  async saveAhead({ epochs }: Position): Promise<void> {
+    const saved = this.#saved;
+    if (epochs.length <= saved.position.epochs.length && this.soundness === saved.soundness) return;
+    await this.#save({ ...saved, position: { ...saved.position, epochs }, soundness: this.soundness });
+  }
+
+  async saveNowAndThen(): Promise<void> {
+    if (performance.now() - this.#savedAt > SAVE_MS) await this.save();
+  }
+
+  /** A restart must meet again the nulls of what is still to be dropped, so this waits until there are none. */
+  async save(): Promise<void> {
+    const { position, soundness, dropped } = this;
+    if (dropped.length > 0 || (this.#options.replica.engine?.log.sequence ?? -1) < position.sequence) return;
+    this.#savedAt = performance.now();
+    await this.#save({ position, soundness, syncedAtMs: this.#syncedAtMs });
+  }
+
+  async #save(bookmark: Bookmark): Promise<void> {
+    const write = this.#saving.then(() => writeBookmark(this.#options.folder, bookmark));
+    this.#saving = write.catch(() => {});
+    await write;
+    this.#saved = bookmark;
+  }
+
+  #rewind(engine: Engine): void {
+    const { position } = this.#saved;
+    const { epochs } = this.position;
+    this.position = { ...(engine.log.sequence < position.sequence ? startPosition() : position), epochs };
+  }
+
+  async #reachGoal(engine: Engine, askedAt: number): Promise<void> {
+    const { replica, doubt } = this.#options;
+    if (this.soundness === 'suspect') {
+      await engine.compactor.erase(0);
+      doubt(engine);
+      await replica.restart(true);
+    }
+    this.soundness = 'sound';
+    this.#goal = undefined;
+    this.confirm(askedAt);
+  }
+}
+
+function holds({ log }: Engine, sequence: number): boolean {
+  return sequence <= log.sequence && log.segmentOf(sequence).locate(sequence) >= 0;
+}

@@ -40,7 +40,7 @@ class TenantTombstones {
     } else if ('hash' in target) {
       const key = `${target.kind} ${target.hash}`;
       this.byHash.set(key, [...(this.byHash.get(key) ?? []), { tombstone, topics: PatternTrie.of(target.topics) }]);
-    } else {
+    } else if ('generation' in target) {
       this.byGeneration.set(target.generation, [...(this.byGeneration.get(target.generation) ?? []), tombstone]);
     }
   }

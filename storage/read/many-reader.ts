@@ -85,7 +85,7 @@ export class ManyReader {
     await search.building;
     const shared = planFor(search, request.after);
     if (shared && (shared.sequences || !forced)) return shared;
-    const building = new PlanBuilder(this.#view.engine, request).build(forced).then((plan) => {
+    const building = new PlanBuilder(this.#view, request).build(forced).then((plan) => {
       search.plans = [plan, ...search.plans].slice(0, PLANS_PER_SEARCH);
       search.sparse = plan.sequences !== undefined;
       this.#remember(key, search);

@@ -8,6 +8,7 @@ import type { Engine } from '../engine/engine.js';
 import { corruptRecord } from '../failures.js';
 import { Column } from '../index/entry.js';
 import type { ManyRead } from '../partition.js';
+import type { TopicView } from './topic-view.js';
 
 /** For the sequences above `after` and up to `through`. */
 export interface ReadPlan {
@@ -25,6 +26,7 @@ const MIN_PLAN_SEQUENCES = 4096;
 const MAX_PLAN_SEQUENCES = 2 ** 17;
 
 export class PlanBuilder {
+  readonly #view: TopicView;
   readonly #engine: Engine;
   readonly #request: ManyRead;
   #through: number;
@@ -32,8 +34,10 @@ export class PlanBuilder {
   #topics = 0;
 
   /** With `request.newest`, the plan ends where that does. */
-  constructor(engine: Engine, request: ManyRead) {
+  constructor(view: TopicView, request: ManyRead) {
+    const { engine } = view;
     const { after, newest } = request;
+    this.#view = view;
     this.#engine = engine;
     this.#request = request;
     this.#through = Math.min(engine.log.sequence, newest?.through ?? Infinity);
@@ -85,7 +89,7 @@ export class PlanBuilder {
     let wanted = newest.count;
     state.index.walk({ topic: head, column: Column.Sequence, from: newest.through + 1, backwards: true }, (entry) => {
       if (entry.sequence <= after || entry.offset < head.firstOffset) return false;
-      if (!state.holdsEntry(head, entry)) return true;
+      if (!this.#view.showsEntry(head, entry)) return true;
       this.#keep(entry.sequence);
       return --wanted > 0;
     });

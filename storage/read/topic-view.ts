@@ -4,11 +4,12 @@ import type { Head } from '../catalog/head.js';
 import { BEHIND, type Lifetimes } from '../deletion/lifetimes.js';
 import type { Tombstones } from '../deletion/tombstones.js';
 import type { Engine } from '../engine/engine.js';
-import { Column } from '../index/entry.js';
+import { Column, type Entry } from '../index/entry.js';
 import { LoggedMessage } from '../log/logged-message.js';
 import type { RecordView } from '../log/record.js';
 import type { TopicState } from '../partition.js';
 import { overheadBytes } from '../state/topics.js';
+import { RecordFetcher } from './record-fetcher.js';
 
 const TOPICS_PER_SLICE = 256;
 
@@ -43,6 +44,15 @@ export class TopicView {
     if (covered || !this.#lifetimes.hasTombstones(record.tenant)) return true;
     const message = new LoggedMessage(this.engine.log.place.partition, record);
     return record.offset >= this.#tombstones.floorOf(head) && !this.#tombstones.coveringMessage(message);
+  }
+
+  /** The same for an index entry. It reads the record only while a deletion by content awaits its sweep. */
+  showsEntry(head: Head, entry: Entry): boolean {
+    const { state, log } = this.engine;
+    if (!state.holdsEntry(head, entry)) return false;
+    if (!this.#tombstones.coversByContent(head)) return true;
+    const record = new RecordFetcher(log).fetch(entry.sequence, entry.bytes);
+    return record !== undefined && this.shows(head, record);
   }
 
   stateOf(head: Head): TopicState {

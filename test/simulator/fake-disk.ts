@@ -74,7 +74,7 @@ export class FakeDisk implements Disk {
 
   /** A removed file takes room for as long as it is open. */
   get usedBytes() {
-    const nodes = new Set([...this.#files((folder) => folder.visible).values(), ...this.#openNodes().values()]);
+    const nodes = new Set([...this.#files(), ...this.#openFiles.values()].map(({ node }) => node));
     return [...nodes].reduce((sum, node) => sum + node.visible.size, 0);
   }
 
@@ -105,7 +105,7 @@ export class FakeDisk implements Disk {
 
   /** The paths of all files, SQLite's left out. */
   paths() {
-    return [...this.#files((folder) => folder.visible).keys()].sort();
+    return Array.from(this.#files(), ({ path }) => path).sort();
   }
 
   /** For a test to read or damage a file behind the store's back. */
@@ -115,12 +115,15 @@ export class FakeDisk implements Disk {
     return node;
   }
 
-  /** The files that hold the text, SQLite's too, and those that a power loss could bring back with it. */
+  /** Paths with their contents: SQLite's files too, and whatever a power loss could bring back. */
+  possibleContents(): [string, Buffer][] {
+    const files = [...this.#files((folder) => folder.possibleEntries()), ...this.#openFiles.values()];
+    const versions = files.flatMap(({ path, node }) => node.possibleContents().map((bytes) => [path, bytes]));
+    return [...(versions as [string, Buffer][]), ...this.snapshotNative()];
+  }
+
   filesContaining(text: string) {
-    const nodes = [...this.#files((folder) => folder.possibleEntries(), true), ...this.#openNodes()];
-    const natives = [...this.snapshotNative()].filter(([, bytes]) => bytes.includes(text));
-    const paths = [...nodes.filter(([, node]) => node.mayHold(text)), ...natives].map(([path]) => path.split('\0')[0]);
-    return [...new Set(paths)];
+    return [...new Set(this.possibleContents().flatMap(([path, bytes]) => (bytes.includes(text) ? path : [])))];
   }
 
   open(path: string, mode: 'read' | 'write' | 'create') {
@@ -269,20 +272,15 @@ export class FakeDisk implements Disk {
     return node;
   }
 
-  #openNodes() {
-    return new Map([...this.#openFiles.values()].map(({ node, path }, index) => [`${path} (open)\0${index}`, node]));
-  }
-
-  /** With `numbered`, several files that could have one path are told apart by what follows a NUL. */
-  #files(entriesOf: (folder: FolderNode) => Iterable<[string, Node]>, numbered = false) {
-    const files = new Map<string, FileNode>();
+  #files(entriesOf = (folder: FolderNode): Iterable<[string, Node]> => folder.visible) {
+    const files: { path: string; node: FileNode }[] = [];
     const seen = new Set<Node>();
     const visit = (folder: FolderNode, path: string) => {
       for (const [name, node] of entriesOf(folder)) {
         if (seen.has(node)) continue;
         seen.add(node);
         if (node instanceof FolderNode) visit(node, `${path}/${name}`);
-        else files.set(`${path}/${name}${numbered ? `\0${files.size}` : ''}`, node);
+        else files.push({ path: `${path}/${name}`, node });
       }
     };
     visit(this.#machine.root, '');

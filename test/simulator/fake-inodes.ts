@@ -62,12 +62,13 @@ export class FileNode {
     this.#changes.push({ position: size, size });
   }
 
-  /** Returns what finishes the sync: it covers only the changes made before it began. */
+  /** Returns what finishes the sync: it covers only the changes made before it began. A failed one loses sectors. */
   beginSync() {
-    const covered = new Set(this.#changes);
+    const last = this.#changes.at(-1);
     return (luck: Luck = () => true) => {
-      this.#settle([...covered].filter((change) => this.#changes.includes(change)).filter(luck));
-      this.#changes = this.#changes.filter((change) => !covered.has(change));
+      const covered = this.#changes.splice(0, last ? this.#changes.indexOf(last) + 1 : 0);
+      this.#settle(covered.filter(({ bytes }) => !bytes || luck()));
+      if (covered.length > 0) this.#durable.resize(covered[covered.length - 1].size);
     };
   }
 
@@ -81,10 +82,9 @@ export class FileNode {
     this.visible.put(this.#durable.bytes, 0);
   }
 
-  /** Whether the text is there now, or could be after a power loss. */
-  mayHold(text: string) {
-    const versions = [this.visible, this.#durable, ...this.#changes];
-    return versions.some(({ bytes }) => bytes?.includes(text));
+  /** What is there now, and what could be after a power loss. */
+  possibleContents() {
+    return [this.visible, this.#durable, ...this.#changes].flatMap(({ bytes }) => bytes ?? []);
   }
 
   /** Damages the medium and the cache alike. */

@@ -1,0 +1,215 @@
+/**
+ * One seed's history: rounds of overlapping calls and faults against the real store, each held against the model.
+ *
+ * The clock moves only between rounds, so the model knows the time of every call. Background work does not stop for
+ * anything: it runs under the calls, the faults and the audits alike.
+ */
+import type { Scene } from './client.js';
+import { ControlClient } from './control-client.js';
+import { Machine, type Sabotage } from './machine.js';
+import { PartitionModel, type PlainBatch } from './model.js';
+import { PartitionClient } from './partition-client.js';
+import { Random } from './random.js';
+import { Tenants } from './tenants.js';
+import { demand } from './violation.js';
+import { Workload } from './workload.js';
+
+export interface SimulationOptions {
+  /** Hears of every call, answer and fault. */
+  trace?: (line: string) => void;
+  sabotage?: Sabotage;
+}
+
+/** Resolves with what the history held, or rejects with the first promise that the store broke. */
+export async function simulate(seed: number, options: SimulationOptions = {}) {
+  const simulation = new Simulation(seed, options);
+  try {
+    await simulation.run();
+    return { ...simulation.scene.counters, ...simulation.scene.machine.counters };
+  } finally {
+    await simulation.scene.machine.dispose();
+  }
+}
+
+class Simulation {
+  readonly scene: Scene;
+  readonly #tenants = new Tenants();
+  readonly #workload: Workload;
+  readonly #control: ControlClient;
+  readonly #partitions: PartitionClient[];
+
+  constructor(seed: number, { trace = () => {}, sabotage }: SimulationOptions) {
+    const random = new Random(seed).fork();
+    const machine = new Machine(random.fork(), this.#tenants, trace, sabotage);
+    this.scene = { machine, random, trace, counters: { acknowledged: 0, erasures: 0 } };
+    this.#workload = new Workload(random.fork(), machine, this.#tenants);
+    this.#control = new ControlClient(this.scene);
+    this.#partitions = Array.from({ length: machine.settings.partitions as number }, (_, index) => {
+      return new PartitionClient(
+        this.scene,
+        this.#workload,
+        new PartitionModel(index, this.#tenants, machine.settings),
+      );
+    });
+    machine.onOpen = () => {
+      for (const partition of this.#partitions) partition.watch();
+    };
+  }
+
+  async run() {
+    const { machine, random } = this.scene;
+    if (random.chance(0.1)) machine.threaten();
+    await machine.start();
+    await this.#recover();
+    for (let rounds = random.pick([10, 15, 20, 40]); rounds > 0; rounds--) {
+      await this.#round();
+      const interlude = random.weighted({ none: 80, audit: 12, remember: 4, policy: 3, erase: 2, restart: 2, rest: 1 });
+      if (interlude === 'audit') await this.#audit();
+      if (interlude === 'remember') machine.rememberCheckpoint();
+      if (interlude === 'policy') await this.#changePolicy();
+      if (interlude === 'erase') await this.#eraseNow();
+      if (interlude === 'restart') await this.#restart();
+      if (interlude === 'rest') await this.#rest();
+    }
+    await (random.chance(0.3) ? this.#rest() : this.#eraseNow());
+    await this.#restart();
+    await machine.close();
+  }
+
+  get #clients() {
+    return [this.#control, ...this.#partitions];
+  }
+
+  get #models() {
+    return this.#partitions.map(({ histories }) => histories.states[0]);
+  }
+
+  async #round() {
+    const { machine, random, trace } = this.scene;
+    const passMs = random.pick([0, 0, 0, 30, 300, 1200, 6000]);
+    trace(`round at ${machine.clock.now() + passMs}`);
+    machine.threaten();
+    machine.clock.advance(passMs);
+    this.#age();
+    if (random.chance(0.15)) void random.pick(this.#clients).erase(random.pick([0, 5000]));
+    // The histories multiply with each call that may go anywhere among the publishes, so a round has only one.
+    const special = random.weighted({ none: 40, deletion: 40, configure: 14, copy: 5, tenant: 1 });
+    const steps = random.between(1, 5);
+    const specialStep = special === 'tenant' ? 0 : random.below(steps);
+    for (let step = 0; step < steps; step++) {
+      if (step === specialStep) this.#special(special);
+      else this.#ordinary();
+      // Lets a refusal that was immediate be heard before the next call is made.
+      for (let hop = 0; hop < 8; hop++) await undefined;
+      await machine.turns(random.pick([0, 0, 1, 2, 6]));
+    }
+    let failed = false;
+    for (const client of this.#clients) failed = (await client.endRound()) || failed;
+    await machine.turns(random.pick([0, 0, 10, 60]));
+    const crashed = machine.disk.crashed;
+    await this.#recover();
+    if (failed || crashed) await this.#audit();
+  }
+
+  #ordinary() {
+    const { random } = this.scene;
+    const workload = this.#workload;
+    const kind = random.weighted({ publish: 600, resend: 100, read: 180, control: 120, flood: 2 });
+    if (kind === 'publish') this.#publish(workload.batch(this.#models));
+    if (kind === 'flood') this.#publish(workload.batch(this.#models, random.between(300, 700)));
+    if (kind === 'resend') this.#publish(workload.resend());
+    if (kind === 'read') random.pick(this.#partitions).read();
+    if (kind === 'control') this.#control.change();
+  }
+
+  #special(kind: 'none' | 'deletion' | 'configure' | 'copy' | 'tenant') {
+    const { random } = this.scene;
+    const workload = this.#workload;
+    const tenant = workload.tenant();
+    if (kind === 'none') this.#ordinary();
+    if (kind === 'copy') this.#publish(workload.copy(this.#models));
+    if (kind === 'configure') {
+      const name = workload.name(tenant);
+      this.#partitions[workload.partitionOf(tenant, name)].configure(tenant, name, workload.settings());
+    }
+    if (kind === 'tenant') this.#tenants.replace(tenant);
+    if (kind !== 'deletion' && kind !== 'tenant') return;
+    const deletions = () => Array.from({ length: random.pick([1, 1, 2]) }, () => workload.deletion(this.#models));
+    const intents = kind === 'tenant' ? [workload.intent(tenant, { kind })] : deletions();
+    for (const partition of this.#partitions) void partition.apply(intents);
+  }
+
+  #publish(request: { partition: number; batch: PlainBatch } | undefined) {
+    if (!request) return;
+    const { partition, batch } = request;
+    void this.#partitions[partition].publish(batch).then((answered) => answered && this.#workload.answered(batch));
+  }
+
+  #age() {
+    for (const client of this.#clients) client.age();
+  }
+
+  /** As the gateway does, it sends again the intents that a partition has not accepted. */
+  async #recover() {
+    await this.scene.machine.recover();
+    this.#age();
+    for (const partition of this.#partitions.filter(({ hasIntents }) => hasIntents)) {
+      void partition.apply([]);
+      await partition.endRound();
+    }
+  }
+
+  async #audit(options?: { swept: boolean }) {
+    const { machine, trace } = this.scene;
+    trace('audit');
+    for (const client of this.#clients) await machine.finish(client.audit(options), 'An audit');
+  }
+
+  async #restart() {
+    await this.scene.machine.restart({ orderly: this.scene.random.chance(0.4) });
+    await this.#recover();
+    await this.#audit();
+  }
+
+  async #changePolicy() {
+    const { machine, random, trace } = this.scene;
+    const workload = this.#workload;
+    const tenant = workload.tenant();
+    await machine.finish(Promise.all(machine.store.partitions.map((partition) => partition.expire())), 'Expiring');
+    const settings = { ...workload.settings(), autoCreate: !random.chance(0.1) };
+    const policy = { pattern: workload.selector(tenant), settings };
+    trace(`policy of ${tenant}: ${JSON.stringify(policy)}`);
+    this.#tenants.policies.set(tenant, policy);
+    const intents = [workload.intent(tenant, { kind: 'review', pattern: '**' })];
+    for (const partition of this.#partitions) void partition.apply(intents);
+    for (const partition of this.#partitions) await partition.endRound();
+  }
+
+  /** With no fault in the way, an erasure must succeed, and counts are then exact. */
+  async #eraseNow() {
+    const { machine } = this.scene;
+    let erased: boolean[] | undefined;
+    void Promise.all(this.#clients.map((client) => client.erase(0))).then((results) => {
+      erased = results;
+    });
+    await machine.rest(machine.settings.eraseWithinMs, () => erased !== undefined);
+    machine.check();
+    demand(erased?.every(Boolean), () => 'An erasure did not finish');
+    this.#age();
+    await this.#audit({ swept: true });
+  }
+
+  /** Left alone for its deadline, the store must erase what is dead and compact its keys, unasked. */
+  async #rest() {
+    const { machine, trace } = this.scene;
+    trace('rest');
+    const checks = [
+      ...this.#clients.map((client) => client.condemn()),
+      ...this.#partitions.map((one) => one.condemnKeys()),
+    ];
+    await machine.rest(machine.settings.eraseWithinMs);
+    for (const check of checks) check();
+    this.#age();
+    await this.#audit({ swept: true });
+  }
+}

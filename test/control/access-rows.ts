@@ -11,6 +11,8 @@ export interface Row {
   writes?: boolean;
   /** For a credential whose grants lie elsewhere, if not `forbidden`. `hidden`: it succeeds, and shows nothing. */
   narrow?: 'hidden' | 'not_found';
+  /** Whether it only keeps a socket going, which the metrics key may do too. */
+  upkeep?: boolean;
   /** Whether the WebSocket has a frame of its own for it, in place of a Request. */
   httpOnly?: boolean;
   /** `$receipt` and `$key` stand for the ids of those that `setUp` made. */

@@ -91,7 +91,7 @@ async function checkRow(world, row: Row, call) {
   expect(await code(world.orphan), "a revoked key's token").toBe('unauthorized');
   expect(await code(world.stranger.key, 'acme'), "another tenant's key, naming this one").toBe('forbidden');
   const strangers = await expectNothingShown(world.stranger.key);
-  if (row.access !== 'metrics') expect(await code(METRICS_KEY), 'the metrics key').toBe('forbidden');
+  expect(await code(METRICS_KEY), 'the metrics key').toBe(row.access === 'metrics' || row.upkeep ? 'ok' : 'forbidden');
   const narrow = await expectNothingShown(world.narrow.key);
   expect(narrow, 'a narrower grant').toBe(row.narrow === 'hidden' ? 'ok' : (row.narrow ?? 'forbidden'));
   if (row.access !== 'tenant') expect([strangers, await code(world.owner.key)]).toEqual(['forbidden', 'forbidden']);
@@ -118,15 +118,15 @@ function publishFrame() {
 }
 
 const ping = () => startFrame(ClientFrame.Ping, 9).view();
-const noGrant = { access: 'tenant', narrow: 'hidden' } as const;
+const upkeep = { access: 'tenant', narrow: 'hidden', upkeep: true } as const;
 
 /** A frame that has no answer of its own is followed by a Ping. */
 const FRAME_ROWS: Record<string, Row & { frames(credential: string): Uint8Array[] }> = {
-  Hello: { ...noGrant, frames: () => [ping()] },
-  Ping: { ...noGrant, frames: () => [ping()] },
-  Credit: { ...noGrant, frames: () => [startFrame(ClientFrame.Credit, 1).number(1).view(), ping()] },
-  Cancel: { ...noGrant, frames: () => [startFrame(ClientFrame.Cancel, 1).view(), ping()] },
-  Renew: { ...noGrant, frames: (credential) => [jsonFrame(ClientFrame.Renew, 1, { credential })] },
+  Hello: { ...upkeep, frames: () => [ping()] },
+  Ping: { ...upkeep, frames: () => [ping()] },
+  Credit: { ...upkeep, frames: () => [startFrame(ClientFrame.Credit, 1).number(1).view(), ping()] },
+  Cancel: { ...upkeep, frames: () => [startFrame(ClientFrame.Cancel, 1).view(), ping()] },
+  Renew: { ...upkeep, frames: (credential) => [jsonFrame(ClientFrame.Renew, 1, { credential })] },
   Publish: { access: 'tenant', writes: true, frames: () => [publishFrame()] },
   Read: { access: 'tenant', frames: () => [jsonFrame(ClientFrame.Read, 1, { topics: ['secret.*'] })] },
   Subscribe: {

@@ -99,7 +99,7 @@ export class Eraser {
       } catch (error) {
         if (this.#stop.signal.aborted) return;
         log.error('Erasure failed; trying again', { error });
-        await sleep(clock, RETRY_MS, this.#stop.signal);
+        await sleep(clock, this.#backOff(), this.#stop.signal);
       }
     }
   }
@@ -152,9 +152,16 @@ export class Eraser {
       await store.control.write(done.map(({ number }) => ERASURES.remove(NO_TENANT, numberKey(number))));
     }
     const complete = parts.every((part) => plan.finished.has(part));
-    this.#backoffMs = complete ? RETRY_MS : Math.min(2 * this.#backoffMs, MAX_BACKOFF_MS);
-    this.#resumeAtMs = clock.now() + this.#backoffMs;
+    if (complete) this.#backoffMs = RETRY_MS;
+    else this.#resumeAtMs = clock.now() + this.#backOff();
     this.#plan = new Plan(complete ? plan.through : 0);
+  }
+
+  /** How long to wait after a failure. It doubles until a pass succeeds. */
+  #backOff(): number {
+    const waitMs = this.#backoffMs;
+    this.#backoffMs = Math.min(2 * waitMs, MAX_BACKOFF_MS);
+    return waitMs;
   }
 
   async #erase(part: number, plan: Plan): Promise<void> {

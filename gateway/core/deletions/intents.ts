@@ -97,16 +97,21 @@ export class Intents {
     const lane = this.#lanes[index];
     // Leaves the control partition's watcher first, and lets the intents of one commit share a call.
     await Promise.resolve();
+    let failures = 0;
     while (lane.length > 0 && !this.#stop.signal.aborted) {
       const intents = lane.slice(0, FACTS_PER_STEP);
       try {
         await this.#parts.store.partitions[index].apply(intents);
       } catch (error) {
-        this.#parts.log.error('A partition refused a deletion or a policy; trying again', { partition: index, error });
+        // A partition that failed a sync refuses until the next start, so the cause is logged only once.
+        if (failures++ === 0) {
+          this.#parts.log.error('A partition refused a deletion or a policy; retrying', { partition: index, error });
+        }
         for (const { id } of lane) this.#outcomes.emit(String(id), error);
         await sleep(this.#parts.clock, RETRY_MS, this.#stop.signal);
         continue;
       }
+      failures = 0;
       lane.splice(0, intents.length);
       for (const intent of intents) this.#accepted(intent);
     }
@@ -126,14 +131,14 @@ export class Intents {
   async #retire(intent: Intent): Promise<void> {
     const { clock, log, store, onApplied } = this.#parts;
     await onApplied(intent);
-    do {
+    for (let failures = 0; failures === 0 || !this.#stop.signal.aborted; failures++) {
       try {
         return await store.control.write([INTENTS.remove(NO_TENANT, numberKey(intent.id))]);
       } catch (error) {
-        log.error('Could not record that a deletion or a policy was applied; trying again', { error });
+        if (failures === 0) log.error('Could not record that a deletion or a policy was applied', { error });
         await sleep(clock, RETRY_MS, this.#stop.signal);
       }
-    } while (!this.#stop.signal.aborted);
+    }
   }
 
   #own(task: Promise<void>): void {

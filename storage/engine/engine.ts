@@ -5,6 +5,7 @@
  * The state runs ahead of the disk, so it cannot survive a failed write. An engine that fails refuses everything,
  * and its host opens another from what is durable.
  */
+import { setMaxListeners } from 'node:events';
 import { nextTurn } from '../clock.js';
 import { Compactor } from '../compaction/compactor.js';
 import {
@@ -19,6 +20,7 @@ import { Log, type LogOptions } from '../log/log.js';
 import type { LogPlace } from '../log/segment.js';
 import type { Rules } from '../rules.js';
 import type { State } from '../state/state.js';
+import { CheckpointSchedule } from './checkpoint-schedule.js';
 import type { Checkpointer } from './checkpointer.js';
 import { Chore } from './chore.js';
 import { Committer } from './committer.js';
@@ -33,6 +35,8 @@ export interface EngineOptions extends Pick<LogOptions, 'durable'> {
   rules: Rules;
   cacheBytes: number;
   rebuild?: boolean;
+  /** A repair has just rewritten segments, and vouches for the checkpoint. */
+  mended?: boolean;
   /** Serve reads, and refuse writes with this. */
   failedSync?: FailedSync;
   failed(error: unknown): void;
@@ -41,7 +45,6 @@ export interface EngineOptions extends Pick<LogOptions, 'durable'> {
 /** Past this much staged, publishers wait for the commit. Background writers wait much sooner. */
 const MAX_STAGED_BYTES = 32 * 2 ** 20;
 const BACKGROUND_STAGED_BYTES = 256 * 1024;
-const MAX_CHECKPOINT_DELAY_MS = 5000;
 
 export class Engine {
   readonly context: StoreContext;
@@ -61,11 +64,10 @@ export class Engine {
   readonly #abort = new AbortController();
   readonly #options: EngineOptions;
   readonly #chores: Chore[] = [];
-  readonly #checkpoints: Chore;
+  readonly #checkpoints: CheckpointSchedule;
   readonly #merges: Chore;
   readonly #maxStagedBytes: number;
   #failed = false;
-  #saving = false;
 
   private constructor(context: StoreContext, options: EngineOptions, log: Log, recovered: Recovered) {
     this.context = context;
@@ -75,6 +77,7 @@ export class Engine {
     this.saved = recovered.saved;
     this.checkpointer = recovered.checkpointer;
     this.signal = this.#abort.signal;
+    setMaxListeners(0, this.signal);
     this.writable = !options.failedSync;
     const failed = (error: unknown): void => this.fail(error);
     const isFull = (): boolean => context.space.full;
@@ -84,7 +87,14 @@ export class Engine {
     this.committer = new Committer(log, context.clock, { durable, failed, isFull }, this.upstream);
     this.journal = new Journal(this.state, this.committer, context.clock, failed);
     if (options.failedSync) void this.committer.stop(options.failedSync);
-    this.#checkpoints = this.upkeep('A checkpoint', () => this.#checkpoint());
+    this.#checkpoints = new CheckpointSchedule({
+      checkpointer: this.checkpointer,
+      clock: context.clock,
+      signal: this.signal,
+      eraseWithinMs: context.settings.eraseWithinMs,
+      chore: (work) => this.upkeep('A checkpoint', work),
+      saved: () => this.#checkpointed(),
+    });
     this.#merges = this.upkeep('Merging the index', () => this.#merge());
     this.compactor = new Compactor(this);
     this.committer.markWhenIdle();
@@ -92,7 +102,7 @@ export class Engine {
   }
 
   static async open(context: StoreContext, options: EngineOptions): Promise<Engine> {
-    const { place, rules, cacheBytes, rebuild = false, durable } = options;
+    const { place, rules, cacheBytes, rebuild = false, mended, durable } = options;
     const logOptions = { segmentBytes: context.settings.segmentBytes, report: context.report, durable };
     const log = await Log.open(place, logOptions).catch((error) => {
       if (!options.failedSync) throw error;
@@ -101,7 +111,12 @@ export class Engine {
     try {
       let engine: Engine | undefined;
       const flush = async (): Promise<void> => engine?.committer.flush();
-      engine = new Engine(context, options, log, await recover(context, log, { rules, cacheBytes, rebuild, flush }));
+      engine = new Engine(
+        context,
+        options,
+        log,
+        await recover(context, log, { rules, cacheBytes, rebuild, mended, flush }),
+      );
       return engine;
     } catch (error) {
       await log.close();
@@ -157,13 +172,11 @@ export class Engine {
 
   /** Resolves when a checkpoint covers all that has been staged. */
   checkpoint(): Promise<void> {
-    return this.#checkpoints.run();
+    return this.#checkpoints.demand();
   }
 
   checkpointSoon(): void {
-    const { clock, settings } = this.context;
-    const delayMs = Math.min(MAX_CHECKPOINT_DELAY_MS, settings.eraseWithinMs / 8);
-    this.#checkpoints.wakeAt(this.checkpointer.pressure >= 1 && !this.#saving ? 0 : clock.now() + delayMs);
+    this.#checkpoints.changed();
   }
 
   fail(error: unknown): void {
@@ -199,17 +212,9 @@ export class Engine {
     this.onDurable?.(records);
   }
 
-  async #checkpoint(): Promise<number> {
-    this.#saving = true;
-    try {
-      await this.checkpointer.save(this.signal);
-    } finally {
-      this.#saving = false;
-    }
-    this.signal.throwIfAborted();
+  #checkpointed(): void {
     this.compactor.wake();
     if (this.state.index.pickMerge()) this.#merges.wakeAt(0);
-    return this.checkpointer.pressure >= 1 ? 0 : this.checkpointer.idleDueAt;
   }
 
   async #merge(): Promise<number> {

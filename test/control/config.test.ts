@@ -73,7 +73,8 @@ test('an error about a key does not show it', () => {
 });
 
 test('the manual lists every flag with its default', () => {
-  const manual = readFileSync(new URL('../../docs/configuration.md', import.meta.url), 'utf8');
+  // Tables may be padded.
+  const manual = readFileSync(new URL('../../docs/configuration.md', import.meta.url), 'utf8').replace(/ +/g, ' ');
   for (const name of SETTING_NAMES) {
     const { fallback } = SETTINGS[name];
     expect(manual).toContain(`| \`${flagOf(name)}\` |${fallback === undefined ? '' : ` \`${fallback}\` |`}`);

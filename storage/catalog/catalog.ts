@@ -17,6 +17,7 @@ import {
 import { HeadCache } from './head-cache.js';
 
 const WARMING_ROWS = 4096;
+const SLOW_LISTING_HEADS = 16_384;
 /** No UTF-8 has this byte, so it sorts after every continuation of a name. */
 const AFTER_ALL = Buffer.from([255]);
 const AFTER_SAME = Buffer.from([0]);
@@ -34,6 +35,8 @@ export interface NameRange {
 export class Catalog {
   readonly cache: HeadCache;
   count: number;
+  /** Whether a listing has had to look through many heads that SQLite lacks. */
+  listsSlowly = false;
   readonly #saved: CheckpointReader;
   /** While this equals `count`, a name that is not in the cache does not exist, and SQLite is spared. */
   #cached = 0;
@@ -47,14 +50,29 @@ export class Catalog {
     this.cache = new HeadCache(budgetBytes);
   }
 
+  /** Takes back, before anything else, the heads that a checkpoint wrote to a file and not to SQLite. */
+  restore(size: number, read: (into: Uint8Array) => void): void {
+    const { pinned, topics } = this.cache.restore(size, read);
+    this.#unsaved = pinned;
+    this.#cached = topics;
+  }
+
   /** Fills the cache in bulk, which is many times cheaper than a miss for each head. */
   warm(): void {
-    for (let from: Buffer | undefined = Buffer.alloc(1); from; ) {
-      if (this.cache.usedBytes > this.cache.budgetBytes * 0.9) return;
-      const heads = this.#admit(this.#saved.headsIn(from, Buffer.alloc(8, 255), WARMING_ROWS));
-      from = heads.length === WARMING_ROWS ? this.#keyAfter(heads[WARMING_ROWS - 1]) : undefined;
+    if (this.#cached > 0 && this.#cached === this.count) return;
+    for (const heads of this.savedPages()) {
+      if (heads.length === WARMING_ROWS && this.cache.usedBytes > this.cache.budgetBytes * 0.9) return;
     }
     if (this.#cached !== this.count) throw new DamagedCheckpoint('The catalog has lost or gained topics');
+  }
+
+  /** The head of each topic in the checkpoint. The cache may be trimmed between pages. */
+  *savedPages(): Generator<Head[]> {
+    for (let from: Buffer | undefined = Buffer.alloc(1); from; ) {
+      const heads = this.#admit(this.#saved.headsIn(from, Buffer.alloc(8, 255), WARMING_ROWS));
+      from = heads.length === WARMING_ROWS ? this.#keyAfter(heads[WARMING_ROWS - 1]) : undefined;
+      yield heads;
+    }
   }
 
   find(tenant: number, name: Uint8Array, start: number, end: number, hash?: number): Head | undefined {
@@ -101,6 +119,7 @@ export class Catalog {
     const from = following.compare(lowest) > 0 ? following : lowest;
     const to = Buffer.concat([lowest, AFTER_ALL]);
     const heads = this.#admit(this.#saved.headsIn(from, to, limit));
+    this.listsSlowly ||= this.#unsaved.length > SLOW_LISTING_HEADS;
     const { memory } = this.cache;
     const { bytes } = memory;
     for (const start of this.#unsaved) {
@@ -142,6 +161,7 @@ export class Catalog {
   saved(): void {
     this.#unsaved = this.#unsaved.slice(this.#frozen);
     this.#frozen = 0;
+    this.listsSlowly = false;
     this.cache.saved();
   }
 

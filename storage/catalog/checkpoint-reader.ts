@@ -8,7 +8,10 @@ type CheckedRow = FactRow & { checksum: number };
 type FactQuery = 'fact' | 'ascending' | 'descending' | 'expiring' | 'derivedExpiry';
 type Query = FactQuery | 'begin' | 'commit' | 'head' | 'heads' | 'summary';
 
+/** Four times SQLite's default: a checkpoint of many heads takes a third less, and the tree's upper levels stay cached. */
+const PAGE_BYTES = 16_384;
 const PAGE_CACHE_KIB = 4096;
+const FACTS_PER_PAGE = 1024;
 /** Up to this many facts are checked at every start, so that a lost row is noticed. Each is checked when read. */
 const FACTS_CHECKED_AT_START = 20_000;
 
@@ -39,6 +42,7 @@ export class CheckpointReader {
   constructor(path: string) {
     const database = new Database(path);
     try {
+      database.pragma(`page_size = ${PAGE_BYTES}`);
       database.pragma('journal_mode = WAL');
       // An empty checkpoint that a crash tears is made again.
       database.pragma('synchronous = OFF');
@@ -89,6 +93,16 @@ export class CheckpointReader {
   factsIn(after: string, before: string, descending: boolean, limit: number): FactRow[] {
     const statement = descending ? this.#statements.descending : this.#statements.ascending;
     return (statement.all(after, before, limit) as CheckedRow[]).map(checked);
+  }
+
+  /** Every fact, in order. */
+  *factPages(): Generator<FactRow[]> {
+    for (let after = ''; ; ) {
+      const page = this.factsIn(after, '\uffff', false, FACTS_PER_PAGE);
+      if (page.length === 0) return;
+      after = page[page.length - 1].key;
+      yield page;
+    }
   }
 
   /** Logged facts in order of expiry. */

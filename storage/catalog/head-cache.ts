@@ -50,6 +50,10 @@ export class HeadCache {
     this.memory = memoryOf(this.budgetBytes + Math.min(this.budgetBytes, SLACK_BYTES));
   }
 
+  get pinnedBytes(): number {
+    return this.dirtyBytes + this.frozenBytes;
+  }
+
   /** Finds gone heads too. */
   find(tenant: number, name: Uint8Array, start: number, end: number, hash: number): Head | undefined {
     const { bytes } = this.memory;
@@ -113,6 +117,26 @@ export class HeadCache {
     return copy;
   }
 
+  /** Fills an empty cache with what a freeze once copied. Returns as `evict` does. */
+  restore(size: number, read: (into: Uint8Array) => void): { pinned: number[]; topics: number } {
+    if (size > this.memory.bytes.length) this.#resize(size);
+    const { bytes, words } = this.memory;
+    read(bytes.subarray(0, size));
+    const pinned: number[] = [];
+    let topics = 0;
+    for (let at = 0; at < size; at += this.#sizeAt(at)) {
+      words[(at + STAMP_AT) >> 2] = this.#epoch;
+      pinned.push(at);
+      if (!(bytes[at + FLAGS_AT] & HeadFlag.Gone)) topics++;
+    }
+    this.#epoch++;
+    this.#entries = pinned.length;
+    this.usedBytes = size;
+    this.frozenBytes = size;
+    this.#rehash();
+    return { pinned, topics };
+  }
+
   /** What the last freeze copied is in SQLite. */
   saved(): void {
     this.#savedEpoch = this.#epoch - 1;
@@ -120,7 +144,7 @@ export class HeadCache {
   }
 
   get needsEviction(): boolean {
-    const evictableBytes = this.usedBytes - this.dirtyBytes - this.frozenBytes;
+    const evictableBytes = this.usedBytes - this.pinnedBytes;
     return this.usedBytes > this.budgetBytes && evictableBytes > this.budgetBytes / 8;
   }
 

@@ -1,10 +1,12 @@
 /**
  * Saves the state, so that a restart replays only the log after it, and memory holds only what has changed since.
  *
- * A checkpoint is one SQLite transaction that names its index runs. It is written after the records that it covers
- * and after those runs, so a crash leaves the old checkpoint or the new one, and perhaps a run that nothing names.
+ * A checkpoint is one SQLite transaction that names its index runs, and perhaps a head file. It is written after those
+ * and after the records that it covers, so a crash leaves the old checkpoint or the new, and files that nothing names.
  */
+import { join } from 'node:path';
 import type { CheckpointReader } from '../catalog/checkpoint-reader.js';
+import { type HeadFile, newHeadFile } from '../catalog/head-file.js';
 import type { Log } from '../log/log.js';
 import type { State } from '../state/state.js';
 import type { StoreContext } from './context.js';
@@ -13,6 +15,12 @@ import type { StoreContext } from './context.js';
 const FACT_BYTES = 8 * 2 ** 20;
 /** Expired ids and sessions are harmless, so an idle partition clears them out lazily. */
 const DERIVED_EXPIRY_SLACK_MS = 60_000;
+/** The shares of the cache that heads which SQLite lacks may pin: before they are due there, and before writers wait. */
+const PINNED_DUE = 0.8;
+const PINNED_FULL = 0.95;
+/** A head file is not worth it for less of the cache than this, or if less of the file than this would be news. */
+const MIN_HEAD_FILE_SHARE = 1 / 64;
+const MIN_CHANGED_SHARE = 1 / 8;
 
 export interface CheckpointerParts {
   context: StoreContext;
@@ -22,6 +30,8 @@ export interface CheckpointerParts {
   databasePath: string;
   /** How many records make a checkpoint due. */
   records: number;
+  /** The one that the last checkpoint names. */
+  headFile: HeadFile | undefined;
   flush(): Promise<void>;
 }
 
@@ -32,11 +42,13 @@ export class Checkpointer {
   readonly #parts: CheckpointerParts;
   #garbageVersion: number;
   #scrubWanted = false;
-  /** Runs that a merge has replaced. They go once a checkpoint no longer names them. */
+  #headFile: HeadFile | undefined;
+  /** Files that have been replaced. They go once a checkpoint no longer names them. */
   readonly #retired: string[] = [];
 
   constructor(parts: CheckpointerParts) {
     this.#parts = parts;
+    this.#headFile = parts.headFile;
     this.sequence = parts.state.sequence;
     this.#garbageVersion = parts.state.garbage.version;
   }
@@ -44,9 +56,13 @@ export class Checkpointer {
   /** How much is unsaved. At 1 a checkpoint is due, and at 2 writers must wait for it. */
   get pressure(): number {
     const { state, records } = this.#parts;
-    const { dirtyBytes, frozenBytes, budgetBytes } = state.catalog.cache;
-    const heads = (2 * (dirtyBytes + frozenBytes)) / budgetBytes;
+    const { pinnedBytes, budgetBytes } = state.catalog.cache;
+    const heads = 1 + (pinnedBytes / budgetBytes - PINNED_DUE) / (PINNED_FULL - PINNED_DUE);
     return Math.max(state.index.memtable.length / records, heads, state.facts.changedBytes / FACT_BYTES);
+  }
+
+  get hasHeadFile(): boolean {
+    return this.#headFile !== undefined;
   }
 
   /** When the passing of time alone will have given a checkpoint something to do. */
@@ -63,29 +79,41 @@ export class Checkpointer {
     this.#retired.push(...runPaths);
   }
 
-  save(signal?: AbortSignal): Promise<void> {
+  /** `quiet` says that there is time to put every head in SQLite. */
+  save({ signal, quiet = false }: { signal?: AbortSignal; quiet?: boolean } = {}): Promise<void> {
     return this.#parts.context.checkpoints.run(async (room) => {
       signal?.throwIfAborted();
       this.#parts.state.tallies.close();
-      if (this.#changed()) await this.#write(room);
+      if (this.#changed(quiet)) await this.#write(room, !quiet && this.#prefersHeadFile());
       for (const segment of [...this.#parts.log.segments]) if (segment.hasUnsavedMap) await segment.saveMap();
     });
   }
 
-  #changed(): boolean {
+  #prefersHeadFile(): boolean {
+    const { catalog } = this.#parts.state;
+    const { dirtyBytes, pinnedBytes, budgetBytes } = catalog.cache;
+    if (this.#scrubWanted || catalog.listsSlowly || dirtyBytes < pinnedBytes * MIN_CHANGED_SHARE) return false;
+    return pinnedBytes >= budgetBytes * MIN_HEAD_FILE_SHARE && pinnedBytes < budgetBytes * PINNED_DUE;
+  }
+
+  #changed(quiet: boolean): boolean {
     const { state, context } = this.#parts;
     if (this.#scrubWanted || this.#retired.length > 0 || this.pressure > 0) return true;
+    if (state.catalog.cache.dirtyBytes > 0 || (quiet && this.#headFile)) return true;
     const moved = state.sequence > this.sequence || state.garbage.version !== this.#garbageVersion;
     return moved || this.idleDueAt <= context.clock.now();
   }
 
-  async #write(room: (bytes: number) => Uint8Array): Promise<void> {
-    const { context, state, databasePath, flush } = this.#parts;
+  async #write(room: (bytes: number) => Uint8Array, toHeadFile: boolean): Promise<void> {
+    const { context, log, state, databasePath, flush } = this.#parts;
     const { index } = state;
     const scrub = this.#scrubWanted;
+    const pathOf = (file: HeadFile): string => join(log.place.folder, file.name);
     const retired = this.#retired.length;
     const summary = state.summary();
-    const heads = state.catalog.freeze(room);
+    const pinned = state.catalog.freeze(room);
+    const headFile = toHeadFile ? newHeadFile(summary.sequence, pinned.length) : undefined;
+    const heads = headFile ? new Uint8Array() : pinned;
     const { facts, removedFacts, saved } = state.facts.freeze();
     const cells = index.memtable.share();
     const rows = index.memtable.length;
@@ -97,6 +125,9 @@ export class Checkpointer {
       const { version } = state.garbage;
       if (rows > 0) run.rows = await context.jobs.run('writeRun', { cells, target: index.fileOf(run) });
       if (run.rows > 0) summary.runs.push(run);
+      if (headFile)
+        headFile.checksum = await context.jobs.run('writeHeadFile', { path: pathOf(headFile), heads: pinned });
+      summary.headFile = headFile;
       const now = context.clock.now();
       await context.jobs.run('writeCheckpoint', { databasePath, heads, facts, removedFacts, now, summary, scrub });
       if (run.rows > 0) index.runs.push(index.open(run));
@@ -104,16 +135,32 @@ export class Checkpointer {
     } catch (error) {
       this.#scrubWanted ||= scrub;
       if (run.rows > 0) this.#retired.push(index.fileOf(run).path);
+      if (headFile) this.#retired.push(pathOf(headFile));
       throw error;
     }
     index.memtable.discard(rows);
-    state.catalog.saved();
+    if (!headFile) state.catalog.saved();
     saved();
     this.sequence = summary.sequence;
     this.count++;
-    for (const path of this.#retired.splice(0, retired)) {
-      context.files.forget(path);
-      await context.disk.remove(path);
+    const unused = this.#retired.splice(0, retired);
+    if (this.#headFile) unused.push(pathOf(this.#headFile));
+    this.#headFile = headFile;
+    await this.#remove(unused, scrub);
+  }
+
+  /** A head file holds names, so a scrub is not done until the removal of all earlier ones is durable. */
+  async #remove(paths: string[], durably: boolean): Promise<void> {
+    const { disk, files, folder } = this.#parts.log.place;
+    try {
+      for (const path of paths) {
+        files.forget(path);
+        await disk.remove(path);
+      }
+      if (durably) await disk.syncFolder(folder);
+    } catch (error) {
+      this.#retired.push(...paths);
+      throw error;
     }
   }
 }

@@ -2,6 +2,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { CheckpointReader } from '../catalog/checkpoint-reader.js';
+import { readHeadFile, strayHeadFiles } from '../catalog/head-file.js';
 import { CHECKPOINT_FILE, CHECKPOINT_FILE_SUFFIXES } from '../catalog/schema.js';
 import { nextTurn } from '../clock.js';
 import { DamagedCheckpoint, isCheckpointDamage, reasonOf } from '../failures.js';
@@ -17,6 +18,8 @@ export interface RecoveryOptions {
   cacheBytes: number;
   /** Distrust the checkpoint. */
   rebuild: boolean;
+  /** The segments that look compacted may be a repair's, which has dropped no intact tombstone. */
+  mended?: boolean;
   flush(): Promise<void>;
 }
 
@@ -44,18 +47,21 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
   const saved = new CheckpointReader(databasePath);
   try {
     const summary = saved.summary<StateSummary>();
-    if (summary) checkAgainstLog(summary, log);
+    if (summary) checkAgainstLog(summary, log, options.mended);
     const records = Math.ceil(settings.checkpointRecords / context.partitions);
     const { dedupeWindowMs, eraseWithinMs } = settings;
     const memtableRows = Math.min(3 * records, 2 ** 22);
     const stateOptions = { clock, rules, keyedHash, cacheBytes, memtableRows, dedupeWindowMs, eraseWithinMs };
     const state = new State(log, saved, summary, stateOptions);
-    for (const path of state.index.strayFiles()) {
+    const { folder } = log.place;
+    const headFile = summary?.headFile;
+    for (const path of [...state.index.strayFiles(), ...strayHeadFiles(disk, folder, headFile)]) {
       context.files.forget(path);
       await disk.remove(path);
     }
+    if (headFile) state.catalog.restore(headFile.bytes, (into) => readHeadFile(disk, folder, headFile, into));
     state.catalog.warm();
-    const checkpointer = new Checkpointer({ context, log, state, saved, databasePath, records, flush });
+    const checkpointer = new Checkpointer({ context, log, state, saved, databasePath, records, headFile, flush });
     let canSave = true;
     await replay(log, state, report, async () => {
       await nextTurn();
@@ -77,7 +83,7 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
   }
 }
 
-function checkAgainstLog(summary: StateSummary, log: Log): void {
+function checkAgainstLog(summary: StateSummary, log: Log, mended = false): void {
   if (summary.storeId !== log.place.storeId || summary.partition !== log.place.partition) {
     throw new DamagedCheckpoint('The checkpoint belongs to another log');
   }
@@ -87,7 +93,7 @@ function checkAgainstLog(summary: StateSummary, log: Log): void {
     );
   }
   // Compaction may have dropped tombstones that this checkpoint has not seen.
-  if (log.segments.some((segment) => segment.compacted && segment.end > summary.sequence)) {
+  if (!mended && log.segments.some((segment) => segment.compacted && segment.end > summary.sequence)) {
     throw new DamagedCheckpoint('The checkpoint is older than the last compaction');
   }
 }

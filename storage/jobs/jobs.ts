@@ -1,11 +1,13 @@
 /** The work that would hold up the event loop. Each job takes and gives only what can be sent to a thread. */
 import { type CheckpointChanges, writeCheckpoint } from '../catalog/checkpoint-writer.js';
+import { writeHeadFile } from '../catalog/head-file.js';
 import type { Disk } from '../disk.js';
 import { mergeRuns, writeRun } from '../index/run-jobs.js';
 
 export const JOBS = {
   writeRun,
   mergeRuns,
+  writeHeadFile,
   writeCheckpoint: async (_disk: Disk, changes: CheckpointChanges): Promise<void> => writeCheckpoint(changes),
 };
 

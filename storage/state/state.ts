@@ -8,6 +8,7 @@
 import { Catalog } from '../catalog/catalog.js';
 import type { CheckpointReader } from '../catalog/checkpoint-reader.js';
 import type { Head } from '../catalog/head.js';
+import type { HeadFile } from '../catalog/head-file.js';
 import type { Clock } from '../clock.js';
 import type { Entry } from '../index/entry.js';
 import { MessageIndex, type RunSummary } from '../index/message-index.js';
@@ -41,6 +42,7 @@ export interface StateSummary {
   sequence: number;
   time: number;
   topics: number;
+  headFile?: HeadFile;
   holeWords: number;
   runs: RunSummary[];
   garbage: GarbageSummary;

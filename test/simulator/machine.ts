@@ -260,5 +260,5 @@ export class Machine {
 
 /** A run's name ends in a random tag, which is the only thing that differs between two runs of a seed. */
 function withoutTags(text: string) {
-  return text.replace(/-[0-9a-f]+\.run/g, '.run');
+  return text.replace(/-[0-9a-f]+\.(run|heads)/g, '.$1');
 }

@@ -3,6 +3,7 @@ import type { Acknowledgement } from './batch.js';
 import { Connection, type ConnectionState, type StateListener } from './connection.js';
 import type { PublishOptions } from './draft.js';
 import { exportMessages } from './export.js';
+import { Consumers, type Group } from './group.js';
 import type { Page } from './message.js';
 import { type ConnectOptions, checkOptions, invalid, type Settings, settingsOf } from './options.js';
 import { TopicmuxError } from './protocol/errors.js';
@@ -37,6 +38,7 @@ export class Client {
   readonly topics: resources.TopicsResource;
   readonly messages: resources.MessagesResource;
   readonly policies: resources.PoliciesResource;
+  readonly groups: resources.GroupsResource;
   readonly deletions: resources.DeletionsResource;
   readonly audit: resources.AuditResource;
   readonly tenants: resources.TenantsResource;
@@ -47,6 +49,7 @@ export class Client {
   readonly #publisher: Publisher;
   readonly #requests: Requests;
   readonly #subscriptions: Subscriptions;
+  readonly #consumers: Consumers;
   readonly #renewal: Renewal | undefined;
   #closing: Promise<void> | undefined;
 
@@ -56,11 +59,13 @@ export class Client {
     this.#connection = connection;
     this.#requests = requests;
     this.#subscriptions = new Subscriptions(connection);
+    this.#consumers = new Consumers(connection, requests);
     this.#publisher = new Publisher(connection, settings.maxBufferedBytes);
     this.#renewal = settings.getToken && new Renewal(connection, requests);
     this.topics = new resources.TopicsResource(requests);
     this.messages = new resources.MessagesResource(requests);
     this.policies = new resources.PoliciesResource(requests);
+    this.groups = new resources.GroupsResource(requests);
     this.deletions = new resources.DeletionsResource(requests);
     this.audit = new resources.AuditResource(requests);
     this.tenants = new resources.TenantsResource(requests);
@@ -110,6 +115,11 @@ export class Client {
     return this.#subscriptions.open(topics, options);
   }
 
+  /** A consumer group to take work from. `groups.put` defines one. */
+  group(name: string): Group {
+    return { consume: (options) => this.#consumers.open(name, options) };
+  }
+
   /** One page, from the earliest message unless the options say otherwise. */
   async read(topics: Topics, options: ReadOptions = {}): Promise<Page> {
     const { signal, wait, ...selection } = checkOptions(options);
@@ -129,7 +139,7 @@ export class Client {
   }
 
   /**
-   * Ends subscriptions and closes the socket. While connected, it first waits up to `timeoutMs` for the publishes
+   * Ends subscriptions and consumers, and closes the socket. While connected, it first waits up to `timeoutMs` for the publishes
    * made so far. Whatever is still outstanding rejects with `closed`, or `outcome_unknown` if it had been sent.
    */
   close({ timeoutMs = CLOSE_TIMEOUT_MS }: { timeoutMs?: number } = {}): Promise<void> {
@@ -140,12 +150,12 @@ export class Client {
   async #close(timeoutMs: number): Promise<void> {
     const error = new TopicmuxError('closed', 'The client has been closed. Call connect() for a new one.');
     this.#publisher.refusal = error;
-    if (this.state === 'connected' && this.bufferedBytes > 0) {
+    if (this.state === 'connected' && (this.bufferedBytes > 0 || this.#consumers.size > 0)) {
       let timer: ReturnType<typeof setTimeout> | undefined;
       await new Promise<unknown>((resolve) => {
         timer = setTimeout(resolve, Math.min(timeoutMs, MAX_TIMER_MS));
         this.onStateChange(resolve);
-        this.flush().then(resolve);
+        Promise.all([this.flush(), this.#consumers.stop()]).then(resolve);
       });
       clearTimeout(timer);
     }

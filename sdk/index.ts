@@ -3,6 +3,8 @@ export type { Acknowledgement } from './batch.js';
 export { type Client, connect } from './client.js';
 export type { ConnectionState, StateListener } from './connection.js';
 export type { MessageOptions, PublishOptions } from './draft.js';
+export type { ConsumeOptions, Group } from './group.js';
+export type { Job, NackOptions } from './group-job.js';
 export type { Message, Page } from './message.js';
 export type { ConnectOptions } from './options.js';
 export type {
@@ -23,6 +25,7 @@ export type {
   TopicInfo,
 } from './protocol/api.js';
 export { type ErrorCode, TopicmuxError } from './protocol/errors.js';
+export type { GroupConfig, GroupDefinition, GroupInfo, StuckTopic } from './protocol/groups.js';
 export type { Stats } from './protocol/stats.js';
 export type { BatchMessage, BatchResults } from './publisher.js';
 export { segment, unsegment } from './segment.js';

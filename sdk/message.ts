@@ -57,7 +57,8 @@ class Trail {
   }
 }
 
-class ReceivedMessage implements Message {
+/** What a reader's message and a worker's job have in common. */
+export class MessageContent {
   readonly topic: string;
   readonly generation: string;
   readonly offset: number;
@@ -65,10 +66,8 @@ class ReceivedMessage implements Message {
   readonly headers: Record<string, string> = {};
   readonly contentType: string;
   readonly data: Uint8Array;
-  readonly #trail: Trail;
-  readonly #index: number;
 
-  constructor(reader: Reader, trail: Trail) {
+  constructor(reader: Reader, places?: MessagePlace[]) {
     const partition = reader.byte();
     const sequence = reader.number();
     const topicId = reader.number();
@@ -80,12 +79,7 @@ class ReceivedMessage implements Message {
     const fields = readFields(reader);
     if (fields) Object.assign(this, fields);
     this.data = reader.bytes();
-    this.#trail = trail;
-    this.#index = trail.places.push({ partition, sequence, topicId, offset: this.offset }) - 1;
-  }
-
-  get cursor(): string {
-    return this.#trail.after(this.#index);
+    places?.push({ partition, sequence, topicId, offset: this.offset });
   }
 
   text(): string {
@@ -94,6 +88,21 @@ class ReceivedMessage implements Message {
 
   json<T>(): T {
     return JSON.parse(this.text().replace(/^\ufeff/, ''));
+  }
+}
+
+class ReceivedMessage extends MessageContent implements Message {
+  readonly #trail: Trail;
+  readonly #index: number;
+
+  constructor(reader: Reader, trail: Trail) {
+    super(reader, trail.places);
+    this.#trail = trail;
+    this.#index = trail.places.length - 1;
+  }
+
+  get cursor(): string {
+    return this.#trail.after(this.#index);
   }
 }
 

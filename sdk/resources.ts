@@ -2,6 +2,7 @@
 import { checkOptions } from './options.js';
 import type * as api from './protocol/api.js';
 import { ClientFrame, type OperationCall } from './protocol/frames.js';
+import type { GroupConfig } from './protocol/groups.js';
 import { normalizePattern } from './protocol/names.js';
 import type { Requests } from './requests.js';
 import { durationOf, type Topics } from './selection.js';
@@ -14,7 +15,7 @@ type Options<Q> = Q & Abortable;
 type Size = number | string;
 
 /** Operations that do no harm when made twice. */
-const REPEATABLE = /\.(get|list|describe|put)$|^tokens\.create$/;
+const REPEATABLE = /\.(get|list|describe|put)$|^tokens\.create$|^groups\.topics$/;
 const LONGEST_WAIT = '60s';
 
 abstract class Resource {
@@ -98,6 +99,36 @@ export class PoliciesResource extends Resource {
 
   delete(pattern: string, options?: Abortable): Promise<api.Policy> {
     return this.call('policies.delete', { pattern }, options);
+  }
+}
+
+export class GroupsResource extends Resource {
+  /** Creates a group, or replaces its settings and keeps its progress. */
+  put(group: string, config: GroupConfig, options?: Abortable): Answer<'groups.put'> {
+    return this.call('groups.put', { group }, options, { body: config });
+  }
+
+  /** The settings, with the lag, the messages in flight and the number of stuck topics. */
+  get(group: string, options?: Abortable): Answer<'groups.get'> {
+    return this.call('groups.get', { group }, options);
+  }
+
+  list(options?: Options<api.PageQuery>): Answer<'groups.list'> {
+    return this.call('groups.list', {}, options);
+  }
+
+  /** The topics that a failed message holds up. */
+  topics(group: string, options?: Options<api.PageQuery>): Answer<'groups.topics'> {
+    return this.call('groups.topics', { group }, options);
+  }
+
+  /** Forgets the group's progress and its leases, and starts it again from `earliest`, `latest` or a time. */
+  seek(group: string, from: string | Date, options?: Abortable): Answer<'groups.seek'> {
+    return this.call('groups.seek', { group }, options, { body: { from } });
+  }
+
+  delete(group: string, options?: Abortable): Answer<'groups.delete'> {
+    return this.call('groups.delete', { group }, options);
   }
 }
 

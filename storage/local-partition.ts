@@ -8,6 +8,8 @@ import { Tombstones } from './deletion/tombstones.js';
 import type { StoreContext } from './engine/context.js';
 import type { Engine } from './engine/engine.js';
 import { EngineHost } from './engine/host.js';
+import type * as group from './groups/api.js';
+import { Groups } from './groups/groups.js';
 import { placeOf } from './layout.js';
 import type * as api from './partition.js';
 import { Publisher } from './publish/publisher.js';
@@ -26,6 +28,7 @@ export interface PartitionOptions {
 
 /** All that is built on one engine, and goes with it. */
 interface Service extends IntentParts {
+  groups: Groups;
   publisher: Publisher;
   view: TopicView;
   reader: TopicReader;
@@ -44,12 +47,13 @@ function serve(engine: Engine, watchers: Watchers, { usageElsewhere }: Partition
   const many = new ManyReader(view);
   const publisher = new Publisher({ engine, guards, lifetimes, usageElsewhere });
   const housekeeping = new Housekeeping({ engine, guards, lifetimes, tombstones, many }, reader);
+  const groups = new Groups({ engine, view, many, publisher, watch: (watcher) => watchers.add(watcher) });
   engine.onDurable = (records) => {
     watchers.published(records);
     if (!engine.committer.leading) findRemovals(records, watchers.removed.bind(watchers));
   };
-  engine.compactor.settle = () => housekeeping.settle();
-  return { engine, guards, tombstones, lifetimes, removed, view, reader, many, publisher, housekeeping };
+  engine.compactor.settle = () => housekeeping.settle().then(() => groups.settle());
+  return { engine, groups, guards, tombstones, lifetimes, removed, view, reader, many, publisher, housekeeping };
 }
 
 export class LocalPartition implements api.Partition {
@@ -173,6 +177,42 @@ export class LocalPartition implements api.Partition {
         counters: { ...committer.counters, ...compactor.counters, checkpoints: checkpointer.count },
       };
     });
+  }
+
+  pullGroup(spec: group.GroupSpec, request: group.GroupPull): Promise<group.Pulled> {
+    return this.#host.write(({ groups }) => groups.pullGroup(spec, request));
+  }
+
+  awaitGroup(spec: group.GroupSpec, waitMs: number, signal?: AbortSignal): Promise<void> {
+    return this.#host.write(({ groups }) => groups.awaitGroup(spec, waitMs, signal));
+  }
+
+  settleGroup(spec: group.GroupSpec, request: group.GroupSettlement): Promise<group.Settled> {
+    return this.#host.write(({ groups }) => groups.settleGroup(spec, request));
+  }
+
+  abandonGroup(spec: group.GroupSpec, request: group.Abandonment): Promise<group.LetterNotice> {
+    return this.#host.write(({ groups }) => groups.abandonGroup(spec, request));
+  }
+
+  describeGroup(spec: group.GroupSpec): Promise<group.GroupCounts & group.LetterNotice> {
+    return this.#host.write(({ groups }) => groups.describeGroup(spec));
+  }
+
+  stuckTopics(spec: group.GroupSpec, range: { after: number; limit: number }): Promise<group.StuckPage> {
+    return this.#host.write(({ groups }) => groups.stuckTopics(spec, range));
+  }
+
+  leasedTopic(tenant: number, pattern: string): Promise<string | undefined> {
+    return this.#host.read(({ groups }) => groups.leasedTopic(tenant, pattern));
+  }
+
+  takeLetters(spec: group.GroupSpec, stored: number): Promise<group.Letters> {
+    return this.#host.write(({ groups }) => groups.takeLetters(spec, stored));
+  }
+
+  storeLetters(spec: group.GroupSpec, request: group.LetterCopies): Promise<boolean> {
+    return this.#host.write(({ groups }) => groups.storeLetters(spec, request));
   }
 
   close(): Promise<void> {

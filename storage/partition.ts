@@ -4,10 +4,11 @@
  *
  * A call fails only with a `TopicmuxError`: `unavailable`, `storage_full` or `data_corrupt`, unless it says otherwise.
  */
+import type { GroupChange, PartitionGroups } from './groups/api.js';
 import type { Draft, StoredMessage } from './message.js';
 import type { TopicSettings } from './rules.js';
 
-export interface Partition {
+export interface Partition extends PartitionGroups {
   readonly index: number;
 
   /**
@@ -215,7 +216,7 @@ export type DeletionTarget =
 export interface Intent {
   id: number;
   tenant: number;
-  target: DeletionTarget | { kind: 'review'; pattern: string };
+  target: DeletionTarget | { kind: 'review'; pattern: string } | GroupChange;
 }
 
 export interface PartitionStats {

@@ -1,4 +1,5 @@
 /** Topic settings, and what a partition needs to know of tenants and policies. */
+import type { StoredMessage } from './message.js';
 
 /** An absent setting is inherited. `null` means unlimited. */
 export interface TopicSettings {
@@ -24,7 +25,12 @@ export interface Rules {
   tenant(id: number): TenantRules | undefined;
   /** The settings of every `$` topic. No policy reaches those, and they count towards no usage. */
   readonly reserved: TopicSettings;
+  /** Turns a group's filter, which was checked when the group was defined, into a test that never throws. */
+  compileFilter?(source: string): (message: StoredMessage) => boolean;
 }
+
+/** For a log without topics, or one that is opened without a gateway. */
+export const NO_RULES: Rules = { tenant: () => undefined, reserved: {} };
 
 /** Resolves each setting alone: the first layer that has it wins. */
 export function resolveSettings(layers: readonly TopicSettings[]): TopicSettings {

@@ -21,6 +21,12 @@ const REPEATABLE = new Set<string>([
   'expire',
   'apply',
   'reclaimed',
+  'awaitGroup',
+  'describeGroup',
+  'stuckTopics',
+  'leasedTopic',
+  'takeLetters',
+  'storeLetters',
 ] satisfies (keyof Partition)[]);
 
 /** Makes a failure to answer count as a move, so that the route tries again. */

@@ -5,6 +5,7 @@ import type { Core } from './core.js';
 import type { Eraser } from './deletions/eraser.js';
 import type { Intents } from './deletions/intents.js';
 import type { Receipts } from './deletions/receipts.js';
+import type { GroupService } from './groups/service.js';
 import type { MessagingService } from './messaging/service.js';
 import type { Operation } from './operation.js';
 import type { Sealer } from './sealer.js';
@@ -20,6 +21,7 @@ export interface Plane {
 
 export interface ControlPlane extends Pick<Core, 'config' | 'clock' | 'log' | 'store'> {
   readonly messaging: MessagingService;
+  readonly groups: GroupService;
   readonly tenants: Tenants;
   readonly quotas: QuotaKeeper;
   readonly tokens: TokenCodec;

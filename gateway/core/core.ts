@@ -7,6 +7,7 @@ import type { Config } from '../config.js';
 import type { Log } from '../log.js';
 import type { Meters } from '../metrics/meters.js';
 import type { Caller } from './caller.js';
+import type { GroupService } from './groups/service.js';
 import type { Messaging } from './messaging.js';
 import type { Operation } from './operation.js';
 import type { SendBudget } from './send-budget.js';
@@ -31,6 +32,7 @@ export interface Core {
   readonly log: Log;
   readonly store: Store;
   readonly messaging: Messaging;
+  readonly groups: Pick<GroupService, 'pull' | 'abandon'>;
   readonly sendBudget: SendBudget;
   readonly operations: Operation[];
   readonly quotas: Quotas;

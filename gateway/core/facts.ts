@@ -4,6 +4,7 @@
  */
 import type { AuditEntry, Grants, ReceiptTarget, TenantQuotas } from '../../sdk/protocol/api.js';
 import type { Control, FactChange, FactRange } from '../../storage/control.js';
+import type { GroupSpec } from '../../storage/groups/api.js';
 import type { Intent } from '../../storage/partition.js';
 import type { TopicSettings } from '../../storage/rules.js';
 
@@ -75,6 +76,13 @@ export interface KeyFact {
   createdAt: number;
 }
 
+/** Its `id`, `epoch` and `revision` are the numbers of the events that created it, last moved it and last changed it. */
+export interface GroupFact extends Omit<GroupSpec, 'tenant'> {
+  /** What `start` was found from. */
+  from: string;
+  createdAt: number;
+}
+
 export interface IntentFact extends Omit<Intent, 'id'> {
   partitions: number[];
 }
@@ -127,6 +135,8 @@ export const KEYS = new Space<KeyFact>('key');
 export const REVOCATIONS = new Space<number>('revocation');
 /** By pattern. */
 export const POLICIES = new Space<TopicSettings>('policy');
+/** By name. Each data partition keeps its own part of a group's progress. */
+export const GROUPS = new Space<GroupFact>('group');
 /** Under no tenant, by event number, until every partition that it names has carried it out. */
 export const INTENTS = new Space<IntentFact>('intent');
 /** Under no tenant, by event number, until the receipt says `erased` and that has been announced. */
@@ -142,4 +152,4 @@ export const OPERATOR_RECEIPTS = new Space<number>('opreceipt');
 export const OPERATOR_AUDIT = new Space<number>('opaudit');
 
 /** What is cleared when a tenant is deleted. Its receipts and audit entries stay until they expire. */
-export const TENANT_SPACES: Space<unknown>[] = [COUNTERS, KEYS, REVOCATIONS, POLICIES, LABELS];
+export const TENANT_SPACES: Space<unknown>[] = [COUNTERS, KEYS, REVOCATIONS, POLICIES, GROUPS, LABELS];

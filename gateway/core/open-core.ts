@@ -24,6 +24,9 @@ import { Eraser } from './deletions/eraser.js';
 import { Intents } from './deletions/intents.js';
 import { receiptOperations } from './deletions/read-receipts.js';
 import { Receipts } from './deletions/receipts.js';
+import { groupOperations } from './groups/manage.js';
+import { GroupService } from './groups/service.js';
+import { settleOperations } from './groups/settle.js';
 import { MessagingService } from './messaging/service.js';
 import type { Operation } from './operation.js';
 import { Sealer } from './sealer.js';
@@ -40,6 +43,7 @@ const OPERATIONS = [
   topicDeletionOperations,
   messageDeletionOperations,
   receiptOperations,
+  groupOperations,
   auditOperations,
   tenantOperations,
   keyOperations,
@@ -120,6 +124,7 @@ export async function openCore(
     if (!hasWildcard(pattern)) return messaging.hasSubscriber(tenant, pattern) ? [pattern] : [];
     return [...messaging.namedSubscriptions(tenant)].filter((name) => covers(pattern, name));
   };
+  const groups = new GroupService({ ...base, sendBudget, meters });
   const openPlane = (): Plane => {
     const intents = new Intents({
       ...base,
@@ -127,7 +132,7 @@ export async function openCore(
     });
     const eraser = new Eraser({ ...base, receipts });
     const plane: ControlPlane = {
-      ...{ ...base, messaging, tenants, quotas, tokens, sealer, audit, intents, receipts, eraser },
+      ...{ ...base, messaging, groups, tenants, quotas, tokens, sealer, audit, intents, receipts, eraser },
       subscribedNames: async (tenant, pattern) =>
         cluster?.subscribedNames(tenant, pattern) ?? subscribedNames(tenant, pattern),
       waitingFor: cluster && (() => cluster.erasure.waitingFor),
@@ -138,6 +143,7 @@ export async function openCore(
         await tenants.ensureDefault(clock.now());
         await intents.start();
         eraser.start();
+        groups.resumeDeadLetters();
       },
       close: () => eraser.close().finally(() => intents.close()),
     };
@@ -145,16 +151,18 @@ export async function openCore(
   const authenticate: Core['authenticate'] = (credential, options) => authenticator.authenticate(credential, options);
   const isFounded = (): boolean => tenants.find(DEFAULT_TENANT) !== undefined;
   closers.add(() => cluster?.close());
+  closers.add(() => groups.close());
   const served = cluster?.serve({ openPlane, authenticate, subscribedNames, isFounded }) ?? {
     authenticate,
     operations: await runAlone(openPlane(), closers),
   };
 
-  const operations = [...served.operations, statsOperation(() => core.stats())];
+  const operations = [...served.operations, ...settleOperations(groups), statsOperation(() => core.stats())];
   const startedAtMs = clock.now();
   const core: Core = {
     ...base,
     messaging,
+    groups,
     sendBudget,
     quotas,
     draining,

@@ -115,4 +115,14 @@ export const PageAnswer = Type.Object({
   before: Type.Optional(Type.Union([Type.Integer(), Type.Null()], { description: 'With last: the next before.' })),
 });
 
+export const PullAnswer = Type.Object({
+  messages: Type.Array(
+    Type.Object({
+      ...Type.Omit(Message, ['cursor']).properties,
+      delivery: Type.String({ description: 'Settles this attempt at the message.' }),
+      attempt: Type.Integer({ minimum: 1 }),
+    }),
+  ),
+});
+
 export const Status = Type.Object({ status: Type.String() });

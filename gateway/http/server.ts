@@ -15,6 +15,7 @@ import { refuseConnection, reportFailure, sendFailure } from './failures.js';
 import { closeIdleConnectionsOnDrain } from './idle-connections.js';
 import { addOpenApi, describeRoute } from './openapi.js';
 import { addPublishRoutes } from './publish-routes.js';
+import { addPullRoute } from './pull-route.js';
 import { addReadRoutes } from './read-routes.js';
 import { Status } from './schemas.js';
 
@@ -41,6 +42,7 @@ export async function createHttpServer(core: Core): Promise<FastifyInstance> {
   const authenticated = createAuthenticated(core);
   addPublishRoutes(app, authenticated);
   addReadRoutes(app, authenticated);
+  addPullRoute(app, authenticated);
   addMetricsRoute(app, authenticated);
   for (const operation of core.operations) addOperation(app, authenticated, operation);
   return app;

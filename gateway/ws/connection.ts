@@ -27,6 +27,7 @@ import { Intake, type IntakeTotals } from './intake.js';
 import { Outlet } from './outlet.js';
 import type { Peer } from './peer.js';
 import { MAX_OPEN_BATCHES, Publishes } from './publishes.js';
+import { Pulls } from './pulls.js';
 import { MAX_OPEN_REQUESTS, Requests } from './requests.js';
 import { Subscriptions } from './subscriptions.js';
 
@@ -44,6 +45,7 @@ export class Connection implements Peer {
   readonly #publishes: Publishes;
   readonly #subscriptions = new Subscriptions(this);
   readonly #requests = new Requests(this);
+  readonly #pulls = new Pulls(this);
   readonly #closing = new AbortController();
   readonly #releaseQuota: () => void;
   #stopWatching: () => void;
@@ -82,6 +84,7 @@ export class Connection implements Peer {
       this.#stop();
       this.outlet.close();
       intake.release();
+      void this.#pulls.close(this.#requests.idle());
     });
     this.outlet.sendJson(ServerFrame.Welcome, 0, this.#welcome());
   }
@@ -123,6 +126,7 @@ export class Connection implements Peer {
     this.#releaseQuota();
     this.#subscriptions.close();
     this.#requests.interrupt();
+    this.#pulls.interrupt();
   }
 
   #checkStanding(): void {
@@ -158,6 +162,7 @@ export class Connection implements Peer {
       case ClientFrame.Cancel:
         this.#subscriptions.cancel(id);
         this.#requests.cancel(id);
+        this.#pulls.cancel(id);
         break;
       case ClientFrame.Ping:
         this.outlet.send(startFrame(ServerFrame.Pong, id).number(this.#publishes.keepUntilMs).view());
@@ -171,6 +176,9 @@ export class Connection implements Peer {
       case ClientFrame.Request:
         this.#start(id, reader, (body) => this.#requests.invoke(id, body));
         return;
+      case ClientFrame.Pull:
+        this.#start(id, reader, (body) => this.#pulls.pull(id, body));
+        return;
       case ClientFrame.Renew:
         this.#start(id, reader, (body) => this.#requests.reply(id, () => this.#renew(body)));
         return;
@@ -182,7 +190,8 @@ export class Connection implements Peer {
 
   /** A bad body fails its own id and leaves the socket open. */
   #start(id: number, reader: Reader, start: (body: unknown) => void): void {
-    if (this.#subscriptions.has(id) || this.#requests.has(id)) throw malformed(`the id ${id} is still in use`);
+    if (this.#subscriptions.has(id) || this.#requests.has(id) || this.#pulls.has(id))
+      throw malformed(`the id ${id} is still in use`);
     try {
       if (reader.buffer.length > MAX_JSON_BYTES) {
         throw new TopicmuxError('too_large', `A frame of JSON holds at most ${MAX_JSON_BYTES} bytes. Split it up.`);
@@ -207,6 +216,7 @@ export class Connection implements Peer {
       this.caller = next;
       this.#stopWatching = next.onInvalid((error) => this.leave(error));
       this.#subscriptions.renewed();
+      this.#pulls.interrupt();
       this.#requests.interrupt();
     }
     return this.#lifetime();

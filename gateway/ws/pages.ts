@@ -50,7 +50,7 @@ function bodyOf(messages: StoredMessage[]): Uint8Array {
   return body;
 }
 
-function writeMessage(writer: Writer, message: StoredMessage): void {
+export function writeMessage(writer: Writer, message: StoredMessage): void {
   const { bytes } = message;
   writer.byte(message.partition).number(message.sequence).number(message.topicId);
   writer.number(message.offset).number(message.timestamp);

@@ -2,6 +2,7 @@
  * The JSON of every operation, the same over HTTP and the WebSocket. Times are milliseconds since 1970.
  * A duration is text such as `30s` or `7d`. A size is a number of bytes, or in a request text such as `10MB`.
  */
+import type * as groups from './groups.js';
 import type { Stats } from './stats.js';
 
 export interface PageQuery {
@@ -186,6 +187,7 @@ export interface TokenRequest {
 
 type Topic = { topic: string };
 type Pattern = { pattern: string };
+type Group = { group: string };
 type Tenant = { tenant: string };
 
 /** Each operation by name: its path parameters, query and body, and its answer. */
@@ -209,6 +211,16 @@ export interface Operations {
   /** With `wait` (at most `60s`) it answers as soon as the state is `erased`, or when that time is up. */
   'deletions.get': { params: { id: string }; query: { wait?: string }; response: Receipt };
   'deletions.list': { query: LedgerQuery; response: Listing<'deletions', Receipt> };
+  'groups.put': { params: Group; body: groups.GroupConfig; response: groups.GroupDefinition };
+  'groups.get': { params: Group; response: groups.GroupInfo };
+  'groups.list': { query: PageQuery; response: Listing<'groups', groups.GroupDefinition> };
+  'groups.delete': { params: Group; response: groups.GroupDefinition };
+  'groups.seek': { params: Group; body: { from: string }; response: groups.GroupDefinition };
+  'groups.topics': { params: Group; query: PageQuery; response: Listing<'topics', groups.StuckTopic> };
+  'groups.ack': { params: Group; body: groups.SettleRequest; response: groups.SettleResults };
+  'groups.nack': { params: Group; body: groups.NackRequest; response: groups.SettleResults };
+  'groups.extend': { params: Group; body: groups.SettleRequest; response: groups.SettleResults };
+  'groups.release': { params: Group; body: groups.SettleRequest; response: groups.SettleResults };
   'audit.list': { query: LedgerQuery; response: Listing<'entries', AuditEntry> };
   'tenants.put': { params: Tenant; body: TenantConfig; response: TenantInfo };
   'tenants.get': { params: Tenant; response: TenantInfo & { usage: TenantUsage } };

@@ -18,6 +18,7 @@ export const ClientFrame = {
   Cancel: 0x07,
   Read: 0x08,
   Request: 0x09,
+  Pull: 0x0a,
 } as const;
 
 export const ServerFrame = {
@@ -32,6 +33,8 @@ export const ServerFrame = {
   Page: 0x87,
   Reply: 0x88,
   Failure: 0x89,
+  /** The answer to a Pull, with its id. */
+  Deliveries: 0x8a,
 } as const;
 
 export const BatchFlag = { Atomic: 1 } as const;

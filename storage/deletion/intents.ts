@@ -1,5 +1,6 @@
 /** Logs what the control partition has decided. Each intent costs a few records; `sweeper.ts` does the rest. */
 import type { Engine } from '../engine/engine.js';
+import type { Groups } from '../groups/groups.js';
 import { Column } from '../index/entry.js';
 import type { Intent } from '../partition.js';
 import { factKey } from '../state/fact-keys.js';
@@ -9,6 +10,7 @@ import type { Tombstones } from './tombstones.js';
 
 export interface IntentParts {
   engine: Engine;
+  groups: Pick<Groups, 'stageIntent'>;
   guards: Guards;
   lifetimes: Lifetimes;
   tombstones: Tombstones;
@@ -19,10 +21,15 @@ const APPLIED = factKey('applied', 0);
 /** So few of a topic's oldest are deleted on the spot, which keeps its counts exact. */
 const INLINE_OFFSETS = 256;
 
+/** The id of the last intent that the partition has carried out. */
+export function appliedIntent({ state }: Engine): number {
+  return state.facts.get<number>(APPLIED) ?? 0;
+}
+
 /** Stages the intents that this partition has not seen. The caller flushes. */
 export function stageIntents(parts: IntentParts, intents: Intent[]): void {
   const { state, journal } = parts.engine;
-  const applied = state.facts.get<number>(APPLIED) ?? 0;
+  const applied = appliedIntent(parts.engine);
   const fresh = intents.filter(({ id }) => id > applied);
   if (fresh.length === 0) return;
   state.catalog.trim();
@@ -35,6 +42,8 @@ export function stageIntents(parts: IntentParts, intents: Intent[]): void {
 function stageIntent(parts: IntentParts, intent: Intent): void {
   const { engine, guards, tombstones, removed } = parts;
   const { tenant, target } = intent;
+  parts.groups.stageIntent(intent);
+  if (target.kind === 'group') return;
   if (target.kind === 'topic') guards.set(tenant, target.topic, target.guardUntilMs);
   if (target.kind === 'pattern') guards.set(tenant, target.pattern, target.guardUntilMs);
   if (!('topic' in target)) {

@@ -10,7 +10,7 @@ import type { ManyReader } from '../read/many-reader.js';
 import type { IntentParts } from './intents.js';
 import type { Tombstone } from './tombstones.js';
 
-export interface SweeperParts extends Omit<IntentParts, 'removed'> {
+export interface SweeperParts extends Omit<IntentParts, 'removed' | 'groups'> {
   many: ManyReader;
 }
 

@@ -46,6 +46,11 @@ export class Publisher {
     });
   }
 
+  /** Stages the gateway's own drafts at once, so that the caller can add a fact to their commit. It then flushes. */
+  stageInternal(tenant: number, drafts: Draft[]): PublishResults {
+    return this.#stageBatch({ tenant, drafts, atomic: false, internal: true });
+  }
+
   /** Creates a topic or replaces its own settings. The caller flushes. */
   configure(tenant: number, topic: string, settings: TopicSettings): { created: boolean; head: Head } {
     const { engine, lifetimes } = this.#parts;
@@ -87,12 +92,19 @@ export class Publisher {
   /** Whatever refuses the whole batch is thrown, not rejected, so that nothing behind it can overtake it. */
   #store(batch: PublishBatch): Promise<PublishResults> {
     const { engine } = this.#parts;
-    const { state, journal, committer } = engine;
-    const { tenant, session, drafts } = batch;
+    const { state, committer } = engine;
+    const { tenant, session } = batch;
     engine.signal.throwIfAborted();
     const known = session && state.sessions.get(tenant, session.id);
     if (session && known && session.number <= known.highest) return this.#repeat(batch, session, known);
     if (engine.context.space.full && !batch.internal) throw storageFull();
+    const results = this.#stageBatch(batch);
+    return committer.flush().then(() => results);
+  }
+
+  #stageBatch(batch: PublishBatch): PublishResults {
+    const { state, journal } = this.#parts.engine;
+    const { tenant, session, drafts } = batch;
     const results = newResults(drafts.length);
     const rules = state.config.rules.tenant(tenant);
     const around = rules && this.#circumstances(tenant, rules, batch.internal === true);
@@ -102,7 +114,7 @@ export class Publisher {
       else results.outcomes.fill(Outcome.TenantGone);
       if (session) journal.sessionResults(tenant, session, results);
     });
-    return committer.flush().then(() => results);
+    return results;
   }
 
   #stage(batch: PublishBatch, rules: TenantRules, around: Circumstances, results: PublishResults): void {

@@ -15,7 +15,9 @@ export interface Row {
   upkeep?: boolean;
   /** Whether the WebSocket has a frame of its own for it, in place of a Request. */
   httpOnly?: boolean;
-  /** `$receipt` and `$key` stand for the ids of those that `setUp` made. */
+  /** What a caller who is let in gets, if not `ok`. */
+  admitted?: string;
+  /** `$receipt`, `$key` and `$delivery` stand for the ids of those that `setUp` made. */
   params?: Record<string, string | number>;
   query?: Record<string, string | number>;
   body?: unknown;
@@ -27,6 +29,8 @@ const tenant = { tenant: 'acme' };
 const read = { access: 'tenant' } as const;
 const write = { access: 'tenant', writes: true } as const;
 const admin = { access: 'admin' } as const;
+const group = { group: 'secret.workers' };
+const settling = { ...read, params: group, body: { deliveries: ['$delivery'] }, admitted: 'delivery_expired' };
 
 export const ROWS: Record<string, Row> = {
   'gateway.health': { access: 'open' },
@@ -48,6 +52,18 @@ export const ROWS: Record<string, Row> = {
   'policies.get': { ...read, params: pattern },
   'policies.delete': { ...write, params: pattern },
   'policies.list': { ...read, narrow: 'hidden' },
+
+  'groups.put': { ...write, params: group, body: { topics: ['secret.*'] } },
+  'groups.get': { ...read, params: group },
+  'groups.list': { ...read, narrow: 'hidden' },
+  'groups.topics': { ...read, params: group },
+  'groups.seek': { ...write, params: group, body: { from: 'earliest' } },
+  'groups.delete': { ...write, params: group },
+  'groups.pull': { ...read, httpOnly: true, params: group, body: {} },
+  'groups.ack': settling,
+  'groups.nack': settling,
+  'groups.extend': settling,
+  'groups.release': settling,
 
   'topics.delete': { ...write, params: topic },
   'topics.deleteMatching': { ...write, query: { match: 'secret.*' } },
@@ -82,5 +98,8 @@ export async function setUp(adminHttp) {
   );
   await ok(owner.http.put('/v1/policies/secret.*', { retention: { maxAge: '30d' } }));
   const receipt = await ok(owner.http.delete('/v1/topics/secret.gone'));
-  return { owner, stranger, narrow, ids: { $receipt: receipt.id, $key: narrow.id } };
+  await ok(owner.http.put('/v1/groups/secret.workers', { topics: ['secret.*'] }));
+  const [{ delivery }] = (await ok(owner.http.post('/v1/groups/secret.workers/pull'))).messages;
+  await ok(owner.http.post('/v1/groups/secret.workers/release', { deliveries: [delivery] }));
+  return { owner, stranger, narrow, ids: { $receipt: receipt.id, $key: narrow.id, $delivery: delivery } };
 }

@@ -31,7 +31,7 @@ async function scene() {
     state: () =>
       Promise.all([
         readAll(asAdmin),
-        ...['topics', 'policies', 'deletions', 'tenants', 'tenants/acme/keys'].map((path) =>
+        ...['topics', 'policies', 'groups', 'deletions', 'tenants', 'tenants/acme/keys'].map((path) =>
           ok(asAdmin.get(`/v1/${path}`)),
         ),
       ]),
@@ -81,6 +81,7 @@ async function checkRow(world, row: Row, call) {
     if (answer.code === 'ok' && !row.writes) expect(answer.text).not.toContain('secret');
     return answer.code;
   };
+  const { admitted = 'ok' } = row;
   await world.expireAndRevoke();
   const before = await world.state();
 
@@ -96,15 +97,20 @@ async function checkRow(world, row: Row, call) {
   expect(narrow, 'a narrower grant').toBe(row.narrow === 'hidden' ? 'ok' : (row.narrow ?? 'forbidden'));
   if (row.access !== 'tenant') expect([strangers, await code(world.owner.key)]).toEqual(['forbidden', 'forbidden']);
   await world.suspend(true);
-  if (row.access === 'tenant') expect(await code(world.owner.key), 'suspended').toBe(row.writes ? 'forbidden' : 'ok');
+  if (row.access === 'tenant')
+    expect(await code(world.owner.key), 'suspended').toBe(row.writes ? 'forbidden' : admitted);
   await world.suspend(false);
 
   expect(await world.state()).toEqual(before);
-  expect(await code(row.access === 'tenant' ? world.owner.key : ADMIN_KEY), 'the rightful caller').toBe('ok');
+  expect(await code(row.access === 'tenant' ? world.owner.key : ADMIN_KEY), 'the rightful caller').toBe(admitted);
 }
 
 function paramsOf(row: Row, world) {
   return Object.fromEntries(Object.entries(row.params ?? {}).map(([name, value]) => [name, world.ids[value] ?? value]));
+}
+
+function bodyOf(row: Row, world) {
+  return row.body && JSON.parse(JSON.stringify(row.body), (_, value) => world.ids[value] ?? value);
 }
 
 function publishFrame() {
@@ -133,6 +139,7 @@ const FRAME_ROWS: Record<string, Row & { frames(credential: string): Uint8Array[
     access: 'tenant',
     frames: () => [jsonFrame(ClientFrame.Subscribe, 1, { topics: 'secret.a', from: 'earliest', credit: 9999 })],
   },
+  Pull: { access: 'tenant', frames: () => [jsonFrame(ClientFrame.Pull, 1, { group: 'secret.workers' })] },
   Request: { access: 'tenant', frames: () => [jsonFrame(ClientFrame.Request, 1, { operation: 'audit.list' })] },
 };
 
@@ -148,7 +155,7 @@ test.each(Object.entries(ROWS))('%s over HTTP admits only whom it should', async
   const params = paramsOf(row, world);
   const target = `${path.replace(/\{(\w+)\}/g, (_, param) => params[param])}?${new URLSearchParams(row.query)}`;
   const call = async (key, tenant?) => {
-    const { status, body, text } = await world.http.as(key ?? null, tenant).request(method, target, row.body);
+    const { status, body, text } = await world.http.as(key ?? null, tenant).request(method, target, bodyOf(row, world));
     return { code: status < 207 ? 'ok' : (body.error ?? body.results[0].error).code, text };
   };
   if (row.access === 'open') expect((await call(undefined)).code).toBe('ok');
@@ -159,7 +166,7 @@ test.each(Object.entries(ROWS).filter(([, row]) => row.access !== 'open' && !row
   '%s over the WebSocket admits only whom it should',
   async (operation, row) => {
     const world = await scene();
-    const request = { operation, params: paramsOf(row, world), query: row.query, body: row.body };
+    const request = { operation, params: paramsOf(row, world), query: row.query, body: bodyOf(row, world) };
     await checkRow(world, row, (key, tenant) =>
       overSocket(world.url, key, tenant, [jsonFrame(ClientFrame.Request, 1, request)]),
     );

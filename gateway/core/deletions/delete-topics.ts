@@ -13,7 +13,7 @@ import { DELETES, TOPIC_DELETION_QUERY } from './schemas.js';
 function inUse(topic: string): TopicmuxError {
   return new TopicmuxError(
     'topic_in_use',
-    `${quote(topic)} has a live subscriber. Close it, or delete with force=true.`,
+    `${quote(topic)} has a live subscriber, or a worker holds one of its messages. Wait for that to end, or delete with force=true.`,
   );
 }
 
@@ -27,6 +27,9 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
     for (const topic of await subscribedNames(tenant, pattern)) {
       if (await store.partitionOf(tenant, topic).describe(tenant, topic)) throw inUse(topic);
     }
+    const asked = plane.intents.partitionsFor(tenant, [pattern]);
+    const leased = await Promise.all(asked.map((index) => store.partitions[index].leasedTopic(tenant, pattern)));
+    for (const topic of leased) if (topic !== undefined) throw inUse(topic);
   };
 
   return [
@@ -42,7 +45,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
         const guardMs = guardMsOf(query.guard);
         requireDeletable(plane, caller, [topic]);
         const { partition, topicId } = await requireTopic(store, caller.tenant.id, topic);
-        if (!query.force && (await subscribedNames(caller.tenant.id, topic)).length > 0) throw inUse(topic);
+        if (!query.force) await requireUnused(caller.tenant.id, topic);
         const target = { kind: 'topic', topic, generation: formatGeneration(partition, topicId) } as const;
         const intent = { ...target, topicId, guardUntilMs: clock.now() + guardMs };
         return commitDeletion(plane, caller, { action: 'topics.delete', target, intent, erase: query.erase });

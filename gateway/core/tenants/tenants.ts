@@ -10,6 +10,7 @@ import type { Control, FactChange } from '../../../storage/control.js';
 import { PatternTrie } from '../../../storage/pattern-trie.js';
 import { type Rules, resolveSettings, type TenantRules, type TopicSettings } from '../../../storage/rules.js';
 import { COUNTERS, NAMES, NO_TENANT, POLICIES, TENANTS, type TenantFact } from '../facts.js';
+import { compileFilter, type Filter } from '../filter/filter.js';
 
 export const DEFAULT_TENANT = 'default';
 /** Tenants and policies held in memory, counted together. A miss costs two reads of the control partition. */
@@ -74,6 +75,11 @@ export class Tenants implements Rules {
 
   tenant(id: number): CachedTenant | undefined {
     return (this.#cache.get(id) ?? this.#load(id)) || undefined;
+  }
+
+  /** A group keeps working when the limit on a filter's size is lowered. */
+  compileFilter(source: string): Filter {
+    return compileFilter(source, { filterBytes: Infinity });
   }
 
   /** Reads past the cache, so it sees a change that is not durable yet: what a read-then-write needs. */

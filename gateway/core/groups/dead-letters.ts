@@ -1,0 +1,139 @@
+/**
+ * Carries dead letters from the partition where they failed to the one that has their topic. It keeps nothing that a
+ * crash could lose, and any step may be repeated, by any node: `storage/groups/letters.ts` says why that is safe.
+ */
+import { formatGeneration } from '../../../sdk/protocol/names.js';
+import { nextTurn } from '../../../storage/clock.js';
+import { Chore } from '../../../storage/engine/chore.js';
+import type { LetterCopies, LetterNotice, Letters } from '../../../storage/groups/api.js';
+import type { StoredMessage } from '../../../storage/message.js';
+import type { Core } from '../core.js';
+import { GROUPS, NAMES, NO_TENANT, TENANTS } from '../facts.js';
+import type { Directory, Group } from './directory.js';
+
+type Parts = Pick<Core, 'clock' | 'log' | 'store'> & { directory: Directory };
+
+/** One group's letters in one partition. It exists while that may have any. */
+interface Errand {
+  chore: Chore;
+  ended: AbortController;
+  /** Whether it has been asked for since its last pass began. */
+  wanted: boolean;
+}
+
+const BATCHES_PER_PASS = 4;
+/** How long the source is given to catch up with a deletion that the target has carried out. */
+const CATCH_UP_MS = 20;
+
+export class DeadLetters {
+  readonly #parts: Parts;
+  readonly #errands = new Map<string, Errand>();
+  #closed = false;
+  #resuming: Promise<void> | undefined;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  resume(): void {
+    this.#resuming = this.#visitAll().catch((error) => {
+      this.#parts.log.warn('Could not look for dead letters; each group will when it is next used', { error });
+    });
+  }
+
+  expect(group: Group, partition: number, { lettersInMs }: LetterNotice): void {
+    if (lettersInMs < Infinity) this.#errand(group, partition)?.wakeAt(this.#parts.clock.now() + lettersInMs);
+  }
+
+  /** The same, but waits for one try at moving those that are due. A failure is logged, and tried again later. */
+  async move(group: Group, partition: number, notice: LetterNotice): Promise<void> {
+    if (notice.lettersInMs > 0) return this.expect(group, partition, notice);
+    await this.#errand(group, partition)
+      ?.run()
+      .catch(() => {});
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const { ended } of this.#errands.values()) ended.abort();
+    await Promise.all([this.#resuming, ...Array.from(this.#errands.values(), ({ chore }) => chore.stopped())]);
+  }
+
+  #errand({ name, spec: { tenant, id } }: Group, partition: number): Chore | undefined {
+    if (this.#closed) return undefined;
+    const { clock, log } = this.#parts;
+    const key = `${id} ${partition}`;
+    const known = this.#errands.get(key);
+    if (known) {
+      known.wanted = true;
+      return known.chore;
+    }
+    const ended = new AbortController();
+    const work = async (): Promise<number> => {
+      errand.wanted = false;
+      const nextInMs = await this.#pass(tenant, name, partition);
+      if (nextInMs === Infinity && !errand.wanted) {
+        this.#errands.delete(key);
+        ended.abort();
+      }
+      return clock.now() + nextInMs;
+    };
+    const failed = (error: unknown): void => log.error('Could not move dead letters; trying again', { tenant, error });
+    const errand: Errand = { chore: new Chore(clock, ended.signal, work, failed), ended, wanted: true };
+    this.#errands.set(key, errand);
+    return errand.chore;
+  }
+
+  /** Resolves with how soon there may be more to move. */
+  async #pass(tenant: number, name: string, source: number): Promise<number> {
+    const { store, directory } = this.#parts;
+    const spec = (await directory.find(tenant, name))?.spec;
+    const topic = spec?.deadLetter;
+    if (!spec || topic === undefined) return Infinity;
+    for (let stored = 0, batches = 0; ; batches++) {
+      const { messages, failures, applied, lettersInMs } = await store.partitions[source].takeLetters(spec, stored);
+      if (messages.length === 0 || batches === BATCHES_PER_PASS || this.#closed) return lettersInMs;
+      // Deletions from before the tenant had dead letters did not go to every partition. The group's own intent did.
+      if (applied < spec.revision) return CATCH_UP_MS;
+      const copies = messages.map((message, index) => copyOf(message, name, failures[index]));
+      const accepted = await store.partitionOf(tenant, topic).storeLetters(spec, { topic, source, applied, copies });
+      if (!accepted) return CATCH_UP_MS;
+      stored = copies[copies.length - 1].number;
+    }
+  }
+
+  async #visitAll(): Promise<void> {
+    const { store, directory } = this.#parts;
+    for (const names of NAMES.scan(store.control, NO_TENANT)) {
+      for (const { value: tenant } of names) {
+        if (!TENANTS.get(store.control, tenant, '')?.hasDeadLetters) continue;
+        for (const { key, value } of [...GROUPS.scan(store.control, tenant)].flat()) {
+          if (this.#closed) return;
+          const group = value.deadLetter === undefined ? undefined : await directory.find(tenant, key);
+          if (group)
+            await Promise.all(store.partitions.map(({ index }) => this.move(group, index, { lettersInMs: 0 })));
+        }
+      }
+      await nextTurn();
+      if (this.#closed) return;
+    }
+  }
+}
+
+/** `id` and `final` meant something in the original's topic only. Key and publisher stay, for deletions to find. */
+function copyOf(message: StoredMessage, group: string, failure: Letters['failures'][0]): LetterCopies['copies'][0] {
+  const { topic, offset, format, payload } = message;
+  const { key, publisher, contentType, headers, origins = [] } = message.fields ?? {};
+  const generation = formatGeneration(message.partition, message.topicId);
+  const added = {
+    'topicmux-origin-topic': topic,
+    'topicmux-origin-generation': generation,
+    'topicmux-origin-offset': String(offset),
+    'topicmux-group': group,
+    'topicmux-attempts': String(failure.attempts),
+    'topicmux-reason': failure.reason ?? failure.cause,
+  };
+  const fields = { key, publisher, contentType, headers: { ...headers, ...added } };
+  const copy = { number: failure.number, payload, format };
+  return { ...copy, fields: { ...fields, origins: [{ topic, generation, offset }, ...origins] } };
+}

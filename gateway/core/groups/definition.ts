@@ -1,0 +1,81 @@
+/** A group's definition: from a request to its stored form, and from that to an answer. */
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { GroupConfig, GroupDefinition } from '../../../sdk/protocol/groups.js';
+import { covers, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
+import type { Partition } from '../../../storage/partition.js';
+import type { Limits } from '../../config.js';
+import { formatDuration, parseDuration } from '../../units.js';
+import { malformed } from '../errors.js';
+import type { GroupFact } from '../facts.js';
+import { compileFilter } from '../filter/filter.js';
+import { checkTopicList, parseFrom } from '../messaging/read-plan.js';
+import { unreserved } from '../topics/settings.js';
+
+export type GroupSettings = Omit<GroupFact, 'id' | 'epoch' | 'revision' | 'start' | 'from' | 'createdAt'>;
+
+const DEFAULT_ACK_WAIT = '30s';
+const DEFAULT_MAX_DELIVERIES = 5;
+const MAX_ACK_WAIT_MS = 86_400_000;
+
+/** A group is named as a topic is, so that a `consume` grant can cover many with one pattern. */
+export function checkGroupName(text: string): string {
+  try {
+    const name = normalizeTopic(text);
+    if (!isReserved(name)) return name;
+  } catch {
+    // The one message below covers every way in which it can be wrong.
+  }
+  const rule = 'Use up to 255 bytes of non-empty segments joined by dots, without white space, "*", "," or "/"';
+  throw new TopicmuxError('invalid_request', `${quote(text)} is not a valid group name. ${rule}, or a leading "$".`);
+}
+
+export function parseSettings(config: GroupConfig, limits: Limits): GroupSettings {
+  const topics = checkTopicList(config.topics, limits);
+  const filter = config.filter ?? undefined;
+  if (filter !== undefined) compileFilter(filter, limits);
+  const ackWaitMs = parseDuration(config.ackWait ?? DEFAULT_ACK_WAIT, '"ackWait"');
+  if (ackWaitMs === 0 || ackWaitMs > MAX_ACK_WAIT_MS) throw malformed('ackWait', 'from 1ms to 24h');
+  const deadLetter = typeof config.deadLetter === 'string' ? unreserved(normalizeTopic(config.deadLetter)) : undefined;
+  const looping = deadLetter === undefined ? undefined : topics.find((pattern) => covers(pattern, deadLetter));
+  if (looping !== undefined) {
+    throw malformed('deadLetter', `a topic that the group does not match, and ${quote(looping)} matches this one`);
+  }
+  return {
+    topics,
+    filter,
+    ackWaitMs,
+    maxInFlightPerTopic: config.maxInFlightPerTopic ?? 1,
+    maxDeliveries: config.maxDeliveries ?? DEFAULT_MAX_DELIVERIES,
+    backoffMs: (config.backoff ?? []).map((pause) => parseDuration(pause, 'Each "backoff"')),
+    deadLetter,
+  };
+}
+
+/** Fixes where `from` is in each partition, now. */
+export async function findStart(partitions: Partition[], text: string): Promise<Pick<GroupFact, 'from' | 'start'>> {
+  const from = parseFrom(text);
+  if (from.kind === 'offset') throw malformed('from', 'earliest, latest or a time, since an offset is of one topic');
+  const timeMs = from.kind === 'time' ? from.timeMs : undefined;
+  return {
+    from: timeMs === undefined ? from.kind : new Date(timeMs).toISOString(),
+    start: await Promise.all(
+      partitions.map((partition) => (from.kind === 'earliest' ? 0 : partition.position(timeMs))),
+    ),
+  };
+}
+
+export function presentDefinition(group: string, fact: GroupFact): GroupDefinition {
+  const { topics, from, maxInFlightPerTopic, maxDeliveries, createdAt } = fact;
+  return {
+    group,
+    topics,
+    filter: fact.filter ?? null,
+    from,
+    ackWait: formatDuration(fact.ackWaitMs),
+    maxInFlightPerTopic,
+    maxDeliveries,
+    backoff: fact.backoffMs.map(formatDuration),
+    deadLetter: fact.deadLetter ?? null,
+    createdAt,
+  };
+}

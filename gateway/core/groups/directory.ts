@@ -1,0 +1,70 @@
+/**
+ * Finds groups by name.
+ *
+ * Invariant: it gives out only definitions that are durable. A partition that had followed a seek which the control
+ * partition then lost would refuse the group's true epoch.
+ */
+import { LRUCache } from 'lru-cache';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { GroupSpec } from '../../../storage/groups/api.js';
+import type { Caller } from '../caller.js';
+import type { Core } from '../core.js';
+import { GROUPS, type GroupFact } from '../facts.js';
+import { checkGroupName } from './definition.js';
+import { Handles } from './handles.js';
+
+export interface Group {
+  name: string;
+  spec: GroupSpec & GroupFact;
+  handles: Handles;
+  /** The partition that the next pull tries first. */
+  turn: number;
+}
+
+/** Groups and their patterns, counted together. */
+const MAX_CACHED = 20_000;
+
+export function missingGroup(name: string): TopicmuxError {
+  return new TopicmuxError('not_found', `There is no group ${quote(name)}. Create it with PUT /v1/groups/{group}.`);
+}
+
+/** Checks the name, and the caller's grant for it. */
+export function consumable(caller: Caller, text: string): string {
+  const name = checkGroupName(text);
+  caller.require('consume', [name]);
+  return name;
+}
+
+export class Directory {
+  readonly #store: Core['store'];
+  readonly #cache = new LRUCache<number, Group>({
+    maxSize: MAX_CACHED,
+    sizeCalculation: ({ spec }) => Math.min(4 + spec.topics.length, MAX_CACHED),
+  });
+
+  constructor(store: Core['store']) {
+    this.#store = store;
+  }
+
+  async find(tenant: number, name: string): Promise<Group | undefined> {
+    const store = this.#store;
+    const fact = GROUPS.get(store.control, tenant, name);
+    if (!fact) return undefined;
+    const cached = this.#cache.get(fact.id);
+    if (cached?.spec.revision === fact.revision) return cached;
+    // A node that does not own the control partition is refused, and sees only what is durable anyway.
+    await store.control.write([]).catch(() => {});
+    if (GROUPS.get(store.control, tenant, name)?.revision !== fact.revision) return this.find(tenant, name);
+    const handles = new Handles(store.deriveSecret(`deliveries ${tenant} ${fact.id}`));
+    const group = { name, spec: { ...fact, tenant }, handles, turn: 0 };
+    this.#cache.set(fact.id, group);
+    return group;
+  }
+
+  async require(caller: Caller, text: string): Promise<Group> {
+    const name = consumable(caller, text);
+    const group = await this.find(caller.tenant.id, name);
+    if (!group) throw missingGroup(name);
+    return group;
+  }
+}

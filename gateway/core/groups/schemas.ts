@@ -1,0 +1,57 @@
+/** The shapes of the groups' requests and answers. */
+import { Type } from 'typebox';
+import { MAX_PAGE_MESSAGES } from '../messaging/read-plan.js';
+import { Count, Duration, Nullable, Positive, Strict, Text, Time } from '../schemas.js';
+
+const MAX_IN_FLIGHT_PER_TOPIC = 1000;
+const MAX_BACKOFF_STEPS = 100;
+const MAX_REASON_CHARACTERS = 1024;
+
+export const GroupParams = Strict({ group: Type.String() });
+export const From = Type.String({ description: 'earliest, latest or an RFC 3339 time.' });
+
+export const GroupBody = Strict({
+  topics: Type.Array(Type.String(), { description: 'Names and patterns.' }),
+  filter: Type.Optional(Nullable(Type.String({ description: 'A CEL expression.' }))),
+  from: Type.Optional(From),
+  ackWait: Type.Optional(Duration),
+  maxInFlightPerTopic: Type.Optional(Type.Integer({ minimum: 1, maximum: MAX_IN_FLIGHT_PER_TOPIC })),
+  maxDeliveries: Type.Optional(Positive),
+  backoff: Type.Optional(Type.Array(Duration, { maxItems: MAX_BACKOFF_STEPS })),
+  deadLetter: Type.Optional(Nullable(Type.String())),
+});
+
+export const Definition = Type.Object({ group: Text, ...Type.Required(GroupBody).properties, createdAt: Time });
+export const Info = Type.Object({ ...Definition.properties, lag: Count, inFlight: Count, stuck: Count });
+
+export const StuckTopic = Type.Object({
+  topic: Text,
+  generation: Text,
+  offset: Count,
+  attempts: Positive,
+  cause: Type.Enum(['nack', 'timeout', 'disconnect']),
+  reason: Nullable(Type.String()),
+  state: Type.Enum(['waiting', 'inFlight', 'deadLettering']),
+  retryAt: Nullable(Time),
+});
+
+export const PULL_FIELDS = {
+  limit: Type.Optional(Type.Integer({ minimum: 1, maximum: MAX_PAGE_MESSAGES })),
+  wait: Type.Optional(Duration),
+};
+
+export const SettleBody = Strict({ deliveries: Type.Array(Type.String(), { minItems: 1 }) });
+
+export const NackBody = Strict({
+  ...SettleBody.properties,
+  delay: Type.Optional(Duration),
+  reason: Type.Optional(Type.String({ maxLength: MAX_REASON_CHARACTERS })),
+  terminal: Type.Optional(Type.Boolean()),
+});
+
+const Refusal = Type.Object({ code: Text, message: Text, retryable: Type.Boolean() });
+
+export const Results = Type.Object({
+  results: Type.Array(Type.Union([Type.Object({ delivery: Text }), Type.Object({ error: Refusal })])),
+  failed: Count,
+});

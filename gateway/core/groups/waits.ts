@@ -1,0 +1,98 @@
+/**
+ * Pulls that wait for work.
+ *
+ * Invariant: however many wait on a group, each partition is asked once, and its answer wakes one of them. The
+ * partition is asked again when that one has pulled, so work wakes as many as it needs and no more.
+ */
+import { setMaxListeners } from 'node:events';
+import { sleep } from '../../../storage/clock.js';
+import type { Core } from '../core.js';
+import type { Group } from './directory.js';
+
+/** Also how often a waiting group's scan moves past other topics' messages. */
+const PARTITION_WAIT_MS = 10_000;
+const PAUSE_AFTER_FAILURE_MS = 100;
+
+/** Hears which partition may have work, or nothing if it is to look at them all. */
+type Waiter = (partition?: number) => void;
+
+interface Line {
+  group: Group;
+  waiters: Set<Waiter>;
+  asked: Set<number>;
+  ended: AbortController;
+}
+
+export class Waits {
+  readonly #parts: Pick<Core, 'clock' | 'store'>;
+  /** By tenant and name. */
+  readonly #lines = new Map<string, Line>();
+
+  constructor(parts: Pick<Core, 'clock' | 'store'>) {
+    this.#parts = parts;
+  }
+
+  /** Whoever gets a partition from this must call `resume` once it has pulled. */
+  wait(group: Group, waitMs: number, signal: AbortSignal): Promise<number | undefined> {
+    const key = keyOf(group.spec.tenant, group.name);
+    const line = this.#lines.get(key) ?? newLine(group);
+    this.#lines.set(key, line);
+    if (group.spec.revision > line.group.spec.revision) line.group = group;
+    return new Promise((resolve) => {
+      const giveUp = (): void => waiter();
+      const waiter: Waiter = (partition) => {
+        cancel();
+        signal.removeEventListener('abort', giveUp);
+        line.waiters.delete(waiter);
+        if (line.waiters.size === 0) {
+          this.#lines.delete(key);
+          line.ended.abort(null);
+        }
+        resolve(partition);
+      };
+      const cancel = this.#parts.clock.after(waitMs, giveUp);
+      signal.addEventListener('abort', giveUp);
+      line.waiters.add(waiter);
+      this.#ask(line);
+    });
+  }
+
+  resume(tenant: number, name: string): void {
+    const line = this.#lines.get(keyOf(tenant, name));
+    if (line) this.#ask(line);
+  }
+
+  /** For when the group's definition has changed. */
+  wakeAll(tenant: number, name: string): void {
+    for (const waiter of this.#lines.get(keyOf(tenant, name))?.waiters ?? []) waiter();
+  }
+
+  #ask(line: Line): void {
+    const { clock, store } = this.#parts;
+    const { signal } = line.ended;
+    for (const partition of store.partitions) {
+      const { index } = partition;
+      if (line.asked.has(index)) continue;
+      line.asked.add(index);
+      void partition
+        .awaitGroup(line.group.spec, PARTITION_WAIT_MS, signal)
+        // The pull that this wakes meets the failure too, and reports it.
+        .catch(() => sleep(clock, PAUSE_AFTER_FAILURE_MS, signal))
+        .then(() => {
+          line.asked.delete(index);
+          const [first] = line.waiters;
+          first?.(index);
+        });
+    }
+  }
+}
+
+function keyOf(tenant: number, name: string): string {
+  return `${tenant} ${name}`;
+}
+
+function newLine(group: Group): Line {
+  const ended = new AbortController();
+  setMaxListeners(0, ended.signal);
+  return { group, waiters: new Set(), asked: new Set(), ended };
+}

@@ -1,0 +1,89 @@
+/**
+ * One socket's pulls from groups.
+ *
+ * Invariant: each pull is answered, even a cancelled one, so the client knows of all that it holds. When the socket
+ * ends, what it still holds is abandoned, but only after the settlements that it sent before have been made.
+ */
+import { randomUUID } from 'node:crypto';
+import { Type } from 'typebox';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { ServerFrame, startFrame } from '../../sdk/protocol/frames.js';
+import { checkGroupName } from '../core/groups/definition.js';
+import { PULL_FIELDS } from '../core/groups/schemas.js';
+import type { Deliveries } from '../core/groups/service.js';
+import { checkBody } from '../core/schema-check.js';
+import { Strict } from '../core/schemas.js';
+import { writeMessage } from './pages.js';
+import type { Peer } from './peer.js';
+import { MAX_OPEN_REQUESTS } from './requests.js';
+
+const PullBody = Strict({ group: Type.String(), ...PULL_FIELDS });
+const DELIVERY_OVERHEAD_BYTES = 96;
+
+export class Pulls {
+  readonly #peer: Peer;
+  readonly #holder = randomUUID();
+  readonly #running = new Map<number, { interrupt: AbortController; done: Promise<void> }>();
+  /** The groups that have given it anything. */
+  readonly #groups = new Set<string>();
+
+  constructor(peer: Peer) {
+    this.#peer = peer;
+  }
+
+  has(id: number): boolean {
+    return this.#running.has(id);
+  }
+
+  pull(id: number, body: unknown): void {
+    const { core, outlet } = this.#peer;
+    const { group, ...options } = checkBody(PullBody, body);
+    if (this.#running.size >= MAX_OPEN_REQUESTS) {
+      const message = `A connection has at most ${MAX_OPEN_REQUESTS} pulls open. Wait for an answer first.`;
+      throw new TopicmuxError('rate_limited', message);
+    }
+    const interrupt = new AbortController();
+    const run = async (): Promise<void> => {
+      while (outlet.congested) await outlet.room();
+      const request = { ...options, holder: this.#holder, signal: interrupt.signal };
+      const deliveries = await core.groups.pull(this.#peer.caller, group, request);
+      if (deliveries.messages.length > 0) this.#groups.add(checkGroupName(group));
+      outlet.send(deliveriesFrame(id, deliveries));
+    };
+    const done = run()
+      .catch((thrown) => {
+        const error = this.#peer.explain(thrown);
+        if (error) outlet.sendJson(ServerFrame.Failure, id, error);
+      })
+      .then(() => void this.#running.delete(id));
+    this.#running.set(id, { interrupt, done });
+  }
+
+  cancel(id: number): void {
+    this.#running.get(id)?.interrupt.abort();
+  }
+
+  /** Each pull that is waiting answers with no messages. */
+  interrupt(): void {
+    for (const { interrupt } of this.#running.values()) interrupt.abort();
+  }
+
+  /** Call it once the socket has closed. A gateway that is shutting down counts no attempt against its workers. */
+  async close(settled: Promise<void>): Promise<void> {
+    const { core, caller } = this.#peer;
+    await Promise.all([settled, ...Array.from(this.#running.values(), ({ done }) => done)]);
+    const blame = !core.draining.aborted;
+    for (const group of this.#groups)
+      await core.groups.abandon(caller.tenant.id, group, { holder: this.#holder, blame });
+  }
+}
+
+function deliveriesFrame(id: number, { ackWaitMs, messages, handles, attempts }: Deliveries): Uint8Array {
+  const bytes = messages.reduce((sum, { recordBytes }) => sum + recordBytes + DELIVERY_OVERHEAD_BYTES, 32);
+  const writer = startFrame(ServerFrame.Deliveries, id, bytes).number(ackWaitMs).number(messages.length);
+  for (let index = 0; index < messages.length; index++) {
+    writeMessage(writer, messages[index]);
+    writer.text(handles[index]).number(attempts[index]);
+  }
+  return writer.view();
+}

@@ -1,0 +1,251 @@
+/**
+ * One worker's loop over a group.
+ *
+ * Invariant: it hands out only jobs whose leases are fresh. A job that has waited in the buffer is extended as it is
+ * handed out, or handed back if it has waited too long; a lost connection empties the buffer.
+ */
+import type { Connection } from './connection.js';
+import { type Job, type JobOwner, type NackDetails, ReceivedJob, type Verb } from './group-job.js';
+import { Settler } from './group-settler.js';
+import type { Reader } from './protocol/bytes.js';
+import type { TopicmuxError } from './protocol/errors.js';
+import { ClientFrame, startFrame } from './protocol/frames.js';
+import { type Requests, requestFrame } from './requests.js';
+import { type Deferred, deferred, onAbort, retryDelayMs } from './waiting.js';
+
+export interface ConsumerParts {
+  connection: Connection;
+  requests: Requests;
+  group: string;
+  /** Undefined to follow the pace of the loop. */
+  prefetch: number | undefined;
+  signal: AbortSignal | undefined;
+  /** Called once, when it has stopped and holds nothing. */
+  stopped(): void;
+}
+
+const PULL_WAIT = '30s';
+/** Left to itself it fetches what the loop gets through in this long, within a bound. */
+const PACE_MS = 250;
+const MAX_PACED_PREFETCH = 2000;
+/** Shares of `ackWait` that a job may spend in the buffer before it is extended, and before it is handed back. */
+const EXTEND_AFTER = 1 / 10;
+const RELEASE_AFTER = 1 / 2;
+const DONE = { done: true, value: undefined } as const;
+
+export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
+  /** The pull that awaits its answer. */
+  pullId: number | undefined;
+  readonly #parts: ConsumerParts;
+  readonly #settler: Settler;
+  readonly #stopListening: () => void;
+  /** Jobs before `#next` have been handed out. */
+  #buffer: ReceivedJob[] = [];
+  #next = 0;
+  readonly #unsettled = new Set<ReceivedJob>();
+  readonly #takers: Deferred<IteratorResult<Job>>[] = [];
+  readonly #pace = { startedAt: 0, current: 0, previous: 0 };
+  #failures = 0;
+  #retryTimer: ReturnType<typeof setTimeout> | undefined;
+  #staleTimer: ReturnType<typeof setTimeout> | undefined;
+  #answered: Deferred<void> | undefined;
+  #stopping: Promise<void> | undefined;
+  #failure: { error: unknown } | undefined;
+
+  constructor(parts: ConsumerParts) {
+    const { connection, requests, group, signal } = parts;
+    this.#parts = parts;
+    this.#settler = new Settler(requests, group, connection.limits.jsonBytes);
+    // A loop that is at work on a job may still settle it. It meets the abort when it asks for the next.
+    this.#stopListening = onAbort(signal, () => queueMicrotask(() => this.fail(signal?.reason)));
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  next(): Promise<IteratorResult<Job>> {
+    const { signal } = this.#parts;
+    if (signal?.aborted) this.fail(signal.reason);
+    if (this.#failure || this.#stopping) return this.#end();
+    const job = this.#takers.length === 0 ? this.#take() : undefined;
+    const taker = job ? undefined : deferred<IteratorResult<Job>>();
+    if (taker) this.#takers.push(taker);
+    this.pull();
+    return taker?.promise ?? Promise.resolve({ done: false, value: job as Job });
+  }
+
+  /** Sends what has been settled, hands back the rest without counting an attempt, and resolves when that is done. */
+  async return(): Promise<IteratorResult<Job>> {
+    this.#stopping ??= this.#stop();
+    await this.#stopping;
+    return DONE;
+  }
+
+  settle(job: ReceivedJob, verb: Verb, details?: NackDetails): Promise<void> {
+    if (verb !== 'extend') this.#unsettled.delete(job);
+    // The gateway returns the topic's later messages too, and will send them again behind this one.
+    if (verb === 'nack') this.#dropBuffered((other) => isBehind(other, job));
+    return this.#settler.add(job.delivery, verb, details);
+  }
+
+  /** Asks for more if the loop has started and the buffer is at most half full. */
+  pull(): void {
+    const { connection, group } = this.#parts;
+    if (this.pullId !== undefined || this.#retryTimer || this.#failure || this.#stopping || !connection.link) return;
+    const { current, previous } = this.#pace;
+    const window = this.#parts.prefetch ?? Math.min(Math.max(current, previous) - 1, MAX_PACED_PREFETCH);
+    const buffered = this.#buffer.length - this.#next;
+    const limit = Math.max(window - buffered, Math.min(this.#takers.length, MAX_PACED_PREFETCH));
+    if (limit <= 0 || 2 * buffered > Math.max(window, 0) || this.#takers.length + current + previous === 0) return;
+    try {
+      const id = connection.nextId();
+      connection.link.send(requestFrame(connection, ClientFrame.Pull, id, { group, limit, wait: PULL_WAIT }));
+      this.pullId = id;
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  received(reader: Reader): void {
+    const arrival = { owner: this, at: performance.now(), ackWaitMs: reader.number() };
+    this.#buffer = this.#buffer.slice(this.#next);
+    this.#next = 0;
+    for (let count = reader.number(); count > 0; count--) this.#buffer.push(new ReceivedJob(reader, arrival));
+    this.#failures = 0;
+    this.#pullEnded();
+    if (this.#failure || this.#stopping) this.#releaseBuffered(() => true);
+    while (this.#takers.length > 0) {
+      const job = this.#take();
+      if (!job) break;
+      this.#takers.shift()?.resolve({ done: false, value: job });
+    }
+    this.#watchForStale();
+    this.pull();
+  }
+
+  refused(error: TopicmuxError): void {
+    this.#pullEnded();
+    if (!error.retryable) this.fail(error);
+    if (this.#failure || this.#stopping) return;
+    const again = (): void => {
+      this.#retryTimer = undefined;
+      this.pull();
+    };
+    this.#retryTimer = setTimeout(again, retryDelayMs(error, this.#failures++));
+  }
+
+  /** The gateway takes back all that this connection held. */
+  lost(): void {
+    this.#dropBuffered(() => true);
+    this.#unsettled.clear();
+    this.#pullEnded();
+  }
+
+  /** Takes no more work. The loop ends with `error`, or without one, when it next asks for a job. */
+  fail(error: unknown): void {
+    if (this.#failure || this.#stopping) return;
+    this.#failure = { error };
+    this.#halt();
+    for (const taker of this.#takers.splice(0)) this.#end().then(taker.resolve, taker.reject);
+  }
+
+  async #end(): Promise<IteratorResult<Job>> {
+    const failure = this.#stopping ? undefined : this.#failure;
+    await this.return();
+    if (failure) throw failure.error;
+    return DONE;
+  }
+
+  #halt(): void {
+    clearTimeout(this.#retryTimer);
+    clearTimeout(this.#staleTimer);
+    this.#releaseBuffered(() => true);
+    if (this.pullId === undefined || this.#answered) return;
+    this.#answered = deferred();
+    this.#parts.connection.link?.send(startFrame(ClientFrame.Cancel, this.pullId).view());
+  }
+
+  async #stop(): Promise<void> {
+    const { connection, stopped } = this.#parts;
+    this.#stopListening();
+    this.#halt();
+    for (const job of this.#unsettled) void this.settle(job, 'release');
+    await this.#answered?.promise;
+    // Without a connection there is nothing left to hand back, and the stop must not wait for a new one.
+    if (connection.link) {
+      const lost = deferred<unknown>();
+      connection.listeners.add(lost.resolve);
+      await Promise.race([this.#settler.idle(), lost.promise]);
+      connection.listeners.delete(lost.resolve);
+    }
+    for (const taker of this.#takers.splice(0)) taker.resolve(DONE);
+    stopped();
+  }
+
+  #pullEnded(): void {
+    this.pullId = undefined;
+    this.#answered?.resolve();
+  }
+
+  #take(): ReceivedJob | undefined {
+    if (this.#next === this.#buffer.length) return undefined;
+    const now = performance.now();
+    const share = waitedShare(this.#buffer[this.#next], now);
+    if (share >= RELEASE_AFTER) {
+      this.#releaseStale(now);
+      return this.#take();
+    }
+    const job = this.#buffer[this.#next++];
+    if (share >= EXTEND_AFTER) void job.extend();
+    const pace = this.#pace;
+    if (now - pace.startedAt >= PACE_MS) {
+      pace.previous = now - pace.startedAt < 2 * PACE_MS ? pace.current : 0;
+      pace.current = 0;
+      pace.startedAt = now;
+    }
+    pace.current++;
+    this.#unsettled.add(job);
+    return job;
+  }
+
+  /** While the loop is busy with one job, those behind it must not time out and be blamed for it. */
+  #watchForStale(): void {
+    clearTimeout(this.#staleTimer);
+    if (this.#next === this.#buffer.length) return;
+    const { at, ackWaitMs } = ReceivedJob.arrivalOf(this.#buffer[this.#next]);
+    const check = (): void => {
+      this.#releaseStale(performance.now());
+      this.#watchForStale();
+    };
+    this.#staleTimer = setTimeout(check, at + RELEASE_AFTER * ackWaitMs - performance.now());
+  }
+
+  #releaseStale(now: number): void {
+    this.#releaseBuffered((job) => waitedShare(job, now) >= RELEASE_AFTER);
+  }
+
+  #releaseBuffered(isChosen: (job: ReceivedJob) => boolean): void {
+    for (const job of this.#dropBuffered(isChosen)) void this.#settler.add(job.delivery, 'release');
+  }
+
+  #dropBuffered(isChosen: (job: ReceivedJob) => boolean): ReceivedJob[] {
+    const dropped: ReceivedJob[] = [];
+    for (let index = this.#next; index < this.#buffer.length; index++) {
+      const job = this.#buffer[index];
+      if (isChosen(job)) dropped.push(job);
+      else this.#buffer[index - dropped.length] = job;
+    }
+    this.#buffer.length -= dropped.length;
+    return dropped;
+  }
+}
+
+function waitedShare(job: ReceivedJob, now: number): number {
+  const { at, ackWaitMs } = ReceivedJob.arrivalOf(job);
+  return (now - at) / ackWaitMs;
+}
+
+function isBehind(job: ReceivedJob, earlier: ReceivedJob): boolean {
+  return job.generation === earlier.generation && ReceivedJob.arrivalOf(job) === ReceivedJob.arrivalOf(earlier);
+}

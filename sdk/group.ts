@@ -1,0 +1,83 @@
+/** A client's consumers: it starts them, and passes on what the connection has to say to each. */
+import type { Channel, Connection } from './connection.js';
+import { Consumer } from './group-consumer.js';
+import type { Job } from './group-job.js';
+import { errorFrom } from './link.js';
+import { checkOptionNames, invalid } from './options.js';
+import type { Reader } from './protocol/bytes.js';
+import type { TopicmuxError } from './protocol/errors.js';
+import { ServerFrame } from './protocol/frames.js';
+import type { Requests } from './requests.js';
+import type { Abortable } from './waiting.js';
+
+export interface ConsumeOptions extends Abortable {
+  /** How many jobs to hold ready for the loop, from 0 to 10,000. Without it, that follows the pace of the loop. */
+  prefetch?: number;
+}
+
+export interface Group {
+  /**
+   * Jobs, for as long as the loop asks for them. Leaving the loop, or aborting, hands back those that are not
+   * settled. It carries on across lost connections, and ends with an error that no retry would cure.
+   */
+  consume(options?: ConsumeOptions): AsyncIterableIterator<Job>;
+}
+
+const MAX_PREFETCH = 10_000;
+
+export class Consumers implements Channel {
+  readonly #connection: Connection;
+  readonly #requests: Requests;
+  readonly #all = new Set<Consumer>();
+
+  constructor(connection: Connection, requests: Requests) {
+    this.#connection = connection;
+    this.#requests = requests;
+    connection.channels.push(this);
+  }
+
+  get size(): number {
+    return this.#all.size;
+  }
+
+  open(group: string, options: ConsumeOptions = {}): Consumer {
+    checkOptionNames(options, ['prefetch', 'signal']);
+    const { prefetch, signal } = options;
+    if (prefetch !== undefined && !(Number.isInteger(prefetch) && prefetch >= 0 && prefetch <= MAX_PREFETCH)) {
+      throw invalid(`prefetch must be a whole number from 0 to ${MAX_PREFETCH}.`);
+    }
+    const connection = this.#connection;
+    const stopped = (): void => void this.#all.delete(consumer);
+    const consumer = new Consumer({ connection, requests: this.#requests, group, prefetch, signal, stopped });
+    if (connection.failure) consumer.fail(connection.failure);
+    else this.#all.add(consumer);
+    return consumer;
+  }
+
+  /** Ends every loop without an error. */
+  async stop(): Promise<void> {
+    await Promise.all(Array.from(this.#all, (consumer) => consumer.return()));
+  }
+
+  opened(): void {
+    for (const consumer of this.#all) consumer.pull();
+  }
+
+  frame(type: number, id: number, reader: Reader): void {
+    if (type !== ServerFrame.Deliveries && type !== ServerFrame.Failure) return;
+    const consumer = [...this.#all].find(({ pullId }) => pullId === id);
+    if (type === ServerFrame.Deliveries) consumer?.received(reader);
+    else consumer?.refused(errorFrom(reader.json()));
+  }
+
+  lost(): void {
+    for (const consumer of this.#all) consumer.lost();
+  }
+
+  closed(error: TopicmuxError): void {
+    for (const consumer of this.#all) {
+      if (error.code === 'closed') void consumer.return();
+      else consumer.fail(error);
+    }
+  }
+}

@@ -1,0 +1,76 @@
+/** The JSON of consumer groups, the same over HTTP and the WebSocket. Durations are text such as `30s`. */
+import type { ErrorBody } from './errors.js';
+
+export interface GroupConfig {
+  /** Names and patterns. */
+  topics: readonly string[];
+  /** A CEL expression. A message that it refuses counts as finished. */
+  filter?: string | null;
+  /** Where a new group starts: `earliest` (the default), `latest` or an RFC 3339 time. An existing one keeps its place. */
+  from?: string;
+  /** How long a worker has to settle a delivery (30s). */
+  ackWait?: string;
+  /** How many of one topic's messages a pull may take (1). */
+  maxInFlightPerTopic?: number;
+  /** How often a message may fail before it moves to `deadLetter` (5). */
+  maxDeliveries?: number;
+  /** The pause after each failure. The last one repeats; without any there is no pause. */
+  backoff?: readonly string[];
+  /** A topic that the group does not match. Without one, a message is retried for ever. */
+  deadLetter?: string | null;
+}
+
+export interface GroupDefinition extends Required<GroupConfig> {
+  group: string;
+  createdAt: number;
+}
+
+export interface GroupInfo extends GroupDefinition {
+  /** Unfinished messages, those in flight included: an estimate, before filtering. */
+  lag: number;
+  /** Messages that workers hold. */
+  inFlight: number;
+  /** Topics with a message that has failed and is not finished. */
+  stuck: number;
+}
+
+export interface StuckTopic {
+  topic: string;
+  generation: string;
+  /** The message that holds the topic up. */
+  offset: number;
+  /** How many of its deliveries have failed. */
+  attempts: number;
+  /** How the last one did. */
+  cause: 'nack' | 'timeout' | 'disconnect';
+  /** What that nack said. */
+  reason: string | null;
+  state: 'waiting' | 'inFlight' | 'deadLettering';
+  /** While it is waiting: when it may be delivered again. */
+  retryAt: number | null;
+}
+
+export interface PullRequest {
+  /** 100 unless given; at most 10,000. */
+  limit?: number;
+  /** How long to wait if there is nothing; at most `60s`. */
+  wait?: string;
+}
+
+export interface SettleRequest {
+  deliveries: string[];
+}
+
+export interface NackRequest extends SettleRequest {
+  /** In place of the group's backoff. */
+  delay?: string;
+  reason?: string;
+  /** Moves the messages to the dead-letter topic without further attempts. */
+  terminal?: boolean;
+}
+
+export interface SettleResults {
+  /** One for each delivery, in order. */
+  results: ({ delivery: string } | { error: ErrorBody })[];
+  failed: number;
+}

@@ -1,0 +1,116 @@
+/**
+ * Who holds what. Leases are in memory only: after a crash, whatever was held is simply unfinished.
+ *
+ * Invariant: a topic's held messages all belong to one lease. Ending one of them without an ack ends the later ones
+ * too, so that they come again behind it. Time-outs are found when the group is next used; no lease has a timer.
+ */
+import { randomInt } from 'node:crypto';
+import type { Abandonment } from './api.js';
+import type { Progress, Setback } from './progress.js';
+import type { Delivery, Lease, Unfinished } from './unfinished.js';
+
+const LEASE_IDS = 2 ** 47;
+/** Looking for time-outs visits every lease, so the more there are, the longer it rests. */
+const LEASES_PER_REST_MS = 500;
+
+export class Leases {
+  inFlight = 0;
+  /** Nothing is timed out before this. */
+  checkAt = Infinity;
+  readonly #progress: Progress;
+  readonly #leases = new Map<number, Lease>();
+  /** It starts at random, so that a handle from before a restart names nothing. */
+  #lastId = randomInt(LEASE_IDS);
+
+  constructor(progress: Progress) {
+    this.#progress = progress;
+  }
+
+  /** It is kept from its first delivery until its last has ended. */
+  create(holder: string | undefined): Lease {
+    return { id: ++this.#lastId, holder, deliveries: [], open: 0, checkAt: Infinity };
+  }
+
+  deliver(lease: Lease, topic: Unfinished, sequence: number, now: number): void {
+    const delivery = { topic, sequence, slot: lease.deliveries.length, lease };
+    lease.deliveries.push(delivery);
+    if (lease.open++ === 0) this.#leases.set(lease.id, lease);
+    this.inFlight++;
+    topic.held = topic.held.length === 0 ? [delivery] : [...topic.held, delivery];
+    this.extend(delivery, now);
+  }
+
+  find(lease: number, slot: number): Delivery | undefined {
+    return this.#leases.get(lease)?.deliveries[slot];
+  }
+
+  *all(): Generator<Delivery> {
+    for (const lease of this.#leases.values()) yield* heldUnder(lease);
+  }
+
+  /** Gives the delivery's topic a whole `ackWait` from now. */
+  extend({ topic, lease }: Delivery, now: number): void {
+    if (!lease) return;
+    topic.deadline = now + this.#progress.spec.ackWaitMs;
+    lease.checkAt = Math.min(lease.checkAt, topic.deadline);
+    this.checkAt = Math.min(this.checkAt, topic.deadline);
+  }
+
+  ack(delivery: Delivery): void {
+    const { topic, sequence } = delivery;
+    if (!delivery.lease) return;
+    this.#end(delivery);
+    topic.held = topic.held.filter((other) => other !== delivery);
+    this.#progress.finish(topic, sequence);
+  }
+
+  /** Returns the message and its topic's later ones. With a setback, the message gains an attempt. */
+  giveBack(delivery: Delivery, setback?: Setback): void {
+    const { topic, sequence } = delivery;
+    if (!delivery.lease) return;
+    for (const other of topic.held) if (other.sequence >= sequence) this.#end(other);
+    topic.held = topic.held.filter((other) => other.lease);
+    if (setback) this.#progress.fail(topic, sequence, setback);
+    else this.#progress.schedule(topic);
+  }
+
+  abandon({ holder, blame }: Abandonment, now: number): void {
+    const setback = blame ? ({ cause: 'disconnect', at: now, delayMs: 0 } as const) : undefined;
+    for (const lease of this.#leases.values()) {
+      if (lease.holder === holder) for (const delivery of heldUnder(lease)) this.giveBack(delivery, setback);
+    }
+  }
+
+  /** Returns whether anything had timed out. */
+  timeOut(now: number): boolean {
+    if (now < this.checkAt) return false;
+    const before = this.inFlight;
+    let next = Infinity;
+    for (const lease of this.#leases.values()) {
+      if (lease.checkAt <= now) {
+        lease.checkAt = Infinity;
+        for (const delivery of heldUnder(lease)) {
+          const { deadline } = delivery.topic;
+          if (deadline <= now) this.giveBack(delivery, { cause: 'timeout', at: deadline });
+          else lease.checkAt = Math.min(lease.checkAt, deadline);
+        }
+      }
+      next = Math.min(next, lease.checkAt);
+    }
+    this.checkAt = Math.max(next, now + this.#leases.size / LEASES_PER_REST_MS);
+    return this.inFlight < before;
+  }
+
+  #end(delivery: Delivery): void {
+    const lease = delivery.lease as Lease;
+    delivery.lease = undefined;
+    lease.deliveries[delivery.slot] = undefined;
+    if (--lease.open === 0) this.#leases.delete(lease.id);
+    if (--this.inFlight === 0) this.checkAt = Infinity;
+  }
+}
+
+/** Each topic's come in order. One that ends meanwhile is left out. */
+function* heldUnder(lease: Lease): Generator<Delivery> {
+  for (const delivery of lease.deliveries) if (delivery) yield delivery;
+}

@@ -1,0 +1,88 @@
+/** One epoch of a group while it is in use: its progress, its leases, and whoever waits for it to have work. */
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import type { Engine } from '../engine/engine.js';
+import type { StoredMessage } from '../message.js';
+import { PatternTrie } from '../pattern-trie.js';
+import type { GroupSpec } from './api.js';
+import { Leases } from './leases.js';
+import { Progress } from './progress.js';
+import type { Unfinished } from './unfinished.js';
+
+export class LoadedGroup {
+  readonly progress: Progress;
+  readonly leases: Leases;
+  patterns!: PatternTrie<true>;
+  filter: ((message: StoredMessage) => boolean) | undefined;
+  /** Nothing that matches lies beyond the scan. `Arrivals` keeps this true. */
+  caughtUp = false;
+  /** How many messages the scan reads at once. It grows while most of them belong to topics that are busy. */
+  stride = 0;
+  /** Whether retries get the odd one of the next pull's messages. */
+  retriesFirst = false;
+  /** The waiting topics that are yet to be checked for deletion and expiry, and when the next round is due. */
+  unreviewed: Unfinished[] = [];
+  reviewAt = 0;
+  usedAt = 0;
+  /** Set when its epoch has ended or it has left memory. Nothing may be saved for it afterwards. */
+  closed = false;
+  readonly #engine: Engine;
+  readonly #waiters = new Set<() => void>();
+  #lastPull: Promise<unknown> = Promise.resolve();
+
+  constructor(engine: Engine, spec: GroupSpec) {
+    this.#engine = engine;
+    this.progress = new Progress(engine, spec);
+    this.leases = new Leases(this.progress);
+    this.define(spec);
+  }
+
+  get spec(): GroupSpec {
+    return this.progress.spec;
+  }
+
+  get lettersInMs(): number {
+    if (this.progress.letters.size > 0) return 0;
+    if (this.spec.deadLetter === undefined) return Infinity;
+    return Math.max(1, this.leases.checkAt - this.#engine.context.clock.now());
+  }
+
+  define(spec: GroupSpec): void {
+    const { progress } = this;
+    const { rules } = this.#engine.state.config;
+    if (spec.filter !== undefined && !rules.compileFilter) {
+      throw new TopicmuxError('invalid_filter', 'The store was opened with rules that cannot compile a filter.');
+    }
+    this.filter = spec.filter === undefined ? undefined : rules.compileFilter?.(spec.filter);
+    this.patterns = PatternTrie.of(spec.topics);
+    progress.spec = spec;
+    if (spec.deadLetter === undefined) for (const [mark, topic] of progress.letters) progress.reprieve(mark, topic);
+  }
+
+  /** Runs pulls one at a time, since each moves the scan across several turns. */
+  inTurn<T>(pull: () => Promise<T>): Promise<T> {
+    const result = this.#lastPull.then(pull);
+    this.#lastPull = result.then(ignore, ignore);
+    return result;
+  }
+
+  /** Resolves at the next `wake`, after `delayMs`, or when `signal` aborts. */
+  changed(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
+    return new Promise((resolve) => {
+      const done = (): void => {
+        cancel();
+        signal?.removeEventListener('abort', done);
+        this.#waiters.delete(done);
+        resolve();
+      };
+      const cancel = this.#engine.context.clock.after(delayMs, done);
+      signal?.addEventListener('abort', done);
+      this.#waiters.add(done);
+    });
+  }
+
+  wake(): void {
+    for (const waiter of this.#waiters) waiter();
+  }
+}
+
+function ignore(): void {}

@@ -1,0 +1,106 @@
+/**
+ * The groups that are in memory. One is loaded when it is used, and leaves when it has been idle and holds no lease.
+ *
+ * Invariant: a group is loaded in at most one epoch, and never in one that an intent has ended.
+ */
+import { LRUCache } from 'lru-cache';
+import type { Chore } from '../engine/chore.js';
+import type { Engine } from '../engine/engine.js';
+import type { GroupSpec } from './api.js';
+import type { Arrivals } from './arrivals.js';
+import { LoadedGroup } from './loaded-group.js';
+
+/** Shared out over the partitions. A group that has this many starts no further topic until one finishes. */
+const UNFINISHED_PER_GROUP = 2 ** 19;
+/** When all groups together have twice that, each is still allowed this many in a partition. */
+const GUARANTEED_UNFINISHED = 1024;
+const IDLE_MS = 60_000;
+/** Only a call that was on its way when its epoch ended needs turning back, so recent endings are enough. */
+const REMEMBERED_ENDINGS = 4096;
+
+export class Roster {
+  readonly #engine: Engine;
+  readonly #arrivals: Arrivals;
+  readonly #groups = new Map<number, LoadedGroup>();
+  readonly #firstEpochs = new LRUCache<number, number>({ max: REMEMBERED_ENDINGS });
+  readonly #unloading: Chore;
+
+  constructor(engine: Engine, arrivals: Arrivals) {
+    this.#engine = engine;
+    this.#arrivals = arrivals;
+    this.#unloading = engine.chore('Unloading idle groups', async () => this.#unloadIdle());
+    engine.signal.addEventListener('abort', () => {
+      for (const group of this.#groups.values()) this.#unload(group);
+    });
+  }
+
+  has({ id }: GroupSpec): boolean {
+    return this.#groups.has(id);
+  }
+
+  isCurrent({ tenant, id, epoch }: GroupSpec): boolean {
+    const first = Math.max(this.#firstEpochs.get(id) ?? 0, this.#groups.get(id)?.spec.epoch ?? 0);
+    return epoch >= first && this.#engine.state.config.rules.tenant(tenant) !== undefined;
+  }
+
+  /** The group with its time-outs counted, or undefined if that epoch has ended. */
+  use(spec: GroupSpec): LoadedGroup | undefined {
+    this.#engine.signal.throwIfAborted();
+    if (!this.isCurrent(spec)) return undefined;
+    const now = this.#engine.context.clock.now();
+    let group = this.#groups.get(spec.id);
+    if (group?.spec.epoch !== spec.epoch) {
+      if (group) this.#unload(group);
+      group = new LoadedGroup(this.#engine, spec);
+      this.#groups.set(spec.id, group);
+      this.#arrivals.add(group);
+      this.#unloading.wakeAt(now + IDLE_MS);
+    } else if (spec.revision > group.spec.revision) {
+      group.define(spec);
+      this.#arrivals.add(group);
+    }
+    group.usedAt = now;
+    this.timeOut(group);
+    return group;
+  }
+
+  timeOut(group: LoadedGroup): void {
+    if (!group.leases.timeOut(this.#engine.context.clock.now())) return;
+    group.progress.save();
+    group.wake();
+  }
+
+  room(group: LoadedGroup): number {
+    const cap = Math.ceil(UNFINISHED_PER_GROUP / this.#engine.context.partitions);
+    const own = group.progress.ledger.topics.size;
+    let total = 0;
+    for (const { progress } of this.#groups.values()) total += progress.ledger.topics.size;
+    return Math.min(cap - own, Math.max(2 * cap - total, GUARANTEED_UNFINISHED - own));
+  }
+
+  /** Ends the group's epochs below `epoch`. Whoever waits on it must look at its definition again. */
+  end(id: number, epoch: number): void {
+    const group = this.#groups.get(id);
+    this.#firstEpochs.set(id, epoch);
+    if (group && group.spec.epoch < epoch) this.#unload(group);
+    else if (group) this.#arrivals.setCaughtUp(group, false);
+  }
+
+  #unload(group: LoadedGroup): void {
+    group.closed = true;
+    this.#groups.delete(group.spec.id);
+    this.#arrivals.remove(group);
+    group.wake();
+  }
+
+  #unloadIdle(): number {
+    const now = this.#engine.context.clock.now();
+    for (const group of this.#groups.values()) {
+      this.timeOut(group);
+      if (group.usedAt + IDLE_MS > now || group.leases.inFlight > 0) continue;
+      group.progress.save();
+      this.#unload(group);
+    }
+    return this.#groups.size > 0 ? now + IDLE_MS : Infinity;
+  }
+}

@@ -1,10 +1,17 @@
 import { defineConfig } from 'vitest/config';
 import base from './vitest.config.js';
 
+/** These run in the embedded mode too. The others there inject disk faults, or look inside one process or folder. */
+const END_TO_END = [
+  'test/http/{batch,export,publish,read-many,read-topic,stream}.test.ts',
+  'test/sdk/{credentials,operations,publish,subscribe}.test.ts',
+  'test/control/{credentials,deletion,grants,tenants,topics}.test.ts',
+];
+
 export default defineConfig({
   test: {
     ...base.test,
-    include: ['test/kafka/**/*.test.ts'],
+    include: ['test/kafka/**/*.test.ts', ...END_TO_END],
     exclude: [],
     globalSetup: ['test/kafka/support/shared-broker.ts'],
     testTimeout: 240_000,

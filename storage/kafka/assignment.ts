@@ -19,7 +19,9 @@ export function assign(members: readonly Member[], partitions: number): string[]
   const largestFirst = [...shares].sort(([, a], [, b]) => b.length - a.length);
   const due = (rank: number): number => Math.ceil((partitions - rank) / largestFirst.length);
   const free = [...owners.keys()].filter((partition) => owners[partition] === undefined);
-  for (const [rank, [, share]] of largestFirst.entries()) free.push(...share.splice(due(rank)));
+  // The lowest go first, so the control partition, which is last, moves least.
+  for (const [rank, [, share]] of largestFirst.entries())
+    free.push(...share.splice(0, Math.max(0, share.length - due(rank))));
   for (const [rank, [node, share]] of largestFirst.entries()) {
     for (const partition of free.splice(0, due(rank) - share.length)) owners[partition] = node;
   }

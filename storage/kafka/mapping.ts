@@ -33,10 +33,12 @@ export function recordKey(epoch: number, sequence: number): string {
 /** One commit as one batch, which Kafka stores whole or not at all. */
 export function encodeCommit(records: Buffer, epoch: number, tenantNames: TenantNames): BatchWriter {
   const batch = new BatchWriter(2 * records.length);
+  const nowMs = Date.now();
   let tenant = -1;
   let tenantName = '';
   for (const record = new RecordView(records); record.start < records.length; record.start = record.end) {
-    batch.begin(record.time);
+    // A broker refuses a time far ahead of its own, and a log's time stays ahead once a clock has jumped.
+    batch.begin(Math.min(record.time, nowMs));
     batch.ascii(recordKey(epoch, record.sequence));
     batch.span(records, record.payloadStart, record.end);
     if (record.type === RecordType.Message) {

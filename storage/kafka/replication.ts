@@ -18,7 +18,7 @@ import type { TenantNames } from './mapping.js';
 import type { KafkaSettings } from './settings.js';
 import { patiently, prepareTopic } from './setup.js';
 import { PhysicalTopic } from './topic.js';
-import { restingLagMs } from './topic-config.js';
+import { allowBatches, restingLagMs } from './topic-config.js';
 
 export interface ReplicationOptions {
   folder: string;
@@ -64,6 +64,7 @@ export class KafkaReplication implements Replication {
     const local = found ?? { ...newManifest(partitions), node: randomBytes(6).toString('hex') };
     const known = found !== undefined;
     const identity = await patiently(kafka, () => loadIdentity(topic, { partitions, adminKeys, local, known }));
+    await patiently(kafka, () => allowBatches(topic, config, kafka.maxBatchBytes));
 
     const nullsKeptMs = Number(config['delete.retention.ms']);
     const shared = { topic, cleaner, nullsKeptMs, tenantNames, report, signal: this.#closing.signal };

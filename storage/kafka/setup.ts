@@ -69,7 +69,7 @@ export function prepareTopic(topic: PhysicalTopic, kafka: KafkaSettings, store: 
     if (partitions < 0) throw new Error(`The topic ${topic.name} has no partitions yet`);
     const config = await readConfig(topic);
     checkPartitions(topic.name, partitions, store.partitions);
-    await checkConfig(topic, config, kafka.maxBatchBytes);
+    checkConfig(topic.name, config);
     return { partitions, config };
   });
 }

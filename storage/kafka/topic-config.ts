@@ -7,7 +7,7 @@ import type { PhysicalTopic } from './topic.js';
 const TOPIC_RESOURCE = 2;
 const SET = 0;
 export const COMPACTION_LAG = 'max.compaction.lag.ms';
-export const BATCH_LIMIT = 'max.message.bytes';
+const BATCH_LIMIT = 'max.message.bytes';
 
 export type TopicConfig = Record<string, string | undefined>;
 
@@ -42,20 +42,25 @@ export async function writeConfig(topic: PhysicalTopic, name: string, value: num
   await topic.askAny((connection) => incrementalAlterConfigsV0.api.async(connection, resources, false));
 }
 
-export async function checkConfig(topic: PhysicalTopic, config: TopicConfig, batchBytes: number): Promise<void> {
-  const refuse = (name: string, harm: string, wanted: string): never => {
-    throw misconfigured(
-      `The Kafka topic ${quote(topic.name)} has ${name}=${config[name]}, so ${harm}. Set it to ${wanted}, or give --kafka-topic a new name and topicmux will create that.`,
-    );
-  };
-  if (config['cleanup.policy'] !== 'compact') refuse('cleanup.policy', 'Kafka would drop live messages', 'compact');
+function unfit(topic: string, config: TopicConfig, name: string, harm: string, wanted: string): Error {
+  const problem = `The Kafka topic ${quote(topic)} has ${name}=${config[name]}, so ${harm}.`;
+  return misconfigured(`${problem} Set it to ${wanted}, or give --kafka-topic a new name for topicmux to create.`);
+}
+
+export function checkConfig(topic: string, config: TopicConfig): void {
+  if (config['cleanup.policy'] !== 'compact') {
+    throw unfit(topic, config, 'cleanup.policy', 'Kafka would drop live messages', 'compact');
+  }
   if (config['unclean.leader.election.enable'] === 'true') {
-    refuse('unclean.leader.election.enable', 'a failover could lose acknowledged messages', 'false');
+    throw unfit(topic, config, 'unclean.leader.election.enable', 'a failover could lose messages', 'false');
   }
-  if (Number(config[BATCH_LIMIT]) < batchBytes) {
-    await writeConfig(topic, BATCH_LIMIT, batchBytes).catch((error: unknown) => {
-      if (!brokerCodeOf(error)) throw error;
-      refuse(BATCH_LIMIT, 'a commit within --max-request-size would not fit', String(batchBytes));
-    });
-  }
+}
+
+/** Call it only once the topic is known to be topicmux's. */
+export async function allowBatches(topic: PhysicalTopic, config: TopicConfig, batchBytes: number): Promise<void> {
+  if (Number(config[BATCH_LIMIT]) >= batchBytes) return;
+  await writeConfig(topic, BATCH_LIMIT, batchBytes).catch((error: unknown) => {
+    const harm = 'a commit within --max-request-size would not fit';
+    throw brokerCodeOf(error) ? unfit(topic.name, config, BATCH_LIMIT, harm, String(batchBytes)) : error;
+  });
 }

@@ -1,14 +1,29 @@
 /** A gateway in the test's own process, on a free port and a temporary folder. Call it inside a test. */
-import { onTestFinished } from 'vitest';
+import { randomUUID } from 'node:crypto';
+import { inject, onTestFinished } from 'vitest';
 import { type GatewayOptions, startGateway } from '../../gateway/index.js';
 import { temporaryFolder } from './files.js';
 import { ADMIN_KEY, Http } from './http.js';
 
 export { ADMIN_KEY };
 
+/**
+ * `npm run test:kafka` runs the end-to-end tests again, each on a cluster of two. The node started here owns the
+ * control partition and some of the others, so the test's own gateway must forward. Returns the options that join it.
+ */
+async function startPeer(settings: GatewayOptions): Promise<GatewayOptions> {
+  const kafka = inject('kafka');
+  if (!kafka || settings.disk) return {};
+  const place = { kafka, kafkaTopic: `test-${randomUUID()}` };
+  const peer = await startGateway({ ...settings, ...place, port: 0, data: temporaryFolder() });
+  onTestFinished(() => peer.close());
+  return place;
+}
+
 export async function startTestGateway(options: GatewayOptions = {}) {
   const data = options.data ?? temporaryFolder();
   const settings = { port: 0, adminKey: ADMIN_KEY, logLevel: 'error' as const, ...options, data };
+  Object.assign(settings, await startPeer(settings));
   let gateway = await startGateway(settings);
   // These hooks run newest first, so the gateway closes before its folder goes.
   onTestFinished(() => gateway.close());

@@ -30,6 +30,7 @@ export async function withGateway(flags, work) {
       clients.push(client);
       return client;
     },
+    signal: (name) => child.kill(name),
     /** Resolves with the milliseconds from the start of the new process until it serves. */
     async restart(signal = 'SIGKILL') {
       await stop(signal);

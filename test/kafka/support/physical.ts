@@ -2,13 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { Admin, Consumer } from '@platformatic/kafka';
 import { inject } from 'vitest';
-
-// The client's promises need this, which Node 20 lacks.
-Promise.withResolvers ??= () => {
-  const parts = {};
-  const promise = new Promise((resolve, reject) => Object.assign(parts, { resolve, reject }));
-  return { promise, ...parts };
-};
+import './with-resolvers.js';
 
 export interface Place {
   kafka: string;

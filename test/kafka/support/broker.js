@@ -1,9 +1,9 @@
 /** Apache Kafka from Maven Central, in KRaft mode on loopback. It needs Java 17 and Maven, and fails without them. */
-import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -32,7 +32,7 @@ async function fetchJars() {
 }
 
 /** Below the range that the system hands out, so that nothing takes a port while its broker restarts. */
-export async function freePort(): Promise<number> {
+export async function freePort() {
   for (;;) {
     const server = createServer().listen(20_000 + Math.floor(Math.random() * 12_000), '127.0.0.1');
     try {
@@ -40,25 +40,24 @@ export async function freePort(): Promise<number> {
     } catch {
       continue;
     }
-    const { port } = server.address() as AddressInfo;
+    const { port } = server.address();
     await once(server.close(), 'close');
     return port;
   }
 }
 
 export class Broker {
-  readonly address: string;
-  readonly #java: string[];
-  readonly #file: string;
-  #child: ChildProcess | undefined;
+  #java;
+  #file;
+  #child;
 
-  constructor(address: string, java: string[], file: string) {
+  constructor(address, java, file) {
     this.address = address;
     this.#java = java;
     this.#file = file;
   }
 
-  async format(clusterId: string, options: string[]) {
+  async format(clusterId, options) {
     const tool = ['kafka.tools.StorageTool', 'format', '-t', clusterId, '-c', this.#file];
     await run('java', [...this.#java, ...tool, ...options]);
   }
@@ -68,9 +67,9 @@ export class Broker {
     this.#child = child;
     const killChild = () => child.kill('SIGKILL');
     process.once('exit', killChild);
-    return new Promise<void>((resolve, reject) => {
+    return new Promise((resolve, reject) => {
       let output = '';
-      const look = (text: Buffer) => {
+      const look = (text) => {
         output += text;
         if (output.includes('Kafka Server started')) resolve();
         output = output.slice(-KEPT_OUTPUT_CHARACTERS);
@@ -84,7 +83,7 @@ export class Broker {
     });
   }
 
-  async stop(signal: NodeJS.Signals = 'SIGKILL') {
+  async stop(signal = 'SIGKILL') {
     const child = this.#child;
     if (!child || child.exitCode !== null || child.signalCode !== null) return;
     child.kill(signal);
@@ -92,21 +91,15 @@ export class Broker {
   }
 }
 
-export interface KafkaOptions {
-  brokers?: number;
-  /** More listeners for a single broker: each name's port. */
-  listeners?: Record<string, number>;
-  properties?: Record<string, string | number>;
-  formatOptions?: string[];
-  /** Lets the optimising compiler run. Tests start sooner without it. */
-  fullSpeed?: boolean;
-}
-
-export async function startKafka(options: KafkaOptions = {}) {
+/**
+ * `listeners` gives a single broker more of them, as each name's port. `fullSpeed` lets the optimising compiler run;
+ * tests start sooner without it.
+ */
+export async function startKafka(options = {}) {
   const { brokers: count = 1, formatOptions = [], fullSpeed = false } = options;
   const java = [...JAVA_OPTIONS, ...(fullSpeed ? [] : ['-XX:TieredStopAtLevel=1']), '-cp', `${await fetchJars()}/*`];
   const folder = mkdtempSync(join(tmpdir(), 'topicmux-kafka-'));
-  const ports: [number, number][] = [];
+  const ports = [];
   while (ports.length < count) ports.push([await freePort(), await freePort()]);
 
   const brokers = ports.map(([port, controllerPort], id) => {
@@ -149,5 +142,3 @@ export async function startKafka(options: KafkaOptions = {}) {
   }
   return { brokers, addresses: brokers.map(({ address }) => address).join(','), stop };
 }
-
-export type Kafka = Awaited<ReturnType<typeof startKafka>>;

@@ -1,0 +1,82 @@
+/** What an operator is told when the gateway cannot use Kafka as it was asked to. */
+import { Producer } from '@platformatic/kafka';
+import { expect, test } from 'vitest';
+import { startGateway } from '../../gateway/index.js';
+import { temporaryFolder } from '../support/files.js';
+import { ADMIN_KEY, Http } from '../support/http.js';
+import { freePort } from './support/broker.js';
+import { ok } from './support/cluster.js';
+import { newPlace, readPhysical, topicConfig, withAdmin } from './support/physical.js';
+
+/** Starts a gateway, does the work, and closes it. */
+async function run(options, work = async (_: Http) => {}) {
+  const gateway = await startGateway({
+    port: 0,
+    adminKey: ADMIN_KEY,
+    logLevel: 'error',
+    data: temporaryFolder(),
+    ...options,
+  });
+  try {
+    await work(new Http(gateway.url, { key: options.adminKey?.split(',')[0] ?? ADMIN_KEY }));
+  } finally {
+    await gateway.close();
+  }
+}
+
+async function existingTopic(partitions: number, policy: string) {
+  const place = newPlace();
+  const configs = [{ name: 'cleanup.policy', value: policy }];
+  await withAdmin(place, (admin) =>
+    admin.createTopics({ topics: [place.kafkaTopic], partitions, replicas: 1, configs }),
+  );
+  return place;
+}
+
+test('an unreachable broker is named, with the reason', async () => {
+  const kafka = `127.0.0.1:${await freePort()}`;
+  await expect(run({ kafka })).rejects.toThrow(
+    new RegExp(`Cannot use Kafka at ${kafka} .*ECONNREFUSED.* Check --kafka`),
+  );
+});
+
+test('a topic that would lose data, or cannot be made, is refused with the setting to change', async () => {
+  await expect(run(await existingTopic(5, 'delete'))).rejects.toThrow(/cleanup.policy=delete.* Set it to compact/);
+  await expect(run(await existingTopic(1, 'compact'))).rejects.toThrow(/has 1 partition\. It needs 2 to 65/);
+  await expect(run({ ...(await existingTopic(3, 'compact')), partitions: 8 })).rejects.toThrow(
+    /Leave --partitions out/,
+  );
+  await expect(run({ ...newPlace(), kafkaReplicationFactor: 3 })).rejects.toThrow(/--kafka-replication-factor/);
+});
+
+test("a topic that the operator made is used if it is empty, and left alone if it holds another program's records", async () => {
+  const [empty, used] = [await existingTopic(3, 'compact'), await existingTopic(3, 'compact')];
+  await run(empty, async (http) => void (await ok(http.post('/v1/topics/big/messages', Buffer.alloc(2 ** 20)))));
+
+  const producer = new Producer({ clientId: 'test', bootstrapBrokers: [used.kafka] });
+  await producer.send({ messages: [{ topic: used.kafkaTopic, key: Buffer.from('k'), value: Buffer.from('v') }] });
+  await producer.close();
+  const before = await topicConfig(used);
+  await expect(run(used)).rejects.toThrow(/holds records that topicmux did not write/);
+  expect(await readPhysical(used)).toHaveLength(1);
+  expect(await topicConfig(used)).toEqual(before);
+});
+
+test('a data folder is used only in the mode, and with the topic, that it was made for', async () => {
+  const [embedded, copy, place] = [temporaryFolder(), temporaryFolder(), newPlace()];
+  await run({ data: embedded });
+  await run({ ...place, data: copy });
+  await expect(run({ ...place, data: embedded })).rejects.toThrow(/holds an embedded gateway's data/);
+  await expect(run({ data: copy })).rejects.toThrow(/is a cluster node's copy of Kafka/);
+  await expect(run({ ...newPlace(), data: copy })).rejects.toThrow(/does not hold the store/);
+});
+
+test('a node needs an admin key that the cluster has had, and a rotation adds one', async () => {
+  const place = newPlace();
+  await run({ ...place, adminKey: 'old' }, async (http) => void (await ok(http.post('/v1/topics/t/messages', 'x'))));
+  await expect(run({ ...place, adminKey: 'new' })).rejects.toThrow(/same TOPICMUX_ADMIN_KEY/);
+  await run({ ...place, adminKey: 'new,old' });
+  await run({ ...place, adminKey: 'new' }, async (http) =>
+    expect(await ok(http.get('/v1/topics/t'))).toMatchObject({ messages: 1 }),
+  );
+});

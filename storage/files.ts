@@ -1,5 +1,6 @@
 /** Whole-file helpers over a `Disk`. */
 import { dirname } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import type { Disk, DiskFile } from './disk.js';
 
@@ -31,6 +32,23 @@ export async function writeFileAtomically(disk: Disk, path: string, bytes: Uint8
   }
   disk.rename(path + TEMPORARY_SUFFIX, path);
   await disk.syncFolder(dirname(path));
+}
+
+/** Writes an object as JSON, with a checksum of its other fields. */
+export function writeCheckedJson(disk: Disk, path: string, fields: object): Promise<void> {
+  const text = JSON.stringify({ ...fields, checksum: crc32(JSON.stringify(fields)) }, null, 2);
+  return writeFileAtomically(disk, path, Buffer.from(`${text}\n`));
+}
+
+export function readCheckedJson<T>(disk: Disk, path: string): { fields: Partial<T>; intact: boolean } {
+  const bytes = readWholeFile(disk, path);
+  try {
+    // The decoder drops a byte order mark that an editor may have added.
+    const { checksum, ...fields } = JSON.parse(new TextDecoder().decode(bytes));
+    return { fields, intact: checksum === crc32(JSON.stringify(fields)) };
+  } catch {
+    return { fields: {}, intact: false };
+  }
 }
 
 /** Keeps a bounded number of files open for reading. Reads are synchronous, so none is closed while in use. */

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
+import { TopicmuxError } from '../sdk/protocol/errors.js';
 
 /**
  * Holds a data folder for this process. Node has no file locks, so SQLite takes one on an empty file; the system
@@ -14,7 +15,9 @@ export function lockFolder(folder: string): () => void {
     holder.close();
     if ((cause as { code?: string }).code !== 'SQLITE_BUSY') throw cause;
     const remedy = 'Stop it, or choose another folder with --data.';
-    throw new Error(`The data folder ${folder} is locked by another topicmux process. ${remedy}`, { cause });
+    throw new TopicmuxError('conflict', `The data folder ${folder} is locked by another topicmux process. ${remedy}`, {
+      cause,
+    });
   }
   return () => void holder.close();
 }

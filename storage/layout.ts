@@ -11,7 +11,7 @@ import { MANIFEST_FILE, type Manifest, writeManifest } from './manifest.js';
 
 export const CONTROL_PARTITION = 0xffff;
 
-const LOG_FOLDER = /^(control|partition-\d\d)$/;
+export const LOG_FOLDER = /^(control|partition-\d\d)$/;
 
 export interface StorePlace {
   folder: string;
@@ -38,22 +38,31 @@ export function partitionNumbers(partitions: number): number[] {
 /** Makes a store in a folder that has no manifest, unless it holds records. An unfinished attempt is overwritten. */
 export async function createStore(store: StorePlace, manifest: Manifest): Promise<void> {
   const { disk, folder } = store;
-  for (const name of disk.list(folder).filter((entry) => LOG_FOLDER.test(entry))) {
-    if (!holdsRecords(disk, join(folder, name))) continue;
-    const message = `The manifest ${join(folder, MANIFEST_FILE)} is missing, but the folder holds data.`;
-    throw new TopicmuxError('data_corrupt', `${message} Copy it back from a backup.`);
-  }
+  refuseLostManifest(disk, folder);
   for (const partition of partitionNumbers(manifest.partitions)) {
     const place = placeOf(store, partition);
     disk.makeFolder(place.folder);
     await createSegment(place, 1);
   }
   await disk.syncFolder(folder);
-  // The parent may be one that we can enter but not read.
+  await syncParent(disk, folder);
+  await writeManifest(disk, folder, manifest);
+}
+
+/** Makes a new folder's own name durable. Its parent may be one that we can enter but not read. */
+export async function syncParent(disk: Disk, folder: string): Promise<void> {
   await disk.syncFolder(dirname(resolve(folder))).catch((error) => {
     if (error?.code !== 'EACCES') throw error;
   });
-  await writeManifest(disk, folder, manifest);
+}
+
+/** For a folder without a manifest. */
+export function refuseLostManifest(disk: Disk, folder: string): void {
+  for (const name of disk.list(folder).filter((entry) => LOG_FOLDER.test(entry))) {
+    if (!holdsRecords(disk, join(folder, name))) continue;
+    const message = `The manifest ${join(folder, MANIFEST_FILE)} is missing, but the folder holds data.`;
+    throw new TopicmuxError('data_corrupt', `${message} Copy it back from a backup.`);
+  }
 }
 
 function holdsRecords(disk: Disk, folder: string): boolean {

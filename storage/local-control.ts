@@ -6,9 +6,9 @@ import { EngineHost } from './engine/host.js';
 import { CONTROL_PARTITION, placeOf } from './layout.js';
 import { factKeyOf } from './log/extensions.js';
 import { Flag, RecordType, RecordView } from './log/record.js';
+import { NO_RULES } from './rules.js';
 import { factKey, parseFactKey } from './state/fact-keys.js';
 
-const NO_RULES = { tenant: () => undefined, reserved: {} };
 const NO_HEADS_BYTES = 4096;
 
 /** What another node's commit changes. */

@@ -1,15 +1,16 @@
 /** What is fixed when a data folder is made. Its file is written last, so a folder that has one is whole. */
-import { randomBytes } from 'node:crypto';
+import { createHmac, randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { crc32 } from 'node:zlib';
 import { TopicmuxError } from '../sdk/protocol/errors.js';
 import type { Disk } from './disk.js';
-import { readWholeFile, writeFileAtomically } from './files.js';
+import { readCheckedJson, writeCheckedJson } from './files.js';
 import { newerFormat } from './log/extensions.js';
 import { FORMAT_VERSION } from './log/segment-header.js';
 import { TOPIC_HASH_NAME } from './topic-hash.js';
 
 export const MANIFEST_FILE = 'manifest.json';
+/** 132 bits. */
+const KEYED_HASH_CHARACTERS = 22;
 
 export interface Manifest {
   format: number;
@@ -19,7 +20,7 @@ export interface Manifest {
   topicHash: string;
   /** Keys the hashes of ids, keys and publishers, and signs tokens. In base64url. */
   secret: string;
-  /** Sequences above `after` and up to `through` were lost when this store was restored from a backup. */
+  /** Sequences above `after` and up to `through` were lost with the log's end, in a restore or a repair. */
   rollbacks: { partition: number; after: number; through: number }[];
   /** In a cluster node's folder, which is only a copy of Kafka: that node's id. */
   node?: string;
@@ -31,31 +32,31 @@ export function newManifest(partitions: number): Manifest {
   return { format: FORMAT_VERSION, id, partitions, topicHash: TOPIC_HASH_NAME, secret, rollbacks: [] };
 }
 
+export function secretOf(manifest: Manifest, purpose: string): Buffer {
+  return createHmac('sha256', Buffer.from(manifest.secret, 'base64url')).update(purpose).digest();
+}
+
+export function keyedHashOf(manifest: Manifest): (tenant: number, text: string) => string {
+  const key = secretOf(manifest, 'keyed-hash');
+  return (tenant, text) =>
+    createHmac('sha256', key).update(`${tenant} ${text}`).digest('base64url').slice(0, KEYED_HASH_CHARACTERS);
+}
+
 export function writeManifest(disk: Disk, folder: string, manifest: Manifest): Promise<void> {
-  const text = JSON.stringify({ ...manifest, checksum: crc32(JSON.stringify(manifest)) }, null, 2);
-  return writeFileAtomically(disk, join(folder, MANIFEST_FILE), Buffer.from(`${text}\n`));
+  return writeCheckedJson(disk, join(folder, MANIFEST_FILE), manifest);
 }
 
 /** Undefined if the folder has none. */
 export function readManifest(disk: Disk, folder: string): Manifest | undefined {
   if (!disk.list(folder).includes(MANIFEST_FILE)) return undefined;
   const path = join(folder, MANIFEST_FILE);
-  const { checksum, ...manifest } = parse(readWholeFile(disk, path));
+  const { fields: manifest, intact } = readCheckedJson<Manifest>(disk, path);
   if (manifest.format !== undefined && manifest.format > FORMAT_VERSION) {
     throw newerFormat(`the manifest ${path} in format ${manifest.format}`);
   }
-  if (checksum !== crc32(JSON.stringify(manifest))) {
+  if (!intact) {
     throw new TopicmuxError('data_corrupt', `The manifest ${path} is damaged. Copy it back from a backup.`);
   }
   if (manifest.topicHash !== TOPIC_HASH_NAME) throw newerFormat(`topics placed by the hash ${manifest.topicHash}`);
   return manifest as Manifest;
-}
-
-function parse(bytes: Buffer): Partial<Manifest> & { checksum?: number } {
-  try {
-    // The decoder drops a byte order mark that an editor may have added.
-    return { ...JSON.parse(new TextDecoder().decode(bytes)) };
-  } catch {
-    return {};
-  }
 }

@@ -1,5 +1,5 @@
 /** A data folder, open: its control partition and its data partitions. */
-import { createHmac } from 'node:crypto';
+import { TopicmuxError } from '../sdk/protocol/errors.js';
 import { type Clock, systemClock } from './clock.js';
 import type { Control } from './control.js';
 import { type Disk, nodeDisk } from './disk.js';
@@ -9,7 +9,8 @@ import type { Report } from './failures.js';
 import { createStore } from './layout.js';
 import { LocalControl } from './local-control.js';
 import { LocalPartition } from './local-partition.js';
-import { type Manifest, newManifest, readManifest } from './manifest.js';
+import { keyedHashOf, type Manifest, newManifest, readManifest, secretOf } from './manifest.js';
+import { refuseBackup, refuseUnfinished } from './markers.js';
 import type { Partition, Usage } from './partition.js';
 import type { Rules } from './rules.js';
 import { DEFAULT_PARTITIONS, type StoreSettings } from './settings.js';
@@ -36,15 +37,12 @@ export interface Replication {
   upstreamOf(partition: number): Upstream;
 }
 
-/** 132 bits. */
-const KEYED_HASH_CHARACTERS = 22;
-
 export class Store {
   readonly id: string;
   readonly partitions: Partition[] = [];
   control!: Control;
   readonly #manifest: Manifest;
-  readonly #hashKey: Buffer;
+  readonly #keyedHash: (tenant: number, text: string) => string;
   /** Run last first. */
   readonly #closers: (() => void | Promise<void>)[];
   #closing: Promise<void> | undefined;
@@ -52,23 +50,31 @@ export class Store {
   private constructor(manifest: Manifest, unlock: () => void) {
     this.id = manifest.id;
     this.#manifest = manifest;
-    this.#hashKey = this.deriveSecret('keyed-hash');
+    this.#keyedHash = keyedHashOf(manifest);
     this.#closers = [unlock];
   }
 
   static async open(options: StoreOptions): Promise<Store> {
     const { folder, settings, disk = nodeDisk } = options;
     disk.makeFolder(folder);
+    refuseBackup(disk, folder);
     const unlock = disk.lock(folder);
     let store: Store | undefined;
     try {
+      refuseUnfinished(disk, folder);
       const found = readManifest(disk, folder);
       if (found && settings.partitions !== undefined && settings.partitions !== found.partitions) {
         const problem = `The data in ${folder} has ${found.partitions} partitions, not ${settings.partitions}`;
-        throw new Error(`${problem}, and that is fixed when it is created. Leave --partitions out.`);
+        throw new TopicmuxError(
+          'invalid_request',
+          `${problem}, and that is fixed when it is created. Leave --partitions out.`,
+        );
       }
       if (found?.node && !options.replication) {
-        throw new Error(`The folder ${folder} is a cluster node's copy of Kafka. Give --kafka, or another --data.`);
+        throw new TopicmuxError(
+          'invalid_request',
+          `The folder ${folder} is a cluster node's copy of Kafka. Give --kafka, or another --data.`,
+        );
       }
       const manifest = (await options.replication?.adopt(found)) ?? found;
       store = new Store(manifest ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS), unlock);
@@ -89,15 +95,12 @@ export class Store {
 
   /** Stands for a text that may not be kept. Nobody can test a guess against it without the manifest. */
   keyedHash(tenant: number, text: string): string {
-    return createHmac('sha256', this.#hashKey)
-      .update(`${tenant} ${text}`)
-      .digest('base64url')
-      .slice(0, KEYED_HASH_CHARACTERS);
+    return this.#keyedHash(tenant, text);
   }
 
   /** 32 bytes that are the same at every start, and differ for each purpose. */
   deriveSecret(purpose: string): Buffer {
-    return createHmac('sha256', Buffer.from(this.#manifest.secret, 'base64url')).update(purpose).digest();
+    return secretOf(this.#manifest, purpose);
   }
 
   /** Whether a restore from a backup has lost this sequence. */

@@ -5,6 +5,7 @@ import { Command } from 'commander';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { visible } from '../readable.js';
 import { addClientCommands } from './commands/index.js';
+import { addDataCommands } from './data/commands.js';
 import { addServeCommand } from './serve.js';
 
 const { description, version } = createRequire(import.meta.url)('topicmux/package.json');
@@ -18,6 +19,7 @@ program.configureOutput({
 });
 program.commandsGroup('Server:');
 addServeCommand(program);
+addDataCommands(program);
 addClientCommands(program);
 
 try {

@@ -136,9 +136,9 @@ export class Log {
   }
 
   /** Says that the last commit is durable, so that damage to it will not be taken for a torn write. */
-  async mark(): Promise<void> {
+  async mark(sequence = this.sequence): Promise<void> {
     const buffer = new RecordBuffer();
-    addMark(buffer, this.sequence, this.#tail.time);
+    addMark(buffer, sequence, this.#tail.time);
     await this.#write(new RecordView(buffer.bytes));
   }
 
@@ -146,7 +146,7 @@ export class Log {
   async roll(base = this.sequence + 1): Promise<void> {
     const sealed = this.active;
     if (base === sealed.base) return;
-    if (!this.marked || sealed.bytes === SEGMENT_HEADER_BYTES) await this.mark();
+    if (!this.marked || this.sequence < base - 1) await this.mark(base - 1);
     const next = await createSegment(this.place, base);
     const file = this.place.disk.open(next.path, 'write');
     void this.#file.close();

@@ -105,10 +105,11 @@ export class Segment implements ScannedFile, SequenceRange {
     });
   }
 
-  /** The time in the mark that ends a sealed segment, or Infinity if that is damaged. */
+  /** The time in the mark that ends a sealed segment, or Infinity if that is damaged or cut off. */
   lastTime(): number {
     const scanner = new Scanner(this, this.bytes - HEADER_BYTES, Buffer.allocUnsafeSlow(HEADER_BYTES));
-    return scanner.next() === Step.Record ? scanner.record.time : Infinity;
+    // An idle log's mark looks the same, but for its sequence.
+    return scanner.next() === Step.Record && scanner.record.sequence === this.end ? scanner.record.time : Infinity;
   }
 
   /** Reads one record into a buffer of its own. */
@@ -156,11 +157,12 @@ export class Segment implements ScannedFile, SequenceRange {
   #scanMap(): MapBuilder {
     const map = new MapBuilder();
     const scanner = new Scanner(this, SEGMENT_HEADER_BYTES);
+    const { record } = scanner;
     let closed = false;
     for (let step = scanner.next(); step !== Step.End; step = scanner.next()) {
-      closed = step === Step.Damage || scanner.record.type === RecordType.Mark;
+      closed = step === Step.Damage || (record.type === RecordType.Mark && record.sequence === this.end);
       if (step === Step.Damage) map.addDamage(scanner.position, scanner.damage.before - this.base);
-      else if (!closed) map.add(scanner.record.sequence - this.base, scanner.position);
+      else if (record.type !== RecordType.Mark) map.add(record.sequence - this.base, scanner.position);
     }
     // A sealed segment ends with a mark, so this one has been cut short.
     if (!closed) map.addDamage(this.bytes, Infinity);

@@ -14,6 +14,11 @@ async function take(subscription, count) {
   return messages;
 }
 
+async function countAll(client, topics, cursor) {
+  const page = await client.read(topics, { cursor });
+  return page.messages.length + (page.upToDate ? 0 : await countAll(client, topics, page.cursor));
+}
+
 /** Resolves with the activities, each `[name, pauseMs, step]`, and with what closes their connection. */
 export async function prepareLoad(url, key) {
   const admin = await connect({ url, key });
@@ -35,10 +40,10 @@ export async function prepareLoad(url, key) {
   async function rooms(round) {
     await times(60, (index) => admin.publish(`room.${round}.${index % 30}`, PAYLOAD));
     await times(20, (index) => admin.publish(`visit.${round}-${index}`, PAYLOAD));
-    assert.equal((await admin.read(`room.${round}.*`)).messages.length, 60);
+    assert.equal(await countAll(admin, `room.${round}.*`), 60);
     await admin.topics.delete(`room.${round}.0`);
     await admin.topics.deleteMatching(`room.${round}.**`);
-    assert.equal((await admin.read(`room.${round}.*`)).messages.length, 0);
+    assert.equal(await countAll(admin, `room.${round}.*`), 0);
   }
 
   async function sockets(round) {

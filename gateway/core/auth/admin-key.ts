@@ -5,9 +5,11 @@ import { quote } from '../../../sdk/protocol/errors.js';
 import { secrets } from '../../config-values.js';
 import { randomSecret } from './keys.js';
 
+export const ADMIN_KEY_FILE = 'admin.key';
+
 /** Reads `admin.key`, or makes it. During a rotation the file may hold several keys, one to a line. */
 export async function loadAdminKeys(folder: string): Promise<{ file: string; keys: string[] }> {
-  const file = join(folder, 'admin.key');
+  const file = join(folder, ADMIN_KEY_FILE);
   const text = await readFile(file, 'utf8').catch((error: NodeJS.ErrnoException) => {
     if (error.code !== 'ENOENT') throw error;
     return '';

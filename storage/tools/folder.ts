@@ -1,0 +1,102 @@
+/** What the tools share: a data folder as they see it, and copying in and out of one. */
+import { crc32 } from 'node:zlib';
+import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import type { Disk, DiskFile } from '../disk.js';
+import { FilePool, writeFully } from '../files.js';
+import { BlockCache } from '../index/table.js';
+import { partitionNumbers, placeOf, refuseLostManifest } from '../layout.js';
+import type { LogPlace } from '../log/segment.js';
+import { type Manifest, readManifest } from '../manifest.js';
+
+export interface ToolOptions {
+  disk: Disk;
+  /** `share` runs from 0 to 1 within each step. */
+  progress(step: string, share: number): void;
+}
+
+export interface FileSum {
+  bytes: number;
+  checksum: number;
+}
+
+const CHUNK_BYTES = 2 ** 20;
+
+/** The manifest of a folder that must already hold a store. */
+export function requireManifest(disk: Disk, folder: string): Manifest {
+  const manifest = readManifest(disk, folder);
+  if (manifest) return manifest;
+  refuseLostManifest(disk, folder);
+  throw new TopicmuxError('not_found', `There is no topicmux data in ${quote(folder)}. Name its folder with --data.`);
+}
+
+export function refuseClusterCopy(folder: string, manifest: Manifest): void {
+  if (!manifest.node) return;
+  const remedy = 'Back up Kafka itself. If this copy is damaged, stop the node and remove the folder.';
+  throw new TopicmuxError('invalid_request', `${quote(folder)} is a cluster node's copy of Kafka. ${remedy}`);
+}
+
+/** The control log's place, and then each data partition's. They share one pool of files, which the caller closes. */
+export function logPlaces(disk: Disk, folder: string, manifest: Manifest): LogPlace[] {
+  const store = { folder, storeId: manifest.id, disk, files: new FilePool(disk), cache: new BlockCache() };
+  return partitionNumbers(manifest.partitions).map((partition) => placeOf(store, partition));
+}
+
+/** Reports the progress of one step, as bytes of it are done. */
+export function meter({ progress }: ToolOptions, step: string, totalBytes: number): (bytes: number) => void {
+  let doneBytes = 0;
+  return (bytes) => {
+    doneBytes += bytes;
+    progress(step, doneBytes / Math.max(totalBytes, 1));
+  };
+}
+
+/** Reads up to `limit` bytes, and hands each chunk on. */
+export async function sumFile(
+  file: DiskFile,
+  limit: number,
+  each: (chunk: Buffer, position: number) => void | Promise<void>,
+): Promise<FileSum> {
+  const buffer = Buffer.allocUnsafeSlow(Math.min(CHUNK_BYTES, limit));
+  const sum = { bytes: 0, checksum: 0 };
+  while (sum.bytes < limit) {
+    const chunk = buffer.subarray(0, file.read(buffer.subarray(0, limit - sum.bytes), sum.bytes));
+    if (chunk.length === 0) break;
+    sum.checksum = crc32(chunk, sum.checksum);
+    await each(chunk, sum.bytes);
+    sum.bytes += chunk.length;
+  }
+  return sum;
+}
+
+/** The copy's bytes are durable afterwards, and its name once the caller has synced the folder. */
+export async function copyFile(
+  disk: Disk,
+  source: { file: DiskFile; bytes: number },
+  path: string,
+  copied: (bytes: number) => void = () => {},
+): Promise<FileSum> {
+  const copy = disk.open(path, 'create');
+  try {
+    const sum = await sumFile(source.file, source.bytes, async (chunk, position) => {
+      await writeFully(copy, chunk, position);
+      copied(chunk.length);
+    });
+    await copy.sync();
+    return sum;
+  } finally {
+    await copy.close();
+  }
+}
+
+export async function withFile<T>(
+  disk: Disk,
+  path: string,
+  use: (source: { file: DiskFile; bytes: number }) => Promise<T>,
+): Promise<T> {
+  const file = disk.open(path, 'read');
+  try {
+    return await use({ file, bytes: file.size() });
+  } finally {
+    await file.close();
+  }
+}

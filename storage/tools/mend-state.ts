@@ -1,0 +1,128 @@
+/**
+ * Brings a log that has lost records back into agreement with what is still known, so that it alone is the truth again.
+ *
+ * The old checkpoint is the witness: it has the heads, facts and deletions that the lost records made. Those heads and
+ * facts are logged again, and all that is dead is erased at once, since a tombstone may be among the lost.
+ */
+import type { Head } from '../catalog/head.js';
+import type { StoreContext } from '../engine/context.js';
+import { Engine } from '../engine/engine.js';
+import { Column } from '../index/entry.js';
+import { placeOf } from '../layout.js';
+import { HEADER_BYTES } from '../log/record.js';
+import { MAX_SEGMENT_SPAN } from '../log/segment-map.js';
+import { NO_RULES } from '../rules.js';
+import { overheadBytes } from '../state/topics.js';
+import { addOffset, LostSequences, newHit } from './hits.js';
+import type { Harm } from './inspect-log.js';
+import type { Mended } from './mend.js';
+
+export async function mendState(context: StoreContext, partition: number, losses: Harm[]): Promise<Mended> {
+  const options = { rules: NO_RULES, cacheBytes: context.settings.cacheBytes, mended: true, failed: () => {} };
+  const engine = await Engine.open(context, { ...options, place: placeOf(context, partition) });
+  try {
+    await engine.checkpoint();
+    const mender = new Mender(engine, losses);
+    await mender.logFactsAgain();
+    await mender.correctTopics();
+    await engine.committer.flush();
+    await engine.compactor.erase(0);
+    return mender.mended;
+  } finally {
+    await engine.close();
+  }
+}
+
+class Mender {
+  readonly mended: Mended = { dropped: [], skipping: 0 };
+  readonly #engine: Engine;
+  readonly #lost: LostSequences;
+  /** By topic id, the offsets of damaged messages that the index never had. */
+  readonly #salvaged = new Map<number, number[]>();
+  /** The losses that may hold any topic's messages. */
+  readonly #blind: Harm[] = [];
+
+  constructor(engine: Engine, losses: Harm[]) {
+    this.#engine = engine;
+    this.#lost = new LostSequences(losses);
+    for (const loss of losses) if (!loss.known && !loss.rolledBack && !this.#pin(loss)) this.#blind.push(loss);
+  }
+
+  async logFactsAgain(): Promise<void> {
+    const { saved, state, journal } = this.#engine;
+    for (const facts of saved.factPages()) {
+      for (const fact of facts) {
+        if (!this.#lost.hasTwinOf(fact.sequence) || !state.facts.isCurrent(fact) || state.facts.expired(fact)) continue;
+        journal.putFact(fact.key, JSON.parse(fact.text), { expiresAt: fact.expiresAt || undefined });
+      }
+      await this.#engine.pause();
+    }
+  }
+
+  async correctTopics(): Promise<void> {
+    for (const heads of this.#engine.state.catalog.savedPages()) {
+      for (const head of heads) this.#correct(head);
+      await this.#engine.pause();
+    }
+  }
+
+  /** Whether the loss is one record, and is known to be no message or to be one of a certain topic. */
+  #pin({ single, after, before }: Harm): boolean {
+    if (typeof single !== 'object') return single === 'other';
+    const { tenant, topic, topicId, offset, certain } = single;
+    const head = this.#engine.state.catalog.named(tenant, topic);
+    const offsets = this.#salvaged.get(topicId) ?? [];
+    if (head?.topicId === topicId) {
+      if (!certain && offset > head.nextOffset + offsets.length) return false;
+      this.#salvaged.set(topicId, [...offsets, offset]);
+      return true;
+    }
+    // The topic is over, or had only this message. Its name will get a new generation.
+    const first = topicId > after && topicId < before;
+    if (first) this.mended.dropped.push({ tenant, topic, messages: 1, first: offset, last: offset });
+    return certain || first;
+  }
+
+  #correct(head: Head): void {
+    const { state, journal, log } = this.#engine;
+    const hit = newHit(head.tenant, head.name);
+    const unindexed = new Set(this.#salvaged.get(head.topicId));
+    let stale = this.#lost.hasTwinOf(head.snapshotSequence);
+    let messages = 0;
+    let bytes = 0;
+    state.index.walk({ topic: head, column: Column.Offset, from: head.firstOffset }, (entry) => {
+      unindexed.delete(entry.offset);
+      if (!state.holds(head, entry)) return true;
+      if (log.has(entry.sequence)) {
+        messages++;
+        bytes += entry.bytes - overheadBytes(head);
+      } else if (this.#lost.has(entry.sequence)) {
+        addOffset(hit, entry.offset);
+      }
+      return true;
+    });
+    let { nextOffset } = head;
+    for (const offset of unindexed) {
+      if (offset >= head.firstOffset) addOffset(hit, offset);
+      nextOffset = Math.max(nextOffset, offset + 1);
+    }
+    const skipped = head.sealed ? 0 : this.#unknownOffsets(head);
+    nextOffset += skipped;
+    if (skipped > 0) this.mended.skipping++;
+    if (hit.messages > 0) this.mended.dropped.push(hit);
+    stale ||= hit.messages > 0 || nextOffset !== head.nextOffset || messages !== head.messages || bytes !== head.bytes;
+    if (stale) journal.changeTopic(head, { messages, bytes, nextOffset });
+  }
+
+  /** The most offsets that the topic can have given out after its last record that is left. */
+  #unknownOffsets(head: Head): number {
+    const seen = Math.max(head.lastSequence, head.snapshotSequence);
+    let most = 0;
+    for (const { before, length, hidesTwins } of this.#blind) {
+      if (before <= seen + 1) continue;
+      // A lost head may have stood for messages that compaction had dropped before it.
+      most += Math.min(before - seen - 1, hidesTwins ? MAX_SEGMENT_SPAN : Math.floor(length / HEADER_BYTES));
+    }
+    return most;
+  }
+}

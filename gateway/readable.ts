@@ -1,5 +1,6 @@
 /** Figures and settings as people read them, rounded. The command line and the console share these words. */
 import type { Grants, PolicyConfig, ReceiptTarget, TenantQuotas } from '../sdk/protocol/api.js';
+import type { GroupDefinition, StuckTopic } from '../sdk/protocol/groups.js';
 
 const BYTE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
 const SPAN_UNITS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
@@ -108,4 +109,14 @@ export function grants(given: Grants | null): string {
     entries.map(([action, patterns]) => patterns.length > 0 && `${action} ${patterns.join(' ')}`),
     'nothing',
   );
+}
+
+export function retries({ backoff, deadLetter, maxDeliveries }: GroupDefinition): string {
+  const pause = backoff.length > 0 ? `retried after ${backoff.join(', ')}` : 'retried at once';
+  return `${pause}; ${deadLetter === null ? 'never given up' : `moved to ${deadLetter} after ${counted(maxDeliveries, 'attempt')}`}`;
+}
+
+export function failure({ cause, reason }: StuckTopic): string {
+  const causes = { nack: 'nacked', timeout: 'not settled in time', disconnect: 'its worker disconnected' };
+  return reason ?? causes[cause] ?? cause;
 }

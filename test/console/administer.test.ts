@@ -76,3 +76,33 @@ test('a tenant is created, limited, given a key, browsed and deleted', async () 
   await follow('Tenants');
   await firstColumn().toEqual(['default']);
 });
+
+test('a group shows its lag and why a topic is stuck, and can be moved and deleted', async () => {
+  const { gateway, page, signIn, follow, says, seed, openDialog, fill, press, textOf } = await openConsole();
+  await seed(['orders.1', 'orders.1', 'orders.2'].map((topic) => ({ topic, data: 1 })));
+  await signIn();
+  await follow('Groups');
+  await says().toContain('No groups');
+  await openDialog('New group');
+  await fill({ Name: 'billing', 'Topics or patterns': 'orders.*' });
+  await press('Create');
+  await says().toContain('No topic is stuck');
+  const lag = () => textOf(page.getByRole('region', { name: 'Lag' }).locator('strong'));
+  await lag().toBe('3');
+
+  const [{ delivery }] = (await gateway.http.post('/v1/groups/billing/pull', { limit: 1 })).body.messages;
+  await gateway.http.post('/v1/groups/billing/nack', { deliveries: [delivery], delay: '90m', reason: '<i>declined' });
+  await textOf(page.locator('tbody')).toMatch(/^orders\.\d\s+<i>declined\s+0\s+1\s+in 1h$/);
+  await follow('Groups');
+  await textOf(page.locator('tbody')).toMatch(/^billing\s+orders\.\*\s+3\s+0\s+1$/);
+
+  await follow('billing');
+  await openDialog('Seek');
+  await fill({ From: 'latest' });
+  await press('Start again');
+  await lag().toBe('0');
+  await page.getByRole('dialog').waitFor({ state: 'detached' });
+  await openDialog('Delete group');
+  await press('Delete');
+  await says().toContain('No groups');
+});

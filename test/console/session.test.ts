@@ -34,7 +34,7 @@ test('each kind of key is offered only its own pages, and a revoked one is signe
   await textOf(page.getByRole('navigation')).toBe('Overview');
   await press('Sign out');
   await signIn(key);
-  await textOf(page.getByRole('navigation')).toMatch(/^Topics\nLive\n.*Deletions$/s);
+  await textOf(page.getByRole('navigation')).toBe('Topics\nLive\nGroups\nDeletions');
   await gateway.http.delete(`/v1/tenants/default/keys/${id}`);
   await textOf(page.getByRole('alert')).toMatch(/revoked/);
 });

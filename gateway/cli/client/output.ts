@@ -6,6 +6,7 @@
 import stringWidth from 'string-width';
 import { oneLine, visible } from '../../readable.js';
 import { clearProgress } from './progress.js';
+import { UsageError } from './usage.js';
 
 export interface Column<Row> {
   title: string;
@@ -27,8 +28,9 @@ function write(data: string | Buffer): Promise<void> {
   if (process.stdout.isTTY) clearProgress();
   return new Promise((resolve, reject) => {
     process.stdout.write(data, (error?: NodeJS.ErrnoException | null) => {
-      if (error) reject(['EPIPE', 'ECONNRESET'].includes(error.code ?? '') ? new OutputClosed() : error);
-      else resolve();
+      if (!error) resolve();
+      else if (error.code === 'EPIPE' || error.code === 'ECONNRESET') reject(new OutputClosed());
+      else reject(new UsageError(`Cannot write the output (${error.code}). Send it somewhere that has room.`));
     });
   });
 }

@@ -22,6 +22,8 @@ export interface ListRequest<Name extends string, Row> extends ListOptions {
   query?: Query;
   /** The member of the answer that holds the rows. */
   name: Name;
+  /** Fetches what the listing leaves out of a row. */
+  complete?: (row: Row) => Promise<Row>;
   columns: Column<Row>[];
   /** What to say when there are none. */
   empty: string;
@@ -128,6 +130,7 @@ export class Session {
     const query = { ...request.query, limit: Math.min(PAGE_ROWS, most + 1) };
     for await (const page of this.pages<Name, Row>(request.path, request.name, query)) {
       const rows = page.slice(0, most - seen);
+      if (request.complete) for (const [index, row] of rows.entries()) rows[index] = await request.complete(row);
       await (this.json ? printJson(rows.map((row) => JSON.stringify(row))) : table.print(rows));
       seen += page.length;
       if (seen > most) break;

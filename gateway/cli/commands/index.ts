@@ -2,6 +2,7 @@
 import type { Command } from 'commander';
 import { addCredentialCommands } from './credentials.js';
 import { addDeleteCommands } from './delete.js';
+import { addGroupsCommand } from './groups.js';
 import { addPublishCommand } from './publish.js';
 import { addReadCommands } from './read.js';
 import { addStatsCommand } from './stats.js';
@@ -14,6 +15,7 @@ export function addClientCommands(program: Command): void {
   addPublishCommand(program);
   addReadCommands(program);
   addTransferCommands(program);
+  addGroupsCommand(program);
   program.commandsGroup('Topics:');
   addTopicCommands(program);
   addDeleteCommands(program);

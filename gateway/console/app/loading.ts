@@ -4,6 +4,7 @@
  * Invariant: a view has one request open at a time, and never shows the answer to a question that it no longer asks.
  */
 import { useEffect, useMemo, useState } from 'preact/hooks';
+import { TopicmuxError } from '../../../sdk/index.js';
 
 export interface Loaded<T> {
   /** Kept while a refresh runs, and dropped when it fails. */
@@ -79,4 +80,12 @@ export function usePages<Row>(
     previous: afters.length > 0 ? () => setTrail({ listing, afters: afters.slice(0, -1) }) : undefined,
     next: next ? () => setTrail({ listing, afters: [...afters, next] }) : undefined,
   };
+}
+
+/** For something that was listed, and may have been deleted since. */
+export function unlessMissing<T>(request: Promise<T>): Promise<T | undefined> {
+  return request.catch((error: unknown) => {
+    if (error instanceof TopicmuxError && error.code === 'not_found') return undefined;
+    throw error;
+  });
 }

@@ -4,6 +4,7 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Client } from '../../../sdk/index.js';
 import { useHistory } from './history.js';
 import { Deletions, DeletionView } from './pages/deletions.js';
+import { Groups, GroupView } from './pages/groups.js';
 import { Live } from './pages/live.js';
 import { Overview } from './pages/overview.js';
 import { TenantView } from './pages/tenant.js';
@@ -19,6 +20,7 @@ const PAGES = {
   overview: { title: 'Overview', roles: ['admin', 'metrics'] },
   topics: { title: 'Topics', roles: ['admin', 'tenant'] },
   live: { title: 'Live', roles: ['admin', 'tenant'] },
+  groups: { title: 'Groups', roles: ['admin', 'tenant'] },
   deletions: { title: 'Deletions', roles: ['admin', 'tenant'] },
   tenants: { title: 'Tenants', roles: ['admin'] },
 } satisfies Record<string, { title: string; roles: Session['role'][] }>;
@@ -55,6 +57,7 @@ export function Shell({ signIn, signOut }: Props): JSX.Element {
     overview: () => <Overview history={history} />,
     topics: () => (name === undefined ? <Topics /> : <TopicView topic={name} />),
     live: () => <Live key={login.tenant} initialTopics={name ?? '**'} />,
+    groups: () => (name === undefined ? <Groups /> : <GroupView group={name} />),
     deletions: () => (name === undefined ? <Deletions /> : <DeletionView id={name} />),
     tenants: () => (name === undefined ? <Tenants /> : <TenantView tenant={name} switchTo={switchTo} />),
   };

@@ -1,8 +1,8 @@
 /** Every tenant with what it uses, and the form that sets its quotas. */
 import type { JSX } from 'preact';
-import { type TenantConfig, type TenantInfo, type TenantUsage, TopicmuxError } from '../../../../sdk/index.js';
+import type { TenantConfig, TenantInfo, TenantUsage } from '../../../../sdk/index.js';
 import { bytes, count, quotas } from '../../../readable.js';
-import { usePages } from '../loading.js';
+import { unlessMissing, usePages } from '../loading.js';
 import { DialogButton, Field, Tick, type Values } from '../parts/forms.js';
 import { Badge, Card, Heading } from '../parts/layout.js';
 import { Empty } from '../parts/states.js';
@@ -75,10 +75,7 @@ export function configOf(values: Values): TenantConfig {
 export function Tenants(): JSX.Element {
   const { client } = useSession();
   const find = (name: string, signal?: AbortSignal): Promise<Tenant | undefined> =>
-    client.tenants.get(name, { signal }).catch((error: unknown) => {
-      if (error instanceof TopicmuxError && error.code === 'not_found') return undefined;
-      throw error;
-    });
+    unlessMissing(client.tenants.get(name, { signal }));
   const pages = usePages(
     async (query) => {
       const { tenants, next } = await client.tenants.list({ ...query, limit: PAGE_TENANTS });

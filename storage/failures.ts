@@ -48,6 +48,11 @@ export function corruptRecord(file: string, position: number): TopicmuxError {
   return new TopicmuxError('data_corrupt', `Segment ${file} is damaged at byte ${position}. ${REPAIR_REMEDY}`);
 }
 
+/** Its checksum is right, so the disk is not to blame: something other than this version wrote it wrongly. */
+export function malformedRecord(problem: string): TopicmuxError {
+  return new TopicmuxError('data_corrupt', `A record is malformed: ${problem}. Restore a backup.`);
+}
+
 export function partitionClosed(): TopicmuxError {
   return new TopicmuxError('unavailable', 'The partition is closed. Try again shortly.');
 }

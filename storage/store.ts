@@ -80,6 +80,8 @@ export class Store {
       store = new Store(manifest ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS), unlock);
       const context = await store.#prepare(options);
       if (!found || manifest !== found) await createStore(context, store.#manifest);
+      // A first start that was killed may have left the manifest's name only in the page cache.
+      else await disk.syncFolder(folder);
       await store.#openPartitions(context, options);
       return store;
     } catch (error) {

@@ -111,6 +111,8 @@ export class Checkpointer {
     const pathOf = (file: HeadFile): string => join(log.place.folder, file.name);
     const retired = this.#retired.length;
     const summary = state.summary();
+    // A later record may renew what would have expired, so this is no later than the time of any record left out.
+    const now = state.sequence < log.sequence ? state.time : context.clock.now();
     const pinned = state.catalog.freeze(room);
     const headFile = toHeadFile ? newHeadFile(summary.sequence, pinned.length) : undefined;
     const heads = headFile ? new Uint8Array() : pinned;
@@ -128,7 +130,6 @@ export class Checkpointer {
       if (headFile)
         headFile.checksum = await context.jobs.run('writeHeadFile', { path: pathOf(headFile), heads: pinned });
       summary.headFile = headFile;
-      const now = context.clock.now();
       await context.jobs.run('writeCheckpoint', { databasePath, heads, facts, removedFacts, now, summary, scrub });
       if (run.rows > 0) index.runs.push(index.open(run));
       this.#garbageVersion = version;

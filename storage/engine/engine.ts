@@ -180,18 +180,19 @@ export class Engine {
   }
 
   fail(error: unknown): void {
-    if (this.signal.aborted) return;
+    // This holds during a close too: what is staged must not wait for ever, nor be saved in a checkpoint.
     this.#failed = true;
     void this.committer.stop(error);
+    if (this.signal.aborted) return;
     this.#abort.abort(error);
     this.#options.failed(error);
   }
 
   /** Finishes what is staged and saves a checkpoint, unless the engine has failed. */
   async close(): Promise<void> {
-    const orderly = this.writable && !this.#failed;
     this.#abort.abort(partitionClosed());
     await Promise.all(this.#chores.map((chore) => chore.stopped()));
+    const orderly = this.writable && !this.#failed;
     try {
       if (orderly) await this.checkpointer.save();
       if (orderly) await this.committer.flush();

@@ -34,7 +34,9 @@ export async function replay(log: Log, state: State, report: Report, between: ()
 }
 
 function applyIfNew(state: State, record: RecordView): void {
-  if (record.type !== RecordType.Mark && record.sequence > state.sequence) state.apply(record, true);
+  // A mark keeps the time of records that compaction has dropped.
+  if (record.type === RecordType.Mark) state.time = Math.max(state.time, record.time);
+  else if (record.sequence > state.sequence) state.apply(record, true);
 }
 
 /** A damaged message keeps its place in its topic, so that reading it fails and its offset is not used again. */

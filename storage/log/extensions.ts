@@ -1,5 +1,6 @@
 /** A record's optional fields: each a tag byte, a 32-bit length and that many bytes. */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { malformedRecord } from '../failures.js';
 import type { MessageFields } from '../message.js';
 import type { RecordView } from './record.js';
 
@@ -37,18 +38,34 @@ export function encodeFields(fields: MessageFields | undefined): Buffer {
   return entries.length > 0 ? encode(entries, 'utf8') : NO_BYTES;
 }
 
+/** Where the extension at `at` ends, which must be by `end`. */
+function endOf(bytes: Buffer, at: number, end: number): number {
+  const next = at + PREFIX_BYTES <= end ? at + PREFIX_BYTES + bytes.readUInt32LE(at + 1) : Infinity;
+  if (next > end) throw malformedRecord('an extension runs past its end');
+  return next;
+}
+
+/** For JSON inside a record. */
+export function parseStored<T>(text: string): T {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw malformedRecord('its JSON cannot be read');
+  }
+}
+
 export function decodeFields(bytes: Buffer, start: number, end: number): MessageFields {
   const fields: MessageFields = {};
   for (let at = start; at < end; ) {
     const tag = bytes[at];
-    const next = at + PREFIX_BYTES + bytes.readUInt32LE(at + 1);
+    const next = endOf(bytes, at, end);
     const text = bytes.toString('utf8', at + PREFIX_BYTES, next);
     if (tag === Tag.Key) fields.key = text;
     else if (tag === Tag.Id) fields.id = text;
     else if (tag === Tag.Publisher) fields.publisher = text;
-    else if (tag === Tag.Headers) fields.headers = Object.assign(Object.create(null), JSON.parse(text));
+    else if (tag === Tag.Headers) fields.headers = Object.assign(Object.create(null), parseStored(text));
     else if (tag === Tag.ContentType) fields.contentType = text;
-    else if (tag === Tag.Origins) fields.origins = JSON.parse(text);
+    else if (tag === Tag.Origins) fields.origins = parseStored(text);
     else if (tag & REQUIRED) throw newerFormat(`a message with the required extension ${tag}`);
     at = next;
   }
@@ -71,12 +88,19 @@ export function factKeyOf(record: RecordView): string {
   let key = '';
   for (let at = record.nameEnd; at < payloadStart; ) {
     const tag = bytes[at];
-    const next = at + PREFIX_BYTES + bytes.readUInt32LE(at + 1);
+    const next = endOf(bytes, at, payloadStart);
     if (tag === Tag.Fact) key = bytes.toString('latin1', at + PREFIX_BYTES, next);
     else if (tag & REQUIRED) throw newerFormat(`a fact with the required extension ${tag}`);
     at = next;
   }
   return key;
+}
+
+/** For a record of a type that has no extensions in this version. */
+export function refuseRequiredExtensions({ bytes, nameEnd, payloadStart }: RecordView): void {
+  for (let at = nameEnd; at < payloadStart; at = endOf(bytes, at, payloadStart)) {
+    if (bytes[at] & REQUIRED) throw newerFormat(`a record with the required extension ${bytes[at]}`);
+  }
 }
 
 export function newerFormat(what: string): TopicmuxError {

@@ -77,6 +77,12 @@ export class Log {
         await log.#file.truncate(tail.bytes);
       }
       // A killed process leaves its last writes in the page cache. They must not be shown before they are durable.
+      if (options.durable?.base !== active.base) {
+        // A file system that copies on write may have no room for this, and must still open.
+        await log.#writeAgain(tail.provenBytes, tail.bytes).catch((error) => {
+          if (!isOutOfSpace(error)) throw error;
+        });
+      }
       await log.#sync();
       await place.disk.syncFolder(place.folder);
       await log.#tidy(leftovers);
@@ -192,6 +198,12 @@ export class Log {
     tail.time = record.time;
     tail.twinCount = twinCount;
     tail.marked = isMark;
+  }
+
+  /** Pages whose sync has failed stay readable, but no later sync writes them unless they are written again. */
+  async #writeAgain(start: number, end: number): Promise<void> {
+    const bytes = Buffer.allocUnsafeSlow(Math.max(0, end - start));
+    await writeFully(this.#file, bytes.subarray(0, this.#file.read(bytes, start)), start);
   }
 
   async #sync(): Promise<void> {

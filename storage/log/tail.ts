@@ -12,6 +12,8 @@ import { MapBuilder } from './segment-map.js';
 
 export interface Tail {
   bytes: number;
+  /** As found on opening: where the last commit starts. Only what is before that is sure to have been synced. */
+  provenBytes: number;
   sequence: number;
   time: number;
   twinCount: number;
@@ -23,6 +25,7 @@ export interface Tail {
 export function emptyTail(base: number): Tail {
   return {
     bytes: SEGMENT_HEADER_BYTES,
+    provenBytes: SEGMENT_HEADER_BYTES,
     sequence: base - 1,
     time: 0,
     twinCount: 0,
@@ -45,6 +48,7 @@ export function findTail(segment: ScannedFile & { base: number }): Tail {
       continue;
     }
     const isMark = record.type === RecordType.Mark;
+    if (record.flags & Flag.CommitStart) tail.provenBytes = scanner.position;
     if (damaged && record.flags & Flag.CommitStart) {
       damaged = false;
       rows = map.length;

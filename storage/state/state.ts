@@ -12,7 +12,7 @@ import type { HeadFile } from '../catalog/head-file.js';
 import type { Clock } from '../clock.js';
 import type { Entry } from '../index/entry.js';
 import { MessageIndex, type RunSummary } from '../index/message-index.js';
-import { factKeyOf, fieldsOf, newerFormat } from '../log/extensions.js';
+import { factKeyOf, fieldsOf, newerFormat, refuseRequiredExtensions } from '../log/extensions.js';
 import type { Log } from '../log/log.js';
 import { Flag, RecordType, type RecordView } from '../log/record.js';
 import type { MessageFields } from '../message.js';
@@ -59,6 +59,8 @@ export interface StateOptions {
   dedupeWindowMs: number;
   eraseWithinMs: number;
 }
+
+const WITHOUT_EXTENSIONS: number[] = [RecordType.Topic, RecordType.Drop, RecordType.Remove, RecordType.Session];
 
 export class State {
   /** Of the last record applied. */
@@ -114,6 +116,7 @@ export class State {
     this.#advance(record);
     this.index.memtable.add(0, 0, this.sequence, 0, 0, 0);
     if (twinApplied) return;
+    if (WITHOUT_EXTENSIONS.includes(record.type)) refuseRequiredExtensions(record);
     switch (record.type) {
       case RecordType.Topic:
         this.topics.applySnapshot(record, replayed);

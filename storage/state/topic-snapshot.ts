@@ -1,4 +1,6 @@
 /** The payload of a topic record: all of a head that must outlive the messages which led to it. */
+import { malformedRecord } from '../failures.js';
+import { parseStored } from '../log/extensions.js';
 import { decodeVarints, encodeVarints } from '../numbers.js';
 import type { TopicState } from '../partition.js';
 import type { TopicSettings } from '../rules.js';
@@ -30,7 +32,8 @@ export function encodeSnapshot(snapshot: TopicSnapshot): Buffer {
 
 export function decodeSnapshot(payload: Buffer): TopicSnapshot {
   const { values, end } = decodeVarints(payload, NUMBERS);
+  if (values.length < NUMBERS) throw malformedRecord("a topic's head is cut short");
   const [firstOffset, nextOffset, messages, bytes, createdAt, lastPublishAt, flags] = values;
-  const details = end < payload.length ? (JSON.parse(payload.toString('utf8', end)) as TopicDetails) : undefined;
+  const details = end < payload.length ? parseStored<TopicDetails>(payload.toString('utf8', end)) : undefined;
   return { firstOffset, nextOffset, messages, bytes, createdAt, lastPublishAt, sealed: (flags & 1) !== 0, details };
 }

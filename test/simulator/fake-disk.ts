@@ -237,8 +237,7 @@ export class FakeDisk implements Disk {
 
   #write(node: FileNode, path: string, bytes: Uint8Array, position: number) {
     let count = this.#begin('write', path) === 'short' ? Math.ceil(bytes.length / 2) : bytes.length;
-    // Adding up every file is too slow for a disk that is far from full.
-    if (this.#machine.capacityBytes < 2 ** 30) {
+    if (position + count > node.visible.size) {
       count = Math.min(count, node.visible.size + this.space().freeBytes - position);
     }
     if (count <= 0 && bytes.length > 0) throw systemError('ENOSPC', path);

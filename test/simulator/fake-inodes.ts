@@ -7,7 +7,7 @@ import type { Random } from './random.js';
 /** Says whether one unsynced change reaches the medium. */
 export type Luck = () => boolean;
 
-/** A sector's contents after some write, or without `bytes` a truncation. */
+/** The whole sectors that a write touched, as it left them; or without `bytes` a truncation. */
 interface FileChange {
   position: number;
   bytes?: Buffer;
@@ -46,15 +46,10 @@ export class FileNode {
 
   write(bytes: Uint8Array, position: number) {
     this.visible.put(bytes, position);
-    const { size } = this.visible;
     const step = this.#sectorBytes;
-    for (let start = position - (position % step); start < position + bytes.length; start += step) {
-      this.#changes.push({
-        position: start,
-        bytes: Buffer.from(this.visible.bytes.subarray(start, start + step)),
-        size,
-      });
-    }
+    const start = position - (position % step);
+    const sectors = this.visible.bytes.subarray(start, Math.ceil((position + bytes.length) / step) * step);
+    this.#changes.push({ position: start, bytes: Buffer.from(sectors), size: this.visible.size });
   }
 
   truncate(size: number) {
@@ -65,16 +60,16 @@ export class FileNode {
   /** Returns what finishes the sync: it covers only the changes made before it began. A failed one loses sectors. */
   beginSync() {
     const last = this.#changes.at(-1);
-    return (luck: Luck = () => true) => {
+    return (luck?: Luck) => {
       const covered = this.#changes.splice(0, last ? this.#changes.indexOf(last) + 1 : 0);
-      this.#settle(covered.filter(({ bytes }) => !bytes || luck()));
+      this.#settle(luck ? this.#bySector(covered).filter(({ bytes }) => !bytes || luck()) : covered);
       if (covered.length > 0) this.#durable.resize(covered[covered.length - 1].size);
     };
   }
 
   losePower(luck: Luck, random: Random) {
     const sizes = this.#changes.map(({ size }) => size);
-    this.#settle(this.#changes.filter(luck));
+    this.#settle(this.#bySector(this.#changes).filter(luck));
     this.#changes = [];
     // The size is kept apart from the data, so it can be ahead of it or behind.
     if (sizes.length > 0 && luck() && random.chance(0.5)) this.#durable.resize(random.pick(sizes));
@@ -90,6 +85,15 @@ export class FileNode {
   /** Damages the medium and the cache alike. */
   flipBit(bit: number) {
     for (const { bytes } of [this.visible, this.#durable]) bytes[bit >> 3] ^= 1 << (bit & 7);
+  }
+
+  #bySector(changes: FileChange[]) {
+    const step = this.#sectorBytes;
+    return changes.flatMap(({ position, bytes, size }): FileChange[] => {
+      if (!bytes) return [{ position, size }];
+      const sector = (at: number) => ({ position: position + at, bytes: bytes.subarray(at, at + step), size });
+      return Array.from({ length: Math.ceil(bytes.length / step) }, (_, index) => sector(index * step));
+    });
   }
 
   #settle(changes: FileChange[]) {

@@ -14,7 +14,8 @@ import { demand, Violation } from './violation.js';
 /** Breaks one of the disk's promises, to show that the simulator notices. */
 export type Sabotage = (operation: DiskOperation) => Fault | undefined;
 
-const ROOMY_BYTES = 2 ** 30;
+/** Small, because the store fills a share of it as its reserve at each start. */
+const ROOMY_BYTES = 2 ** 20;
 /** Far more than any call needs. Turns, unlike seconds, are the same on every machine. */
 const HUNG_TURNS = 200_000;
 const IDLE_TURNS = 10;
@@ -23,7 +24,7 @@ const INJECTED = /EIO|ENOSPC|ECRASHED/;
 
 function randomSettings(random: Random): StoreSettings {
   return {
-    partitions: random.pick([1, 1, 1, 2]),
+    partitions: random.chance(0.15) ? 2 : 1,
     segmentBytes: random.pick([1024, 1024, 2048, 4096, 65_536]),
     cacheBytes: random.pick([1024, 2048, 4096, 65_536]),
     checkpointRecords: random.pick([8, 24, 64, 4096]),
@@ -53,7 +54,7 @@ export class Machine {
   readonly #sabotage: Sabotage | undefined;
   #fault: Sabotage | undefined;
   #oldCheckpoint: NativeFiles | undefined;
-  /** Until a checkpoint that was rolled back has been replaced, it may name files that are gone. */
+  /** A checkpoint that was rolled back, or saved partway through a rebuild, may be too old to use. */
   #mayRebuild = false;
   #violation: Violation | undefined;
 
@@ -64,7 +65,7 @@ export class Machine {
     this.#sabotage = sabotage;
     this.settings = randomSettings(random);
     const shape = { sectorBytes: random.pick([64, 512, 4096]), maxDelayTurns: random.pick([0, 1, 4]) };
-    this.disk = new FakeDisk({ seed: random.below(2 ** 32), ...shape });
+    this.disk = new FakeDisk({ seed: random.below(2 ** 32), capacityBytes: ROOMY_BYTES, ...shape });
     trace(`settings ${JSON.stringify({ ...this.settings, ...shape })}`);
   }
 
@@ -139,7 +140,8 @@ export class Machine {
   /** A call may fail only after a fault, and only with a code that invites another try. */
   excuse(error: unknown, what: string) {
     const retryable = error instanceof TopicmuxError && ['unavailable', 'storage_full'].includes(error.code);
-    if (retryable && (this.troubled || this.disk.crashed)) return;
+    if (retryable && (this.troubled || this.closing)) return;
+    if (error instanceof Violation) this.#violation ??= error;
     this.#violation ??= new Violation(`${what} failed: ${error}`, { cause: error });
   }
 
@@ -181,7 +183,7 @@ export class Machine {
     await this.close();
     this.calm();
     this.#replaceDisk();
-    if (this.#random.chance(0.25)) this.threaten();
+    if (this.#random.chance(0.3)) this.threaten();
     await this.start();
     this.calm();
   }
@@ -189,11 +191,11 @@ export class Machine {
   /** Brings the store back to health: by itself if it can, and by a restart after a crash or a failed sync. */
   async recover() {
     this.calm();
-    for (let tick = 0; this.troubled || this.disk.crashed; tick++) {
+    for (let tick = 0; this.troubled || this.closing; tick++) {
       demand(tick < 20, () => 'The store did not recover after the faults had stopped');
       // A failure may still be on its way up.
       await this.idle();
-      const health = this.disk.crashed ? 'dead' : await this.finish(this.#health(), 'Asking for stats');
+      const health = this.disk.crashed || this.closing ? 'dead' : await this.finish(this.#health(), 'Asking for stats');
       if (health === 'dead') await this.restart({ orderly: !this.disk.crashed && this.#random.chance(0.5) });
       else if (health === 'ailing') this.clock.advance(RECOVERY_TICK_MS);
       else this.troubled = false;
@@ -203,7 +205,7 @@ export class Machine {
   async close() {
     this.closing = true;
     await this.finish(this.store.close(), 'Closing');
-    await this.turns(1);
+    await this.idle();
     demand(this.disk.openFiles === 0, () => `The closed store has ${this.disk.openFiles} files open`);
     demand(this.clock.msToNextTimer === Infinity, () => 'The closed store has left a timer');
   }
@@ -233,7 +235,7 @@ export class Machine {
       keep: random.pick([0, 0.5, 0.9, 1]),
       checkpoint: fate === 'older' ? this.#oldCheckpoint : fate,
     };
-    this.#mayRebuild = fate === 'older' || (this.#mayRebuild && fate === 'keep');
+    this.#mayRebuild ||= fate !== 'keep';
     this.#trace(`restart: ${restart.keep} of what was unsynced survives; checkpoint: ${fate}`);
     this.counters.crashes++;
     this.disk = this.disk.restart(restart);

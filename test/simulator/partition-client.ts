@@ -4,10 +4,11 @@ import type { TopicRead } from '../../storage/partition.js';
 import type { TopicSettings } from '../../storage/rules.js';
 import { topicHash } from '../../storage/topic-hash.js';
 import { Client, type Scene } from './client.js';
+import { GroupWorker } from './group-worker.js';
 import type { Path } from './histories.js';
 import type { PartitionModel, PlainBatch, PlainIntent } from './model.js';
 import * as readings from './readings.js';
-import { demand, demandEqual, Violation } from './violation.js';
+import { demand, demandEqual } from './violation.js';
 import type { Workload } from './workload.js';
 
 const { allMessages, certainMessages, checkReading, textOf } = readings;
@@ -23,6 +24,7 @@ export class PartitionClient extends Client<PartitionModel> {
   #watched: StoredMessage[] = [];
   readonly #sequences = new Map<number, string>();
   #position = 0;
+  #worker: GroupWorker | undefined;
 
   constructor(scene: Scene, workload: Workload, model: PartitionModel) {
     super(scene, `partition-0${model.index}`, model);
@@ -75,14 +77,35 @@ export class PartitionClient extends Client<PartitionModel> {
 
   /** Reads while writes and faults go on. */
   read() {
-    const startedAt = ++this.events;
-    const { machine } = this.scene;
-    const failed = (error: unknown) =>
-      machine.guard(() => {
-        if (error instanceof Violation) throw error;
-        machine.excuse(error, 'A read');
+    this.#observe('A read', async () => [await this.#randomRead()]);
+  }
+
+  /** Takes one step as a worker of the first tenant's group. */
+  work() {
+    const { random } = this.scene;
+    const worker = this.#currentWorker();
+    const step = random.weighted({ pull: 5, ack: 4, nack: 1 });
+    this.#observe(`A group's ${step}`, async () => {
+      if (step === 'pull') return (await worker.pull(random.pick([1, 4, 1000]))).readings;
+      await worker.settle({ kind: step }, random.pick([0.5, 1]));
+      return [];
+    });
+  }
+
+  /** At rest, and once no lease or backoff is left: the group must be given all that it has not acknowledged. */
+  async drainGroup() {
+    const worker = this.#currentWorker();
+    for (let more = true, pulls = 0; more; pulls++) {
+      demand(pulls < 5000, () => 'The group never runs dry');
+      const pulled = await worker.pull(1000);
+      this.histories.narrow((model) => {
+        for (const reading of pulled.readings) checkReading(reading, allMessages(model), certainMessages(model));
       });
-    this.track(this.#randomRead().then((reading) => this.#readings.push({ reading, startedAt }), failed));
+      await worker.settle({ kind: 'ack' }, 1);
+      more = pulled.more;
+    }
+    const rest = { what: 'The group', messages: [], spans: worker.isOwed.bind(worker) };
+    this.histories.narrow((model) => checkReading(rest, [], certainMessages(model)));
   }
 
   /** Reads everything at rest. With `swept`, an erasure has just ended, so counts must be exact. */
@@ -172,6 +195,20 @@ export class PartitionClient extends Client<PartitionModel> {
         allMessages(model).filter((message) => lasting.has(message)),
       );
     }
+  }
+
+  #currentWorker() {
+    const [tenant] = this.histories.states[0].tenants.live;
+    if (this.#worker?.spec.tenant !== tenant) this.#worker = new GroupWorker(this.scene, this.#index, tenant);
+    return this.#worker;
+  }
+
+  #observe(what: string, look: () => Promise<readings.Reading[]>) {
+    const startedAt = ++this.events;
+    const { machine } = this.scene;
+    const seen = (found: readings.Reading[]) =>
+      this.#readings.push(...found.map((reading) => ({ reading, startedAt })));
+    this.track(look().then(seen, (error) => machine.excuse(error, what)));
   }
 
   #checkSequences(messages: StoredMessage[]) {

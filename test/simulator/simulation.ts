@@ -6,6 +6,7 @@
  */
 import type { Scene } from './client.js';
 import { ControlClient } from './control-client.js';
+import { ACK_WAIT_MS, BACKOFF_MS } from './group-worker.js';
 import { Machine, type Sabotage } from './machine.js';
 import { PartitionModel, type PlainBatch } from './model.js';
 import { PartitionClient } from './partition-client.js';
@@ -37,12 +38,15 @@ class Simulation {
   readonly #workload: Workload;
   readonly #control: ControlClient;
   readonly #partitions: PartitionClient[];
+  /** How often to do what only some histories do. */
+  readonly #traits: { flood: number; work: number };
 
   constructor(seed: number, { trace = () => {}, sabotage }: SimulationOptions) {
     const random = new Random(seed).fork();
     const machine = new Machine(random.fork(), this.#tenants, trace, sabotage);
     this.scene = { machine, random, trace, counters: { acknowledged: 0, erasures: 0 } };
     this.#workload = new Workload(random.fork(), machine, this.#tenants);
+    this.#traits = { flood: random.chance(0.02) ? 60 : 0, work: random.chance(0.3) ? 900 : 0 };
     this.#control = new ControlClient(this.scene);
     this.#partitions = Array.from({ length: machine.settings.partitions as number }, (_, index) => {
       return new PartitionClient(
@@ -61,7 +65,7 @@ class Simulation {
     if (random.chance(0.1)) machine.threaten();
     await machine.start();
     await this.#recover();
-    for (let rounds = random.pick([10, 15, 20, 40]); rounds > 0; rounds--) {
+    for (let rounds = random.chance(0.04) ? 50 : random.between(4, 10); rounds > 0; rounds--) {
       await this.#round();
       const interlude = random.weighted({ none: 80, audit: 12, remember: 4, policy: 3, erase: 2, restart: 2, rest: 1 });
       if (interlude === 'audit') await this.#audit();
@@ -71,8 +75,9 @@ class Simulation {
       if (interlude === 'restart') await this.#restart();
       if (interlude === 'rest') await this.#rest();
     }
-    await (random.chance(0.3) ? this.#rest() : this.#eraseNow());
+    await (random.chance(0.2) ? this.#rest() : this.#eraseNow());
     await this.#restart();
+    if (this.#traits.work > 0) await this.#drainGroups();
     await machine.close();
   }
 
@@ -94,7 +99,7 @@ class Simulation {
     if (random.chance(0.15)) void random.pick(this.#clients).erase(random.pick([0, 5000]));
     // The histories multiply with each call that may go anywhere among the publishes, so a round has only one.
     const special = random.weighted({ none: 40, deletion: 40, configure: 14, copy: 5, tenant: 1 });
-    const steps = random.between(1, 5);
+    const steps = random.between(2, 6);
     const specialStep = special === 'tenant' ? 0 : random.below(steps);
     for (let step = 0; step < steps; step++) {
       if (step === specialStep) this.#special(special);
@@ -103,10 +108,11 @@ class Simulation {
       for (let hop = 0; hop < 8; hop++) await undefined;
       await machine.turns(random.pick([0, 0, 1, 2, 6]));
     }
+    if (random.chance(0.04)) await machine.close();
     let failed = false;
     for (const client of this.#clients) failed = (await client.endRound()) || failed;
     await machine.turns(random.pick([0, 0, 10, 60]));
-    const crashed = machine.disk.crashed;
+    const crashed = machine.disk.crashed || machine.closing;
     await this.#recover();
     if (failed || crashed) await this.#audit();
   }
@@ -114,11 +120,12 @@ class Simulation {
   #ordinary() {
     const { random } = this.scene;
     const workload = this.#workload;
-    const kind = random.weighted({ publish: 600, resend: 100, read: 180, control: 120, flood: 2 });
+    const kind = random.weighted({ publish: 600, resend: 100, read: 180, control: 120, ...this.#traits });
     if (kind === 'publish') this.#publish(workload.batch(this.#models));
     if (kind === 'flood') this.#publish(workload.batch(this.#models, random.between(300, 700)));
     if (kind === 'resend') this.#publish(workload.resend());
     if (kind === 'read') random.pick(this.#partitions).read();
+    if (kind === 'work') random.pick(this.#partitions).work();
     if (kind === 'control') this.#control.change();
   }
 
@@ -142,7 +149,7 @@ class Simulation {
   #publish(request: { partition: number; batch: PlainBatch } | undefined) {
     if (!request) return;
     const { partition, batch } = request;
-    void this.#partitions[partition].publish(batch).then((answered) => answered && this.#workload.answered(batch));
+    void this.#partitions[partition].publish(batch).then((answered) => answered && this.#workload.answered(request));
   }
 
   #age() {
@@ -169,6 +176,13 @@ class Simulation {
     await this.scene.machine.restart({ orderly: this.scene.random.chance(0.4) });
     await this.#recover();
     await this.#audit();
+  }
+
+  async #drainGroups() {
+    const { machine } = this.scene;
+    await machine.rest(ACK_WAIT_MS + BACKOFF_MS);
+    this.#age();
+    for (const partition of this.#partitions) await machine.finish(partition.drainGroup(), 'Draining a group');
   }
 
   async #changePolicy() {

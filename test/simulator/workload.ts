@@ -13,7 +13,7 @@ import type { ModelTopic } from './model-topic.js';
 import type { Random } from './random.js';
 import type { Tenants } from './tenants.js';
 
-const SESSION_MS = 15_000;
+const SESSION_MS = 7000;
 const PATTERNS = ['a.*', 'a.**', 'b.**', '*.x.*', '**'];
 const PREFIXES = ['a', 'b', 'a.x', 'b.é'];
 
@@ -110,10 +110,12 @@ export class Workload {
     return { partition, batch: { ...batch, session: { ...batch.session, keepUntilMs: this.#now + SESSION_MS } } };
   }
 
-  /** The store has answered, so it now remembers the batch for as long as this sending asked. */
-  answered({ tenant, session }: PlainBatch) {
-    const sent = this.#producer(tenant).sent.find(({ batch }) => batch.session.number === session?.number);
-    if (sent && session) sent.batch = { ...sent.batch, session };
+  /** The partition has answered, so what it still remembered of the session it now keeps for as long as this asked. */
+  answered({ partition, batch: { tenant, session } }: { partition: number; batch: PlainBatch }) {
+    for (const sent of session ? this.#producer(tenant).sent : []) {
+      if (sent.partition !== partition || sent.batch.session.keepUntilMs <= this.#now) continue;
+      sent.batch = { ...sent.batch, session: { ...sent.batch.session, keepUntilMs: this.#now + SESSION_MS } };
+    }
   }
 
   /** A dead letter: a copy of some message, with its origin. */

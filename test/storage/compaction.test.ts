@@ -1,0 +1,89 @@
+import { expect, test } from 'vitest';
+import { formatGeneration } from '../../sdk/protocol/names.js';
+import { Outcome } from '../../storage/partition.js';
+import type { Restart } from '../simulator/fake-disk.js';
+import { draftOf, Rig, TENANT } from './support.js';
+
+const PADDING = '.'.repeat(200);
+
+async function lifeOf(rig: Rig, topic: string) {
+  const topicId = (await rig.partition.describe(TENANT, topic))?.topicId as number;
+  return { topic, topicId, generation: formatGeneration(0, topicId) };
+}
+
+/** Three segments in which a deleted topic and a deleted last message lie among live ones. */
+async function logWithGarbage(seed: number) {
+  const rig = await Rig.open({ segmentBytes: 1024 }, { seed, sectorBytes: 64, capacityBytes: 2 ** 20 });
+  for (const text of ['a', 'b', 'SECRET']) {
+    await rig.publish('kept', text);
+    await rig.publish('SECRET-topic', `SECRET${PADDING}`, `SECRET${PADDING}`);
+  }
+  await rig.delete({ kind: 'topic', ...(await lifeOf(rig, 'SECRET-topic')), guardUntilMs: 0 });
+  await rig.delete({ kind: 'message', ...(await lifeOf(rig, 'kept')), start: 2, end: 3 });
+  return rig;
+}
+
+test.each<Restart>([
+  { keep: 0, checkpoint: 'keep' },
+  { keep: 0.5, checkpoint: 'discard' },
+  { keep: 1, checkpoint: 'discard' },
+])('a crash at any step of an erasure keeps what lives, and erasure resumes: %o', async (restart) => {
+  let step = 0;
+  for (let finished = false; !finished; step++) {
+    const rig = await logWithGarbage(step);
+    const position = await rig.partition.position();
+    let left = step;
+    rig.disk.fault = ({ kind }) => (!['read', 'open', 'list'].includes(kind) && left-- === 0 ? 'crash' : undefined);
+    finished = await rig.erase().then(
+      () => true,
+      () => false,
+    );
+    await rig.restart(restart);
+    expect(await rig.read('kept'), `step ${step}`).toEqual(['a', 'b']);
+    expect(await rig.partition.describe(TENANT, 'SECRET-topic')).toBeUndefined();
+    expect(await rig.partition.position()).toBeGreaterThanOrEqual(position);
+    await rig.erase();
+    expect(rig.disk.filesContaining('SECRET'), `step ${step}`).toEqual([]);
+    expect((await rig.publish('kept', 'c')).offsets[0]).toBe(3);
+    await rig.dispose();
+  }
+  expect(step).toBeGreaterThan(20);
+});
+
+test('an id stays a duplicate after its message is erased and the checkpoint is lost', async () => {
+  const rig = await Rig.open();
+  const send = () =>
+    rig.partition.publish({ tenant: TENANT, drafts: [draftOf('t', 'a', { id: 'SECRET' })], atomic: false });
+  await send();
+  await rig.delete({ kind: 'message', ...(await lifeOf(rig, 't')), start: 0, end: 1 });
+  await rig.erase();
+  expect(rig.disk.filesContaining('SECRET')).toEqual([]);
+  await rig.restart({ checkpoint: 'discard' });
+  expect((await send()).outcomes[0]).toBe(Outcome.Duplicate);
+});
+
+test("a topic's newest messages leave out those that a deletion hides, before it is swept", async () => {
+  const rig = await Rig.open();
+  const drafts = [draftOf('t', 'older'), draftOf('t', 'deleted', { publisher: 'ana' })];
+  await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+  await rig.delete({ kind: 'publisher', topics: ['**'], hash: rig.store.keyedHash(TENANT, 'ana') });
+  const newest = { count: 1, through: await rig.partition.position() };
+  const request = { tenant: TENANT, topics: ['**'], after: 0, newest, limit: 10, maxBytes: 1000 };
+  const { messages } = await rig.partition.readMany(request);
+  expect(messages.map(({ payload }) => String(payload))).toEqual(['older']);
+});
+
+test('creating and deleting topics without end leaves the disk as small as it began', async () => {
+  const rig = await Rig.open({ segmentBytes: 4096 }, { capacityBytes: 2 ** 22 });
+  const footprints: number[] = [];
+  for (let cycle = 0; cycle < 8; cycle++) {
+    const drafts = Array.from({ length: 300 }, (_, index) => draftOf(`c${cycle}.${index}`, 'a'));
+    await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+    await rig.delete({ kind: 'pattern', pattern: `c${cycle}.*`, guardUntilMs: 0 });
+    await rig.erase();
+    await rig.erase();
+    const sqliteBytes = [...rig.disk.snapshotNative().values()].reduce((sum, bytes) => sum + bytes.length, 0);
+    footprints.push(rig.disk.usedBytes + sqliteBytes);
+  }
+  expect(Math.max(...footprints.slice(4))).toBeLessThanOrEqual(Math.max(...footprints.slice(0, 4)) + 1024);
+});

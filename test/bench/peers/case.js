@@ -6,6 +6,8 @@ import { fork } from 'node:child_process';
 import { Server } from './server.js';
 
 const HOUSEKEEPING_SECONDS = 20;
+/** A large young generation, since every client holds thousands of promises at a time. */
+const CLIENT_HEAP = ['--max-old-space-size=4096', '--max-semi-space-size=64'];
 
 class Driver {
   #args;
@@ -17,7 +19,7 @@ class Driver {
 
   async ask(job, capSeconds) {
     if (!this.#child) {
-      const options = { detached: true, execArgv: ['--max-old-space-size=4096'] };
+      const options = { detached: true, execArgv: CLIENT_HEAP };
       this.#child = fork(new URL('driver.js', import.meta.url), this.#args, options);
       const ready = await this.#answer(HOUSEKEEPING_SECONDS);
       if (ready.missing) return ready;
@@ -48,7 +50,7 @@ class Driver {
 }
 
 /** Calls `record(workload, cell)` once for each workload. A cell has either figures or, as `missing`, the reason. */
-export async function runCase({ system, topics, scale, workloads, secondsLeft }, record) {
+export async function runCase({ system, topics, scale, workloads, patience, secondsLeft }, record) {
   const server = new Server();
   const driver = new Driver([system.name, topics, scale]);
   const earlier = {};
@@ -56,7 +58,7 @@ export async function runCase({ system, topics, scale, workloads, secondsLeft },
 
   const ask = (workload, capSeconds) => {
     const { pid, port, startedAtMs } = server;
-    return driver.ask({ workload, pid, port, startedAtMs, earlier }, capSeconds);
+    return driver.ask({ workload, pid, port, startedAtMs, earlier, patience }, capSeconds);
   };
 
   async function measure(workload) {
@@ -68,7 +70,7 @@ export async function runCase({ system, topics, scale, workloads, secondsLeft },
       await server.settle();
     }
     await workload.before?.(server);
-    const cell = await ask(workload.name, Math.min(workload.capSeconds, Math.max(1, secondsLeft())));
+    const cell = await ask(workload.name, Math.min(workload.capSeconds * patience, Math.max(1, secondsLeft())));
     if (workload.endsClient) driver.stop();
     if (!server.running) console.error(`${system.title} stopped:\n${server.output}`);
     return cell;

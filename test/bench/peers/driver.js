@@ -2,7 +2,7 @@
 import { gaugesOf } from '../support/process.js';
 import { planFor } from './plan.js';
 import { SYSTEMS } from './systems/index.js';
-import { retry } from './waiting.js';
+import { listening, retry } from './waiting.js';
 import { WORKLOADS } from './workloads/index.js';
 
 const [name, topics, scale] = process.argv.slice(2);
@@ -25,6 +25,7 @@ async function perform({ workload, pid, ...facts }) {
     client = undefined;
     return {};
   }
+  if (!client) await listening(facts.port);
   client ??= await retry(() => system.connect(facts.port));
   if (workload === 'settle') return (await client.settle?.()) ?? {};
   const context = { ...facts, system, client, plan, gauges: gaugesOf(() => pid) };

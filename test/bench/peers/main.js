@@ -18,6 +18,7 @@ const USAGE = `Usage: npm run bench:peers -- [options]
   --workload a,b   of ${names(WORKLOADS).slice(1).join(', ')}
   --topics n,m     the numbers of topics, each at least 100, in the order to run them
   --scale 0.01     shrinks the topics, messages and sockets
+  --patience 3     multiplies the time caps, for a slow machine
   --minutes 15     leaves out whatever has not run by then
   --out folder     where the table, the JSON and the chart go
   --keep           starts from the results in that folder, to run some of them again`;
@@ -28,7 +29,10 @@ function refuse(reason) {
 }
 
 function readFlags() {
-  const texts = ['only', 'workload', 'topics', 'scale', 'minutes', 'out'].map((name) => [name, { type: 'string' }]);
+  const texts = ['only', 'workload', 'topics', 'scale', 'patience', 'minutes', 'out'].map((name) => [
+    name,
+    { type: 'string' },
+  ]);
   try {
     return parseArgs({ options: { ...Object.fromEntries(texts), keep: { type: 'boolean' } } }).values;
   } catch (error) {
@@ -52,12 +56,13 @@ function withPrerequisites(chosen) {
 
 const flags = readFlags();
 const scale = Number(flags.scale ?? 1);
+const patience = Number(flags.patience ?? 1);
 const minutes = Number(flags.minutes ?? Infinity);
 // The largest comes first and the smallest next, since the targets rest on those.
 const defaultSizes = [1_000_000 * scale, 100, 10_000 * scale].map((size) => Math.max(100, Math.round(size)));
 const sizes = [...new Set(flags.topics?.split(',').map(Number) ?? defaultSizes)];
-if (!(scale > 0 && minutes > 0 && sizes.every((size) => Number.isInteger(size) && size >= 100))) {
-  refuse('--scale and --minutes must be above 0, and --topics whole numbers of at least 100.');
+if (!(scale > 0 && patience > 0 && minutes > 0 && sizes.every((size) => Number.isInteger(size) && size >= 100))) {
+  refuse('--scale, --patience and --minutes must be above 0, and --topics whole numbers of at least 100.');
 }
 const systems = choose(SYSTEMS, flags.only);
 const workloads = withPrerequisites(choose(WORKLOADS, flags.workload));
@@ -101,7 +106,7 @@ for (const topics of sizes) {
   for (const system of installed) {
     console.error(`\n${system.title}, ${figure(topics)} topics, at ${elapsedSeconds().toFixed(0)} s`);
     results.cells[topics][system.name] ??= {};
-    await runCase({ system, topics, scale, workloads, secondsLeft }, ({ name, rows }, cell) => {
+    await runCase({ system, topics, scale, workloads, patience, secondsLeft }, ({ name, rows }, cell) => {
       const figures = Object.keys(rows).map((key) => `${key} ${figure(cell[key])}`);
       console.error(`  ${name} (${cell.tookSeconds.toFixed(1)} s): ${cell.missing ?? figures.join(', ')}`);
       results.cells[topics][system.name][name] = cell;

@@ -11,7 +11,9 @@ const BATCH = 2000;
 /** The last release whose `bench` has these flags. */
 const LOAD_TOOL = 'github.com/nats-io/natscli/nats@v0.1.5';
 
-const open = (port) => connect({ servers: `${HOST}:${port}`, reconnect: false, timeout: TIMEOUT_MS });
+/** By default the client captures a stack trace for each request, which costs more than the rest of a publish. */
+const open = (port) =>
+  connect({ servers: `${HOST}:${port}`, reconnect: false, timeout: TIMEOUT_MS, noAsyncTraces: true });
 
 function server() {
   const file = onPath('nats-server');
@@ -93,7 +95,7 @@ export const jetstream = {
       ),
     async rate(tool, { port, topics, messages }) {
       const output = await run(tool, [
-        ...['bench', 'native', '--no-context', `--server=${HOST}:${port}`, '--js', '--pub=1', '--no-progress'],
+        ...['bench', 'native', '--no-context', `--server=nats://${HOST}:${port}`, '--js', '--pub=1', '--no-progress'],
         ...[`--msgs=${messages}`, `--size=${PAYLOAD.length}`, '--multisubject', `--multisubjectmax=${topics}`],
         // The client library stalls at 4,000 unanswered publishes.
         ...['--pubbatch=4000', '--maxbytes=2GB'],

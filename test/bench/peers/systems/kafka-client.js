@@ -1,6 +1,7 @@
 /** What both ways of using Kafka need of its client: batched publishing, reading without a group, and a group. */
 import { randomUUID } from 'node:crypto';
 import { Admin, Consumer, Producer } from '@platformatic/kafka';
+import '../../../kafka/support/with-resolvers.js';
 import { PAYLOAD } from '../../support/load.js';
 import { HOST, PAID } from '../plan.js';
 
@@ -8,6 +9,7 @@ import { HOST, PAID } from '../plan.js';
 const BATCH = 2048;
 const FETCH_BYTES = 2 ** 20;
 const TIMEOUT_MS = 120_000;
+const RETRY_MS = 50;
 const HEADERS = new Map([[Buffer.from('type'), Buffer.from(PAID.type)]]);
 
 export const isPaid = (record) => record.headers[0]?.[1].toString() === PAID.type;
@@ -20,8 +22,8 @@ function settings(port) {
     requestTimeout: TIMEOUT_MS,
     // The Java client's value. The default would fetch every topic's metadata each 5 s.
     metadataMaxAge: 300_000,
-    retries: 100,
-    retryDelay: 50,
+    retries: TIMEOUT_MS / RETRY_MS,
+    retryDelay: RETRY_MS,
   };
 }
 
@@ -30,7 +32,24 @@ export function openKafka(port) {
   const producer = new Producer({ ...settings(port), acks: -1 });
   const consumer = new Consumer({ ...settings(port), groupId: randomUUID() });
   let batch;
+  let requests = 0;
   let closed = false;
+
+  function send() {
+    const { messages, resolve, reject } = batch;
+    batch = undefined;
+    requests++;
+    producer.send({ messages }, (error) => {
+      requests--;
+      if (error) reject(error);
+      else resolve();
+      sendIfIdle();
+    });
+  }
+
+  function sendIfIdle() {
+    if (batch && requests === 0) send();
+  }
 
   /** `partitions` narrows each topic to those numbers. A place's `next` is where its reading goes on. */
   async function placesOf(topics, partitions) {
@@ -71,18 +90,18 @@ export function openKafka(port) {
   return {
     admin,
 
-    /** The client sends one request for each call, so the publishes of one turn of the event loop are gathered. */
+    /**
+     * The client sends a request for each call, so publishes are gathered as the Java producer gathers them: a batch
+     * leaves when it is full, or when no other awaits its answer.
+     */
     publish(topic, key, paid) {
-      if (!batch || batch.messages.length === BATCH) {
-        const messages = [];
-        const sent = Promise.resolve().then(() => {
-          batch = undefined;
-          return producer.send({ messages });
-        });
-        batch = { messages, sent };
+      if (!batch) {
+        batch = { messages: [], ...Promise.withResolvers() };
+        queueMicrotask(sendIfIdle);
       }
-      batch.messages.push({ topic, key, value: PAYLOAD, headers: paid ? HEADERS : undefined });
-      return batch.sent;
+      const { messages, promise } = batch;
+      if (messages.push({ topic, key, value: PAYLOAD, headers: paid ? HEADERS : undefined }) === BATCH) send();
+      return promise;
     },
 
     async count(topics) {

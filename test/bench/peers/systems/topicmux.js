@@ -51,10 +51,9 @@ export const topicmux = {
         read(topic).catch((error) => (/^topic_(not_found|deleted)$/.test(error.code) ? 0 : Promise.reject(error))),
       replay: (prefix) => read(`${prefix}*`, `headers.type == "${PAID.type}"`),
       async group(prefix) {
-        const group = client.group('bench');
-        await group.put({ topics: [`${prefix}**`], maxInFlightPerTopic: 100 });
+        await client.groups.put('bench', { topics: [`${prefix}**`], maxInFlightPerTopic: 100 });
         return async (more) => {
-          for await (const job of group.consume()) {
+          for await (const job of client.group('bench').consume()) {
             const acknowledged = job.ack();
             if (!more()) return acknowledged;
           }

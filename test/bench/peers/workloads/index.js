@@ -15,5 +15,5 @@ import { restart, stored } from './restart.js';
 
 export const WORKLOADS = [
   ...[start, create, oneInFlight, fixedRate, publish, restart, history, stored],
-  ...[replay, group, fanOut, http, remove, native],
+  ...[replay, group, http, remove, fanOut, native],
 ];

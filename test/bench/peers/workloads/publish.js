@@ -5,7 +5,7 @@ import { IN_FLIGHT, SIDE_TOPICS } from '../plan.js';
 const CREATE_SECONDS = 75;
 const PUBLISH_SECONDS = 60;
 /** Creation is given up after this long if its pace would take it to twice its time. */
-const PATIENCE_SECONDS = 12;
+const TRIAL_SECONDS = 12;
 const TOPICS_PER_REQUEST = 500;
 
 export function after(seconds) {
@@ -31,13 +31,14 @@ export const create = {
   essential: true,
   capSeconds: CREATE_SECONDS + 20,
   rows: { rate: 'Topics created/s, each with a first message' },
-  async run({ client, plan: { topics, topicOf } }) {
+  async run({ client, plan: { topics, topicOf }, patience }) {
     const startMs = performance.now();
     const seconds = () => (performance.now() - startMs) / 1000;
     let created = 0;
-    const stop = () =>
-      seconds() > CREATE_SECONDS ||
-      (seconds() > PATIENCE_SECONDS && (seconds() / created) * topics > 2 * CREATE_SECONDS);
+    const stop = () => {
+      const used = seconds() / patience;
+      return used > CREATE_SECONDS || (used > TRIAL_SECONDS && (used / created) * topics > 2 * CREATE_SECONDS);
+    };
     const first = async (index) => {
       await client.publish(topicOf(index));
       created++;
@@ -68,9 +69,9 @@ export const publish = {
     openFiles: 'Open files',
     amplification: 'Bytes written per payload byte',
   },
-  async run({ client, plan, gauges }) {
+  async run({ client, plan, gauges, patience }) {
     const [cpuBefore, writtenBefore, clientBefore] = [gauges.cpuSeconds(), gauges.writtenBytes(), process.cpuUsage()];
-    const options = { count: plan.messages, inFlight: IN_FLIGHT, stop: after(PUBLISH_SECONDS) };
+    const options = { count: plan.messages, inFlight: IN_FLIGHT, stop: after(PUBLISH_SECONDS * patience) };
     const { count, rate } = await flood(options, (index) => plan.send(client, index));
     const { user, system } = process.cpuUsage(clientBefore);
     return {

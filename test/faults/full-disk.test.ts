@@ -1,0 +1,97 @@
+import { expect, test } from 'vitest';
+import { type Disk, nodeDisk } from '../../storage/disk.js';
+import { filesContaining, folderBytes, temporaryFolder } from '../support/files.js';
+import { startTestGateway } from '../support/gateway.js';
+import { publish, readTopic } from './support.js';
+
+const CAPACITY_BYTES = 8 * 2 ** 20;
+const payloadOf = (offset) => `<bulk-${offset}>`.padEnd(100_000, '.');
+
+/** Real files on a small volume, of which something else may take `othersBytes`. */
+function smallVolume(folder: string) {
+  const volume = {
+    othersBytes: 0,
+    freeBytes: () => Math.max(0, CAPACITY_BYTES - volume.othersBytes - folderBytes(folder)),
+  };
+  const disk: Disk = {
+    ...nodeDisk,
+    space: () => ({ freeBytes: volume.freeBytes(), totalBytes: CAPACITY_BYTES }),
+    open(path, mode) {
+      const file = nodeDisk.open(path, mode);
+      const write = file.write.bind(file);
+      file.write = async (bytes, position) => {
+        const room = file.size() - position + volume.freeBytes();
+        if (room > 0) return write(bytes.subarray(0, room), position);
+        throw Object.assign(new Error('ENOSPC: no space left on device, write'), { code: 'ENOSPC' });
+      };
+      return file;
+    },
+  };
+  return { volume, disk };
+}
+
+async function start() {
+  const data = temporaryFolder();
+  const { volume, disk } = smallVolume(data);
+  const gateway = await startTestGateway({ data, disk, partitions: 2, segmentSize: '256KiB', logLevel: 'silent' });
+  await publish(gateway.http, 'kept', 'one');
+  const tryPublish = (topic, text) => gateway.http.post(`/v1/topics/${topic}/messages`, text);
+  return { ...gateway, volume, tryPublish };
+}
+
+async function expectFull({ http, tryPublish }) {
+  const refused = await tryPublish('kept', 'refused');
+  expect([refused.status, refused.body.error.code]).toEqual([507, 'storage_full']);
+  expect((await readTopic(http, 'kept')).texts).toEqual(['one']);
+}
+
+async function expectResumed({ http, tryPublish }) {
+  await expect.poll(async () => (await tryPublish('kept', 'two')).status).toBe(201);
+  expect((await readTopic(http, 'kept')).texts).toEqual(['one', 'two']);
+}
+
+test('a disk that publishes have filled serves reads and restarts, and a deletion makes writes resume', async () => {
+  const gateway = await start();
+  const { http } = gateway;
+  let stored = 0;
+  while ((await gateway.tryPublish('bulk', payloadOf(stored))).status === 201) stored++;
+  expect(stored * 100_000).toBeGreaterThan(CAPACITY_BYTES / 2);
+  await expectFull(gateway);
+  await gateway.restart();
+  // A restart may find a little room again.
+  while ((await gateway.tryPublish('bulk', payloadOf(stored))).status === 201) stored++;
+  await expectFull(gateway);
+  expect((await readTopic(http, 'bulk')).texts).toEqual(
+    Array.from({ length: stored }, (_, offset) => payloadOf(offset)),
+  );
+
+  expect((await http.delete('/v1/topics/bulk')).status).toBe(202);
+  await expectResumed(gateway);
+  await expect.poll(() => filesContaining(gateway.data, '<bulk-')).toEqual([]);
+});
+
+test('when something else takes the last byte, deletions and restarts work, and writes resume once it lets go', async () => {
+  const gateway = await start();
+  const { http, volume } = gateway;
+  await publish(http, 'secret', 'hidden');
+  volume.othersBytes = volume.freeBytes() - 50;
+  expect((await gateway.tryPublish('kept', 'x'.repeat(500_000))).status).toBe(507);
+  await expectFull(gateway);
+  const { status, body } = await http.delete('/v1/topics/secret?erase=now');
+  expect(status).toBe(202);
+  await gateway.restart();
+  await expectFull(gateway);
+  expect((await http.get('/v1/topics/secret')).status).toBe(404);
+
+  volume.othersBytes = 0;
+  await expectResumed(gateway);
+  expect((await http.get(`/v1/deletions/${body.id}?wait=60s`)).body.state).toBe('erased');
+});
+
+test('a deletion works even if it is the first write to meet the full disk', async () => {
+  const gateway = await start();
+  await gateway.restart();
+  gateway.volume.othersBytes = gateway.volume.freeBytes();
+  expect((await gateway.http.delete('/v1/topics/kept')).status).toBe(202);
+  expect((await gateway.http.get('/v1/topics/kept')).status).toBe(404);
+});

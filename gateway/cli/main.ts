@@ -14,7 +14,8 @@ const program = new Command('topicmux').description(description).version(version
 program.configureOutput({
   outputError: (text, write) => {
     const line = visible(text.trim().replace(/\n(?=\(Did you mean)/, ' ')).replace(/[^.)]$/, '$&.');
-    write(`${line} Add --help to see what it takes.\n`);
+    const early = process.argv[2]?.startsWith('-');
+    write(`${line} ${early ? "Put flags after the command's name." : 'Add --help to see what it takes.'}\n`);
   },
 });
 program.commandsGroup('Server:');

@@ -42,6 +42,7 @@ test('with no key, the local admin key is used, or the line says where it was lo
 const MISTAKES: [args: string[], words: string][] = [
   [['topics', '--prefx', 'a'], "unknown option '--prefx' (Did you mean --prefix?)"],
   [['topics', 'descibe', 'a'], '"descibe" is not a command'],
+  [['--url', 'http://127.0.0.1:1', 'topics'], "Put flags after the command's name"],
   [['pubish'], 'Did you mean publish?'],
   [['read'], "missing required argument 'topics'. Add --help"],
   [['read', 'a', '--last', 'many'], '--last must be a whole number'],

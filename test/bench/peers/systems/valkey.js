@@ -56,7 +56,15 @@ export const valkey = {
 
   async connect(port) {
     // Without the ready check a call fails while the data loads, and the caller's retry sees the end of that sooner.
-    const client = await open(port, { enableAutoPipelining: true, enableReadyCheck: false });
+    const client = await open(port, { enableReadyCheck: false });
+    // Makes one write of a tick's commands, for less CPU than the client's own enableAutoPipelining takes.
+    const pipelined = () => {
+      if (!client.stream.writableCorked) {
+        client.stream.cork();
+        process.nextTick(() => client.stream.uncork());
+      }
+      return client;
+    };
     const keysUnder = async (prefix) => {
       const keys = new Set();
       for await (const page of client.scanStream({ match: `${prefix}*`, count: 50_000 })) {
@@ -64,10 +72,12 @@ export const valkey = {
       }
       return [...keys];
     };
-    const read = (key) => client.xrangeBuffer(key, '-', '+');
+    const read = (key) => pipelined().xrangeBuffer(key, '-', '+');
     return {
       publish: (topic, paid) =>
-        paid ? client.xadd(topic, '*', 'data', PAYLOAD, 'type', PAID.type) : client.xadd(topic, '*', 'data', PAYLOAD),
+        paid
+          ? pipelined().xadd(topic, '*', 'data', PAYLOAD, 'type', PAID.type)
+          : pipelined().xadd(topic, '*', 'data', PAYLOAD),
       async settle() {
         while (/aof_rewrite_(in_progress|scheduled):1/.test(await client.info('persistence'))) await sleep(100);
       },
@@ -79,7 +89,7 @@ export const valkey = {
       },
       async group(prefix) {
         const keys = await keysUnder(prefix);
-        await Promise.all(keys.map((key) => client.xgroup('CREATE', key, 'bench', '0')));
+        await Promise.all(keys.map((key) => pipelined().xgroup('CREATE', key, 'bench', '0')));
         const each = Math.ceil(IN_FLIGHT / keys.length);
         const request = ['GROUP', 'bench', 'worker', 'COUNT', each, 'STREAMS', ...keys, ...keys.map(() => '>')];
         return async (more) => {
@@ -92,7 +102,7 @@ export const valkey = {
                 ids.push(id);
                 wanted = more();
               }
-              if (ids.length > 0) acknowledgements.push(client.xack(key, 'bench', ids));
+              if (ids.length > 0) acknowledgements.push(pipelined().xack(key, 'bench', ids));
             }
             await Promise.all(acknowledgements);
           }

@@ -4,6 +4,7 @@
  */
 import { fork } from 'node:child_process';
 import { Server } from './server.js';
+import { restart } from './workloads/restart.js';
 
 const HOUSEKEEPING_SECONDS = 20;
 /** A large young generation, since every client holds thousands of promises at a time. */
@@ -73,6 +74,13 @@ export async function runCase({ system, topics, scale, workloads, patience, seco
     const cell = await ask(workload.name, Math.min(workload.capSeconds * patience, Math.max(1, secondsLeft())));
     if (workload.endsClient) driver.stop();
     if (!server.running) console.error(`${system.title} stopped:\n${server.output}`);
+    if (cell.missing && !workload.essential && !(await server.settle())) {
+      // It is dead, or still at work on what was abandoned.
+      await server.restart();
+      const recovery = await ask(restart.name, restart.capSeconds * patience);
+      if (recovery.missing) obstacle = 'not run: no restart';
+      earlier[`restart after ${workload.name}`] = recovery;
+    }
     return cell;
   }
 

@@ -73,14 +73,15 @@ export class Server {
     process.off('exit', this.#remove);
   }
 
-  /** Waits for a few seconds at most until the server has finished what the last workload left it. */
+  /** Waits for 2 s at most until the server has finished what the last workload left it, and says whether it has. */
   async settle() {
     const { cpuSeconds } = gaugesOf(() => this.pid);
     for (let round = 0; round < 20 && this.running; round++) {
       const before = cpuSeconds();
       await sleep(100);
-      if (this.running && cpuSeconds() - before < 0.025) return;
+      if (this.running && cpuSeconds() - before < 0.025) return true;
     }
+    return false;
   }
 
   /** Drops the data files from the page cache, which takes no privilege. Each costs a process, hence the bounds. */

@@ -2,8 +2,8 @@
 import { flood, PAYLOAD } from '../../support/load.js';
 import { IN_FLIGHT, SIDE_TOPICS } from '../plan.js';
 
-const CREATE_SECONDS = 75;
-const PUBLISH_SECONDS = 60;
+const CREATE_SECONDS = 90;
+const PUBLISH_SECONDS = 75;
 /** Creation is given up after this long if its pace would take it to twice its time. */
 const TRIAL_SECONDS = 12;
 const TOPICS_PER_REQUEST = 500;

@@ -2,10 +2,9 @@
  * A partition as the core sees it in a cluster. Every method goes to the owner, whatever methods `Partition` has,
  * except the few here: live messages come from the local copy, and erasure must reach every node.
  */
-import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Partition, PartitionWatcher } from '../../storage/partition.js';
 import type { Erasure } from './erasure.js';
-import { Moved } from './link-protocol.js';
+import { asMoved, Moved } from './link-protocol.js';
 import { type Lane, PublishQueue } from './publish-queue.js';
 import type { Owner, Route } from './route.js';
 
@@ -28,11 +27,6 @@ const REPEATABLE = new Set<string>([
   'takeLetters',
   'storeLetters',
 ] satisfies (keyof Partition)[]);
-
-/** Makes a failure to answer count as a move, so that the route tries again. */
-export function asMoved(error: unknown): never {
-  throw error instanceof TopicmuxError && error.code === 'unavailable' && error.retryable ? new Moved() : error;
-}
 
 export function clusterPartition(local: Partition, route: Route, erasure: Erasure): Partition {
   const { index } = local;

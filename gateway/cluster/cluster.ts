@@ -104,7 +104,7 @@ export class Cluster {
   serve(core: CoreParts): Pick<Core, 'authenticate' | 'operations'> {
     const { replication } = this;
     this.#core = core;
-    this.#duty = new ControlDuty(this.#controlRoute, core.openPlane, core.authenticate);
+    this.#duty = new ControlDuty(this.#controlRoute, { ...core, spread: () => this.#askMembers('serves', [0]) });
     const isUp = (node: NodeAddress): Promise<boolean> =>
       this.#ask(node, 'serves', [0], AbortSignal.timeout(PEER_PATIENCE_MS)).then(
         () => true,
@@ -145,11 +145,7 @@ export class Cluster {
 
   /** A node that does not answer is taken to have no subscribers. */
   async subscribedNames(tenant: number, pattern: string): Promise<string[]> {
-    const members = this.#participation?.membership.members ?? [];
-    const nodes = this.replication.control.position.nodes.filter(({ id }) => members.includes(id));
-    const ask = (node: NodeAddress): Promise<string[]> =>
-      this.#ask<string[]>(node, 'subscribed', [tenant, pattern], AbortSignal.timeout(PEER_PATIENCE_MS)).catch(() => []);
-    return (await Promise.all(nodes.map(ask))).flat();
+    return (await this.#askMembers<string[]>('subscribed', [tenant, pattern])).flat();
   }
 
   upgrade(request: IncomingMessage, stream: Duplex, head: Buffer): TopicmuxError | undefined {
@@ -169,8 +165,18 @@ export class Cluster {
     await this.replication.close();
   }
 
+  /** The answers of those that give one in time. */
+  async #askMembers<T>(method: NodeMethod, args: unknown[]): Promise<T[]> {
+    const members = this.#participation?.membership.members ?? [];
+    const nodes = this.replication.control.position.nodes.filter(({ id }) => members.includes(id));
+    const asked = nodes.map((node) => this.#ask<T>(node, method, args, AbortSignal.timeout(PEER_PATIENCE_MS)));
+    return (await Promise.allSettled(asked)).flatMap((answer) => (answer.status === 'fulfilled' ? [answer.value] : []));
+  }
+
+  /** The node answers once it has read the control partition as far as this one has. */
   async #ask<T>(node: NodeAddress, method: NodeMethod, args: unknown[], abandon: AbortSignal): Promise<T> {
     if (node.id === this.replication.nodeId || !this.#peers) return this.#service.call(method, args, () => undefined);
-    return (await this.#peers.link(node)).call(method, [0, ...args], { abandon });
+    const link = await this.#peers.link(node);
+    return link.call(method, [this.replication.control.position.offset, ...args], { abandon });
   }
 }

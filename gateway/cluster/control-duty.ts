@@ -10,11 +10,15 @@ import type { Plane } from '../core/control-plane.js';
 import type { AuthenticateOptions, Core } from '../core/core.js';
 import type { Operation, OperationResult } from '../core/operation.js';
 import { requireAccess } from '../core/operations.js';
-import { asMoved } from './cluster-partition.js';
-import { Moved } from './link-protocol.js';
+import { asMoved, Moved } from './link-protocol.js';
 import type { ForwardedOperation } from './node-service.js';
 import type { Duty } from './ownership.js';
 import type { Route } from './route.js';
+
+interface Parts extends Pick<Core, 'authenticate'> {
+  openPlane(): Plane;
+  spread(): Promise<unknown>;
+}
 
 /** Receipts show the state of the owner's loops. Every other read is served from the local copy. */
 function needsOwner({ name, method }: Operation): boolean {
@@ -25,11 +29,14 @@ export class ControlDuty implements Duty {
   readonly #route: Route;
   readonly #openPlane: () => Plane;
   readonly #authenticate: Core['authenticate'];
+  readonly #spread: Parts['spread'];
   readonly #credentials = new WeakMap<Caller, Pick<ForwardedOperation, 'credential' | 'options'>>();
   readonly #running = new InFlight();
   #term: { plane: Plane; over: AbortController } | undefined;
 
-  constructor(route: Route, openPlane: () => Plane, authenticate: Core['authenticate']) {
+  /** `spread` resolves when the other nodes have what the control partition has now, or have been slow to say so. */
+  constructor(route: Route, { openPlane, authenticate, spread }: Parts) {
+    this.#spread = spread;
     this.#route = route;
     this.#openPlane = openPlane;
     this.#authenticate = authenticate;
@@ -52,13 +59,10 @@ export class ControlDuty implements Duty {
         if (!needsOwner(operation)) return copy.current().then(() => operation.run(request));
         const { caller, signal, ...input } = request;
         const forwarded = { name: operation.name, ...this.#credentials.get(caller), input };
-        const result = await this.#route.withOwner((owner) => {
+        return this.#route.withOwner((owner) => {
           const answer = owner.call<OperationResult>('operation', [forwarded], signal);
           return operation.method === 'GET' ? answer.catch(asMoved) : answer;
         });
-        // The requester's next call may depend on this one. If Kafka has gone, that call will say so.
-        await copy.current().catch(() => {});
-        return result;
       },
     }));
   }
@@ -81,6 +85,8 @@ export class ControlDuty implements Duty {
       const result = await this.#running.track(operation.run(request));
       // A wait that the handover cut short goes on at the next owner.
       if (operation.method === 'GET' && term.over.signal.aborted) throw new Moved();
+      // Open sockets do not authenticate again, so this is how a change reaches them before it is acknowledged.
+      if (operation.method !== 'GET') await this.#spread();
       return result;
     } finally {
       stop.abort();

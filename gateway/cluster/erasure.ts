@@ -8,6 +8,7 @@ import { sleep, systemClock } from '../../storage/clock.js';
 import { standingBy } from '../../storage/failures.js';
 import type { Copy } from '../../storage/kafka/copy.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
+import { asMoved } from './link-protocol.js';
 import type { Route } from './route.js';
 
 const RETRY_MS = 500;
@@ -37,7 +38,7 @@ export class Erasure {
   async erase(route: Route, deadlineMs: number): Promise<void> {
     const control = this.#parts.control();
     const { index } = route.copy;
-    const offset = await route.call<number>('erase', [index, deadlineMs]);
+    const offset = await route.withOwner((owner) => owner.call<number>('erase', [index, deadlineMs]).catch(asMoved));
     await control.current();
     await Promise.all(control.position.nodes.map(({ id }) => this.#confirm(id, [index, offset, deadlineMs])));
   }

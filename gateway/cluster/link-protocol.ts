@@ -7,7 +7,7 @@
  */
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { WebSocket } from 'ws';
-import type { ErrorBody } from '../../sdk/protocol/errors.js';
+import { type ErrorBody, TopicmuxError } from '../../sdk/protocol/errors.js';
 
 export const LINK_PATH = '/v1/cluster';
 /** The WebSocket subprotocol. Nodes that differ in it cannot form a cluster. */
@@ -25,6 +25,11 @@ export type Reply = [id: number, outcome: { value: unknown } | { error: ErrorBod
 
 /** The node does not own the partition, and has done nothing. The call is safe to make elsewhere. */
 export class Moved extends Error {}
+
+/** Makes a failure to answer count as a move, so that the route tries again. */
+export function asMoved(error: unknown): never {
+  throw error instanceof TopicmuxError && error.code === 'unavailable' && error.retryable ? new Moved() : error;
+}
 
 export function newNonce(): string {
   return randomBytes(24).toString('base64url');

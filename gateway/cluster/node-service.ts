@@ -73,7 +73,9 @@ export class NodeService {
           const partition = partitions[index];
           const run = (): Promise<unknown> =>
             Reflect.apply(Reflect.get(partition, String(second)), partition, third as []);
-          return this.#asOwner(index, () => copies[index].inFlight.track(run()));
+          // A call that takes a signal is a wait, which a handover ends.
+          const waits = (third as unknown[]).some((each) => each instanceof AbortSignal);
+          return this.#asOwner(index, () => (waits ? run() : copies[index].inFlight.track(run())));
         }
         case 'erase':
           return this.#asOwner(index, () => copies[index].erase(second as number));

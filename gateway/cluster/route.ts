@@ -57,20 +57,17 @@ export class Route {
     setMaxListeners(0, this.#ended.signal);
   }
 
-  async call<T>(method: NodeMethod, args: unknown[], cancel?: AbortSignal): Promise<T> {
-    return this.withOwner((owner) => owner.call<T>(method, args, cancel));
-  }
-
-  /** Runs `work` again for as long as it throws `Moved`. */
+  /** Runs `work` again for as long as it throws `Moved`. Patience runs from the first time that it does. */
   async withOwner<T>(work: (owner: Owner) => Promise<T>): Promise<T> {
     const { closing } = this.#parts;
-    for (const giveUpAt = performance.now() + PATIENCE_MS; ; ) {
+    for (let giveUpAt: number | undefined; ; ) {
       const owner = await this.#find();
       try {
         if (owner) return await work(owner);
       } catch (error) {
         if (!(error instanceof Moved)) throw error;
       }
+      giveUpAt ??= performance.now() + PATIENCE_MS;
       if (closing.aborted || performance.now() > giveUpAt) {
         throw new TopicmuxError('unavailable', 'No node is serving this partition just now. Try again shortly.');
       }

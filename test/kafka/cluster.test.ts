@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { WebSocket } from 'ws';
+import { groupAt } from '../groups/support.js';
 import {
   connectTo,
   dataOf,
@@ -110,6 +111,32 @@ test('with every folder removed, a new node serves the same tenants, topics, off
   expect((await ok(acme.post('/v1/messages', [messages[0]]))).results).toMatchObject([{ offset: 0, duplicate: true }]);
   expect((await acme.post('/v1/topics/gone/messages', 'x')).body.error.code).toBe('topic_deleted');
   expect((await ok(acme.put('/v1/topics/gone', {}))).generation).not.toBe(generation);
+});
+
+test("a group's progress and dead letters cross nodes, and outlive every folder", async () => {
+  const { place, nodes } = await startCluster(2);
+  const [one, other] = nodes.map(({ http }) => groupAt(http));
+  await one.put({ maxDeliveries: 1, deadLetter: 'failed' });
+  const topics = Array.from({ length: 12 }, (_, index) => `orders.${index}`);
+  await ok(
+    nodes[0].http.post(
+      '/v1/messages',
+      [0, 1].flatMap((data) => topics.map((topic) => ({ topic, data }))),
+    ),
+  );
+  const first = await one.pull({ limit: 100 });
+  expect(first).toHaveLength(12);
+  expect(await other.ack(first.slice(6))).toEqual(Array(6).fill('ok'));
+  expect(await other.nack(first.slice(0, 6))).toEqual(Array(6).fill('ok'));
+  await expect.poll(() => dataOf(nodes[0], 'failed').catch(() => [])).toHaveLength(6);
+
+  for (const node of nodes) {
+    await node.stop();
+    rmSync(node.data, { recursive: true });
+  }
+  const node = await startNode(place);
+  expect((await groupAt(node.http).drain()).map(({ data }) => data)).toEqual(Array(12).fill(1));
+  expect(await dataOf(node, 'failed')).toHaveLength(6);
 });
 
 test('a generation is not used again when Kafka has dropped the last records of a partition', async () => {

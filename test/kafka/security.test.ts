@@ -14,7 +14,7 @@ import { newPlace } from './support/physical.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'topicmux-test-'));
 const [cert, key, keystore] = ['cert.pem', 'key.pem', 'keystore.pem'].map((name) => join(folder, name));
-const login = { kafkaUsername: 'gateway', kafkaPassword: 'pass=word,1' };
+const login = { kafkaUsername: 'gateway', kafkaPassword: 'correct-horse' };
 const SECURITY = 'org.apache.kafka.common.security';
 let kafka: Awaited<ReturnType<typeof startKafka>>;
 let listeners: Record<string, number>;

@@ -1,7 +1,7 @@
 /** The main thread's view of the last checkpoint. Only `checkpoint-writer.ts` changes it. */
 import { crc32 } from 'node:zlib';
 import Database from 'better-sqlite3';
-import { DamagedCheckpoint } from '../failures.js';
+import { DamagedCheckpoint, isOutOfSpace } from '../failures.js';
 import { type FactRow, factChecksum, SCHEMA, SCHEMA_VERSION } from './schema.js';
 
 type CheckedRow = FactRow & { checksum: number };
@@ -15,6 +15,7 @@ const FACTS_PER_PAGE = 1024;
 /** Up to this many facts are checked at every start, so that a lost row is noticed. Each is checked when read. */
 const FACTS_CHECKED_AT_START = 20_000;
 
+/** SQLite compiles a statement again whenever a bare `LIMIT ?` is bound, which costs four times the query. */
 function prepareStatements(database: Database.Database): Record<Query, Database.Statement> {
   const column = (sql: string): Database.Statement => database.prepare(sql).pluck();
   const range = 'FROM facts WHERE key > ? AND key < ? ORDER BY key';
@@ -23,40 +24,70 @@ function prepareStatements(database: Database.Database): Record<Query, Database.
     commit: database.prepare('COMMIT'),
     head: column('SELECT CAST(head || key AS BLOB) FROM topics WHERE key = ?'),
     heads: column(`SELECT CAST(group_concat(head || key, '') AS BLOB)
-      FROM (SELECT key, head FROM topics WHERE key >= ? AND key < ? ORDER BY key LIMIT ?)`),
+      FROM (SELECT key, head FROM topics WHERE key >= ? AND key < ? ORDER BY key LIMIT +?)`),
     fact: database.prepare('SELECT * FROM facts WHERE key = ?'),
-    ascending: database.prepare(`SELECT * ${range} LIMIT ?`),
-    descending: database.prepare(`SELECT * ${range} DESC LIMIT ?`),
+    ascending: database.prepare(`SELECT * ${range} LIMIT +?`),
+    descending: database.prepare(`SELECT * ${range} DESC LIMIT +?`),
     expiring: database.prepare(`SELECT * FROM facts WHERE expiresAt > 0 AND sequence > 0
-      AND (expiresAt, key) > (?, ?) ORDER BY expiresAt, key LIMIT ?`),
+      AND (expiresAt, key) > (?, ?) ORDER BY expiresAt, key LIMIT +?`),
     derivedExpiry: column('SELECT min(expiresAt) FROM facts WHERE expiresAt > 0 AND sequence = 0'),
     summary: database.prepare('SELECT text, checksum FROM summary'),
   };
 }
 
-export class CheckpointReader {
-  readonly #database: Database.Database;
-  readonly #statements: Record<Query, Database.Statement>;
+interface Connection {
+  database: Database.Database;
+  statements: Record<Query, Database.Statement>;
+}
 
-  /** Creates the file if there is none. */
-  constructor(path: string) {
-    const database = new Database(path);
-    try {
-      database.pragma(`page_size = ${PAGE_BYTES}`);
-      database.pragma('journal_mode = WAL');
-      // An empty checkpoint that a crash tears is made again.
-      database.pragma('synchronous = OFF');
-      const version = database.pragma('user_version', { simple: true });
-      if (version === 0) database.transaction(() => database.exec(SCHEMA))();
-      else if (version !== SCHEMA_VERSION) throw new DamagedCheckpoint(`${path} is of version ${version}`);
-      database.pragma('synchronous = FULL');
-      database.pragma(`cache_size = -${PAGE_CACHE_KIB}`);
-      this.#statements = prepareStatements(database);
-    } catch (error) {
+/** An exclusive connection needs no shared-memory file, and so no room on the disk. */
+function connect(path: string, { exclusive = false } = {}): Connection {
+  const database = new Database(path);
+  try {
+    if (exclusive) database.pragma('locking_mode = EXCLUSIVE');
+    database.pragma(`page_size = ${PAGE_BYTES}`);
+    if (!exclusive) database.pragma('journal_mode = WAL');
+    // An empty checkpoint that a crash tears is made again.
+    database.pragma('synchronous = OFF');
+    const version = database.pragma('user_version', { simple: true });
+    if (version === 0 && exclusive) {
       database.close();
-      throw error;
+      return connect(':memory:');
     }
-    this.#database = database;
+    if (version === 0) database.transaction(() => database.exec(SCHEMA))();
+    else if (version !== SCHEMA_VERSION) throw new DamagedCheckpoint(`${path} is of version ${version}`);
+    database.pragma('synchronous = FULL');
+    database.pragma(`cache_size = -${PAGE_CACHE_KIB}`);
+    return { database, statements: prepareStatements(database) };
+  } catch (error) {
+    database.close();
+    throw error;
+  }
+}
+
+export class CheckpointReader {
+  readonly #path: string;
+  #database!: Database.Database;
+  #statements!: Record<Query, Database.Statement>;
+  /** Set while a full disk has left only a connection that shuts the writer out. */
+  #noRoom: unknown;
+
+  /** Creates the file if there is none. It opens on a full disk too. */
+  constructor(path: string) {
+    this.#path = path;
+    this.#connect();
+  }
+
+  /** Call it before writing a checkpoint. It throws if the disk is still too full for that. */
+  admitWriter(): void {
+    if (!this.#noRoom) return;
+    this.#database.close();
+    try {
+      this.#connect();
+    } catch (cause) {
+      throw new DamagedCheckpoint(`${this.#path} could not be opened again`, { cause });
+    }
+    if (this.#noRoom) throw this.#noRoom;
   }
 
   /** What the checkpoint says of itself, or undefined if none has been written. */
@@ -126,6 +157,20 @@ export class CheckpointReader {
 
   close(): void {
     this.#database.close();
+  }
+
+  #connect(): void {
+    let connection: Connection;
+    try {
+      connection = connect(this.#path);
+      this.#noRoom = undefined;
+    } catch (error) {
+      if (!isOutOfSpace(error)) throw error;
+      connection = connect(this.#path, { exclusive: true });
+      this.#noRoom = error;
+    }
+    this.#database = connection.database;
+    this.#statements = connection.statements;
   }
 }
 

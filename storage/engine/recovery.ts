@@ -55,10 +55,13 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
     const state = new State(log, saved, summary, stateOptions);
     const { folder } = log.place;
     const headFile = summary?.headFile;
-    for (const path of [...state.index.strayFiles(), ...strayHeadFiles(disk, folder, headFile)]) {
+    const strays = [...state.index.strayFiles(), ...strayHeadFiles(disk, folder, headFile)];
+    for (const path of strays) {
       context.files.forget(path);
       await disk.remove(path);
     }
+    // What was removed may hold names that a later erasure finds no other trace of.
+    if (strays.length > 0 || options.rebuild) await disk.syncFolder(folder);
     if (headFile) state.catalog.restore(headFile.bytes, (into) => readHeadFile(disk, folder, headFile, into));
     state.catalog.warm();
     const checkpointer = new Checkpointer({ context, log, state, saved, databasePath, records, headFile, flush });

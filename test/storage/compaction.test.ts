@@ -13,7 +13,10 @@ async function lifeOf(rig: Rig, topic: string) {
 
 /** Three segments in which a deleted topic and a deleted last message lie among live ones. */
 async function logWithGarbage(seed: number) {
-  const rig = await Rig.open({ segmentBytes: 1024 }, { seed, sectorBytes: 64, capacityBytes: 2 ** 20 });
+  const rig = await Rig.open(
+    { segmentBytes: 1024, cacheBytes: 4096 },
+    { seed, sectorBytes: 64, capacityBytes: 2 ** 20 },
+  );
   for (const text of ['a', 'b', 'SECRET']) {
     await rig.publish('kept', text);
     await rig.publish('SECRET-topic', `SECRET${PADDING}`, `SECRET${PADDING}`);
@@ -48,6 +51,17 @@ test.each<Restart>([
     await rig.dispose();
   }
   expect(step).toBeGreaterThan(20);
+});
+
+test('a name in a file that a restart clears away cannot come back with a power loss', async () => {
+  const rig = await Rig.open({ cacheBytes: 4096 });
+  await rig.publish('SECRET', 'a');
+  await rig.delete({ kind: 'topic', ...(await lifeOf(rig, 'SECRET')), guardUntilMs: 0 });
+  rig.disk.fault = ({ kind, path }) => (kind === 'remove' && path.endsWith('.heads') ? 'crash' : undefined);
+  await expect(rig.erase()).rejects.toMatchObject({ code: 'unavailable' });
+  await rig.restart({ keep: 1, checkpoint: 'discard' });
+  await rig.erase();
+  expect(rig.disk.filesContaining('SECRET')).toEqual([]);
 });
 
 test('an id stays a duplicate after its message is erased and the checkpoint is lost', async () => {

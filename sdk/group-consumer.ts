@@ -31,6 +31,8 @@ const MAX_PACED_PREFETCH = 2000;
 /** Shares of `ackWait` that a job may spend in the buffer before it is extended, and before it is handed back. */
 const EXTEND_AFTER = 1 / 10;
 const RELEASE_AFTER = 1 / 2;
+/** When it fetched only for its pace, a job that has waited this long is behind one that has stalled. */
+const PACED_STALE_MS = 4 * PACE_MS;
 const DONE = { done: true, value: undefined } as const;
 
 export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
@@ -46,6 +48,8 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   readonly #takers: Deferred<IteratorResult<Job>>[] = [];
   readonly #pace = { startedAt: 0, current: 0, previous: 0 };
   #failures = 0;
+  /** It has handed jobs back, and takes no more until the loop asks for one. */
+  #stalled = false;
   #retryTimer: ReturnType<typeof setTimeout> | undefined;
   #staleTimer: ReturnType<typeof setTimeout> | undefined;
   #answered: Deferred<void> | undefined;
@@ -68,6 +72,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     const { signal } = this.#parts;
     if (signal?.aborted) this.fail(signal.reason);
     if (this.#failure || this.#stopping) return this.#end();
+    this.#stalled = false;
     const job = this.#takers.length === 0 ? this.#take() : undefined;
     const taker = job ? undefined : deferred<IteratorResult<Job>>();
     if (taker) this.#takers.push(taker);
@@ -92,7 +97,8 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   /** Asks for more if the loop has started and the buffer is at most half full. */
   pull(): void {
     const { connection, group } = this.#parts;
-    if (this.pullId !== undefined || this.#retryTimer || this.#failure || this.#stopping || !connection.link) return;
+    if (this.pullId !== undefined || this.#retryTimer || !connection.link) return;
+    if (this.#stalled || this.#failure || this.#stopping) return;
     const { current, previous } = this.#pace;
     const window = this.#parts.prefetch ?? Math.min(Math.max(current, previous) - 1, MAX_PACED_PREFETCH);
     const buffered = this.#buffer.length - this.#next;
@@ -108,7 +114,10 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   }
 
   received(reader: Reader): void {
-    const arrival = { owner: this, at: performance.now(), ackWaitMs: reader.number() };
+    const now = performance.now();
+    const ackWaitMs = reader.number();
+    const staleMs = Math.min(RELEASE_AFTER * ackWaitMs, this.#parts.prefetch === undefined ? PACED_STALE_MS : Infinity);
+    const arrival = { owner: this, extendAt: now + EXTEND_AFTER * ackWaitMs, staleAt: now + staleMs };
     this.#buffer = this.#buffer.slice(this.#next);
     this.#next = 0;
     for (let count = reader.number(); count > 0; count--) this.#buffer.push(new ReceivedJob(reader, arrival));
@@ -163,7 +172,13 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     this.#releaseBuffered(() => true);
     if (this.pullId === undefined || this.#answered) return;
     this.#answered = deferred();
-    this.#parts.connection.link?.send(startFrame(ClientFrame.Cancel, this.pullId).view());
+    this.#cancelPull();
+  }
+
+  /** The gateway still answers it. */
+  #cancelPull(): void {
+    if (this.pullId !== undefined)
+      this.#parts.connection.link?.send(startFrame(ClientFrame.Cancel, this.pullId).view());
   }
 
   async #stop(): Promise<void> {
@@ -191,13 +206,13 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   #take(): ReceivedJob | undefined {
     if (this.#next === this.#buffer.length) return undefined;
     const now = performance.now();
-    const share = waitedShare(this.#buffer[this.#next], now);
-    if (share >= RELEASE_AFTER) {
+    const { extendAt, staleAt } = ReceivedJob.arrivalOf(this.#buffer[this.#next]);
+    if (now >= staleAt) {
       this.#releaseStale(now);
       return this.#take();
     }
     const job = this.#buffer[this.#next++];
-    if (share >= EXTEND_AFTER) void job.extend();
+    if (now >= extendAt) void job.extend();
     const pace = this.#pace;
     if (now - pace.startedAt >= PACE_MS) {
       pace.previous = now - pace.startedAt < 2 * PACE_MS ? pace.current : 0;
@@ -213,16 +228,23 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   #watchForStale(): void {
     clearTimeout(this.#staleTimer);
     if (this.#next === this.#buffer.length) return;
-    const { at, ackWaitMs } = ReceivedJob.arrivalOf(this.#buffer[this.#next]);
+    const { staleAt } = ReceivedJob.arrivalOf(this.#buffer[this.#next]);
     const check = (): void => {
-      this.#releaseStale(performance.now());
+      const first = this.#buffer[this.#next];
+      if (first && ReceivedJob.arrivalOf(first).staleAt <= staleAt) this.#stall(staleAt);
       this.#watchForStale();
     };
-    this.#staleTimer = setTimeout(check, at + RELEASE_AFTER * ackWaitMs - performance.now());
+    this.#staleTimer = setTimeout(check, staleAt - performance.now());
+  }
+
+  #stall(now: number): void {
+    this.#stalled = true;
+    this.#cancelPull();
+    this.#releaseStale(now);
   }
 
   #releaseStale(now: number): void {
-    this.#releaseBuffered((job) => waitedShare(job, now) >= RELEASE_AFTER);
+    this.#releaseBuffered((job) => ReceivedJob.arrivalOf(job).staleAt <= now);
   }
 
   #releaseBuffered(isChosen: (job: ReceivedJob) => boolean): void {
@@ -239,11 +261,6 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     this.#buffer.length -= dropped.length;
     return dropped;
   }
-}
-
-function waitedShare(job: ReceivedJob, now: number): number {
-  const { at, ackWaitMs } = ReceivedJob.arrivalOf(job);
-  return (now - at) / ackWaitMs;
 }
 
 function isBehind(job: ReceivedJob, earlier: ReceivedJob): boolean {

@@ -41,9 +41,9 @@ export interface JobOwner {
 /** What the jobs of one pull share. */
 export interface Arrival {
   owner: JobOwner;
-  /** By `performance.now()`. */
-  at: number;
-  ackWaitMs: number;
+  /** By `performance.now()`: from when a job is extended as it is handed out, and when it is handed back instead. */
+  extendAt: number;
+  staleAt: number;
 }
 
 const MAX_REASON_CHARACTERS = 1024;

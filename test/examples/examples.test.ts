@@ -35,6 +35,15 @@ test('the offboarding example erases one user, then one tenant, and leaves the o
   ]);
 });
 
+test('the worker-pool example bills each customer in order, and gives up on one order', async () => {
+  expect(await run(process.execPath, 'worker-pool.js')).toEqual([
+    'Billed ana: 1, 2, 3',
+    'Billed ben: 1, 3',
+    'Billed cho: 1, 2, 3',
+    'Gave up on orders.ben at 1 after 3 attempts: The amount is negative',
+  ]);
+});
+
 test('the curl example publishes, reads, streams and erases', async () => {
   const { url, adminKey } = await startTestGateway();
   const lines = await run('bash', 'curl.sh', { TOPICMUX_URL: url, TOPICMUX_KEY: adminKey, no_proxy: '127.0.0.1' });

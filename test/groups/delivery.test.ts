@@ -144,7 +144,7 @@ test('a stale, repeated, forged or foreign handle settles nothing', async () => 
   const flipped = [...delivery].map(
     (digit, at) => delivery.slice(0, at) + (digit === '0' ? '1' : '0') + delivery.slice(at + 1),
   );
-  const forged = [twins.delivery, '', 'x', `${delivery}00`, delivery.slice(2), ...flipped];
+  const forged = [twins.delivery, '', 'x', 'é'.repeat(32), `${delivery}00`, delivery.slice(2), ...flipped];
   for (const verb of ['ack', 'nack', 'extend', 'release']) {
     expect(await group[verb](first)).toEqual(['delivery_expired']);
     expect(await group[verb](forged)).toEqual(forged.map(() => 'invalid_request'));

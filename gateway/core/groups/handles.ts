@@ -14,7 +14,7 @@ export interface HandleTarget {
 
 const BLOCK_BYTES = 16;
 const CHARACTERS = 2 * BLOCK_BYTES;
-const SHAPE = /^[0-9a-f]{32}$/i;
+const NOT_HEX = /[^0-9a-fA-F]/;
 const NOT_A_HANDLE = '0'.repeat(CHARACTERS);
 const LEASE_AT = 1;
 const SLOT_AT = 7;
@@ -41,7 +41,8 @@ export class Handles {
 
   /** Undefined for each that `seal` did not make. */
   open(handles: readonly string[]): (HandleTarget | undefined)[] {
-    const text = handles.map((handle) => (SHAPE.test(handle) ? handle : NOT_A_HANDLE)).join('');
+    let text = handles.map((handle) => (handle.length === CHARACTERS ? handle : NOT_A_HANDLE)).join('');
+    if (NOT_HEX.test(text)) text = text.replace(/.{32}/gs, (handle) => (NOT_HEX.test(handle) ? NOT_A_HANDLE : handle));
     const blocks = createDecipheriv('aes-128-ecb', this.#key, null).setAutoPadding(false).update(text, 'hex');
     return handles.map((_, index) => {
       const at = index * BLOCK_BYTES;

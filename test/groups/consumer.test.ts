@@ -1,0 +1,147 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, test } from 'vitest';
+import { endOf, ok } from '../control/helpers.js';
+import { connectTo, startRelay, take } from '../sdk/support.js';
+import { labels, names, startGroup } from './support.js';
+
+test('workers share a backlog, each topic in order, and their acks share commits', async () => {
+  const gateway = await startGroup();
+  await gateway.fill(names(400), 5);
+  const admin = await connectTo(gateway);
+  const syncs = async () => (await admin.stats.get()).totals.syncs;
+  const before = await syncs();
+  const seen = [];
+  const acks = [];
+  const clients = await Promise.all([1, 2, 3].map(() => connectTo(gateway)));
+  const loops = clients.map(async (client) => {
+    for await (const job of client.group('workers').consume({ prefetch: 100 })) {
+      seen.push(job);
+      acks.push(job.ack());
+    }
+  });
+  await expect.poll(() => seen.length).toBe(2000);
+  await Promise.all([...acks, ...clients.map((client) => client.close()), ...loops]);
+  const expected = names(400).flatMap((topic) => [0, 1, 2, 3, 4].map((offset) => ({ topic, offset })));
+  expect(labels(seen)).toEqual(labels(expected));
+  expect(seen.every((job) => job.json() === job.offset)).toBe(true);
+  expect((await syncs()) - before).toBeLessThan(500);
+  expect(await admin.groups.get('workers')).toMatchObject({ lag: 0, inFlight: 0 });
+});
+
+test.each(['break', 'abort', 'close'])(
+  'stopping by %s sends the acks, and hands back the rest without an attempt',
+  async (way) => {
+    const gateway = await startGroup({ ackWait: '1h', backoff: ['1h'] });
+    await gateway.fill(names(10));
+    const client = await connectTo(gateway);
+    const stopping = new AbortController();
+    const jobs = client.group('workers').consume({ prefetch: 50, signal: stopping.signal });
+    const [done] = await take(jobs, 2);
+    const acked = done.ack();
+    if (way === 'break') await jobs.return();
+    if (way === 'close') await client.close();
+    if (way === 'abort') {
+      stopping.abort(new Error('Enough'));
+      await expect(jobs.next()).rejects.toThrow('Enough');
+    }
+    const rest = names(10, 'orders.t').filter((topic) => topic !== done.topic);
+    expect(labels(await gateway.group.pull())).toEqual(labels(rest.map((topic) => ({ topic, offset: 0 }))));
+    await acked;
+    expect(await jobs.next()).toEqual({ done: true, value: undefined });
+  },
+);
+
+test('an abort lets the job in hand be finished', async () => {
+  const gateway = await startGroup();
+  await gateway.fill('a', 2);
+  const stopping = new AbortController();
+  const work = async (client) => {
+    for await (const job of client.group('workers').consume({ signal: stopping.signal })) {
+      stopping.abort(new Error('Enough'));
+      await gateway.group.info();
+      await job.ack();
+    }
+  };
+  await expect(work(await connectTo(gateway))).rejects.toThrow('Enough');
+  expect(labels(await gateway.group.pull())).toEqual(['a1']);
+});
+
+test('a lost socket releases its leases at once, and the loop carries on over a new one', async () => {
+  const gateway = await startGroup({ ackWait: '1h', backoff: ['1h'] }, { partitions: 1 });
+  await gateway.fill(['a', 'b']);
+  const relay = await startRelay(gateway);
+  const jobs = (await connectTo(relay)).group('workers').consume({ prefetch: 10 });
+  const [lost] = await take(jobs, 1);
+  relay.refusing = true;
+  relay.cut();
+  const taken = await gateway.group.pull({ wait: '20s' });
+  expect(labels(taken)).toEqual(['a0#2', 'b0#2']);
+  await gateway.group.ack(taken);
+  await gateway.fill('c');
+  await expect.poll(() => relay.attemptsAtMs.length).toBeGreaterThan(1);
+  relay.refusing = false;
+  expect(labels(await take(jobs, 1))).toEqual(['c0']);
+  await expect(lost.ack()).rejects.toMatchObject({ code: 'delivery_expired' });
+});
+
+test('a restart of the gateway counts no attempt', async () => {
+  const gateway = await startGroup();
+  await gateway.fill('a');
+  const jobs = (await connectTo(gateway)).group('workers').consume();
+  await take(jobs, 1);
+  await gateway.restart();
+  expect(labels(await take(jobs, 1))).toEqual(['a0']);
+});
+
+test('after a nack, the loop gets none of the later messages that it had fetched', async () => {
+  const gateway = await startGroup({ maxInFlightPerTopic: 3 });
+  await gateway.fill('a', 3);
+  const jobs = (await connectTo(gateway)).group('workers').consume({ prefetch: 10 });
+  const [first] = await take(jobs, 1);
+  await first.nack({ delay: 20, reason: 'x'.repeat(5000) });
+  const again = await take(jobs, 3);
+  expect(labels(again)).toEqual(['a0#2', 'a1', 'a2']);
+  await Promise.all(again.map((job) => job.ack()));
+});
+
+test('jobs that wait behind a slow one are handed back before they time out', async () => {
+  const gateway = await startGroup({ ackWait: '6s' }, { partitions: 1 });
+  await gateway.fill(['a', 'b', 'c']);
+  const [slow] = await take((await connectTo(gateway)).group('workers').consume({ prefetch: 10 }), 1);
+  const waiting = gateway.group.pull({ wait: '20s' });
+  await sleep(1000);
+  await slow.extend();
+  expect(labels(await waiting)).toEqual(['b0', 'c0']);
+});
+
+test('a slow loop takes no more than it is working on', async () => {
+  const gateway = await startGroup();
+  await gateway.fill(names(10));
+  const client = await connectTo(gateway);
+  await take(client.group('workers').consume(), 1);
+  expect((await client.groups.get('workers')).inFlight).toBe(1);
+});
+
+test('a loop ends with the error when its group is missing or deleted, and a bad option is refused', async () => {
+  const gateway = await startGroup();
+  const client = await connectTo(gateway);
+  expect(await endOf(client.group('missing').consume())).toBe('not_found');
+  const ending = endOf(client.group('workers').consume());
+  await ok(gateway.http.delete(gateway.group.path));
+  expect(await ending).toBe('not_found');
+  expect(() => client.group('workers').consume({ prefetch: -1 })).toThrow('prefetch must be');
+  expect(() => client.group('workers').consume({ limit: 1 })).toThrow('"limit" is not an option');
+});
+
+test('the SDK manages groups', async () => {
+  const gateway = await startGroup();
+  await gateway.fill('a');
+  const client = await connectTo(gateway);
+  expect(await client.groups.put('sdk', { topics: ['orders.*'], from: 'latest' })).toMatchObject({ group: 'sdk' });
+  expect((await client.groups.seek('sdk', new Date(0))).from).toBe('1970-01-01T00:00:00.000Z');
+  const [job] = await take(client.group('sdk').consume(), 1);
+  await job.nack({ delay: '1h', reason: 'Not yet' });
+  expect((await client.groups.topics('sdk')).topics).toMatchObject([{ topic: 'orders.a', reason: 'Not yet' }]);
+  await client.groups.delete('workers');
+  expect((await client.groups.list()).groups).toMatchObject([{ group: 'sdk' }]);
+});

@@ -1,11 +1,14 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { nodeDisk } from '../../storage/disk.js';
 import { filesContaining, removeCheckpoints, temporaryFolder } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
 import { erased, ok, publish, readAll } from './helpers.js';
 import { DELETIONS, DOOMED, inBatches, interleaved, isDoomed, SMALL_STORE } from './markers.js';
+
+// Each test starts a gateway many times over, and the bound only catches a hang.
+vi.setConfig({ testTimeout: 600_000 });
 
 /** The real disk, which calls `step` before each sync, rename and removal. */
 function steppingDisk(step: () => void) {

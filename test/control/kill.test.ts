@@ -1,8 +1,11 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { filesContaining, removeCheckpoints } from '../support/files.js';
 import { spawnGateway } from '../support/process.js';
 import { erased, listAll, makeTenant, ok, outcome, publish, readAll } from './helpers.js';
 import { DELETIONS, DOOMED, inBatches, isDoomed, message, SMALL_STORE } from './markers.js';
+
+// Each test starts a gateway many times over, and the bound only catches a hang.
+vi.setConfig({ testTimeout: 600_000 });
 
 test('kill -9 amid deletions of every kind brings nothing back, loses nothing and reuses no offset', async () => {
   const gateway = await spawnGateway(SMALL_STORE);

@@ -127,7 +127,7 @@ export class Client {
     return this.#requests.send(ClientFrame.Read, request, { repeatable: true, signal });
   }
 
-  /** Every message of these topics, in the form that `publishBatch` takes. */
+  /** Every message that these topics had when it began, in the form that `publishBatch` takes. */
   export(topics: Topics = '**', options: Abortable = {}): AsyncIterableIterator<BatchMessage & { data: Uint8Array }> {
     return exportMessages((page) => this.read([topics].flat(), { ...options, ...page }));
   }

@@ -91,7 +91,7 @@ export class MessageContent {
   }
 }
 
-class ReceivedMessage extends MessageContent implements Message {
+export class ReceivedMessage extends MessageContent implements Message {
   readonly #trail: Trail;
   readonly #index: number;
 
@@ -99,6 +99,10 @@ class ReceivedMessage extends MessageContent implements Message {
     super(reader, trail.places);
     this.#trail = trail;
     this.#index = trail.places.length - 1;
+  }
+
+  static placeOf(message: ReceivedMessage): MessagePlace {
+    return message.#trail.places[message.#index];
   }
 
   get cursor(): string {

@@ -2,6 +2,7 @@
 import type { FastifyInstance } from 'fastify';
 import { type Static, Type } from 'typebox';
 import { advanceCursor, formatCursor, type ManyCursor } from '../../sdk/protocol/cursor.js';
+import { ExportedIds } from '../../sdk/protocol/exported-ids.js';
 import { malformed } from '../core/errors.js';
 import { exportLine, messageMembers, type PayloadEncoding } from '../core/messaging/message-json.js';
 import type { Page, ReadRequest } from '../core/messaging.js';
@@ -96,6 +97,7 @@ async function exportTopics(exchange: Exchange, topics: string[]): Promise<void>
   signal.addEventListener('abort', () => feed.close());
   let disconnect: (() => void) | undefined;
   let outflow: Outflow | undefined;
+  const ids = new ExportedIds();
   try {
     disconnect = core.quotas.connect(caller);
     for (let done = false; !done; ) {
@@ -103,7 +105,7 @@ async function exportTopics(exchange: Exchange, topics: string[]): Promise<void>
       if (!page) throw signal.reason;
       const wanted = page.messages.filter((message) => message.sequence <= ends[message.partition]);
       outflow ??= new Outflow(exchange, { 'content-type': 'application/x-ndjson; charset=utf-8' });
-      outflow.write(wanted.map(exportLine).join(''));
+      outflow.write(wanted.map((message) => exportLine(message, ids)).join(''));
       done = page.upToDate || (page.cursor as ManyCursor).positions.every((position, index) => position >= ends[index]);
       if (done) outflow.end();
       else await outflow.drained(signal);

@@ -4,6 +4,7 @@ import { resolveConfig } from '../../gateway/config.js';
 import { checkContent } from '../../gateway/core/messaging/draft-check.js';
 import { exportLine } from '../../gateway/core/messaging/message-json.js';
 import { parseBatch } from '../../gateway/http/batch-body.js';
+import { ExportedIds } from '../../sdk/protocol/exported-ids.js';
 import { FORMAT_CONTENT_TYPES, Format } from '../../storage/message.js';
 import { sampleMessage } from '../messaging/sample-message.js';
 
@@ -79,7 +80,7 @@ test('an exported line reads back as the same bytes, type, key and headers', asy
     fc.asyncProperty(stored, text, async ([format, content], key) => {
       const headers = JSON.parse('{"__proto__":"p","topicmux-origin-topic":"x"}');
       const original = sampleMessage(Buffer.from(content), { format, key, headers });
-      const line = exportLine(original);
+      const line = exportLine(original, new ExportedIds());
       expect(line).toMatch(/^[^\r\n]+\n$/);
       const [draft] = await parse(line);
       checkContent(draft, limits, undefined);

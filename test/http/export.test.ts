@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { ExportedIds } from '../../sdk/protocol/exported-ids.js';
 import { startTestGateway } from '../support/gateway.js';
 import { createTenant, EventStream, failure, fill, publishAll, range, readAll } from './clients.js';
 
@@ -63,4 +64,31 @@ test('an export leaves out what came after it began, and one that is cut short i
     .split('\n');
   expect(lines.length - 1).toBe(300);
   await expect(cut.response.toArray()).rejects.toMatchObject({ code: 'ECONNRESET' });
+});
+
+test('messages that shared an id, a dedupe window apart, all survive an export and an import', async () => {
+  const { http } = await startTestGateway({ dedupeWindow: '1ms' });
+  const repeat = async (data) => (await publishAll(http, [{ topic: 'a', id: 'daily', data }]))[0].duplicate;
+  await repeat(1);
+  await expect.poll(() => repeat(2)).toBe(false);
+  await publishAll(http, [
+    { topic: 'a', id: 'daily', publisher: 'ana', data: 3 },
+    { topic: 'b', id: 'daily', data: 4 },
+  ]);
+
+  const { http: copy } = await startTestGateway();
+  await publishAll(copy, (await http.get('/v1/export?topics=**')).text);
+  const { messages } = await readAll(copy, '/v1/messages?topics=**');
+  expect(messages.map(({ data, id }) => `${data} ${id}`).sort()).toEqual([
+    '1 daily',
+    '2 undefined',
+    '3 daily',
+    '4 daily',
+  ]);
+});
+
+test('an export recognises every repeated id, however many came between, and keeps the others', () => {
+  const ids = new ExportedIds();
+  const kept = () => range(30_000).filter((n) => ids.once(`t.${n % 7}`, undefined, `id-${n}`) !== undefined).length;
+  expect([kept(), kept()]).toEqual([30_000, 0]);
 });

@@ -189,6 +189,18 @@ test('an export, published to another tenant, gives the same messages', async ()
   expect(await collect(target.export('t'))).toEqual(exported);
 });
 
+test('an export ends where the topics did when it began, even as it is published back into them', async () => {
+  const client = await connectTo(await startTestGateway());
+  await Promise.all(range(2500).map((n) => client.publish(`t.${n % 5}`, n)));
+  let count = 0;
+  for await (const { topic, data } of client.export()) {
+    const stored = client.publish(topic, data);
+    if (++count % 500 === 0) await stored;
+    if (count > 2500) break;
+  }
+  expect(count).toBe(2500);
+});
+
 test('close() waits for the publishes made so far, and refuses later calls', async () => {
   const gateway = await startTestGateway();
   const client = await connectTo(gateway);

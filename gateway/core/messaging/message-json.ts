@@ -1,5 +1,6 @@
 /** A message as JSON text. A JSON payload is spliced in as it was stored, so its numbers stay intact. */
 import { isUtf8 } from 'node:buffer';
+import type { ExportedIds } from '../../../sdk/protocol/exported-ids.js';
 import { formatGeneration } from '../../../sdk/protocol/names.js';
 import { Format, type StoredMessage } from '../../../storage/message.js';
 import { contentTypeOf } from './content-type.js';
@@ -14,25 +15,26 @@ export function messageMembers(message: StoredMessage, encoding: PayloadEncoding
   const place = `"generation":"${generation}","offset":${message.offset},"timestamp":${message.timestamp}`;
   const headers = fields?.headers ? JSON.stringify(fields.headers) : '{}';
   const data = (encoding === undefined && dataMember(message)) || base64Member(message);
-  return `"topic":${JSON.stringify(message.topic)},${place},"headers":${headers},${optionMembers(message)},${data}`;
+  return `"topic":${JSON.stringify(message.topic)},${place},"headers":${headers},${optionMembers(message, fields?.id)},${data}`;
 }
 
 /** One line that a batch takes back, to store the same bytes with the same fields. */
-export function exportLine(message: StoredMessage): string {
+export function exportLine(message: StoredMessage, ids: ExportedIds): string {
   const own = Object.entries(message.fields?.headers ?? {}).filter(([name]) => !isReservedHeader(name));
   const headers = own.length > 0 ? `"headers":${JSON.stringify(Object.fromEntries(own))},` : '';
   const readable = dataMember(message);
   // A line cannot hold a line break, and a batch would drop the white space around a value.
   const exact = readable !== undefined && !/[\r\n]|^"data":[ \t]|[ \t]$/.test(readable);
   const data = exact ? readable : base64Member(message);
-  return `{"topic":${JSON.stringify(message.topic)},${headers}${optionMembers(message)},${data}}\n`;
+  const id = ids.once(message.topic, message.fields?.publisher, message.fields?.id);
+  return `{"topic":${JSON.stringify(message.topic)},${headers}${optionMembers(message, id)},${data}}\n`;
 }
 
-function optionMembers(message: StoredMessage): string {
+function optionMembers(message: StoredMessage, id: string | undefined): string {
   const { fields } = message;
   let members = `"contentType":${JSON.stringify(contentTypeOf(message))}`;
   if (fields?.key !== undefined) members += `,"key":${JSON.stringify(fields.key)}`;
-  if (fields?.id !== undefined) members += `,"id":${JSON.stringify(fields.id)}`;
+  if (id !== undefined) members += `,"id":${JSON.stringify(id)}`;
   if (fields?.publisher !== undefined) members += `,"publisher":${JSON.stringify(fields.publisher)}`;
   return fields?.final ? `${members},"final":true` : members;
 }

@@ -120,6 +120,11 @@ describe('the work of a filter is bounded', () => {
     expect(matches('!data.matches("^(a+)+$")', message)).toBe(true);
   });
 
+  test('a short regular expression searches the whole of the largest payload', () => {
+    const message = sampleMessage(JSON.stringify({ log: `${'all is well. '.repeat(80_000)}Fatal` }));
+    expect(matches('data.log.matches("(?i)error|fatal")', message)).toBe(true);
+  });
+
   test('ordinary work on a large message fits, each time afresh', () => {
     const source = 'data.list.all(n, n == 1) && !data.text.contains("needle") && size(data.list) == 3000';
     for (let round = 0; round < 20; round++) expect(matches(source, large)).toBe(true);

@@ -1,7 +1,7 @@
 /** The two CEL environments: the one that users write for, and the one that runs what `metered` makes of it. */
 import { type ASTNode, Environment } from '@marcbachmann/cel-js';
 import type { RE2JS } from 're2js';
-import { spend, weigh } from './meter.js';
+import { spend, spendOnSearch, weigh } from './meter.js';
 
 /** Paid in advance for each element, since a loop goes on to its end even when every round fails. */
 const ELEMENT_STEPS = 16;
@@ -78,7 +78,7 @@ export const running = createEnvironment(8 * MAX_FILTER_DEPTH)
     return range;
   })
   .registerFunction('_matches(string, Expression): bool', (text: string, { compiled }: Expression) => {
-    spend(((text.length + 1) * (compiled.programSize() + 16)) / 8);
+    spendOnSearch(((text.length + 1) * (compiled.programSize() + 16)) / 8);
     // Unlike `test`, a matcher builds no automaton that would outlive the call.
     return compiled.matcher(text).find();
   })

@@ -84,7 +84,7 @@ function evaluate({ run, expressions }: Program, message: StoredMessage): boolea
   // A missing field is an error in CEL, and an everyday one here. Its stack would cost more than the whole filter.
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;
-  resetMeter();
+  resetMeter(message.payloadEnd - message.payloadStart);
   try {
     return run(new Variables(message, expressions)) === true && !meterIsExhausted();
   } catch {

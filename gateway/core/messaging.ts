@@ -72,6 +72,13 @@ export interface Page {
   before?: number | null;
 }
 
+export interface FeedBounds {
+  limit: number;
+  maxBytes: number;
+  /** Asked just before a page is made. If it gives a promise, the page waits for that, and it is asked again. */
+  backlog?: () => Promise<void> | undefined;
+}
+
 /** A subscription that is pulled. While nobody waits in `next`, it holds no messages: it is a cursor into the log. */
 export interface Feed {
   /** After the last page returned, and after whatever has been filtered out since. */
@@ -83,7 +90,7 @@ export interface Feed {
    * and rejects with what ends the subscription, such as `topic_deleted` or `token_expired`. One call at a time.
    * `maxBytes` is lowered further when the gateway's send budget runs short.
    */
-  next(bounds: { limit: number; maxBytes: number }): Promise<Page | undefined>;
+  next(bounds: FeedBounds): Promise<Page | undefined>;
   /** Continues under a renewed credential, or throws `forbidden` and ends if its grants no longer cover the topics. */
   renew(caller: Caller): void;
   close(): void;

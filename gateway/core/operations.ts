@@ -3,6 +3,7 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Caller } from './caller.js';
 import type { Operation, OperationResult } from './operation.js';
 import { checkBody, checkParameters } from './schema-check.js';
+import { takeTurn } from './turns.js';
 
 /** As the client sent it. Absent parts count as `{}`, and a parameter may be text where a number or a flag is due. */
 export interface Invocation {
@@ -21,8 +22,14 @@ export function requireAccess(caller: Caller, access: Operation['access']): void
   throw new TopicmuxError('forbidden', `This credential cannot make this request. Use ${needed[access]}.`);
 }
 
+/** A listing is costly to make and large to send, however small its request. */
+export function isListing({ query }: Operation): boolean {
+  return query !== undefined && 'after' in query.properties;
+}
+
 export async function invokeOperation(operation: Operation, invocation: Invocation): Promise<OperationResult> {
   const { caller, signal } = invocation;
+  if (isListing(operation)) await takeTurn(caller.tenant.id);
   caller.assertValid();
   requireAccess(caller, operation.access);
   return operation.run({

@@ -4,6 +4,8 @@
  * Invariant: a tenant is given another page only while it holds less than what is still free. So one tenant takes at
  * most half of the budget, two a third each, and a newcomer always finds room. Pages shrink well before that point,
  * which lets thousands of stalled sockets fit. A stalled socket is dropped only if it keeps others waiting.
+ *
+ * Answers that are owed cannot be held back, and may take a tenant past its half. That excess costs the others nothing.
  */
 import { type Clock, systemClock } from '../../storage/clock.js';
 
@@ -34,6 +36,8 @@ export class SendBudget {
   readonly #holders = new Set<Holder>();
   readonly #waiters = new Map<number, Set<() => void>>();
   #queuedBytes = 0;
+  /** The same, but at most half of the budget for each tenant. */
+  #countedBytes = 0;
   #wakeScheduled = false;
   #cancelStallCheck: (() => void) | undefined;
 
@@ -80,7 +84,7 @@ export class SendBudget {
   /** How large the tenant's next page may be. At 0 it must wait; a page always holds at least one message. */
   allowance(tenant: number): number {
     const held = this.#bytesByTenant.get(tenant) ?? 0;
-    const free = this.#maxBytes - this.#queuedBytes;
+    const free = this.#maxBytes - this.#countedBytes;
     if (held >= free) return 0;
     return Math.max(MIN_PAGE_BYTES, Math.floor((free - 3 * held) / PAGES_IN_SPARE_ROOM));
   }
@@ -98,6 +102,8 @@ export class SendBudget {
     const held = (this.#bytesByTenant.get(tenant) ?? 0) + bytes;
     if (held === 0) this.#bytesByTenant.delete(tenant);
     else this.#bytesByTenant.set(tenant, held);
+    const half = this.#maxBytes / 2;
+    this.#countedBytes += Math.min(held, half) - Math.min(held - bytes, half);
     this.#queuedBytes += bytes;
     if (bytes < 0) this.#scheduleWake();
   }

@@ -59,7 +59,7 @@ export class Connection implements Peer {
     this.#socket = socket;
     this.#releaseQuota = admission.releaseQuota;
     const account = core.sendBudget.open(this.caller.tenant.id, () => socket.terminate());
-    const intake = new Intake(socket, totals, () => account.queuedBytes);
+    const intake = new Intake(socket, this.caller.tenant.id, totals, () => account.queuedBytes);
     this.#intake = intake;
     this.outlet = new Outlet(socket, stream, account, () => intake.review());
     this.#publishes = new Publishes(this, admission.session, (bytes, batches) => intake.held(bytes, batches));

@@ -2,7 +2,8 @@
  * Bounds what sockets can make the gateway hold and do by sending.
  *
  * Invariant: a socket is read only while its own backlog is small, and each gets a bounded share of one turn of the
- * event loop. Frames that are still arriving fit one budget between them: past it, the largest loses its socket.
+ * event loop. Frames that are still arriving fit one budget between them: past it, the tenant that has
+ * the most of them loses the socket with its largest.
  */
 import type { WebSocket } from 'ws';
 import { MAX_OPEN_BATCHES } from './publishes.js';
@@ -30,6 +31,7 @@ export class IntakeTotals {
 
 export class Intake {
   readonly #socket: WebSocket;
+  readonly #tenant: number;
   readonly #totals: IntakeTotals;
   readonly #unreadBytes: () => number;
   #heldBytes = 0;
@@ -38,7 +40,8 @@ export class Intake {
   #frames = 0;
   #released = false;
 
-  constructor(socket: WebSocket, totals: IntakeTotals, unreadBytes: () => number) {
+  constructor(socket: WebSocket, tenant: number, totals: IntakeTotals, unreadBytes: () => number) {
+    this.#tenant = tenant;
     this.#socket = socket;
     this.#totals = totals;
     this.#unreadBytes = unreadBytes;
@@ -54,7 +57,12 @@ export class Intake {
     this.#setArriving(this.#arrivingBytes + bytes);
     const { arriving, arrivingBytes, maxArrivingBytes } = this.#totals;
     if (arrivingBytes <= maxArrivingBytes) return;
-    const largest = [...arriving].reduce((most, each) => (each.#arrivingBytes > most.#arrivingBytes ? each : most));
+    const byTenant = new Map<number, number>();
+    for (const each of arriving) byTenant.set(each.#tenant, (byTenant.get(each.#tenant) ?? 0) + each.#arrivingBytes);
+    const [tenant] = [...byTenant].reduce((most, each) => (each[1] > most[1] ? each : most));
+    const largest = [...arriving]
+      .filter((each) => each.#tenant === tenant)
+      .reduce((most, each) => (each.#arrivingBytes > most.#arrivingBytes ? each : most));
     largest.release();
     largest.#socket.terminate();
   }

@@ -6,6 +6,8 @@ import type { SendAccount } from '../core/send-budget.js';
 
 /** The most that is gathered for one write before the socket counts as congested. */
 const GATHERED_BYTES = 512 * 1024;
+/** Past this, a feed that was asked for its page before the socket became congested waits too. */
+const BACKLOG_BYTES = 2 * 2 ** 20;
 /** What a queued frame takes beside its bytes, so that a heap of tiny ones counts for what it is. */
 const FRAME_OVERHEAD_BYTES = 256;
 
@@ -39,6 +41,9 @@ export class Outlet {
   room(): Promise<void> {
     return new Promise((resolve) => this.#waiters.push(resolve));
   }
+
+  /** Without it, one message to many subscriptions of a stalled socket could take its tenant's whole send budget. */
+  readonly backlog = (): Promise<void> | undefined => (this.queuedBytes > BACKLOG_BYTES ? this.room() : undefined);
 
   /** Sends one frame. Its `tail` is not copied, so many sockets can share it. Frames of one turn share a write. */
   send(head: Uint8Array, tail?: Uint8Array): void {

@@ -9,7 +9,7 @@ import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { ServerFrame } from '../../sdk/protocol/frames.js';
 import { ReadPermits } from '../core/messaging/read-permits.js';
 import type { PageRequest } from '../core/messaging.js';
-import { invokeOperation } from '../core/operations.js';
+import { invokeOperation, isListing } from '../core/operations.js';
 import { checkBody } from '../core/schema-check.js';
 import { parseDuration } from '../units.js';
 import { ReadBody, RequestBody, topicsOf } from './bodies.js';
@@ -43,10 +43,7 @@ export class Requests {
     const waitMs = wait === undefined ? undefined : parseDuration(wait, 'wait');
     this.#run(id, (running) => {
       const read = (): Promise<void> => this.#read(id, running, { ...rest, topics: topicsOf(topics), waitMs });
-      if (waitMs) return read();
-      // A few at a time, or one socket that stalls could take all of its tenant's send budget with a burst of them.
-      this.#permits ??= new ReadPermits();
-      return this.#permits.run(this.#peer.caller.tenant.id, read);
+      return waitMs ? read() : this.#paced(read);
     });
   }
 
@@ -54,18 +51,24 @@ export class Requests {
     const { operation: name, ...input } = checkBody(RequestBody, body);
     const operation = this.#peer.core.operations.find((each) => each.name === name);
     if (!operation) throw new TopicmuxError('not_found', `This gateway has no operation named ${quote(name)}.`);
-    this.reply(
-      id,
-      async (signal) => (await invokeOperation(operation, { ...input, caller: this.#peer.caller, signal })).body,
+    const work = async (signal: AbortSignal): Promise<unknown> =>
+      (await invokeOperation(operation, { ...input, caller: this.#peer.caller, signal })).body;
+    if (!isListing(operation)) {
+      this.reply(id, work);
+      return;
+    }
+    const { outlet, closing } = this.#peer;
+    this.#run(id, (running) =>
+      this.#paced(async () => {
+        while (outlet.congested) await outlet.room();
+        if (!running.cancelled && !closing.aborted) await this.#answer(id, running, work);
+      }),
     );
   }
 
   /** Answers with the JSON that `work` gives. */
   reply(id: number, work: (signal: AbortSignal) => Promise<unknown>): void {
-    this.#run(id, async (running) => {
-      const body = await work(running.interrupt.signal);
-      if (!running.cancelled) this.#peer.outlet.sendJson(ServerFrame.Reply, id, body);
-    });
+    this.#run(id, (running) => this.#answer(id, running, work));
   }
 
   cancel(id: number): void {
@@ -82,6 +85,17 @@ export class Requests {
 
   async idle(): Promise<void> {
     await Promise.all(Array.from(this.#running.values(), (running) => running.done));
+  }
+
+  /** A few large answers at a time, or a socket that stalls could queue any amount with one burst of requests. */
+  #paced(work: () => Promise<void>): Promise<void> {
+    this.#permits ??= new ReadPermits();
+    return this.#permits.run(this.#peer.caller.tenant.id, work);
+  }
+
+  async #answer(id: number, running: Running, work: (signal: AbortSignal) => Promise<unknown>): Promise<void> {
+    const body = await work(running.interrupt.signal);
+    if (!running.cancelled) this.#peer.outlet.sendJson(ServerFrame.Reply, id, body);
   }
 
   #run(id: number, work: (running: Running) => Promise<void>): void {

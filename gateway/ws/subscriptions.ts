@@ -120,7 +120,7 @@ export class Subscriptions {
         }
         const share = Math.max(MIN_PAGE_BYTES, Math.floor(SOCKET_PAGES_BYTES / this.#active.size));
         const maxBytes = Math.min(subscription.credit, PAGE_BYTES, share);
-        const page = await feed.next({ limit: PAGE_MESSAGES, maxBytes });
+        const page = await feed.next({ limit: PAGE_MESSAGES, maxBytes, backlog: outlet.backlog });
         if (!page || !this.#isActive(subscription)) return;
         this.#send(subscription, page);
       }

@@ -27,6 +27,14 @@ describe('the send budget', () => {
     expect(budget.allowance(10)).toBeGreaterThan(0);
   });
 
+  test('leaves room for others when one tenant is owed more than all of it', () => {
+    const budget = new SendBudget(MIB);
+    const sent = budget.open(1, () => {}).charge(3 * MIB);
+    expect([budget.allowance(1), budget.allowance(2)]).toEqual([0, MIB / 64]);
+    sent();
+    expect([budget.allowance(1), budget.allowance(2)]).toEqual([MIB / 32, MIB / 32]);
+  });
+
   test('wakes a waiter once there is room, and counts nothing twice', async () => {
     const budget = new SendBudget(MIB);
     const account = budget.open(1, () => {});

@@ -1,7 +1,9 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { connectTo, range, take, texts } from '../sdk/support.js';
 import { startTestGateway } from '../support/gateway.js';
+import { openGreeted } from './raw.js';
 
 const SOCKETS = 1000;
 const MESSAGES = 100;
@@ -44,4 +46,63 @@ test('1,000 stalled sockets fit the send budget, starve no other tenant, and the
   const offsets = subscriptions.map(async (each) => (await take(each, MESSAGES)).map(({ offset }) => offset).join());
   expect([...new Set(await Promise.all(offsets))]).toEqual([range(MESSAGES).join()]);
   expect([accepted.length, changes]).toEqual([SOCKETS, []]);
+});
+
+/** A client, and the gateway's end of its socket. */
+async function connectWatched(gateway) {
+  const accepted = [];
+  const note = ({ socket }) => accepted.push(socket);
+  subscribe('net.server.socket', note);
+  const client = await connectTo(gateway, { heartbeatMs: 600_000 });
+  unsubscribe('net.server.socket', note);
+  return { client, socket: accepted[0] };
+}
+
+test('one stalled socket with many subscriptions leaves the send budget to the rest of its tenant', async () => {
+  const gateway = await startTestGateway({ sendBudget: BUDGET_BYTES, heartbeat: '10m' });
+  const writer = await connectTo(gateway);
+  const { client, socket } = await connectWatched(gateway);
+  const subscriptions = range(100).map(() => client.subscribe('news'));
+  await expect.poll(() => subscriptions.every(({ upToDate }) => upToDate)).toBe(true);
+
+  socket.cork();
+  await writer.publish('news', new Uint8Array(200_000));
+  expect((await writer.read('news')).messages).toHaveLength(1);
+  expect(socket.writableLength).toBeLessThan(BUDGET_BYTES / 4);
+
+  socket.uncork();
+  for (const each of subscriptions) expect((await take(each, 1))[0].data.length).toBe(200_000);
+});
+
+test('a stalled socket gets only a few of the listings that it asks for at once, and the rest later', async () => {
+  const gateway = await startTestGateway({ heartbeat: '10m' });
+  const writer = await connectTo(gateway);
+  await Promise.all(range(300).map((n) => writer.publish(`topic.${n}`, n)));
+  const pageBytes = JSON.stringify(await writer.topics.list({ limit: 300 })).length;
+  const { client, socket } = await connectWatched(gateway);
+
+  socket.cork();
+  const pages = range(60).map(() => client.topics.list({ limit: 300 }));
+  await expect.poll(() => socket.writableLength).toBeGreaterThan(0);
+  for (const _ of range(5)) await writer.topics.list();
+  expect(socket.writableLength).toBeLessThan(20 * pageBytes);
+
+  socket.uncork();
+  for (const { topics } of await Promise.all(pages)) expect(topics).toHaveLength(300);
+});
+
+test("one tenant's unfinished frames cost another tenant no socket", async () => {
+  const gateway = await startTestGateway({ heartbeat: '10m' });
+  await gateway.http.put('/v1/tenants/other', {});
+  const other = await openGreeted(gateway, { tenant: 'other' });
+  const senders = await Promise.all(range(16).map(() => openGreeted(gateway)));
+  const start = (raw, mib) => {
+    raw.socket.send(Buffer.alloc(mib * 2 ** 20), { fin: false });
+    raw.socket.ping();
+    return Promise.race([once(raw.socket, 'pong').then(() => 'open'), raw.closed]);
+  };
+  expect(await start(other, 12)).toBe('open');
+  for (const sender of senders) await start(sender, 8);
+  expect(await start(other, 1)).toBe('open');
+  await Promise.race(senders.map(({ closed }) => closed));
 });

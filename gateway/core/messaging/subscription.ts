@@ -8,11 +8,10 @@ import type { Cursor } from '../../../sdk/protocol/cursor.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Meters } from '../../metrics/meters.js';
 import type { Caller } from '../caller.js';
-import type { Feed, Page } from '../messaging.js';
+import type { Feed, FeedBounds, Page } from '../messaging.js';
 import type { SendBudget } from '../send-budget.js';
 import { takeTurn } from '../turns.js';
 import type { Subscriber } from './hub.js';
-import type { PageBounds } from './page-builder.js';
 import type { ReadPermits } from './read-permits.js';
 import type { ReadPlan } from './read-plan.js';
 import type { Reach, Reader } from './reader.js';
@@ -27,7 +26,7 @@ export interface SubscriptionHost {
 }
 
 interface Waiter {
-  bounds: PageBounds;
+  bounds: FeedBounds;
   /** Whether an empty page will do. */
   any: boolean;
   resolve(page: Page | undefined): void;
@@ -57,12 +56,12 @@ export class Subscription implements Feed, Subscriber {
     this.ended = reader.ended;
   }
 
-  next(bounds: PageBounds): Promise<Page | undefined> {
+  next(bounds: FeedBounds): Promise<Page | undefined> {
     return this.#wait(bounds, false);
   }
 
   /** Like `next`, but returns the first page that it reads, even an empty one. */
-  poll(bounds: PageBounds): Promise<Page | undefined> {
+  poll(bounds: FeedBounds): Promise<Page | undefined> {
     return this.#wait(bounds, true);
   }
 
@@ -109,7 +108,7 @@ export class Subscription implements Feed, Subscriber {
     this.#wake();
   }
 
-  #wait(bounds: PageBounds, any: boolean): Promise<Page | undefined> {
+  #wait(bounds: FeedBounds, any: boolean): Promise<Page | undefined> {
     if (this.#end) return this.#end.error === undefined ? Promise.resolve(undefined) : Promise.reject(this.#end.error);
     if (this.#waiter) throw new Error('A feed serves one call at a time.');
     return new Promise((resolve, reject) => {
@@ -149,7 +148,8 @@ export class Subscription implements Feed, Subscriber {
     const waiter = this.#waiter;
     if (!waiter) return;
     const allowance = this.#host.sendBudget.allowance(this.plan.tenant);
-    if (allowance === 0) return this.#waitForRoom();
+    const backlog = waiter.bounds.backlog?.();
+    if (backlog || allowance === 0) return this.#waitForRoom(backlog);
     const { limit, maxBytes } = waiter.bounds;
     const stopTimer = this.#reader.behind ? this.#host.meters.readSeconds.startTimer() : undefined;
     const page = await this.#reader.read({
@@ -171,11 +171,14 @@ export class Subscription implements Feed, Subscriber {
     if (page.ended) this.close();
   }
 
-  #waitForRoom(): void {
+  /** Waits for the socket's own backlog if there is one, and else for the send budget. */
+  #waitForRoom(backlog: Promise<void> | undefined): void {
     this.#reader.letGo();
-    this.#stopWaitingForRoom = this.#host.sendBudget.onRoom(this.plan.tenant, () => {
+    const resume = (): void => {
       this.#stopWaitingForRoom = undefined;
       this.#wake();
-    });
+    };
+    this.#stopWaitingForRoom = backlog ? () => {} : this.#host.sendBudget.onRoom(this.plan.tenant, resume);
+    void backlog?.then(resume);
   }
 }

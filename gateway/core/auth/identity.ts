@@ -24,6 +24,9 @@ export interface IdentityParts extends Pick<Caller, 'kind' | 'tenant' | 'actor'>
   revoked(): string | undefined;
 }
 
+/** How soon a watched credential is checked again when the control partition could not be read. */
+const RECHECK_MS = 100;
+
 export function tokenExpired(): TopicmuxError {
   return new TopicmuxError('token_expired', 'The token has expired. Get a new one from your backend.');
 }
@@ -94,29 +97,41 @@ export class Identity implements Caller {
   }
 
   #check(): TopicmuxError | undefined {
+    if (this.expiresAt !== undefined && this.#clock.now() >= this.expiresAt) this.#error ??= tokenExpired();
     if (this.#error) return this.#error;
     if (this.#checkedAtCount !== this.#revocations.count) {
       const reason = this.parts.revoked();
       this.#checkedAtCount = this.#revocations.count;
       if (reason !== undefined) this.#error = new TopicmuxError('unauthorized', reason);
     }
-    if (this.expiresAt !== undefined && this.#clock.now() >= this.expiresAt) this.#error ??= tokenExpired();
     return this.#error;
   }
 
   #armTimer(): void {
     this.#cancelTimer?.();
-    if (this.#check()) {
-      // Never before `onInvalid` has returned the function that cancels it.
-      queueMicrotask(() => this.#notify());
-    } else if (this.expiresAt !== undefined) {
-      // A timer may fire early by the wall clock, and then it is set again.
-      this.#cancelTimer = this.#clock.after(this.expiresAt - this.#clock.now(), () => this.#armTimer());
+    // A timer may fire early by the wall clock, and then it is set again.
+    if (this.expiresAt !== undefined) this.#armTimerAfter(this.expiresAt - this.#clock.now());
+    // Never before `onInvalid` has returned the function that cancels it.
+    if (this.#checkWatched()) queueMicrotask(() => this.#notify());
+  }
+
+  #armTimerAfter(delayMs: number): void {
+    this.#cancelTimer?.();
+    this.#cancelTimer = this.#clock.after(delayMs, () => this.#armTimer());
+  }
+
+  /** For timers and watchers, where a failure to read the facts would end the process. */
+  #checkWatched(): TopicmuxError | undefined {
+    try {
+      return this.#check();
+    } catch {
+      this.#armTimerAfter(RECHECK_MS);
+      return undefined;
     }
   }
 
   #notify(): void {
-    const error = this.#check();
+    const error = this.#checkWatched();
     if (!error) return;
     this.#stop();
     for (const listener of this.#listeners) {

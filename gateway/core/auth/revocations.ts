@@ -24,7 +24,9 @@ export class Revocations {
         for (const check of [...(this.#watchers.get(addressOf(change)) ?? [])]) check();
       },
       reset: () => {
+        // Any change may have gone unreported.
         this.count++;
+        for (const check of new Set([...this.#watchers.values()].flatMap((checks) => [...checks]))) check();
       },
     });
   }

@@ -52,10 +52,11 @@ export class Space {
     if (this.#freeBytes() < this.#keptFreeBytes) this.#becomeFull();
   }
 
-  /** A write has failed for want of space. */
-  exhausted(): void {
+  /** A write has failed for want of space. Resolves when the reserve has been given up, and never rejects. */
+  exhausted(): Promise<void> {
     this.#becomeFull();
     this.#work = this.#work.then(() => this.#release());
+    return this.#work;
   }
 
   async close(): Promise<void> {

@@ -75,6 +75,12 @@ export class Catalog {
     }
   }
 
+  /** The heads that `savedPages` leaves out, because SQLite has no row for them yet. */
+  unsavedHeads(): Head[] {
+    const heads = [...new Set(this.#unsaved)].map((start) => new Head(this.cache.memory, start));
+    return heads.filter((head) => !this.#saved.head(keyOf(head.tenant, head.nameBytes)));
+  }
+
   find(tenant: number, name: Uint8Array, start: number, end: number, hash?: number): Head | undefined {
     let head = this.cache.find(tenant, name, start, end, hash ?? topicHash(tenant, name, start, end));
     if (!head && this.#cached < this.count) {

@@ -106,6 +106,7 @@ export class Checkpointer {
 
   async #write(room: (bytes: number) => Uint8Array, toHeadFile: boolean): Promise<void> {
     const { context, log, state, databasePath, flush } = this.#parts;
+    this.#parts.saved.admitWriter();
     const { index } = state;
     const scrub = this.#scrubWanted;
     const pathOf = (file: HeadFile): string => join(log.place.folder, file.name);

@@ -16,6 +16,7 @@ import {
   reasonOf,
   standingBy,
 } from '../failures.js';
+import { CONTROL_PARTITION } from '../layout.js';
 import { Log, type LogOptions } from '../log/log.js';
 import type { LogPlace } from '../log/segment.js';
 import type { Rules } from '../rules.js';
@@ -103,7 +104,9 @@ export class Engine {
 
   static async open(context: StoreContext, options: EngineOptions): Promise<Engine> {
     const { place, rules, cacheBytes, rebuild = false, mended, durable } = options;
-    const logOptions = { segmentBytes: context.settings.segmentBytes, report: context.report, durable };
+    // A deletion starts in the control log, so that has first call on the reserve. Messages must not take it.
+    const makeRoom = place.partition === CONTROL_PARTITION ? () => context.space.exhausted() : undefined;
+    const logOptions = { segmentBytes: context.settings.segmentBytes, report: context.report, durable, makeRoom };
     const log = await Log.open(place, logOptions).catch((error) => {
       if (!options.failedSync) throw error;
       return Log.open(place, { ...logOptions, readOnly: true });
@@ -134,7 +137,7 @@ export class Engine {
     const signal = this.writable ? until : AbortSignal.abort(this.#options.failedSync);
     const chore = new Chore(this.context.clock, signal, work, (error) => {
       if (isCheckpointDamage(error)) return this.fail(error);
-      if (isOutOfSpace(error)) this.context.space.exhausted();
+      if (isOutOfSpace(error)) void this.context.space.exhausted();
       this.context.report('error', `${name} failed`, { folder: this.log.place.folder, reason: reasonOf(error) });
     });
     this.#chores.push(chore);

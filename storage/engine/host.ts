@@ -143,7 +143,7 @@ export class EngineHost<Service> implements Replica {
   #failed(engine: Engine, error: unknown): void {
     if (this.#current?.engine !== engine) return;
     if (error instanceof FailedSync) this.failedSync = error;
-    if (isOutOfSpace(error)) this.#context.space.exhausted();
+    if (isOutOfSpace(error)) void this.#context.space.exhausted();
     const { folder } = this.#options.place;
     this.#context.report('error', 'Reopening a partition after a failure', { folder, reason: reasonOf(error) });
     this.#replace(engine, error, isCheckpointDamage(error));

@@ -25,6 +25,8 @@ export interface LogOptions {
   durable?: { base: number; bytes: number };
   /** Changes no file. */
   readOnly?: boolean;
+  /** Frees some space. With it, a write that meets a full disk is tried once more. */
+  makeRoom?(): Promise<void>;
 }
 
 /** Adds the mark that ends a segment, or follows an idle log's last commit. */
@@ -45,6 +47,7 @@ export class Log {
   readonly place: LogPlace;
   readonly segments: Segment[];
   readonly #segmentBytes: number;
+  readonly #makeRoom: LogOptions['makeRoom'];
   #file: DiskFile;
   #tail: Tail;
   #latest: Segment;
@@ -53,6 +56,7 @@ export class Log {
     this.place = place;
     this.segments = segments;
     this.#segmentBytes = options.segmentBytes;
+    this.#makeRoom = options.makeRoom;
     this.#tail = tail;
     this.#latest = this.active;
     this.#file = place.disk.open(this.active.path, options.readOnly ? 'read' : 'write');
@@ -153,7 +157,7 @@ export class Log {
     const sealed = this.active;
     if (base === sealed.base) return;
     if (!this.marked || this.sequence < base - 1) await this.mark(base - 1);
-    const next = await createSegment(this.place, base);
+    const next = await this.#withRoom(() => createSegment(this.place, base));
     const file = this.place.disk.open(next.path, 'write');
     void this.#file.close();
     this.#file = file;
@@ -187,7 +191,7 @@ export class Log {
       record.flags = (record.flags & ~(Flag.CommitStart | Flag.CommitEnd)) | edges;
       twinCount = record.seal(segment.salt, twinCount);
     }
-    await writeFully(this.#file, record.bytes, segment.bytes);
+    await this.#withRoom(() => writeFully(this.#file, record.bytes, segment.bytes));
     await this.#sync();
     for (record.start = 0; !isMark && record.start < length; record.start = record.end) {
       tail.map.add(record.sequence - segment.base, segment.bytes + record.start);
@@ -204,6 +208,12 @@ export class Log {
   async #writeAgain(start: number, end: number): Promise<void> {
     const bytes = Buffer.allocUnsafeSlow(Math.max(0, end - start));
     await writeFully(this.#file, bytes.subarray(0, this.#file.read(bytes, start)), start);
+  }
+
+  #withRoom<T>(write: () => Promise<T>): Promise<T> {
+    const makeRoom = this.#makeRoom;
+    if (!makeRoom) return write();
+    return write().catch((error) => (isOutOfSpace(error) ? makeRoom().then(write) : Promise.reject(error)));
   }
 
   async #sync(): Promise<void> {

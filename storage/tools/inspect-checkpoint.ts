@@ -9,6 +9,8 @@ import { basename, join } from 'node:path';
 import Database from 'better-sqlite3';
 import { Catalog } from '../catalog/catalog.js';
 import { CheckpointReader } from '../catalog/checkpoint-reader.js';
+import { type Head, HeadFlag } from '../catalog/head.js';
+import { readHeadFile } from '../catalog/head-file.js';
 import { CHECKPOINT_FILE } from '../catalog/schema.js';
 import { codeOf, DamagedCheckpoint, isCheckpointDamage, reasonOf } from '../failures.js';
 import { Column } from '../index/entry.js';
@@ -44,9 +46,9 @@ export function inspectCheckpoint(place: LogPlace, lost: LostSequences): Checkpo
     } catch (error) {
       if (!isCheckpointDamage(error) && codeOf(error) !== 'ENOENT') throw error;
       if (stamps().join() !== before.join()) continue;
-      const run = /[\w-]+\.run\b/.exec(reasonOf(error))?.[0];
-      const reason = run ? 'It is missing, or fails a checksum' : reasonOf(error);
-      return { state: 'damaged', file: `${basename(place.folder)}/${run ?? CHECKPOINT_FILE}`, reason };
+      const named = /[\w-]+\.(run|heads)\b/.exec(reasonOf(error))?.[0];
+      const reason = named ? 'It is missing, or fails a checksum' : reasonOf(error);
+      return { state: 'damaged', file: `${basename(place.folder)}/${named ?? CHECKPOINT_FILE}`, reason };
     } finally {
       place.files.close();
       rmSync(scratch, { recursive: true, force: true });
@@ -63,18 +65,22 @@ function check(place: LogPlace, path: string, lost: LostSequences): CheckpointIn
     if (summary.storeId !== place.storeId || summary.partition !== place.partition) {
       throw new DamagedCheckpoint('It belongs to another log');
     }
-    // First, because a gateway may soon merge these runs away.
+    // The files that it names come first, because a gateway may soon replace them.
+    const catalog = new Catalog(saved, summary.topics, CACHE_BYTES);
+    const { headFile } = summary;
+    if (headFile) catalog.restore(headFile.bytes, (into) => readHeadFile(place.disk, place.folder, headFile, into));
     const index = new MessageIndex(place, summary.runs, 1);
     for (const { table } of index.runs) for (let row = 0; row < table.length; row++) table.get(row, 0);
     checkPages(path);
     for (const _page of saved.factPages());
 
-    const catalog = new Catalog(saved, summary.topics, CACHE_BYTES);
     const hits: TopicHit[] = [];
     let topics = 0;
-    for (const heads of catalog.savedPages()) {
-      topics += heads.length;
-      for (const head of lost.empty ? [] : heads) {
+    const visit = (heads: Head[]): void => {
+      for (const head of heads) {
+        if (head.flags & HeadFlag.Gone) continue;
+        topics++;
+        if (lost.empty) continue;
         const hit = newHit(head.tenant, head.name);
         index.walk({ topic: head, column: Column.Offset, from: head.firstOffset }, ({ sequence, offset }) => {
           if (lost.has(sequence)) addOffset(hit, offset);
@@ -83,7 +89,9 @@ function check(place: LogPlace, path: string, lost: LostSequences): CheckpointIn
         if (hit.messages > 0) hits.push(hit);
       }
       catalog.trim();
-    }
+    };
+    visit(catalog.unsavedHeads());
+    for (const heads of catalog.savedPages()) visit(heads);
     if (topics !== summary.topics) throw new DamagedCheckpoint('It has lost or gained topics');
     return { state: 'intact', summary, hits };
   } finally {

@@ -21,7 +21,8 @@ export async function mendState(context: StoreContext, partition: number, losses
   const options = { rules: NO_RULES, cacheBytes: context.settings.cacheBytes, mended: true, failed: () => {} };
   const engine = await Engine.open(context, { ...options, place: placeOf(context, partition) });
   try {
-    await engine.checkpoint();
+    // Everything is then in SQLite, where it can be listed.
+    await engine.checkpointer.save({ quiet: true });
     const mender = new Mender(engine, losses);
     await mender.logFactsAgain();
     await mender.correctTopics();

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../sdk/index.js';
 import { nodeDisk } from '../../storage/disk.js';
@@ -18,7 +19,8 @@ async function startLoad(url) {
   const done = { offsets: 0, rooms: 0, deletions: 0, erasures: 0 };
   let stopped = false;
   const repeat = async (step) => {
-    for (let round = 0; !stopped; round++) await step(round);
+    // The pause only keeps the store small.
+    for (let round = 0; !stopped; round++) await step(round).then(() => sleep(20));
   };
   const running = Promise.all([
     repeat(async (offset) => {
@@ -95,4 +97,4 @@ test('a backup taken under load and compaction holds all that was acknowledged b
   }
   await stop();
   for (const [backup, before] of taken) await expectRestores(backup, before);
-});
+}, 300_000);

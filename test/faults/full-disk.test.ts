@@ -1,8 +1,12 @@
-import { expect, test } from 'vitest';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { expect, onTestFinished, test } from 'vitest';
 import { type Disk, nodeDisk } from '../../storage/disk.js';
 import { filesContaining, folderBytes, temporaryFolder } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
-import { publish, readTopic } from './support.js';
+import { ADMIN_KEY, Http } from '../support/http.js';
+import { MAIN } from '../support/process.js';
+import { payloadsOf, publish, readTopic, seededStore } from './support.js';
 
 const CAPACITY_BYTES = 8 * 2 ** 20;
 const payloadOf = (offset) => `<bulk-${offset}>`.padEnd(100_000, '.');
@@ -94,4 +98,20 @@ test('a deletion works even if it is the first write to meet the full disk', asy
   gateway.volume.othersBytes = gateway.volume.freeBytes();
   expect((await gateway.http.delete('/v1/topics/kept')).status).toBe(202);
   expect((await gateway.http.get('/v1/topics/kept')).status).toBe(404);
+});
+
+test('the built gateway starts and serves reads when SQLite has no room for its own files', async () => {
+  // SQLite's files do not go through a Disk. This limit on their size is below that of its shared memory.
+  const command = [process.execPath, MAIN, 'serve', '--data', await seededStore(), '--port', '0'];
+  const child = spawn('/bin/sh', ['-c', 'ulimit -f 16; exec "$@"', 'sh', ...command], {
+    env: { TOPICMUX_ADMIN_KEY: ADMIN_KEY },
+    stdio: ['ignore', 'pipe', 'ignore'],
+  });
+  const exited = once(child, 'close');
+  onTestFinished(async () => void (child.kill('SIGKILL') && (await exited)));
+  const [greeting] = await Promise.race([once(child.stdout, 'data'), exited]);
+  expect(String(greeting)).toContain('listening');
+  const http = new Http(/http:\S+/.exec(greeting)[0]);
+  expect((await readTopic(http, 'alpha')).texts).toEqual(payloadsOf('alpha'));
+  expect((await http.post('/v1/topics/alpha/messages', payloadOf(0))).status).toBe(507);
 });

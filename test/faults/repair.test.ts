@@ -253,3 +253,22 @@ test('the commands refuse a folder without data, and create nothing', async () =
   }
   expect(filesIn(folder)).toEqual([]);
 });
+
+test("verify and repair know the topics that a busy partition's checkpoint keeps in a head file", async () => {
+  const gateway = await startTestGateway({ ...SMALL, cacheSize: '256KiB', checkpointRecords: 100 });
+  const messages = Array.from({ length: 300 }, (_, index) => ({ topic: `t.${index}`, data: index }));
+  for (let round = 0; round < 2; round++) await gateway.http.post('/v1/messages', { messages });
+  await gateway.close();
+  const { data } = gateway;
+  const heads = filesIn(data).find((file) => file.endsWith('.heads'));
+  const harmed = copyOf(data);
+  flip(harmed, heads, 200);
+  expect((await verify(harmed, OPTIONS)).logs[1].checkpoint).toMatchObject({ state: 'damaged', file: heads });
+
+  wipe(data, [messageIn(data, 't.7', 1)]);
+  const hits = [{ topic: 't.7', messages: 1, first: 1 }];
+  expect((await verify(data, OPTIONS)).logs[1]).toMatchObject({ checkpoint: { state: 'intact' }, hits });
+  const { http, dropped } = await repaired(data);
+  expect(dropped).toMatchObject(hits);
+  expect((await publish(http, 't.7', 'next')).offset).toBe(2);
+});

@@ -123,7 +123,7 @@ export function wipe(folder: string, records) {
 
 /** Leaves the log alone as the truth. */
 export function removeDerivedFiles(folder: string) {
-  for (const file of filesIn(folder)) if (/\.sqlite|\.run$|\.map$/.test(file)) rmSync(join(folder, file));
+  for (const file of filesIn(folder)) if (/\.sqlite|\.(run|map|heads)$/.test(file)) rmSync(join(folder, file));
 }
 
 export function contentsOf(folder: string) {

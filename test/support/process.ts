@@ -7,7 +7,7 @@ import { type ConfigOptions, flagOf } from '../../gateway/config.js';
 import { temporaryFolder } from './files.js';
 import { ADMIN_KEY, Http } from './http.js';
 
-const MAIN = fileURLToPath(new URL('../../dist/gateway/cli/main.js', import.meta.url));
+export const MAIN = fileURLToPath(new URL('../../dist/gateway/cli/main.js', import.meta.url));
 
 /** Starts `topicmux` with these arguments. It inherits no `TOPICMUX_*` variable, and is killed when the test ends. */
 export function spawnCommand(args: string[], env: Record<string, string> = {}) {

@@ -22,7 +22,7 @@ export function planFor(topics, scale) {
     const id = numbered(index);
     return `${ALL_ORDERS}${id.slice(-2)}${id}`;
   };
-  const messages = Math.max(scaled(500_000), topics);
+  const messages = Math.max(scaled(300_000), topics);
   const historyEvery = Math.max(11, Math.floor(messages / HISTORY_MESSAGES) + 1);
   const isHistory = (index) => index % historyEvery === 0;
   const isPaid = (index) => index % PAID_EVERY === 0;

@@ -8,4 +8,4 @@ import { kafkaShared, kafkaTopics } from './kafka.js';
 import { topicmux } from './topicmux.js';
 import { valkey } from './valkey.js';
 
-export const SYSTEMS = [topicmux, jetstream, valkey, kafkaTopics, kafkaShared];
+export const SYSTEMS = [topicmux, jetstream, valkey, kafkaShared, kafkaTopics];

@@ -126,9 +126,6 @@ export function openKafka(port) {
     },
 
     async group(topics) {
-      // Joining is not consuming, so it happens before the clock starts.
-      consumer.topics.trackAll(...topics);
-      await consumer.joinGroup();
       return async (more) => {
         const options = { mode: 'earliest', autocommit: 1000, maxWaitTime: 200, maxBytes: 8 * FETCH_BYTES };
         for await (const message of await consumer.consume({ topics, ...options })) {

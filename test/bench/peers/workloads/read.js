@@ -1,7 +1,6 @@
 /** Reading what the main load stored. A read that returns the wrong number of messages gives no figure. */
 import { check, timeMs } from '../../support/load.js';
 import { ALL_ORDERS, REGION, SIDE_TOPICS } from '../plan.js';
-import { after } from './publish.js';
 
 const GROUP_SECONDS = 3;
 
@@ -37,11 +36,13 @@ export const group = {
   async run({ client, earlier }) {
     const wanted = Math.floor(earlier.publish.acknowledged / 2);
     const consume = await client.group(ALL_ORDERS);
-    const timeIsUp = after(GROUP_SECONDS);
+    let startMs;
     let count = 0;
-    // Called for each message. It answers whether to take another.
-    const more = () => ++count < wanted && (count % 256 !== 0 || !timeIsUp());
-    const ms = await timeMs(() => consume(more));
-    return { rate: (count / ms) * 1000 };
+    // Called for each message, to say whether to take another. The clock starts at the first, after any joining.
+    await consume(() => {
+      startMs ??= performance.now();
+      return ++count < wanted && (count % 256 !== 0 || performance.now() - startMs < GROUP_SECONDS * 1000);
+    });
+    return { rate: (count / (performance.now() - startMs)) * 1000 };
   },
 };

@@ -18,7 +18,7 @@ export const restart = {
 export const stored = {
   name: 'stored',
   needs: ['restart'],
-  capSeconds: 40,
+  capSeconds: 60,
   rows: { acknowledgedBefore: 'Messages acknowledged before the count', lost: 'Of those, missing after kill -9' },
   async run({ client, earlier }) {
     const acknowledgedBefore = Object.values(earlier).reduce((sum, cell) => sum + (cell.acknowledged ?? 0), 0);

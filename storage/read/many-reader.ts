@@ -2,13 +2,14 @@
  * Reads many topics in log order. It scans while a fair share of the log matches, and otherwise follows a plan made
  * from the index. Either way each record is checked as it is read, so a plan need only list candidates.
  */
-import { LRUCache } from 'lru-cache';
+
 import { hasWildcard } from '../../sdk/protocol/names.js';
 import { BEHIND } from '../deletion/lifetimes.js';
 import { RecordType, type RecordView } from '../log/record.js';
 import { Scanner, Step } from '../log/scanner.js';
 import { bisect } from '../numbers.js';
 import type { ManyRead, ManySlice } from '../partition.js';
+import { PassingCache } from '../passing-cache.js';
 import { PatternTrie } from '../pattern-trie.js';
 import { PlanBuilder, RECORDS_PER_TOPIC, type ReadPlan } from './read-plan.js';
 import { RecordFetcher, readWindow } from './record-fetcher.js';
@@ -38,7 +39,7 @@ const SPARSE_SHARE = 1 / 16;
 
 export class ManyReader {
   readonly #view: TopicView;
-  readonly #searches = new LRUCache<string, Search>({
+  readonly #searches = new PassingCache<Search>({
     maxSize: CACHE_BYTES,
     sizeCalculation: ({ plans }, key) =>
       plans.reduce((sum, plan) => sum + (plan.sequences?.byteLength ?? 0), 1024 + 16 * key.length),
@@ -76,7 +77,7 @@ export class ManyReader {
 
   #remember(key: string, search: Search): Search {
     this.#searches.delete(key);
-    this.#searches.set(key, search);
+    this.#searches.admit(key, search);
     return search;
   }
 

@@ -87,7 +87,7 @@ export async function prepareLoad(url, key) {
 
   return {
     activities: [
-      ['feeds', 500, feeds],
+      ['feeds', 1000, feeds],
       ['rooms', 1500, rooms],
       ['sockets', 400, sockets],
       ['streams', 1000, streams],

@@ -1,10 +1,10 @@
 /** Tokens as text: JWTs signed with HS256 under a secret that only this store has. Minting one stores nothing. */
 import { webcrypto } from 'node:crypto';
 import { errors, jwtVerify, SignJWT } from 'jose';
-import { LRUCache } from 'lru-cache';
 import type { Grants } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/clock.js';
+import { PassingCache } from '../../../storage/passing-cache.js';
 import { tokenExpired } from './identity.js';
 
 export const MAX_TOKEN_TTL_MS = 24 * 3_600_000;
@@ -30,7 +30,7 @@ export class TokenCodec {
   readonly #secret: Promise<webcrypto.CryptoKey>;
   readonly #clock: Clock;
   /** Signatures already checked. Expiry and revocation are checked again for each use. */
-  readonly #verified = new LRUCache<string, Claims>({
+  readonly #verified = new PassingCache<Claims>({
     maxSize: CACHED_TOKEN_CHARACTERS,
     sizeCalculation: (_claims, token) => token.length,
   });
@@ -66,7 +66,7 @@ export class TokenCodec {
     try {
       const options = { algorithms: ['HS256'], currentDate: new Date(this.#clock.now()) };
       const { payload } = await jwtVerify<Claims>(token, await this.#secret, options);
-      this.#verified.set(token, payload);
+      this.#verified.admit(token, payload);
       return payload;
     } catch (error) {
       if (error instanceof errors.JWTExpired) throw tokenExpired();

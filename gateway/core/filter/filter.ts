@@ -2,9 +2,10 @@
  * CEL filters. A filter that compiles never throws: a message on which it cannot be evaluated, or not within the
  * meter's bound, does not match.
  */
-import { LRUCache } from 'lru-cache';
+
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { Format, type StoredMessage } from '../../../storage/message.js';
+import { PassingCache } from '../../../storage/passing-cache.js';
 import type { Limits } from '../../config.js';
 import { tooLarge } from '../errors.js';
 import { type Expression, running, written } from './environment.js';
@@ -28,7 +29,7 @@ const BYTES_PER_INSTRUCTION = 100;
  * A program takes hundreds of times the memory of its source. So a filter keeps only its source, and all programs
  * live here, shared and bounded: one that was pushed out is compiled again.
  */
-const programs = new LRUCache<string, Program>({
+const programs = new PassingCache<Program>({
   maxSize: PROGRAMS_BYTES,
   sizeCalculation: ({ expressions }, source) => {
     const instructions = expressions.reduce((sum, { compiled }) => sum + compiled.programSize(), 0);
@@ -54,7 +55,7 @@ function programOf(source: string): Program {
   let program = programs.get(source);
   if (!program) {
     program = compile(source);
-    programs.set(source, program);
+    programs.admit(source, program);
   }
   return program;
 }

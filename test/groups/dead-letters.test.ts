@@ -79,3 +79,19 @@ test('a letter that its topic refuses waits in sight, and moves after a restart 
   await expect.poll(() => readAll(http, 'dead'), { timeout: 40_000 }).toMatchObject([{ dataBase64: btoa('0') }]);
   expect(labels(await group.pull({ wait: '20s' }))).toEqual(['a1']);
 });
+
+test('dead letters wait while the tenant stores twice its quota, and move once there is room', async () => {
+  const { group, http, clock } = await startGroup({ maxDeliveries: 1, deadLetter: 'dead' });
+  await ok(http.put('/v1/tenants/default', { quotas: { storedBytes: 12_000 } }));
+  await publish(http, [{ topic: 'orders.big', data: 'x'.repeat(10_000) }]);
+  for (let round = 0; round < 4; round++) {
+    await ok(http.post(`${group.path}/seek`, { from: 'earliest' }));
+    expect(await group.nack(await group.pull())).toEqual(['ok']);
+  }
+  expect(await readAll(http, 'dead')).toHaveLength(2);
+  expect(await group.stuck()).toMatchObject([{ topic: 'orders.big', state: 'deadLettering' }]);
+
+  await ok(http.put('/v1/tenants/default', {}));
+  clock.jump(HOUR);
+  await expect.poll(() => readAll(http, 'dead')).toHaveLength(3);
+});

@@ -24,6 +24,9 @@ interface Errand {
 const BATCHES_PER_PASS = 4;
 /** How long the source is given to catch up with a deletion that the target has carried out. */
 const CATCH_UP_MS = 20;
+/** A tenant at its quota still has room for a copy of everything. Past that, seeking could fill the disk with copies. */
+const QUOTA_FACTOR = 2;
+const OVER_QUOTA_PAUSE_MS = 5000;
 
 export class DeadLetters {
   readonly #parts: Parts;
@@ -95,11 +98,20 @@ export class DeadLetters {
       if (messages.length === 0 || batches === BATCHES_PER_PASS || this.#closed) return lettersInMs;
       // Deletions from before the tenant had dead letters did not go to every partition. The group's own intent did.
       if (applied < spec.revision) return CATCH_UP_MS;
+      if (await this.#isFull(tenant)) return OVER_QUOTA_PAUSE_MS;
       const copies = messages.map((message, index) => copyOf(message, name, failures[index]));
       const accepted = await store.partitionOf(tenant, topic).storeLetters(spec, { topic, source, applied, copies });
       if (!accepted) return CATCH_UP_MS;
       stored = copies[copies.length - 1].number;
     }
+  }
+
+  async #isFull(tenant: number): Promise<boolean> {
+    const { store } = this.#parts;
+    const quota = TENANTS.get(store.control, tenant, '')?.quotas.storedBytes;
+    if (typeof quota !== 'number') return false;
+    const shares = await Promise.all(store.partitions.map((partition) => partition.usage(tenant)));
+    return shares.reduce((sum, { storedBytes }) => sum + storedBytes, 0) >= QUOTA_FACTOR * quota;
   }
 
   async #visitAll(): Promise<void> {

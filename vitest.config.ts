@@ -6,8 +6,8 @@ export default defineConfig({
     // These need Java: see vitest.kafka.config.ts.
     exclude: ['test/kafka/**'],
     // Tests start real processes and wait for real syncs; these bounds only catch a hang.
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
+    testTimeout: 300_000,
+    hookTimeout: 300_000,
     expect: { poll: { timeout: 30_000, interval: 20 } },
     maxWorkers: 2,
   },

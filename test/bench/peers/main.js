@@ -103,10 +103,11 @@ const elapsedSeconds = () => (performance.now() - startMs) / 1000;
 const secondsLeft = () => minutes * 60 - elapsedSeconds();
 for (const topics of sizes) {
   results.cells[topics] ??= {};
+  const here = workloads.filter(({ once }) => !once || flags.workload || topics === sizes[0]);
   for (const system of installed) {
     console.error(`\n${system.title}, ${figure(topics)} topics, at ${elapsedSeconds().toFixed(0)} s`);
     results.cells[topics][system.name] ??= {};
-    await runCase({ system, topics, scale, workloads, patience, secondsLeft }, ({ name, rows }, cell) => {
+    await runCase({ system, topics, scale, workloads: here, patience, secondsLeft }, ({ name, rows }, cell) => {
       const figures = Object.keys(rows).map((key) => `${key} ${figure(cell[key])}`);
       console.error(`  ${name} (${cell.tookSeconds.toFixed(1)} s): ${cell.missing ?? figures.join(', ')}`);
       results.cells[topics][system.name][name] = cell;

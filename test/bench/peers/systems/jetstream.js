@@ -32,7 +32,7 @@ export const jetstream = {
   },
 
   async version() {
-    return `${/v(\S+)/.exec(await run(server(), ['--version']))[1]}, with nats.js`;
+    return `${/v(\d\S+)/.exec(await run(server(), ['--version']))[1]}, with nats.js`;
   },
 
   command: ({ folder, port }) => ({ file: server(), args: ['-js', '-sd', folder, '-a', HOST, '-p', String(port)] }),

@@ -4,6 +4,7 @@ import { Admin, Consumer, Producer } from '@platformatic/kafka';
 import '../../../kafka/support/with-resolvers.js';
 import { PAYLOAD } from '../../support/load.js';
 import { HOST, PAID } from '../plan.js';
+import { retry } from '../waiting.js';
 
 /** A batch must stay under the broker's 1 MiB even if all of it goes to one partition. */
 const BATCH = 2048;
@@ -89,6 +90,12 @@ export function openKafka(port) {
 
   return {
     admin,
+
+    /** Waits until the broker leads them. A batch sent sooner would be refused in part, and stored twice in part. */
+    async createTopics(topics, partitions) {
+      await admin.createTopics({ topics, partitions, replicas: 1 });
+      await retry(() => placesOf(topics));
+    },
 
     /**
      * The client sends a request for each call, so publishes are gathered as the Java producer gathers them: a batch

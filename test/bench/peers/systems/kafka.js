@@ -22,7 +22,7 @@ export const kafkaTopics = {
 
   async connect(port) {
     const kafka = openKafka(port);
-    const createTopics = (topics) => kafka.admin.createTopics({ topics, partitions: 1, replicas: 1 });
+    const createTopics = (topics) => kafka.createTopics(topics, 1);
     const under = async (prefix) => (await kafka.admin.listTopics()).filter((topic) => topic.startsWith(prefix));
     return {
       setUp: () => createTopics(Object.values(SIDE_TOPICS)),
@@ -65,7 +65,7 @@ export const kafkaShared = {
   async connect(port) {
     const kafka = openKafka(port);
     return {
-      setUp: () => kafka.admin.createTopics({ topics: [SHARED_TOPIC], partitions: SHARED_PARTITIONS, replicas: 1 }),
+      setUp: () => kafka.createTopics([SHARED_TOPIC], SHARED_PARTITIONS),
       publish: (topic, paid) => kafka.publish(SHARED_TOPIC, Buffer.from(topic), paid),
       count: () => kafka.count([SHARED_TOPIC]),
       history(topic) {

@@ -6,7 +6,8 @@ const ROUNDS = 5;
 
 export const fanOut = {
   name: 'fan-out',
-  capSeconds: 40,
+  capSeconds: 45,
+  once: true,
   /** Ending the process closes the sockets faster than their clients would. */
   endsClient: true,
   rows: { sockets: 'Fan-out: sockets', ms: 'Fan-out: ms until the last has the message' },

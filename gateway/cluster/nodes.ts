@@ -1,5 +1,5 @@
 /** The nodes that hold a copy of the data: each registers itself in Kafka, and stays until an admin retires it. */
-import { Type } from 'typebox';
+
 import type { ClusterNode } from '../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { kafkaUnavailable } from '../../storage/kafka/errors.js';
@@ -8,6 +8,7 @@ import { NODE_PREFIX, type NodeAddress } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
 import { defineOperation, type Operation } from '../core/operation.js';
 import { Count, Strict, Text } from '../core/schemas.js';
+import { Type } from '../core/typebox.js';
 import type { Log } from '../log.js';
 
 const NodeSchema = Type.Object({

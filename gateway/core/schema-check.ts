@@ -1,8 +1,9 @@
 /** Checks input against a schema, and says in one sentence what is wrong. An unknown name is always an error. */
-import { type Static, type TObject, type TSchema, Type } from 'typebox';
-import { Compile, type Validator } from 'typebox/compile';
+import type { Static, TObject, TSchema } from 'typebox';
+import type { Validator } from 'typebox/compile';
 import type { TLocalizedValidationError } from 'typebox/error';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import { Compile, Type } from './typebox.js';
 
 /** The parts of JSON Schema that are read here. */
 interface Shape {

@@ -1,6 +1,7 @@
 /** The parts that the operations' schemas share. */
-import { type TNull, type TObject, type TProperties, type TSchema, type TUnion, Type } from 'typebox';
+import type { TNull, TObject, TProperties, TSchema, TUnion } from 'typebox';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { Type } from './typebox.js';
 
 const DEFAULT_PAGE_ITEMS = 100;
 const MAX_PAGE_ITEMS = 10_000;

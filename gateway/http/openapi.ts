@@ -2,7 +2,8 @@
 import { createRequire } from 'node:module';
 import swagger from '@fastify/swagger';
 import type { FastifyInstance, FastifySchema } from 'fastify';
-import { type TSchema, Type } from 'typebox';
+import type { TSchema } from 'typebox';
+import { Type } from '../core/typebox.js';
 import { Failure } from './schemas.js';
 
 /** A route's options. `name` is the operation's, as in `topics.describe`; the part before its dot groups it. */

@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { FastifyInstance } from 'fastify';
-import { type Static, Type } from 'typebox';
+import type { Static } from 'typebox';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { formatGeneration } from '../../sdk/protocol/names.js';
 import { Draft, type DraftOptions, Format } from '../../storage/message.js';
@@ -11,6 +11,7 @@ import { payloadTooLarge } from '../core/messaging/draft-check.js';
 import type { Acknowledgements } from '../core/messaging.js';
 import { requireAccess } from '../core/operations.js';
 import { checkParameters } from '../core/schema-check.js';
+import { Type } from '../core/typebox.js';
 import { parseBatch } from './batch-body.js';
 import { withoutByteOrderMark } from './body.js';
 import type { Authenticated, Exchange } from './exchange.js';

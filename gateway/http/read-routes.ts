@@ -1,12 +1,13 @@
 /** Reading over HTTP: pages, long-polls, event streams and exports. */
 import type { FastifyInstance } from 'fastify';
-import { type Static, Type } from 'typebox';
+import type { Static } from 'typebox';
 import { advanceCursor, formatCursor, type ManyCursor } from '../../sdk/protocol/cursor.js';
 import { ExportedIds } from '../../sdk/protocol/exported-ids.js';
 import { malformed } from '../core/errors.js';
 import { exportLine, messageMembers, type PayloadEncoding } from '../core/messaging/message-json.js';
 import type { Page, ReadRequest } from '../core/messaging.js';
 import { checkParameters } from '../core/schema-check.js';
+import { Type } from '../core/typebox.js';
 import { parseDuration } from '../units.js';
 import { streamEvents } from './event-stream.js';
 import type { Authenticated, Exchange } from './exchange.js';

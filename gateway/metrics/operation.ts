@@ -1,8 +1,9 @@
 /** `GET /v1/stats`. */
-import { type TObject, Type } from 'typebox';
+import type { TObject } from 'typebox';
 import type { Stats } from '../../sdk/protocol/stats.js';
 import { defineOperation, type Operation } from '../core/operation.js';
 import { Count, Nullable, Time } from '../core/schemas.js';
+import { Type } from '../core/typebox.js';
 
 function counts(...names: string[]): TObject['properties'] {
   return Object.fromEntries(names.map((name) => [name, Count]));

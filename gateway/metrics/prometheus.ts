@@ -1,11 +1,11 @@
 /** `/metrics`. Each scrape is written from one snapshot, so its figures agree with each other and with `/v1/stats`. */
 import type { FastifyInstance } from 'fastify';
 import { Counter, Gauge, Registry } from 'prom-client';
-import { Type } from 'typebox';
 import type { ErrorCode } from '../../sdk/protocol/errors.js';
 import type { PartitionSummary, Stats } from '../../sdk/protocol/stats.js';
 import type { Core } from '../core/core.js';
 import { requireAccess } from '../core/operations.js';
+import { Type } from '../core/typebox.js';
 import type { Authenticated } from '../http/exchange.js';
 import { content, describeRoute } from '../http/openapi.js';
 

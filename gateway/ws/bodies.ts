@@ -1,5 +1,5 @@
 /** The shapes of the JSON that frames carry. The core checks what the values mean. */
-import { Type } from 'typebox';
+import { Type } from '../core/typebox.js';
 
 const closed = { additionalProperties: false } as const;
 const Count = Type.Integer({ minimum: 0, maximum: Number.MAX_SAFE_INTEGER });

@@ -5,7 +5,6 @@
  * ends, what it still holds is abandoned, but only after the settlements that it sent before have been made.
  */
 import { randomUUID } from 'node:crypto';
-import { Type } from 'typebox';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { ServerFrame, startFrame } from '../../sdk/protocol/frames.js';
 import { checkGroupName } from '../core/groups/definition.js';
@@ -13,6 +12,7 @@ import { PULL_FIELDS } from '../core/groups/schemas.js';
 import type { Deliveries } from '../core/groups/service.js';
 import { checkBody } from '../core/schema-check.js';
 import { Strict } from '../core/schemas.js';
+import { Type } from '../core/typebox.js';
 import { writeMessage } from './pages.js';
 import type { Peer } from './peer.js';
 import { MAX_OPEN_REQUESTS } from './requests.js';

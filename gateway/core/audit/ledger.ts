@@ -1,5 +1,5 @@
 /** Pages through receipts or audit entries. Both are kept by tenant and event number, and outlive their tenant. */
-import { type Static, Type } from 'typebox';
+import type { Static } from 'typebox';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Control } from '../../../storage/control.js';
 import { Identity } from '../auth/identity.js';
@@ -7,6 +7,7 @@ import type { Caller } from '../caller.js';
 import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type Space } from '../facts.js';
 import { cutPage, invalidAfter, PAGE_QUERY, pageSize, Strict } from '../schemas.js';
 import type { EventRef, Sealer } from '../sealer.js';
+import { Type } from '../typebox.js';
 
 export const LedgerQuery = Strict({
   ...PAGE_QUERY,

@@ -1,10 +1,11 @@
 /** What a credential may do. A request is allowed only if its whole pattern lies inside one grant. */
-import { Type } from 'typebox';
+
 import type { Grants } from '../../../sdk/protocol/api.js';
 import { covers, hasWildcard, normalizePattern } from '../../../sdk/protocol/names.js';
 import { PatternTrie } from '../../../storage/pattern-trie.js';
 import type { Action } from '../caller.js';
 import { Strict } from '../schemas.js';
+import { Type } from '../typebox.js';
 
 const MAX_PATTERNS_PER_ACTION = 1000;
 const Patterns = Type.Optional(Type.Array(Type.String(), { maxItems: MAX_PATTERNS_PER_ACTION }));

@@ -1,5 +1,5 @@
 /** Making and revoking keys and tokens. */
-import { Type } from 'typebox';
+
 import type { KeyInfo } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { parseDuration } from '../../units.js';
@@ -9,6 +9,7 @@ import { COUNTERS, KEYS, type KeyFact, REVOCATIONS } from '../facts.js';
 import { defineOperation, type Operation } from '../operation.js';
 import { cutPage, Duration, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../schemas.js';
 import { missingTenant } from '../tenants/tenants.js';
+import { Type } from '../typebox.js';
 import { revocationKey } from './authenticator.js';
 import { entriesOf, GrantsSchema, normalizeGrants } from './grants.js';
 import { Identity } from './identity.js';

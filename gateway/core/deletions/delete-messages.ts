@@ -1,5 +1,5 @@
 /** Deleting messages from topics that stay: by key, by publisher, one by its offset, or a topic's oldest. */
-import { Type } from 'typebox';
+
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
 import type { TopicState } from '../../../storage/partition.js';
@@ -9,6 +9,7 @@ import { defineOperation, type Operation } from '../operation.js';
 import { Count, Strict, Text } from '../schemas.js';
 import { requireTopic, TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
+import { Type } from '../typebox.js';
 import { commitDeletion, requireDeletable } from './deletions.js';
 import { DELETES, ERASE_QUERY } from './schemas.js';
 

@@ -1,5 +1,5 @@
 /** Reading receipts. A caller sees those of the deletions that it could have asked for. */
-import { Type } from 'typebox';
+
 import type { Receipt } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { parseDuration } from '../../units.js';
@@ -10,6 +10,7 @@ import { INTENTS, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type Receip
 import { defineOperation, type Operation } from '../operation.js';
 import { Duration, Listing, Strict, Text } from '../schemas.js';
 import type { EventRef } from '../sealer.js';
+import { Type } from '../typebox.js';
 import { patternsOf } from './receipts.js';
 import { ReceiptSchema } from './schemas.js';
 

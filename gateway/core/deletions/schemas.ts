@@ -1,6 +1,7 @@
 /** What the deletion operations take and give. */
-import { Type } from 'typebox';
+
 import { Count, Duration, Nullable, Text, Time } from '../schemas.js';
+import { Type } from '../typebox.js';
 
 export const ERASE_QUERY = {
   erase: Type.Optional(Type.Literal('now', { description: 'Start erasing at once, instead of sharing a later pass.' })),

@@ -1,7 +1,8 @@
 /** The shapes of the groups' requests and answers. */
-import { Type } from 'typebox';
+
 import { MAX_PAGE_MESSAGES } from '../messaging/read-plan.js';
 import { Count, Duration, Nullable, Positive, Strict, Text, Time } from '../schemas.js';
+import { Type } from '../typebox.js';
 
 const MAX_IN_FLIGHT_PER_TOPIC = 1000;
 const MAX_BACKOFF_STEPS = 100;

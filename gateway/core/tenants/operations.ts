@@ -1,5 +1,5 @@
 /** Creating, showing and deleting tenants. Only the admin can. */
-import { Type } from 'typebox';
+
 import type { TenantConfig, TenantInfo, TenantQuotas } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { parseSize } from '../../units.js';
@@ -21,6 +21,7 @@ import {
   Text,
   Time,
 } from '../schemas.js';
+import { Type } from '../typebox.js';
 import { DEFAULT_TENANT } from './tenants.js';
 
 const Quotas = Strict({

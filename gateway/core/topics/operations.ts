@@ -1,5 +1,5 @@
 /** Creating, describing and listing topics. */
-import { Type } from 'typebox';
+
 import type { TopicInfo } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
@@ -9,6 +9,7 @@ import type { Store } from '../../../storage/store.js';
 import type { ControlPlane } from '../control-plane.js';
 import { defineOperation, type Operation } from '../operation.js';
 import { Count, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../schemas.js';
+import { Type } from '../typebox.js';
 import { canSee, listTopics } from './listing.js';
 import {
   canRemoveData,

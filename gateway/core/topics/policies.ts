@@ -1,5 +1,5 @@
 /** Settings for every topic that a pattern matches, present and future. */
-import { Type } from 'typebox';
+
 import type { Policy } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { normalizePattern } from '../../../sdk/protocol/names.js';
@@ -9,6 +9,7 @@ import type { ControlPlane } from '../control-plane.js';
 import { POLICIES } from '../facts.js';
 import { defineOperation, type Operation } from '../operation.js';
 import { cutPage, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text } from '../schemas.js';
+import { Type } from '../typebox.js';
 import { canRemoveData, formatSettings, parseSettings, TOPIC_CONFIG, unreserved } from './settings.js';
 
 /** A tenant's policies are read into memory together. */

@@ -1,11 +1,12 @@
 /** Topic settings as the API writes them, to and from the form that storage keeps. */
-import { Type } from 'typebox';
+
 import type { PolicyConfig, TopicInfo } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { isReserved } from '../../../sdk/protocol/names.js';
 import type { TopicSettings } from '../../../storage/rules.js';
 import { formatDuration, parseDuration, parseSize } from '../../units.js';
 import { Duration, Nullable, Positive, Size, Strict } from '../schemas.js';
+import { Type } from '../typebox.js';
 
 export const TOPIC_CONFIG = {
   retention: Type.Optional(

@@ -36,6 +36,7 @@ export function inspectCheckpoint(place: LogPlace, lost: LostSequences): Checkpo
       const stat = statSync(path, { bigint: true, throwIfNoEntry: false });
       return stat && `${stat.size} ${stat.mtimeNs}`;
     });
+  let suspected: string | undefined;
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const before = stamps();
     if (!before[0]) return { state: 'absent' };
@@ -45,7 +46,10 @@ export function inspectCheckpoint(place: LogPlace, lost: LostSequences): Checkpo
       return check(place, join(scratch, CHECKPOINT_FILE), lost);
     } catch (error) {
       if (!isCheckpointDamage(error) && codeOf(error) !== 'ENOENT') throw error;
-      if (stamps().join() !== before.join()) continue;
+      // A file's time is coarse, and can hide a write that tore the copy. So damage must show twice.
+      const confirmed = suspected === before.join() && suspected === stamps().join();
+      suspected = before.join();
+      if (!confirmed) continue;
       const named = /[\w-]+\.(run|heads)\b/.exec(reasonOf(error))?.[0];
       const reason = named ? 'It is missing, or fails a checksum' : reasonOf(error);
       return { state: 'damaged', file: `${basename(place.folder)}/${named ?? CHECKPOINT_FILE}`, reason };

@@ -134,7 +134,7 @@ export function openKafka(port) {
 
     async group(topics) {
       return async (more) => {
-        const options = { mode: 'earliest', autocommit: 1000, maxWaitTime: 200, maxBytes: 8 * FETCH_BYTES };
+        const options = { mode: 'earliest', autocommit: 1000, maxWaitTime: 200, maxBytes: 2 * FETCH_BYTES };
         for await (const message of await consumer.consume({ topics, ...options })) {
           if (!more()) return message.commit();
         }

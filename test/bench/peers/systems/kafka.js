@@ -6,7 +6,6 @@ import { kafkaServer, producerPerformance, SHARED_TOPIC } from './kafka-server.j
 
 /** As many as topicmux has by default. */
 const SHARED_PARTITIONS = 4;
-const SESSION_NOTE = "Includes the wait for the killed broker's session to expire.";
 const NO_CROWD = 'not run: consumers are a few back-end processes';
 
 export const kafkaTopics = {
@@ -14,7 +13,6 @@ export const kafkaTopics = {
   name: 'kafka-topics',
   title: 'Kafka, real topics',
   notes: {
-    restart: SESSION_NOTE,
     replay: 'The client lists the topics, reads those that match, and filters.',
     group: 'Offsets are committed once a second, not for each message.',
   },
@@ -55,7 +53,6 @@ export const kafkaShared = {
   notes: {
     create: 'A key is not created, so this is plain publishing.',
     history: "The client reads the key's whole partition.",
-    restart: SESSION_NOTE,
     replay: 'The client reads everything.',
     group: kafkaTopics.notes.group,
   },

@@ -1,5 +1,5 @@
 /** A data partition's side of consumer groups, on one engine. `api.ts` says what each call promises. */
-import { covers } from '../../sdk/protocol/names.js';
+import { covers, hasWildcard } from '../../sdk/protocol/names.js';
 import { sleep } from '../clock.js';
 import { BEHIND } from '../deletion/lifetimes.js';
 import type { Engine } from '../engine/engine.js';
@@ -119,9 +119,15 @@ export class Groups implements api.PartitionGroups {
 
   async leasedTopic(tenant: number, pattern: string): Promise<string | undefined> {
     const { view } = this.#parts;
-    const held = this.#arrivals.of(tenant).flatMap((group) => {
+    const groups = this.#arrivals.of(tenant);
+    if (groups.length === 0) return undefined;
+    const named = hasWildcard(pattern) ? undefined : { state: await view.describe(tenant, pattern) };
+    const held = groups.flatMap((group) => {
+      if (group.closed) return [];
       this.#roster.timeOut(group);
-      return [...group.leases.all()];
+      return named
+        ? (group.progress.ledger.topics.get(named.state?.topicId ?? 0)?.held ?? [])
+        : [...group.leases.all()];
     });
     for (let first = 0; first < held.length; first += DELIVERIES_PER_SLICE) {
       const found = await view.slice(tenant, () => {
@@ -184,12 +190,14 @@ export class Groups implements api.PartitionGroups {
   /** Of a topic's messages only the first gains an attempt, unless each is to be a dead letter. */
   #nack(group: LoadedGroup, deliveries: Delivery[], verdict: api.Verdict & { kind: 'nack' }, at: number): void {
     const { delayMs, terminal } = verdict;
+    // The room kept on a full disk can spare a few numbers, but not text.
+    const reason = this.#parts.engine.context.space.full ? undefined : verdict.reason;
     const backlog = new Backlog(this.#parts.view);
     for (const delivery of new Set(deliveries.sort((one, other) => one.sequence - other.sequence))) {
       if (!delivery.lease && !terminal) continue;
       // The message may have been erased while the worker held it, and its reason must not bring any of it back.
-      const exists = verdict.reason !== undefined && unlessDamaged(() => backlog.message(delivery.sequence), undefined);
-      const setback = { cause: 'nack', at, delayMs, reason: exists ? verdict.reason : undefined, terminal } as const;
+      const exists = reason !== undefined && unlessDamaged(() => backlog.message(delivery.sequence), undefined);
+      const setback = { cause: 'nack', at, delayMs, reason: exists ? reason : undefined, terminal } as const;
       if (delivery.lease) group.leases.giveBack(delivery, setback);
       else group.progress.fail(delivery.topic, delivery.sequence, setback);
     }

@@ -23,6 +23,8 @@ export class LoadedGroup {
   unreviewed: Unfinished[] = [];
   reviewAt = 0;
   usedAt = 0;
+  /** Its share of the roster's count of unfinished topics. */
+  counted = 0;
   /** Set when its epoch has ended or it has left memory. Nothing may be saved for it afterwards. */
   closed = false;
   readonly #engine: Engine;

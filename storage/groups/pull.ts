@@ -118,6 +118,7 @@ export class Pull {
       const bounds = { limit: count - this.#messages.length, maxBytes: this.#request.maxBytes - this.#bytes };
       const builder = new SliceBuilder(bounds, view.engine.context.clock);
       const backlog = new Backlog(view);
+      let damaged = 0;
       for (let going = true; going && builder.step(); ) {
         const topic = next();
         if (!topic) break;
@@ -125,8 +126,10 @@ export class Pull {
         const outcome = unlessDamaged(() => this.#take(topic, backlog, builder), undefined);
         if (outcome !== undefined) progress.schedule(topic);
         else if (topic.held.length === 0) progress.retries.add(topic, this.#now() + DAMAGE_RETRY_MS);
+        if (outcome === undefined) damaged++;
         going = outcome !== false;
       }
+      if (damaged > 0) this.#reportDamage(damaged);
       for (const message of builder.finish(view.engine.log.place.partition)) this.#keep(message);
     });
   }
@@ -219,6 +222,12 @@ export class Pull {
     const newest = held.at(-1);
     const taken = held.length + (marks.length > 0 ? marks.filter(({ cause }) => cause === 'done').length : 0);
     return newest?.lease === this.#lease && newest.sequence === last && taken < window;
+  }
+
+  #reportDamage(topics: number): void {
+    const { context, log } = this.#parts.view.engine;
+    const fields = { folder: log.place.folder, tenant: this.#group.spec.tenant, topics };
+    context.report('error', 'Damaged messages hold up topics of a group. Run topicmux verify', fields);
   }
 
   #keep(message: StoredMessage): void {

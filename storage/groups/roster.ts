@@ -24,6 +24,8 @@ export class Roster {
   readonly #groups = new Map<number, LoadedGroup>();
   readonly #firstEpochs = new LRUCache<number, number>({ max: REMEMBERED_ENDINGS });
   readonly #unloading: Chore;
+  /** Of all the groups, each as it was when it was last used. */
+  #unfinished = 0;
 
   constructor(engine: Engine, arrivals: Arrivals) {
     this.#engine = engine;
@@ -60,6 +62,7 @@ export class Roster {
       this.#arrivals.add(group);
     }
     group.usedAt = now;
+    this.#count(group);
     this.timeOut(group);
     return group;
   }
@@ -72,10 +75,8 @@ export class Roster {
 
   room(group: LoadedGroup): number {
     const cap = Math.ceil(UNFINISHED_PER_GROUP / this.#engine.context.partitions);
-    const own = group.progress.ledger.topics.size;
-    let total = 0;
-    for (const { progress } of this.#groups.values()) total += progress.ledger.topics.size;
-    return Math.min(cap - own, Math.max(2 * cap - total, GUARANTEED_UNFINISHED - own));
+    const own = this.#count(group);
+    return Math.min(cap - own, Math.max(2 * cap - this.#unfinished, GUARANTEED_UNFINISHED - own));
   }
 
   /** Ends the group's epochs below `epoch`. Whoever waits on it must look at its definition again. */
@@ -86,8 +87,16 @@ export class Roster {
     else if (group) this.#arrivals.setCaughtUp(group, false);
   }
 
+  #count(group: LoadedGroup): number {
+    const own = group.closed ? 0 : group.progress.ledger.topics.size;
+    this.#unfinished += own - group.counted;
+    group.counted = own;
+    return own;
+  }
+
   #unload(group: LoadedGroup): void {
     group.closed = true;
+    this.#count(group);
     this.#groups.delete(group.spec.id);
     this.#arrivals.remove(group);
     group.wake();

@@ -1,4 +1,6 @@
 /** What only a partition's own interface can show: the steps of a move, and what progress costs in the log. */
+import { closeSync, openSync, readFileSync, writeSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { resolveConfig } from '../../gateway/config.js';
 import { Draft, Format } from '../../storage/message.js';
@@ -6,7 +8,7 @@ import { Store } from '../../storage/store.js';
 import { topicHash } from '../../storage/topic-hash.js';
 import { DAY } from '../control/helpers.js';
 import { JumpingClock } from '../support/clock.js';
-import { removeCheckpoints, temporaryFolder } from '../support/files.js';
+import { filesContaining, removeCheckpoints, temporaryFolder } from '../support/files.js';
 import { names } from './support.js';
 
 const tenant = 1;
@@ -17,8 +19,8 @@ const spec = {
 const rules = { tenant: () => ({ maxTopics: undefined, maxStoredBytes: undefined, policy: undefined }), reserved: {} };
 
 /** Messages go to the first partition, and dead letters to the second, whatever their names. */
-async function open(folder = temporaryFolder(), clock = new JumpingClock()) {
-  const settings = resolveConfig({ data: folder, partitions: 2 }).store;
+async function open(folder = temporaryFolder(), clock = new JumpingClock(), partitions = 2) {
+  const settings = resolveConfig({ data: folder, partitions }).store;
   const store = await Store.open({ folder, settings, clock, rules: () => rules, jobs: 'inline' });
   onTestFinished(() => store.close());
   const [source, target] = store.partitions;
@@ -91,4 +93,43 @@ test('a batch of acks costs one sync and a few records, and finished topics leav
   expect(after.counters.syncs - before.counters.syncs).toBe(batches);
   expect(after.sequence - before.sequence).toBe(2 * batches);
   expect(after.counters.bytesAppended - before.counters.bytesAppended).toBeLessThan(400 * batches);
+});
+
+test('at its bound of unfinished topics a group starts no more, until some finish', async () => {
+  const { publish, pull, settle } = await open(undefined, undefined, 64);
+  const bound = 524_288 / 64;
+  await publish(names(bound + 30));
+  const first = await pull(10);
+  const takeAll = async () => {
+    let count = 0;
+    for (let more = true; more; ) {
+      const pulled = await pull();
+      count += pulled.messages.length;
+      more = pulled.more;
+    }
+    return count;
+  };
+  expect(await takeAll()).toBe(bound - 10);
+  await settle(first, 'ack');
+  expect(await takeAll()).toBe(10);
+});
+
+test('a damaged message behind the scan holds up only its own topic, and is not passed over', async () => {
+  const { folder, source, publish, pull, settle } = await open();
+  await publish(['before', 'DAMAGED', 'after']);
+  await settle(await pull(), 'release');
+  const [file] = filesContaining(folder, 'DAMAGED').filter((path) => path.endsWith('.log'));
+  const path = resolve(folder, file);
+  const intact = readFileSync(path);
+  const overwrite = (text: string) => {
+    const descriptor = openSync(path, 'r+');
+    writeSync(descriptor, text, intact.indexOf('DAMAGED'));
+    closeSync(descriptor);
+  };
+  overwrite('damaged');
+  const pulled = await pull();
+  expect(pulled.messages.map(({ topic }) => topic)).toEqual(['before', 'after']);
+  await settle(pulled, 'ack');
+  overwrite('DAMAGED');
+  expect(await source.describeGroup(spec)).toMatchObject({ lag: 1 });
 });

@@ -28,7 +28,13 @@ const REPEATABLE = new Set<string>([
   'storeLetters',
 ] satisfies (keyof Partition)[]);
 
-export function clusterPartition(local: Partition, route: Route, erasure: Erasure): Partition {
+interface Parts {
+  erasure: Erasure;
+  /** Resolves when the other owners will count what the tenant has just stored here, if that could matter. */
+  shareUsage(tenant: number, partition: number): Promise<unknown> | undefined;
+}
+
+export function clusterPartition(local: Partition, route: Route, { erasure, shareUsage }: Parts): Partition {
   const { index } = local;
   let lanes = 0;
   const laneTo = async (owner: Owner): Promise<Lane> => {
@@ -41,10 +47,13 @@ export function clusterPartition(local: Partition, route: Route, erasure: Erasur
     return (batch) => owner.call('publish', [index, id, batch]);
   };
   const queue = new PublishQueue(() => route.withOwner(laneTo));
+  const shared = <T>(tenant: number, write: Promise<T>): Promise<T> =>
+    write.then((result) => shareUsage(tenant, index)?.then(() => result) ?? result);
 
   const own: Partial<Partition> = {
     index,
-    publish: (batch) => queue.publish(batch),
+    publish: (batch) => shared(batch.tenant, queue.publish(batch)),
+    configure: (...args) => shared(args[0], forward('configure', args) as ReturnType<Partition['configure']>),
     erase: (deadlineMs) => erasure.erase(route, deadlineMs),
     stats: () => local.stats(),
     watch(watcher: PartitionWatcher) {

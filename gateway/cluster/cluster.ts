@@ -9,12 +9,12 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../../storage/clock.js';
-import type { TenantNames } from '../../storage/kafka/mapping.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import { KafkaReplication } from '../../storage/kafka/replication.js';
 import type { Store } from '../../storage/store.js';
 import type { Plane } from '../core/control-plane.js';
 import type { Core } from '../core/core.js';
+import type { Tenants } from '../core/tenants/tenants.js';
 import { clusterPartition } from './cluster-partition.js';
 import type { ClusterConfig } from './config.js';
 import { ControlDuty } from './control-duty.js';
@@ -25,6 +25,7 @@ import { type NodeMethod, NodeService } from './node-service.js';
 import { nodeOperations } from './nodes.js';
 import { Participation } from './participation.js';
 import { Peers } from './peers.js';
+import { isNearQuota } from './quota-margin.js';
 import { Route } from './route.js';
 
 /** A start that takes longer than this goes on in the background, and `/readyz` tells when it is over. */
@@ -32,7 +33,7 @@ const START_PATIENCE_MS = 30_000;
 const PEER_PATIENCE_MS = 3000;
 const POLL_MS = 20;
 
-type Parts = Pick<Core, 'config' | 'log' | 'tls'> & { settings: ClusterConfig; tenantNames: TenantNames };
+type Parts = Pick<Core, 'config' | 'log' | 'tls'> & { settings: ClusterConfig; tenant: Tenants['tenant'] };
 
 export interface CoreParts extends Pick<Core, 'authenticate'> {
   openPlane(): Plane;
@@ -58,7 +59,8 @@ export class Cluster {
   #hasBeenReady = false;
 
   constructor(parts: Parts) {
-    const { config, settings, log, tenantNames } = parts;
+    const { config, settings, log } = parts;
+    const tenantNames = (id: number): string | undefined => parts.tenant(id)?.fact.name;
     this.#parts = parts;
     this.replication = new KafkaReplication({
       ...{ folder: config.data, kafka: settings.kafka, store: config.store, adminKeys: config.adminKeys, tenantNames },
@@ -76,10 +78,11 @@ export class Cluster {
     const { config, log, tls } = this.#parts;
     const { copies, control: controlCopy, nodeId } = this.replication;
     const { control, partitions } = store;
+    const locals = [...partitions];
     const keys = new LinkKeys(store.deriveSecret('link'), config.adminKeys);
     const peers = new Peers(keys, tls?.cert, log);
     const service = new NodeService({
-      ...{ copies, partitions: [...partitions] },
+      ...{ copies, partitions: locals },
       runOperation: (operation, signal) => this.#duty.run(operation, signal),
       subscribedNames: (tenant, pattern) => this.#core.subscribedNames(tenant, pattern),
     });
@@ -88,9 +91,14 @@ export class Cluster {
     const controlRoute = routes[controlCopy.index];
     [this.#peers, this.#service, this.#controlRoute] = [peers, service, controlRoute];
     this.#links = new LinkServer({ node: nodeId, keys, log, open: () => service.overLink() });
+    const shareUsage = (tenant: number, index: number): Promise<unknown> | undefined => {
+      const rules = this.#parts.tenant(tenant);
+      if (rules?.maxTopics === undefined && rules?.maxStoredBytes === undefined) return undefined;
+      return isNearQuota(rules, tenant, locals).then((near) => (near ? this.#askMembers('catchUp', [index]) : []));
+    };
 
-    for (const local of partitions)
-      partitions[local.index] = clusterPartition(local, routes[local.index], this.erasure);
+    for (const local of locals)
+      partitions[local.index] = clusterPartition(local, routes[local.index], { erasure: this.erasure, shareUsage });
     store.control = {
       get: control.get.bind(control),
       list: control.list.bind(control),

@@ -1,8 +1,9 @@
 /** Calls to another node. A link is never reopened: once it fails, so does every call on it, in order. */
 import { addAbortListener } from 'node:events';
 import type { IncomingMessage } from 'node:http';
+import type { SecureContext } from 'node:tls';
 import { deserialize, serialize } from 'node:v8';
-import { WebSocket } from 'ws';
+import { type ClientOptions, WebSocket } from 'ws';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import {
@@ -31,16 +32,15 @@ export class Link {
   readonly #calls = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
   #lastId = 0;
 
-  /** `ca` replaces the system's certificate authorities. */
-  constructor({ id, url }: NodeAddress, keys: LinkKeys, ca: (string | Buffer)[] | undefined) {
+  constructor({ id, url }: NodeAddress, keys: LinkKeys, secureContext: SecureContext | undefined) {
     const nonce = newNonce();
     const socket = new WebSocket(url + LINK_PATH, LINK_PROTOCOL, {
       headers: { [NONCE_HEADER]: nonce, [PROOF_HEADER]: keys.prove(['open', id, nonce]) },
       handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
       perMessageDeflate: false,
       maxPayload: MAX_FRAME_BYTES,
-      ca,
-    });
+      secureContext,
+    } as ClientOptions);
     this.#socket = socket;
     this.opened = new Promise((resolve, reject) => {
       socket.on('error', reject).once('upgrade', ({ headers }: IncomingMessage) => {

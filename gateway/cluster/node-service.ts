@@ -17,7 +17,8 @@ import { guardLane, type Lane } from './publish-queue.js';
 /** A node that is further behind the control partition than this may be honouring a revoked credential. */
 export const MAX_CONTROL_LAG_MS = 10_000;
 
-export type NodeMethod = 'partition' | 'publish' | 'erase' | 'purge' | 'serves' | 'operation' | 'subscribed';
+export type NodeMethod =
+  'partition' | 'publish' | 'erase' | 'purge' | 'serves' | 'catchUp' | 'operation' | 'subscribed';
 type Signal = () => AbortSignal | undefined;
 
 export interface ForwardedOperation {
@@ -81,6 +82,8 @@ export class NodeService {
           return this.#asOwner(index, () => copies[index].erase(second as number));
         case 'purge':
           return copies[index].purge(second as number, third as number);
+        case 'catchUp':
+          return copies[index].current();
         case 'serves':
           return this.serves(index);
         case 'operation':

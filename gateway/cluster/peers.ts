@@ -1,25 +1,32 @@
 /** One link to each other node, opened when it is first needed and again after it has failed. */
-import { rootCertificates } from 'node:tls';
+import { existsSync, readFileSync } from 'node:fs';
+import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
 import { reasonOf } from '../../storage/failures.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { Log } from '../log.js';
 import { Link, linkLost } from './link.js';
 import type { LinkKeys } from './link-protocol.js';
 
+/** Besides the usual authorities, a node trusts its own certificate chain, which its peers often share. */
+function trusting(ownChain: Buffer): SecureContext {
+  const extraFile = process.env.NODE_EXTRA_CA_CERTS;
+  const extra = extraFile && existsSync(extraFile) ? [readFileSync(extraFile)] : [];
+  return createSecureContext({ ca: [...rootCertificates, ...extra, ownChain] });
+}
+
 export class Peers {
   readonly #keys: LinkKeys;
   readonly #log: Log;
-  readonly #ca: (string | Buffer)[] | undefined;
+  readonly #trust: SecureContext | undefined;
   readonly #links = new Map<string, { url: string; link: Link }>();
   /** Nodes whose failure has been logged, until they answer again. */
   readonly #failing = new Set<string>();
   #closed = false;
 
-  /** Besides the system's authorities, a node trusts its own certificate chain, which its peers often share. */
   constructor(keys: LinkKeys, ownChain: Buffer | undefined, log: Log) {
     this.#keys = keys;
     this.#log = log;
-    this.#ca = ownChain && !process.env.NODE_EXTRA_CA_CERTS ? [...rootCertificates, ownChain] : undefined;
+    this.#trust = ownChain && trusting(ownChain);
   }
 
   async link(node: NodeAddress): Promise<Link> {
@@ -28,7 +35,7 @@ export class Peers {
     try {
       if (!entry || entry.link.closed || entry.url !== node.url) {
         entry?.link.close();
-        entry = { url: node.url, link: new Link(node, this.#keys, this.#ca) };
+        entry = { url: node.url, link: new Link(node, this.#keys, this.#trust) };
         this.#links.set(node.id, entry);
       }
       await entry.link.opened;

@@ -61,8 +61,7 @@ export interface Surroundings extends Pick<Core, 'draining' | 'tls'> {
 async function newCluster({ config, log, tls }: Surroundings, tenants: () => Tenants): Promise<Cluster | undefined> {
   if (!config.cluster) return undefined;
   const { Cluster } = await import('../cluster/cluster.js');
-  const tenantNames = (id: number): string | undefined => tenants().tenant(id)?.fact.name;
-  return new Cluster({ config, log, tls, settings: config.cluster, tenantNames });
+  return new Cluster({ config, log, tls, settings: config.cluster, tenant: (id) => tenants().tenant(id) });
 }
 
 async function openStore(

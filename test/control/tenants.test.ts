@@ -81,7 +81,7 @@ test("two tenants with the same names never see each other's messages, counts, c
 });
 
 test('the quota on topics holds over all partitions, and a deletion frees it', async () => {
-  const { http: admin } = await startTestGateway();
+  const { http: admin } = await startTestGateway({ embedded: true });
   const { http } = await makeTenant(admin, 'acme', { quotas: { topics: 3 } });
   const outcomes = await Promise.all(Array.from({ length: 12 }, (_, index) => send(http, `t${index}`)));
   expect(outcomes.sort()).toEqual([...Array(3).fill('201'), ...Array(9).fill('403 quota_exceeded')]);

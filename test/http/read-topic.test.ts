@@ -140,7 +140,7 @@ test('a cursor that missed the removal of a key is cursor_expired, and a later o
 });
 
 test('a cursor from beyond the end of an older copy of the store is cursor_expired', async () => {
-  const { http, data, close, restart } = await startWith(1);
+  const { http, data, close, restart } = await startWith(1, { embedded: true });
   const copy = temporaryFolder();
   await close();
   cpSync(data, copy, { recursive: true });

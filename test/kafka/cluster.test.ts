@@ -55,6 +55,19 @@ test('any node takes any request, and sees at once what another has acknowledged
   }
 });
 
+test("a quota counts what other nodes' partitions have acknowledged", async () => {
+  const { nodes } = await startCluster(2);
+  for (const quota of [1, 2, 3, 4, 5, 6]) {
+    await ok(nodes[0].http.put(`/v1/tenants/t${quota}`, { quotas: { topics: quota } }));
+    const statuses = [];
+    for (let index = 0; index < quota + 2; index++) {
+      const http = nodes[index % 2].http.as(nodes[0].adminKey, `t${quota}`);
+      statuses.push((await http.post(`/v1/topics/topic-${index}/messages`, 'x')).status);
+    }
+    expect(statuses).toEqual([...Array(quota).fill(201), 403, 403]);
+  }
+});
+
 test('a subscriber on one node gets what is published on another, and holds off its deletion', async () => {
   const { nodes } = await startCluster(2);
   for (const [round, [here, there]] of [nodes, nodes.toReversed()].entries()) {

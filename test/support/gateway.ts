@@ -20,10 +20,11 @@ async function startPeer(settings: GatewayOptions): Promise<GatewayOptions> {
   return place;
 }
 
-export async function startTestGateway(options: GatewayOptions = {}) {
+/** `embedded` is for a promise that only a single gateway makes. */
+export async function startTestGateway({ embedded = false, ...options }: GatewayOptions & { embedded?: boolean } = {}) {
   const data = options.data ?? temporaryFolder();
   const settings = { port: 0, adminKey: ADMIN_KEY, logLevel: 'error' as const, ...options, data };
-  Object.assign(settings, await startPeer(settings));
+  if (!embedded) Object.assign(settings, await startPeer(settings));
   let gateway = await startGateway(settings);
   // These hooks run newest first, so the gateway closes before its folder goes.
   onTestFinished(() => gateway.close());

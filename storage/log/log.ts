@@ -18,6 +18,8 @@ import { listSegments, missingSegment, openSegment } from './segment-list.js';
 import { MAX_SEGMENT_SPAN } from './segment-map.js';
 import { emptyTail, findTail, type Tail } from './tail.js';
 
+const WIDE_GAP = 2 ** 16;
+
 export interface LogOptions {
   segmentBytes: number;
   report: Report;
@@ -133,6 +135,20 @@ export class Log {
       if (sequence !== undefined) return sequence - 1;
     }
     return this.sequence;
+  }
+
+  /** The stretches of log past a position, without the wide gaps in the sequence that restores leave. */
+  spansAfter(position: number): { after: number; through: number }[] {
+    const spans = [{ after: position, through: this.sequence }];
+    for (const segment of this.segments.slice(0, -1)) {
+      // No record is as short as a byte, so this spares most segments a look at their maps.
+      if (segment.end <= position || segment.end - segment.base < segment.bytes) continue;
+      const last = segment.lastSequence();
+      if (segment.end - last < WIDE_GAP) continue;
+      spans[spans.length - 1].through = last;
+      spans.push({ after: segment.end, through: this.sequence });
+    }
+    return spans.filter(({ after, through }) => after < through);
   }
 
   /** Stores whole records as one commit: all or none of them survive a crash. It fills in their checksums. */

@@ -105,6 +105,11 @@ export class Segment implements ScannedFile, SequenceRange {
     });
   }
 
+  /** The sequence of the last record, or the one before `base` if there is none. */
+  lastSequence(): number {
+    return this.#withMap((map) => this.base + (map.length > 0 ? map.get(map.length - 1, 0) : -1));
+  }
+
   /** The time in the mark that ends a sealed segment, or Infinity if that is damaged or cut off. */
   lastTime(): number {
     const scanner = new Scanner(this, this.bytes - HEADER_BYTES, Buffer.allocUnsafeSlow(HEADER_BYTES));

@@ -199,3 +199,36 @@ test('a backup that has been damaged since is refused, unless only its intact pa
   const { http } = await startTestGateway({ ...SMALL, data: target });
   expect((await readTopic(http, 'beta')).texts).toEqual(payloadsOf('beta', [3]));
 });
+
+test('a group goes back to where it was in the backup, and works its backlog across the jump', async () => {
+  const gateway = await startTestGateway({ partitions: 1 });
+  const { http } = gateway;
+  const send = (count) =>
+    http.post('/v1/messages', {
+      messages: Array.from({ length: count }, (_, data) => ({ topic: `jobs.${data % 5}`, data })),
+    });
+  const pull = async (limit) => (await http.post('/v1/groups/workers/pull', { limit })).body.messages;
+  const ack = async (jobs) =>
+    (await http.post('/v1/groups/workers/ack', { deliveries: jobs.map((job) => job.delivery) })).body;
+  await http.put('/v1/groups/workers', { topics: ['jobs.*'], maxInFlightPerTopic: 1000 });
+  await send(3000);
+  const finished = await pull(100);
+  await ack(finished);
+  const backup = await backupOf(gateway.data);
+  const held = await pull(100);
+
+  await gateway.restart({ data: await restored(backup) });
+  await send(2000);
+  const left = 5000 - finished.length;
+  expect((await http.get('/v1/groups/workers')).body.lag / left).toBeCloseTo(1, 1);
+  expect((await ack(held)).failed).toBe(held.length);
+  const seen = new Set();
+  const drain = async () => {
+    const jobs = await pull(10_000);
+    for (const { topic, offset } of jobs) seen.add(`${topic} ${offset}`);
+    if (jobs.length > 0) await ack(jobs);
+    return seen.size;
+  };
+  await expect.poll(drain).toBe(left);
+  expect((await http.get('/v1/groups/workers')).body.lag).toBe(0);
+});

@@ -1,5 +1,5 @@
 /**
- * Tells groups that have caught up when there is more for them, and all groups when something is deleted.
+ * Tells groups that have caught up where there is more for them, and all groups when something is deleted.
  *
  * Invariant: a commit costs nothing for a tenant with no group that has caught up, and otherwise one trie lookup for
  * each message, however many groups there are.
@@ -68,7 +68,11 @@ export class Arrivals implements PartitionWatcher {
       if (!own || own.caughtUp === 0) continue;
       own.byPattern ??= indexByPattern(own.all);
       for (const groups of own.byPattern.match(message.topic)) {
-        for (const group of groups) this.setCaughtUp(group, false);
+        for (const group of groups) {
+          if (!group.caughtUp) continue;
+          group.progress.position = Math.max(group.progress.position, message.sequence - 1);
+          this.setCaughtUp(group, false);
+        }
       }
     }
   }

@@ -24,7 +24,7 @@ export async function countGroup(view: TopicView, many: ManyReader, group: Loade
   const sample = Array.from({ length: size }, (_, index) => topics[Math.floor((index * topics.length) / size)]);
   const found = { lag: 0, inFlight: 0, stuck: 0 };
   await inSlices(view, group, sample, (topic, backlog) => countTopic(topic, backlog, found));
-  const ahead = await countAhead(view, many, group, position);
+  const ahead = group.caughtUp ? 0 : await countAhead(view, many, group, position);
   if (size === topics.length) return { ...found, lag: found.lag + ahead };
   const lag = Math.round((found.lag * topics.length) / size) + ahead;
   // A sample with nothing left stands for topics that were deleted together.
@@ -94,11 +94,8 @@ function countTopic(topic: Unfinished, backlog: Backlog, counts: GroupCounts): v
 }
 
 async function countAhead(view: TopicView, many: ManyReader, { spec }: LoadedGroup, position: number): Promise<number> {
-  const end = view.engine.log.sequence;
-  const length = Math.max(MIN_STRETCH_RECORDS, Math.ceil((end - position) / STRETCHES));
   let total = 0;
-  for (let start = position; start < end; start += length) {
-    const stop = Math.min(start + length, end);
+  for (const [start, stop] of stretchesOf(view.engine.log.spansAfter(position))) {
     let after = start;
     let count = 0;
     for (let reads = 0; after < stop && count < STRETCH_SAMPLE.limit && reads < READS_PER_STRETCH; reads++) {
@@ -109,4 +106,12 @@ async function countAhead(view: TopicView, many: ManyReader, { spec }: LoadedGro
     if (count > 0) total += (count * (stop - start)) / (after - start);
   }
   return Math.round(total);
+}
+
+function* stretchesOf(spans: { after: number; through: number }[]): Generator<[start: number, stop: number]> {
+  const records = spans.reduce((sum, { after, through }) => sum + through - after, 0);
+  const length = Math.max(MIN_STRETCH_RECORDS, Math.ceil(records / STRETCHES));
+  for (const { after, through } of spans) {
+    for (let start = after; start < through; start += length) yield [start, Math.min(start + length, through)];
+  }
 }

@@ -51,16 +51,16 @@ export class Leases {
   /** Gives the delivery's topic a whole `ackWait` from now. */
   extend({ topic, lease }: Delivery, now: number): void {
     if (!lease) return;
-    topic.deadline = now + this.#progress.spec.ackWaitMs;
-    lease.checkAt = Math.min(lease.checkAt, topic.deadline);
-    this.checkAt = Math.min(this.checkAt, topic.deadline);
+    topic.dueAt = now + this.#progress.spec.ackWaitMs;
+    lease.checkAt = Math.min(lease.checkAt, topic.dueAt);
+    this.checkAt = Math.min(this.checkAt, topic.dueAt);
   }
 
   ack(delivery: Delivery): void {
     const { topic, sequence } = delivery;
     if (!delivery.lease) return;
     this.#end(delivery);
-    topic.held = topic.held.filter((other) => other !== delivery);
+    topic.dropEnded();
     this.#progress.finish(topic, sequence);
   }
 
@@ -69,7 +69,7 @@ export class Leases {
     const { topic, sequence } = delivery;
     if (!delivery.lease) return;
     for (const other of topic.held) if (other.sequence >= sequence) this.#end(other);
-    topic.held = topic.held.filter((other) => other.lease);
+    topic.dropEnded();
     if (setback) this.#progress.fail(topic, sequence, setback);
     else this.#progress.schedule(topic);
   }
@@ -90,7 +90,7 @@ export class Leases {
       if (lease.checkAt <= now) {
         lease.checkAt = Infinity;
         for (const delivery of heldUnder(lease)) {
-          const { deadline } = delivery.topic;
+          const deadline = delivery.topic.dueAt;
           if (deadline <= now) this.giveBack(delivery, { cause: 'timeout', at: deadline });
           else lease.checkAt = Math.min(lease.checkAt, deadline);
         }

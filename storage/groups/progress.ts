@@ -59,7 +59,7 @@ export class Progress {
   /** Puts a topic in the condition that its first message calls for. */
   schedule(topic: Unfinished): void {
     if (topic.held.length > 0) return;
-    topic.retry = undefined;
+    this.retries.remove(topic);
     if (this.ready.size > 0) this.ready.delete(topic);
     if (topic.from > topic.last) {
       this.advance(topic, Infinity);

@@ -93,14 +93,13 @@ export class Pull {
     const { view } = this.#parts;
     if (group.unreviewed.length === 0) {
       if (progress.retries.nextAt === Infinity || group.reviewAt > this.#now()) return;
-      const waiting = progress.retries.waiting();
-      group.unreviewed = waiting.filter(({ retry }) => (retry?.at ?? 0) > this.#now());
-      group.reviewAt = this.#now() + MIN_REVIEW_PAUSE_MS + waiting.length * REVIEW_PAUSE_PER_TOPIC_MS;
+      group.unreviewed = progress.retries.dueAfter(this.#now());
+      group.reviewAt = this.#now() + MIN_REVIEW_PAUSE_MS + group.unreviewed.length * REVIEW_PAUSE_PER_TOPIC_MS;
     }
     await view.slice(group.spec.tenant, () => {
       const backlog = new Backlog(view);
       for (const topic of group.unreviewed.splice(-REVIEWS_PER_SLICE)) {
-        if (group.closed || !topic.retry || unlessDamaged(() => backlog.message(topic.from), BEHIND)) continue;
+        if (group.closed || topic.retryIndex < 0 || unlessDamaged(() => backlog.message(topic.from), BEHIND)) continue;
         progress.advance(topic, topic.from + 1);
         progress.schedule(topic);
       }
@@ -168,6 +167,7 @@ export class Pull {
     const { view, many, arrivals } = this.#parts;
     const group = this.#group;
     const { progress } = group;
+    if (await this.#skipToEnd()) return true;
     for (let scans = 0; !this.#isOver; scans++) {
       const { spec } = group;
       if (scans >= (this.#messages.length > 0 ? SCANS_WITH_MESSAGES : SCANS_WITHOUT)) break;
@@ -189,6 +189,18 @@ export class Pull {
       }
     }
     return false;
+  }
+
+  /** A group that has caught up need not read what others have written since. Returns whether it is one. */
+  async #skipToEnd(): Promise<boolean> {
+    const group = this.#group;
+    const { engine } = this.#parts.view;
+    if (!group.caughtUp || group.progress.position >= engine.log.sequence) return group.caughtUp;
+    // In a turn of its own, every durable commit has been through `Arrivals`.
+    return engine.read(group.spec.tenant, () => {
+      if (group.caughtUp) group.progress.position = engine.log.sequence;
+      return group.caughtUp;
+    });
   }
 
   /** Moves the scan over as many of the messages as it can, and returns how many. */

@@ -1,47 +1,54 @@
-import type { Retry, Unfinished } from './unfinished.js';
+import type { Unfinished } from './unfinished.js';
 
-/** The topics that wait for a retry, earliest first: a binary heap whose outdated entries are skipped. */
+/** The topics that wait for a retry, earliest first: a binary heap in which each topic knows its place. */
 export class RetryQueue {
-  readonly #heap: Retry[] = [];
+  readonly #heap: Unfinished[] = [];
 
   /** Infinity when no topic waits. */
   get nextAt(): number {
-    const heap = this.#heap;
-    while (heap.length > 0 && heap[0].topic.retry !== heap[0]) this.#removeFirst();
-    return heap[0]?.at ?? Infinity;
+    return this.#heap[0]?.dueAt ?? Infinity;
   }
 
   add(topic: Unfinished, at: number): void {
-    const heap = this.#heap;
-    const retry = { topic, at };
-    topic.retry = retry;
-    let index = heap.length;
-    for (; index > 0 && heap[(index - 1) >> 1].at > at; index = (index - 1) >> 1) heap[index] = heap[(index - 1) >> 1];
-    heap[index] = retry;
+    topic.dueAt = at;
+    this.#settle(topic, this.#heap.push(topic) - 1);
+  }
+
+  /** Harmless for a topic that is not waiting. */
+  remove(topic: Unfinished): void {
+    if (topic.retryIndex < 0) return;
+    const moved = this.#heap.pop() as Unfinished;
+    if (moved !== topic) this.#settle(moved, topic.retryIndex);
+    topic.retryIndex = -1;
   }
 
   takeDue(now: number): Unfinished | undefined {
     if (this.nextAt > now) return undefined;
-    const { topic } = this.#heap[0];
-    topic.retry = undefined;
+    const [topic] = this.#heap;
+    this.remove(topic);
     return topic;
   }
 
-  waiting(): Unfinished[] {
-    return this.#heap.filter((retry) => retry.topic.retry === retry).map(({ topic }) => topic);
+  dueAfter(now: number): Unfinished[] {
+    return this.#heap.filter(({ dueAt }) => dueAt > now);
   }
 
-  #removeFirst(): void {
+  /** Moves a topic up or down from the gap at `start`, to where it belongs. */
+  #settle(topic: Unfinished, start: number): void {
     const heap = this.#heap;
-    const moved = heap.pop() as Retry;
-    if (heap.length === 0) return;
-    let index = 0;
-    for (let child = 1; child < heap.length; child = 2 * index + 1) {
-      if (child + 1 < heap.length && heap[child + 1].at < heap[child].at) child++;
-      if (heap[child].at >= moved.at) break;
-      heap[index] = heap[child];
-      index = child;
+    let index = start;
+    const swapWith = (other: number): void => {
+      heap[index] = heap[other];
+      heap[index].retryIndex = index;
+      index = other;
+    };
+    while (index > 0 && heap[(index - 1) >> 1].dueAt > topic.dueAt) swapWith((index - 1) >> 1);
+    for (let child = 2 * index + 1; child < heap.length; child = 2 * index + 1) {
+      if (child + 1 < heap.length && heap[child + 1].dueAt < heap[child].dueAt) child++;
+      if (heap[child].dueAt >= topic.dueAt) break;
+      swapWith(child);
     }
-    heap[index] = moved;
+    heap[index] = topic;
+    topic.retryIndex = index;
   }
 }

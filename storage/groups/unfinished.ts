@@ -1,4 +1,5 @@
 /** What a group remembers of a topic that has unfinished messages behind the scan. It holds no name. */
+import { bisect } from '../numbers.js';
 import type { Cause } from './api.js';
 
 /** A message with a history: it has failed, or was finished before an earlier one. */
@@ -30,22 +31,17 @@ export interface Lease {
   checkAt: number;
 }
 
-/** A topic's place among the retries. It counts only while the topic still points at it. */
-export interface Retry {
-  readonly topic: Unfinished;
-  readonly at: number;
-}
-
 const NONE: readonly never[] = [];
 
 export class Unfinished {
   /** In order, and all of one lease. */
   held: readonly Delivery[] = NONE;
-  /** When those time out. */
-  deadline = 0;
+  /** When those time out or, while the topic waits for a retry, when that is due. */
+  dueAt = 0;
   /** In order, and none below `from`. */
   marks: readonly Mark[] = NONE;
-  retry: Retry | undefined = undefined;
+  /** Its place among the retries, or -1. */
+  retryIndex = -1;
   /** The fact that holds it, or -1 while none does. */
   chunk = -1;
 
@@ -64,8 +60,15 @@ export class Unfinished {
   }
 
   setMark(mark: Mark): void {
-    const others = this.marks.filter(({ sequence }) => sequence !== mark.sequence);
-    this.marks = [...others, mark].sort((one, other) => one.sequence - other.sequence);
+    const { marks } = this;
+    const index = bisect(marks.length, (at) => marks[at].sequence >= mark.sequence);
+    // Unlike an array that has grown, this has no spare room. There may be one for each of very many topics.
+    this.marks = marks.toSpliced(index, marks[index]?.sequence === mark.sequence ? 1 : 0, mark);
+  }
+
+  /** Forgets the deliveries that have ended. */
+  dropEnded(): void {
+    this.held = this.held.some(({ lease }) => lease) ? this.held.filter(({ lease }) => lease) : NONE;
   }
 
   get hasFailed(): boolean {

@@ -12,7 +12,7 @@ import type { State } from '../state/state.js';
 import type { StoreContext } from './context.js';
 
 /** The memory that changed facts may take in each partition before a checkpoint is due. */
-const FACT_BYTES = 8 * 2 ** 20;
+const FACT_BYTES = 4 * 2 ** 20;
 /** Expired ids and sessions are harmless, so an idle partition clears them out lazily. */
 const DERIVED_EXPIRY_SLACK_MS = 60_000;
 /** The shares of the cache that heads which SQLite lacks may pin: before they are due there, and before writers wait. */

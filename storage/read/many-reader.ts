@@ -19,8 +19,10 @@ import type { TopicView } from './topic-view.js';
 /** What is remembered between the slices of all who read the same topics. */
 interface Search {
   topics: PatternTrie<true>;
-  /** Whether the last scan found little. */
-  sparse: boolean;
+  /** Names need no listing, so a plan for them is always cheap. */
+  onlyNames: boolean;
+  /** Where scans have lately found little, or plans have ended. Another stretch of the log may be quite different. */
+  sparseAt: number[];
   plans: ReadPlan[];
   building: Promise<unknown> | undefined;
 }
@@ -33,6 +35,7 @@ interface Reading {
 
 const CACHE_BYTES = 8 * 2 ** 20;
 const PLANS_PER_SEARCH = 3;
+const SPARSE_PLACES = 32;
 /** So little of the log is scanned whatever matches; and a scan that has found so little by then stops to plan. */
 const SHORT_SCAN_RECORDS = 512;
 const SPARSE_SHARE = 1 / 16;
@@ -64,7 +67,8 @@ export class ManyReader {
 
     let plan = planFor(search, after);
     const worthPlanning = log.sequence - after > SHORT_SCAN_RECORDS + topics.length * RECORDS_PER_TOPIC;
-    if (!plan && (newest || (search.sparse && worthPlanning))) plan = await this.#plan(key, reading, Boolean(newest));
+    const sparse = search.onlyNames || search.sparseAt.includes(after);
+    if (!plan && (newest || (sparse && worthPlanning))) plan = await this.#plan(key, reading, Boolean(newest));
     if (!plan?.sequences) {
       const scanned = await view.slice(tenant, () => this.#scan(reading, plan === undefined && worthPlanning));
       if (scanned) return scanned;
@@ -88,7 +92,7 @@ export class ManyReader {
     if (shared && (shared.sequences || !forced)) return shared;
     const building = new PlanBuilder(this.#view, request).build(forced).then((plan) => {
       search.plans = [plan, ...search.plans].slice(0, PLANS_PER_SEARCH);
-      search.sparse = plan.sequences !== undefined;
+      if (plan.sequences) noteSparse(search, plan.through);
       this.#remember(key, search);
       return plan;
     });
@@ -119,7 +123,7 @@ export class ManyReader {
       if (step === Step.End) position = Math.min(segment.end, log.sequence);
     }
     if (step === Step.Damage && position === request.after) return undefined;
-    if (builder.steps >= SHORT_SCAN_RECORDS) search.sparse = isSparse();
+    if (isSparse()) noteSparse(search, position);
     return { messages: builder.finish(log.place.partition), position, atEnd: position >= log.sequence };
   }
 
@@ -149,7 +153,17 @@ export class ManyReader {
 }
 
 function newSearch(topics: readonly string[]): Search {
-  return { topics: PatternTrie.of(topics), sparse: !topics.some(hasWildcard), plans: [], building: undefined };
+  return {
+    topics: PatternTrie.of(topics),
+    onlyNames: !topics.some(hasWildcard),
+    sparseAt: [],
+    plans: [],
+    building: undefined,
+  };
+}
+
+function noteSparse(search: Search, position: number): void {
+  if (search.sparseAt.push(position) > SPARSE_PLACES) search.sparseAt.shift();
 }
 
 function planFor(search: Search, after: number): ReadPlan | undefined {

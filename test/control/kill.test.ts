@@ -56,6 +56,8 @@ test('with every SQLite file removed, a restart gives the same answer to every q
       ...['audit', 'tenants', 'tenants/acme', 'tenants/acme/keys'].map((path) => ok(admin.get(`/v1/${path}`))),
       outcome(http.post('/v1/topics/room.gone/messages', 'x')),
     ]);
+  // Usage follows retention by up to a second, unless a read has brought the topics up to date.
+  await readAll(http);
   const before = await everything();
 
   await gateway.stop();

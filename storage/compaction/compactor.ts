@@ -5,10 +5,11 @@
  * nears, or when the disk is full. Between erasures, segments that are mostly dead are rewritten for their space.
  * A pass goes from the oldest segment up and only as far as the checkpoint, so a tombstone outlives what it covers.
  */
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { FactRow } from '../catalog/schema.js';
 import type { Chore } from '../engine/chore.js';
 import type { Engine } from '../engine/engine.js';
-import { isCheckpointDamage } from '../failures.js';
+import { isCheckpointDamage, reasonOf } from '../failures.js';
 import type { Segment } from '../log/segment.js';
 import { bisect } from '../numbers.js';
 import { Rewrite, type RewriteOptions } from './rewriter.js';
@@ -66,9 +67,9 @@ export class Compactor {
       if (!this.#engine.committer.leading) return this.#scrubAtMs;
       if (askedByMs !== undefined || this.#erasureDueAt() <= clock.now()) await this.#erase(askedByMs ?? Infinity);
       const { horizon, nextExpiryMs } = await this.#findGarbage();
-      const groups = this.#select(horizon, (segment) => this.#deadShare(segment) >= RECLAIMED_SHARE);
-      const opensAt = groups.length > 0 ? windowOpensAt(settings.compactionWindow, clock.now()) : Infinity;
-      if (opensAt <= clock.now()) await this.#rewrite(groups, horizon, undefined);
+      const select = (): Segment[][] => this.#select(horizon, (segment) => this.#deadShare(segment) >= RECLAIMED_SHARE);
+      const opensAt = select().length > 0 ? windowOpensAt(settings.compactionWindow, clock.now()) : Infinity;
+      if (opensAt <= clock.now()) await this.#withSecondTry(() => this.#rewrite(select(), horizon, undefined));
       // Expired facts are found in batches.
       const expiryMs = nextExpiryMs + Math.min(settings.eraseWithinMs / 8, 60_000);
       return Math.min(this.#erasureDueAt(), this.#scrubAtMs, expiryMs, opensAt > clock.now() ? opensAt : Infinity);
@@ -99,14 +100,26 @@ export class Compactor {
     if (garbage.isMarked(log.active)) await committer.roll();
     if (checkpointer.sequence < log.active.base - 1) await engine.checkpoint();
     const deadlineMs = Math.min(askedByMs, garbage.since + context.settings.eraseWithinMs);
-    const groups = this.#select(checkpointer.sequence, (segment) => garbage.isMarked(segment));
-    await this.#rewrite(groups, horizon, deadlineMs);
+    const select = (): Segment[][] => this.#select(checkpointer.sequence, (segment) => garbage.isMarked(segment));
+    await this.#withSecondTry(() => this.#rewrite(select(), horizon, deadlineMs));
     await this.#discard([]);
     checkpointer.wantScrub();
     await engine.checkpoint();
     erased();
     this.#lastErasureMs = context.clock.now();
     engine.checkpointSoon();
+  }
+
+  /** A pass goes on past a segment that fails. By its end the cause may be gone: later segments may have made room. */
+  async #withSecondTry(pass: () => Promise<void>): Promise<void> {
+    const { context, signal } = this.#engine;
+    try {
+      await pass();
+    } catch (error) {
+      if (signal.aborted || isCheckpointDamage(error) || error instanceof TopicmuxError) throw error;
+      context.report('warn', 'A segment could not be rewritten; trying again', { reason: reasonOf(error) });
+      await pass();
+    }
   }
 
   /** Drops what the upstream has dropped. That came in a safe order, so any prefix of it can go. */

@@ -71,7 +71,8 @@ function deleteInline(
     journal.dropTopic(head, intentId);
   } else if (target.kind === 'oldest') {
     return target.end - head.firstOffset <= INLINE_OFFSETS && lifetimes.raiseFloor(head, target.end, intentId);
-  } else {
+  } else if (lifetimes.forReading(head)) {
+    // That has logged whatever had expired first, so that a floor does not turn into a hole.
     state.index.walk({ topic: head, column: Column.Offset, from: target.start }, (entry) => {
       if (entry.offset < target.end && state.holdsEntry(head, entry)) journal.removeMessages(head, [entry], intentId);
       return false;

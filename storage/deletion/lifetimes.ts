@@ -46,10 +46,10 @@ export class Lifetimes {
   /** The head with all that has expired taken from it, or undefined if its topic is over. */
   forReading(head: Head | undefined): Head | undefined | typeof BEHIND {
     if (!head || this.#tombstones.coveringTopic(head)) return undefined;
-    return this.#engine.writable && this.#isDue(head) ? this.expire(head) : head;
+    return this.#isDue(head) ? this.expire(head) : head;
   }
 
-  /** Logs what has expired in the topic, and notes when the next thing will. */
+  /** Logs what has expired in the topic, and notes when the next thing will. After a failed sync it only hides it. */
   expire(head: Head): Head | undefined | typeof BEHIND {
     const { state, context } = this.#engine;
     const settings = this.#settingsOf(head);
@@ -112,7 +112,10 @@ export class Lifetimes {
       return --budget > 0;
     });
     if (budget > 0) firstOffset = Math.max(firstOffset, Math.min(leastFloor, head.nextOffset));
-    if (firstOffset > head.firstOffset) {
+    if (firstOffset > head.firstOffset && !this.#engine.writable) {
+      Object.assign(head, { firstOffset, ...left });
+      state.catalog.cache.touch(head);
+    } else if (firstOffset > head.firstOffset) {
       journal.changeTopic(head, { firstOffset, ...left }, intentId);
       this.lastExpiry = state.sequence;
     }
@@ -127,6 +130,7 @@ export class Lifetimes {
   #dropIfIdle(head: Head, settings: TopicSettings): boolean {
     const { journal, state, context } = this.#engine;
     if (idleAt(head, settings) > context.clock.now()) return false;
+    if (!this.#engine.writable) return true;
     const { tenant, name } = head;
     this.#oweFromDueTime(head);
     journal.dropTopic(head);

@@ -183,6 +183,8 @@ export class Engine {
   }
 
   fail(error: unknown): void {
+    // A write that a read-only engine has refused has changed nothing.
+    if (!this.writable && error === this.#options.failedSync) return;
     // This holds during a close too: what is staged must not wait for ever, nor be saved in a checkpoint.
     this.#failed = true;
     void this.committer.stop(error);

@@ -19,3 +19,12 @@ test.each(batches)('seeds %i to %i lose no write, bring back no deletion and reu
   }
   for (const [name, total] of Object.entries(totals)) expect(total, name).toBeGreaterThan(0);
 });
+
+test.each([
+  [5900, 'a full disk that has been freed does not refuse writes when a long pass ends'],
+  [6116, 'what has expired stays hidden after a failed sync'],
+  [6345, 'an erasure outlasts a passing disk error'],
+  [7108, 'deleting a message that has expired leaves the floor above it'],
+])('seed %i: %s', async (seed) => {
+  expect((await simulate(seed)).acknowledged).toBeGreaterThan(0);
+});

@@ -49,10 +49,12 @@ export class Connections {
     return entry.connection;
   }
 
-  /** Fails whatever is waiting on a lane. */
+  /** Fails whatever is waiting on a lane. The next request gets a new connection, even if it is made at once. */
   interrupt(name: string): void {
     for (const [key, { connection }] of this.#open) {
-      if (key.startsWith(`${name} `)) connection.socket?.destroy(new Error('Interrupted'));
+      if (!key.startsWith(`${name} `)) continue;
+      this.#open.delete(key);
+      connection.socket?.destroy(new Error('Interrupted'));
     }
   }
 

@@ -86,9 +86,12 @@ export class Membership {
     if (this.#memberId === '') return;
     const members = [{ memberId: this.#memberId, groupInstanceId: null }];
     this.#memberId = '';
-    await this.#connection()
-      .then((connection) => leaveGroupV3.api.async(connection, this.#group, members))
-      .catch(() => {});
+    try {
+      await leaveGroupV3.api.async(await this.#connection(), this.#group, members);
+    } catch (error) {
+      const message = 'Could not leave the Kafka group; the others take over when its session times out';
+      this.#options.report('warn', message, { reason: explain(error) });
+    }
   }
 
   async #run(): Promise<void> {

@@ -3,7 +3,7 @@ import { table, target } from './support/report.js';
 import { measurePublishing } from './topics.js';
 
 export async function run({ scaled }) {
-  const row = await measurePublishing(scaled(10_000_000), scaled(12_000_000));
+  const row = await measurePublishing(scaled(10_000_000), scaled(10_000_000));
   table([row]);
   target('Peak RSS, MiB', row['Peak RSS MiB'], { atMost: 512 });
 }

@@ -5,6 +5,7 @@ import type { FastifyInstance } from 'fastify';
 import type { Static } from 'typebox';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { formatGeneration } from '../../sdk/protocol/names.js';
+import { sleep, systemClock } from '../../storage/clock.js';
 import { Draft, type DraftOptions, Format } from '../../storage/message.js';
 import { formatOf } from '../core/messaging/content-type.js';
 import { payloadTooLarge } from '../core/messaging/draft-check.js';
@@ -19,6 +20,8 @@ import { JSON_TYPE, reportFailure } from './failures.js';
 import { content, describeRoute } from './openapi.js';
 import { Acknowledgement, BatchAnswer, BatchBody, BatchMessage, PublishQuery, TopicParams } from './schemas.js';
 
+const REFUSED_BYTES_PER_MS = 1024;
+const MAX_REFUSAL_DELAY_MS = 1000;
 const HEADER_PREFIX = 'topicmux-header-';
 /** What curl declares when it is told nothing. */
 const FORM_TYPE = /^application\/x-www-form-urlencoded\s*(;|$)/i;
@@ -79,7 +82,9 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
   }
   // A tenant that is already over its rate is turned away before its body costs anything.
   core.quotas.admit(caller, 0, 0);
-  return bodies.use(request.raw, caller.tenant.id, undefined, async (body) => {
+  let bodyBytes = 0;
+  const answer = bodies.use(request.raw, caller.tenant.id, undefined, async (body) => {
+    bodyBytes = body.length;
     const { drafts, scanned, locate } = await parseBatch(body, caller.tenant.id, core.config.limits);
     let acks: Acknowledgements;
     try {
@@ -97,6 +102,13 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
       .code(failed > 0 ? 207 : 200)
       .type(JSON_TYPE)
       .send(`{"results":[${results.join(',')}],"failed":${failed}}`);
+  });
+  return answer.catch(async (error: unknown) => {
+    // A batch must be parsed to be counted, so a client that ignores Retry-After is slowed by what it has cost.
+    const retryAfterMs = error instanceof TopicmuxError ? (error.retryAfterMs ?? 0) : 0;
+    const delayMs = Math.min(Math.floor(bodyBytes / REFUSED_BYTES_PER_MS), MAX_REFUSAL_DELAY_MS);
+    if (retryAfterMs > 0 && delayMs > 0) await sleep(systemClock, delayMs, core.draining);
+    throw error;
   });
 }
 

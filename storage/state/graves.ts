@@ -17,8 +17,9 @@ export interface Grave extends IndexedTopic {
 }
 
 const SCOPE = factKey('grave', 0);
-const GRAVES_PER_SLICE = 128;
-const ENTRIES_PER_SLICE = 16_384;
+/** Each costs a seek in every run, and a publish waits for several turns of the event loop. */
+const GRAVES_PER_SLICE = 4;
+const ENTRIES_PER_SLICE = 2048;
 
 export class Graves {
   readonly #facts: Facts;

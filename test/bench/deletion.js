@@ -77,7 +77,16 @@ function besideCompaction(scaled) {
 /** Topics are made and deleted one at a time, each with its own receipt and guard. */
 function churn(scaled) {
   const cycles = scaled(250_000);
-  const flags = ['--erase-within', '10s', '--receipt-retention', '5s', '--recreate-guard', '5s'];
+  const flags = [
+    '--erase-within',
+    '10s',
+    '--receipt-retention',
+    '5s',
+    '--recreate-guard',
+    '5s',
+    '--dedupe-window',
+    '5s',
+  ];
   return withGateway(flags, async (gateway) => {
     const client = await gateway.connect();
     const rows = [];

@@ -100,16 +100,18 @@ export function DialogButton({ label, title, primary, run, ...form }: DialogProp
   const [open, setOpen] = useState(false);
   const dialog = useRef<HTMLDialogElement>(null);
   const close = (): void => dialog.current?.close();
+  // The browser reports a close later than it happens, so the button can be pressed again in between.
+  const show = (): void => (dialog.current ? dialog.current.showModal() : setOpen(true));
   useLayoutEffect(() => {
     if (open) dialog.current?.showModal();
   }, [open]);
   return (
     <>
-      <button type="button" class={primary ? 'primary' : undefined} onClick={() => setOpen(true)}>
+      <button type="button" class={primary ? 'primary' : undefined} onClick={show}>
         {label}
       </button>
       {open && (
-        <dialog ref={dialog} aria-label={title} onClose={() => setOpen(false)}>
+        <dialog ref={dialog} aria-label={title} onClose={() => setOpen(dialog.current?.open === true)}>
           <h2>{title}</h2>
           <Form {...form} cancel={close} run={(values) => run(values).then(close)} />
         </dialog>

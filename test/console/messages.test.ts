@@ -41,6 +41,7 @@ test("a topic's messages go back page by page, and names, headers and payloads s
 
   await gateway.http.delete(`/v1/topics/${encodeURIComponent(topic)}`);
   await textOf(page.getByRole('alert')).toMatch(/topic.*Try again/s);
+  await says().not.toContain('Delete topic');
 });
 
 test('the live tail filters, keeps large integers, explains a bad filter, and misses nothing while paused', async () => {
@@ -55,7 +56,10 @@ test('the live tail filters, keeps large integers, explains a bad filter, and mi
   await says().toContain('Waiting for messages');
 
   await seed([{ topic: 'pay.a', data: { id: 1 } }]);
-  await fill({ Topic: 'pay.b', Payload: '{"id": 9007199254740993}', Headers: 'type: paid' });
+  await fill({ Topic: 'pay.b', Payload: '{"id": 9007199254740993}', Headers: 'type: placed\ntype: paid' });
+  await press('Publish');
+  await textOf(page.getByRole('alert')).toContain('"type" is given twice');
+  await fill({ Headers: 'type: paid' });
   await press('Publish');
   const payloads = () => textOf(page.locator('.messages pre'));
   await payloads().toBe('{"id": 9007199254740993}');

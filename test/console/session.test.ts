@@ -74,7 +74,7 @@ test('a message can be published and its topic deleted with the keyboard alone',
     await tabTo(page.getByRole(role, { name, exact: true }).last());
     await page.keyboard.press('Enter');
   };
-  await tabTo(page.getByLabel('Key'));
+  await page.getByLabel('Key').waitFor();
   await page.keyboard.type(`${gateway.adminKey}\n`);
   await enter('link', 'Topics');
   await enter('link', 'orders.7');

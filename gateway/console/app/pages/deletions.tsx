@@ -118,6 +118,7 @@ export function DeletionView({ id }: { id: string }): JSX.Element {
         <Facts
           facts={{
             Progress: <Progress share={receipt.progress} label="Erasure" />,
+            ...(receipt.waitingFor?.length && { 'Waiting for nodes': receipt.waitingFor.join(', ') }),
             'Requested by': receipt.requestedBy,
             Requested: time(receipt.requestedAt),
             Deadline: time(receipt.eraseBy),

@@ -96,13 +96,22 @@ export function GroupView({ group }: { group: string }): JSX.Element {
   return (
     <>
       <Heading title={visible(group)} parent="groups">
-        <DialogButton label="Seek" title={`Start ${visible(group)} again`} submit="Start again" danger run={seek}>
-          <p>The group forgets what it has finished, and what its workers hold.</p>
-          <Field label="From" name="from" required hint="earliest, latest, or a time such as 2030-01-31T12:00:00Z" />
-        </DialogButton>
-        <DialogButton label="Delete group" title={`Delete ${visible(group)}`} submit="Delete" danger run={remove}>
-          <p>Its progress is lost. Its topics and their messages stay.</p>
-        </DialogButton>
+        {loaded.data && (
+          <>
+            <DialogButton label="Seek" title={`Start ${visible(group)} again`} submit="Start again" danger run={seek}>
+              <p>The group forgets what it has finished, and what its workers hold.</p>
+              <Field
+                label="From"
+                name="from"
+                required
+                hint="earliest, latest, or a time such as 2030-01-31T12:00:00Z"
+              />
+            </DialogButton>
+            <DialogButton label="Delete group" title={`Delete ${visible(group)}`} submit="Delete" danger run={remove}>
+              <p>Its progress is lost. Its topics and their messages stay.</p>
+            </DialogButton>
+          </>
+        )}
       </Heading>
       <Await loaded={loaded}>{(info) => <Details info={info} />}</Await>
     </>

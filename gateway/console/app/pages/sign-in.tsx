@@ -15,6 +15,7 @@ export function SignIn({ problem, signIn }: { problem: unknown; signIn(login: Lo
             label="Key"
             name="key"
             secret
+            focused
             required
             hint="The admin key is in admin.key, in the gateway's data folder. A tenant's key works too. It is kept in this tab only."
           />

@@ -50,13 +50,15 @@ export function TenantView({
             <DialogButton label="Edit quotas" title={`Quotas of ${tenant}`} submit="Save" run={save}>
               <QuotaFields tenant={loaded.data} />
             </DialogButton>
-            <DeleteButton
-              label="Delete tenant"
-              title={`Delete ${tenant}, with its topics and keys`}
-              confirmation={() => tenant}
-              confirmationLabel="Type the tenant's name"
-              remove={(_values, options) => remove(options)}
-            />
+            {tenant !== 'default' && (
+              <DeleteButton
+                label="Delete tenant"
+                title={`Delete ${tenant}, with its topics and keys`}
+                confirmation={() => tenant}
+                confirmationLabel="Type the tenant's name"
+                remove={(_values, options) => remove(options)}
+              />
+            )}
           </>
         )}
       </Heading>

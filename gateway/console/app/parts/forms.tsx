@@ -58,12 +58,18 @@ interface FieldProps {
   placeholder?: string;
   required?: boolean;
   secret?: boolean;
+  /** Takes the focus when it appears. */
+  focused?: boolean;
   /** Makes it a text area. */
   rows?: number;
 }
 
-export function Field({ label, initial, hint, secret, rows, ...rest }: FieldProps): JSX.Element {
+export function Field({ label, initial, hint, secret, focused, rows, ...rest }: FieldProps): JSX.Element {
   const id = useId();
+  // The `autofocus` attribute acts once for each page load, and so not after signing out.
+  useLayoutEffect(() => {
+    if (focused) document.getElementById(id)?.focus();
+  }, []);
   const shared = { ...rest, id, defaultValue: initial, spellcheck: false, 'aria-describedby': hint && `${id}-hint` };
   return (
     <div class="field">

@@ -17,12 +17,14 @@ function contentTypeOf(text: string): string {
 
 function headersOf(text: string): Record<string, string> {
   const lines = text.split(/\r?\n/).filter((line) => line.trim() !== '');
-  const pairs = lines.map((line) => {
+  const headers = new Map<string, string>();
+  for (const line of lines) {
     const [, name, value] = /^([^=:]+)[=:](.*)$/.exec(line) ?? [];
     if (name === undefined) throw new Error(`"${line}" is not a header. Write each as name: value.`);
-    return [name.trim(), value.trim()];
-  });
-  return Object.fromEntries(pairs);
+    if (headers.has(name.trim())) throw new Error(`The header "${name.trim()}" is given twice. Give it once.`);
+    headers.set(name.trim(), value.trim());
+  }
+  return Object.fromEntries(headers);
 }
 
 /** Without `topic`, the form asks for one. */

@@ -45,6 +45,7 @@ export class Client {
   readonly keys: resources.KeysResource;
   readonly tokens: resources.TokensResource;
   readonly stats: resources.StatsResource;
+  readonly nodes: resources.NodesResource;
   readonly #connection: Connection;
   readonly #publisher: Publisher;
   readonly #requests: Requests;
@@ -72,6 +73,7 @@ export class Client {
     this.keys = new resources.KeysResource(requests);
     this.tokens = new resources.TokensResource(requests);
     this.stats = new resources.StatsResource(requests);
+    this.nodes = new resources.NodesResource(requests);
   }
 
   get state(): ConnectionState {

@@ -9,6 +9,7 @@ export type { Message, Page } from './message.js';
 export type { ConnectOptions } from './options.js';
 export type {
   AuditEntry,
+  ClusterNode,
   Grants,
   KeyInfo,
   Listing,

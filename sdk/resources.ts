@@ -200,6 +200,18 @@ export class StatsResource extends Resource {
   }
 }
 
+/** Only a cluster has these, and they need the admin key. */
+export class NodesResource extends Resource {
+  list(options?: Abortable): Answer<'nodes.list'> {
+    return this.call('nodes.list', {}, options);
+  }
+
+  /** Forgets a lost node, so that erasure stops waiting for it. Destroy its data folder first. */
+  retire(id: string, options?: Abortable): Answer<'nodes.retire'> {
+    return this.call('nodes.retire', { id }, options);
+  }
+}
+
 export class TokensResource extends Resource {
   create(request: api.TokenRequest, options?: Abortable): Answer<'tokens.create'> {
     return this.call('tokens.create', {}, options, { body: request });

@@ -14,14 +14,21 @@ const program = new Command('topicmux').description(description).version(version
 program.configureOutput({
   outputError: (text, write) => {
     const line = visible(text.trim().replace(/\n(?=\(Did you mean)/, ' ')).replace(/[^.)]$/, '$&.');
-    const early = process.argv[2]?.startsWith('-');
-    write(`${line} ${early ? "Put flags after the command's name." : 'Add --help to see what it takes.'}\n`);
+    write(`${line} ${remedyFor(line, process.argv.slice(2))}\n`);
   },
 });
 program.commandsGroup('Server:');
 addServeCommand(program);
 addDataCommands(program);
 addClientCommands(program);
+
+function remedyFor(mistake: string, words: string[]): string {
+  if (words[0].startsWith('-') && program.commands.some((command) => words.includes(command.name()))) {
+    return "Put flags after the command's name.";
+  }
+  const quotes = /too many arguments.* Expected [1-9]/.test(mistake) ? 'Put quotes around a text or a pattern. ' : '';
+  return `${quotes}Add --help to see what it takes.`;
+}
 
 try {
   await program.parseAsync();

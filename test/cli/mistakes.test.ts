@@ -19,6 +19,7 @@ test('a wrong address gets one line that names the cause and the remedy', async 
   expect(await at(cli.gateway.url.replace('http', 'https'))).toMatch(/does not speak TLS\. Use http:/);
   expect(await at('tma_a-key-in-the-wrong-place')).toMatch(/^error: --url or TOPICMUX_URL is not an address\. [^_]*$/);
   await cli.ok('topics', '--url', cli.gateway.url.replace('http://', ''));
+  expect(failure(await spawnCommand(['topics'], { TOPICMUX_PORT: 'http' }).exited)).toContain('TOPICMUX_PORT must be');
   await cli.gateway.close();
   expect(await at(cli.gateway.url)).toMatch(/nothing listens there\..*topicmux serve/);
 });
@@ -43,6 +44,13 @@ const MISTAKES: [args: string[], words: string][] = [
   [['topics', '--prefx', 'a'], "unknown option '--prefx' (Did you mean --prefix?)"],
   [['topics', 'descibe', 'a'], '"descibe" is not a command'],
   [['--url', 'http://127.0.0.1:1', 'topics'], "Put flags after the command's name"],
+  [['-v'], "unknown option '-v'. Add --help"],
+  [['topics', 'delete', 'a'], 'Use topicmux delete <topic>.'],
+  [['publish', 'a', 'two', 'words'], 'Put quotes around'],
+  [['publish', 'a', 'x', '--key', 'ana'], "A message's key is --message-key."],
+  [['policies', 'put', 'a.*', '--max-age', '7'], '--max-age must be a duration'],
+  [['tenants', 'put', 'acme', '--stored-bytes', 'lots'], '--stored-bytes must be'],
+  [['nodes'], 'runs alone'],
   [['pubish'], 'Did you mean publish?'],
   [['read'], "missing required argument 'topics'. Add --help"],
   [['read', 'a', '--last', 'many'], '--last must be a whole number'],

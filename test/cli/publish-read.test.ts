@@ -54,6 +54,15 @@ test('--lines publishes each line as it arrives, and skips blank ones', async ()
   expect((await cli.stored('log')).map(({ data }) => data)).toEqual(['one', { n: 2 }, 'té']);
 });
 
+test('--lines takes any line ending, and counts a CRLF that arrives in two parts as one', async () => {
+  const cli = await startCli({ maxPayloadSize: '1KiB' });
+  const { child, exited } = cli.start('publish', 'log', '--lines');
+  child.stdin.write('one\rtwo\r');
+  await expect.poll(() => cli.stored('log')).toMatchObject([{ data: 'one' }, { data: 'two' }]);
+  child.stdin.end(`\n${'x'.repeat(2000)}`);
+  expect(failure(await exited)).toContain('Line 3 of standard input');
+});
+
 test('a read goes through every page, and starts and stops where it is told to', async () => {
   const cli = await startCli();
   await cli.seed(Array.from({ length: 4500 }, (_, n) => ({ topic: n < 4499 ? 'r.a' : 'r.b', data: n })));
@@ -64,6 +73,7 @@ test('a read goes through every page, and starts and stops where it is told to',
   expect((await read('r.*', '--last', '1')).sort()).toEqual([4498, 4499]);
   expect(await read('r.a,r.b', '--since', '1h', '--filter', 'data == 4499')).toEqual([4499]);
   expect(await cli.fails('read', 'missing')).toContain('"missing"');
+  expect(await cli.run('export', 'missing')).toMatchObject({ code: 0, stdout: '', stderr: 'No messages.\n' });
 });
 
 test('tail waits for its topic, crosses a restart with no gap or repeat, and ends at the final message', async () => {
@@ -79,7 +89,12 @@ test('tail waits for its topic, crosses a restart with no gap or repeat, and end
     { topic: 'job', data: 2 },
     { topic: 'job', data: 3, final: true },
   ]);
-  expect(await tail.exited).toMatchObject({ code: 0, stdout: '1\n2\n3\n' });
+  expect(await tail.exited).toMatchObject({ code: 0, stdout: '1\n2\n3\n', stderr: expect.stringContaining('sealed') });
+  expect(await cli.run('tail', 'job')).toMatchObject({
+    code: 0,
+    stdout: '',
+    stderr: expect.stringMatching(/^job is sealed.*\n$/),
+  });
 });
 
 test('tail fails when its topic is deleted', async () => {

@@ -1,7 +1,7 @@
 /** What every client command shares: the flags that find a gateway, and the two ways of showing an answer. */
 import type { Command } from 'commander';
 import type { Listing } from '../../../sdk/protocol/api.js';
-import { quote } from '../../../sdk/protocol/errors.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { type Column, guardOutput, OutputClosed, printFields, printJson, remark, Table } from './output.js';
 import { clearProgress } from './progress.js';
 import { type Query, Remote } from './remote.js';
@@ -31,6 +31,11 @@ export interface ListRequest<Name extends string, Row> extends ListOptions {
 
 const PAGE_ROWS = 1000;
 const TERMINAL_ROWS = 100;
+/** What people guess from the other commands, and what does it. */
+const ELSEWHERE: Record<string, string> = {
+  'topics delete': 'topicmux delete <topic>',
+  'keys delete': 'topicmux keys revoke <id>',
+};
 
 /** Adds a top-level command. Its subcommands take the same flags, anywhere after its name. */
 export function clientCommand(program: Command, nameAndArguments: string, summary: string): Command {
@@ -53,16 +58,21 @@ export function subcommand(parent: Command, nameAndArguments: string, summary: s
 }
 
 /** What the parent does when no subcommand is named. So a mistyped subcommand arrives here, as an argument. */
-export function listCommand(parent: Command, summary: string): Command {
-  return withListFlags(subcommand(parent, 'list', summary))
+export function defaultCommand(parent: Command, summary: string): Command {
+  return subcommand(parent, 'list', summary)
     .allowExcessArguments()
     .hook('preAction', ({ args: [stray] }) => {
       if (stray === undefined) return;
       const known = parent.commands.map((command) => command.name()).join(', ');
+      const remedy = ELSEWHERE[`${parent.name()} ${stray}`] ?? known;
       throw new UsageError(
-        `${quote(stray)} is not a command of ${parent.name()}, and list takes only flags. Use ${known}.`,
+        `${quote(stray)} is not a command of ${parent.name()}, and list takes only flags. Use ${remedy}.`,
       );
     });
+}
+
+export function listCommand(parent: Command, summary: string): Command {
+  return withListFlags(defaultCommand(parent, summary));
 }
 
 export function withListFlags(command: Command): Command {
@@ -84,11 +94,18 @@ export function action<Arguments extends unknown[]>(
     try {
       await run(new Session(this.optsWithGlobals()), ...given);
     } catch (error) {
-      if (!(error instanceof OutputClosed)) throw error;
+      if (!(error instanceof OutputClosed)) throw explainMistakenKey(error, this);
     } finally {
       clearProgress();
     }
   };
+}
+
+/** The API calls a message's key `key`, so people give it as `--key`. */
+function explainMistakenKey(error: unknown, command: Command): unknown {
+  const likely = command.opts().key !== undefined && command.options.some(({ long }) => long === '--message-key');
+  if (!(likely && error instanceof TopicmuxError && error.code === 'unauthorized')) return error;
+  return new TopicmuxError(error.code, `${error.message} A message's key is --message-key.`, { cause: error });
 }
 
 export class Session {

@@ -33,8 +33,7 @@ function variable(name: string): string | undefined {
 }
 
 export function resolveTarget(options: TargetOptions): Target {
-  const local = `http://127.0.0.1:${variable('TOPICMUX_PORT') ?? SETTINGS.port.fallback}`;
-  const url = parseUrl(options.url ?? variable('TOPICMUX_URL') ?? local);
+  const url = parseUrl(options.url ?? variable('TOPICMUX_URL') ?? localUrl());
   const [key, keySource] = findKey(options, url);
   if (!HEADER_VALUE.test(key)) {
     throw new UsageError(
@@ -46,6 +45,11 @@ export function resolveTarget(options: TargetOptions): Target {
     throw new UsageError(`${quote(tenant)} is not a tenant's name. List them with: topicmux tenants`);
   }
   return { url, key, keySource, tenant };
+}
+
+function localUrl(): string {
+  const { kind, fallback } = SETTINGS.port;
+  return `http://127.0.0.1:${kind.parse(variable('TOPICMUX_PORT') ?? fallback, 'TOPICMUX_PORT')}`;
 }
 
 function parseUrl(given: string): URL {

@@ -15,7 +15,15 @@ export function wholeNumber(flag: string, min = 0): (text: string) => number {
   return (text) => integer(min, Number.MAX_SAFE_INTEGER).parse(text, flag);
 }
 
-/** The same, where `unlimited` stands for the API's null. Commander cannot hold a null, so that waits for the action. */
+/** A parser that keeps the text, so that a mistake is named by its flag and not by the API's field. */
+export function checked(parse: (text: string, name: string) => unknown, flag: string): (text: string) => string {
+  return (text) => {
+    parse(text, flag);
+    return text;
+  };
+}
+
+/** Applies a parser, where `unlimited` stands for the API's null. Commander cannot hold a null, so that waits for the action. */
 export function orUnlimited<T>(text: string | undefined, parse: (text: string) => T): T | null | undefined {
   if (text === undefined) return undefined;
   return text.trim().toLowerCase() === 'unlimited' ? null : parse(text);

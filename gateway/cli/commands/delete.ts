@@ -112,7 +112,13 @@ async function getReceipt(session: Session, id: string, flags: EraseFlags): Prom
 async function showReceipt(session: Session, first: Receipt, { wait }: EraseFlags): Promise<void> {
   let receipt = first;
   while (wait && receipt.state !== 'erased') {
-    showProgress(receipt.progress, 'erasing');
+    const { waitingFor = [] } = receipt;
+    showProgress(
+      receipt.progress,
+      waitingFor.length > 0
+        ? `waiting for ${readable.counted(waitingFor.length, 'node')}: see topicmux nodes`
+        : 'erasing',
+    );
     const query = { wait: process.stderr.isTTY ? '250ms' : '30s' };
     receipt = await session.remote.call('GET', route`/v1/deletions/${receipt.id}`, { query });
   }
@@ -120,6 +126,7 @@ async function showReceipt(session: Session, first: Receipt, { wait }: EraseFlag
     Receipt: receipt.id,
     Deleted: readable.target(receipt.target),
     State: stateOf(receipt),
+    ...(receipt.waitingFor?.length && { 'Waiting for': receipt.waitingFor.join(', ') }),
     Requested: `${readable.time(receipt.requestedAt)} by ${receipt.requestedBy}`,
     'Erase by': readable.time(receipt.eraseBy),
     Erased: readable.time(receipt.erasedAt),

@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { addCredentialCommands } from './credentials.js';
 import { addDeleteCommands } from './delete.js';
 import { addGroupsCommand } from './groups.js';
+import { addNodesCommand } from './nodes.js';
 import { addPublishCommand } from './publish.js';
 import { addReadCommands } from './read.js';
 import { addStatsCommand } from './stats.js';
@@ -23,4 +24,5 @@ export function addClientCommands(program: Command): void {
   addTenantsCommand(program);
   addCredentialCommands(program);
   addStatsCommand(program);
+  addNodesCommand(program);
 }

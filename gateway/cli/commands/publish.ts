@@ -124,15 +124,20 @@ async function publishLines(session: Session, input: Input, encode: Encode): Pro
   let line = 0;
   // Latin-1 has a character for each byte, so it can hold a line that ends in half of a UTF-8 one.
   let rest = '';
+  let afterReturn = false;
   function* entriesOf(lines: string[]): Generator<Entry> {
     for (const text of lines) {
       line++;
-      if (/[^ \t\r]/.test(text)) yield { json: encode(Buffer.from(text.replace(/\r$/, ''), 'latin1')), line };
+      if (/[^ \t]/.test(text)) yield { json: encode(Buffer.from(text, 'latin1')), line };
     }
   }
   try {
     for await (const chunk of input.text()) {
-      const lines = chunk.toString('latin1').split('\n');
+      if (chunk.length === 0) continue;
+      const text = chunk.toString('latin1');
+      // A CRLF that two chunks share ends one line.
+      const lines = (afterReturn ? text.replace(/^\n/, '') : text).split(/\r\n?|\n/);
+      afterReturn = text.endsWith('\r');
       lines[0] = rest + lines[0];
       rest = lines.pop() ?? '';
       if (rest.length > MAX_MESSAGE_BYTES) throw tooLarge(input);

@@ -79,10 +79,12 @@ async function read(session: Session, given: string[], flags: Flags, follow: boo
     const answer =
       follow && !first ? await poll(remote, source.path, query) : await remote.text('GET', source.path, { query });
     const page: Page = JSON.parse(answer.toString());
-    if (follow && first && !session.json) remark(`Following ${topics.join(', ')}. Press Ctrl-C to stop.`);
+    if (follow && first && !page.ended && !session.json)
+      remark(`Following ${topics.join(', ')}. Press Ctrl-C to stop.`);
     await printMessages(messagesOf(answer), session.json ? 'json' : flags.raw ? 'raw' : 'line');
     printed += page.messages.length;
     place = { cursor: page.cursor };
+    if (page.ended && follow && !session.json) return remark(`${topics[0]} is sealed: no more can be published to it.`);
     if (page.ended || (page.upToDate && !follow)) break;
   }
   if (printed === 0 && !session.json) remark('No messages.');

@@ -2,9 +2,10 @@
 import type { Command } from 'commander';
 import type { TenantConfig, TenantInfo, TenantUsage } from '../../../sdk/protocol/api.js';
 import * as readable from '../../readable.js';
+import { parseSize } from '../../units.js';
 import { route } from '../client/remote.js';
 import { action, clientCommand, type ListOptions, listCommand, type Session, subcommand } from '../client/session.js';
-import { confirm, orUnlimited, wholeNumber } from '../client/usage.js';
+import { checked, confirm, orUnlimited, wholeNumber } from '../client/usage.js';
 import { type EraseFlags, requestDeletion, withEraseFlags } from './delete.js';
 
 type Described = TenantInfo & { usage: TenantUsage };
@@ -87,9 +88,9 @@ async function save(session: Session, tenant: string, body: TenantConfig): Promi
 function put(session: Session, tenant: string, flags: QuotaFlags): Promise<void> {
   const quotas = {
     topics: orUnlimited(flags.topics, wholeNumber('--topics')),
-    storedBytes: orUnlimited(flags.storedBytes, String),
+    storedBytes: orUnlimited(flags.storedBytes, checked(parseSize, '--stored-bytes')),
     messagesPerSecond: orUnlimited(flags.messagesPerSecond, wholeNumber('--messages-per-second')),
-    bytesPerSecond: orUnlimited(flags.bytesPerSecond, String),
+    bytesPerSecond: orUnlimited(flags.bytesPerSecond, checked(parseSize, '--bytes-per-second')),
     connections: orUnlimited(flags.connections, wholeNumber('--connections')),
   };
   return save(session, tenant, { quotas, suspended: flags.suspended });

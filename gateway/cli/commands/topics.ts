@@ -2,9 +2,10 @@
 import type { Command } from 'commander';
 import type { Policy, PolicyConfig, TopicInfo } from '../../../sdk/protocol/api.js';
 import * as readable from '../../readable.js';
+import { parseDuration, parseSize } from '../../units.js';
 import { route } from '../client/remote.js';
 import { action, clientCommand, type ListOptions, listCommand, type Session, subcommand } from '../client/session.js';
-import { orUnlimited, wholeNumber } from '../client/usage.js';
+import { checked, orUnlimited, wholeNumber } from '../client/usage.js';
 
 interface SettingFlags {
   maxAge?: string;
@@ -54,13 +55,13 @@ function withSettings(command: Command): Command {
 
 function configOf(flags: SettingFlags): PolicyConfig<string> {
   const retention = {
-    maxAge: orUnlimited(flags.maxAge, String),
-    maxMessages: orUnlimited(flags.maxMessages, wholeNumber('--max-messages')),
-    maxBytes: orUnlimited(flags.maxBytes, String),
+    maxAge: orUnlimited(flags.maxAge, checked(parseDuration, '--max-age')),
+    maxMessages: orUnlimited(flags.maxMessages, wholeNumber('--max-messages', 1)),
+    maxBytes: orUnlimited(flags.maxBytes, checked(parseSize, '--max-bytes')),
   };
   return {
     retention: Object.values(retention).some((value) => value !== undefined) ? retention : undefined,
-    idleTtl: orUnlimited(flags.idleTtl, String),
+    idleTtl: orUnlimited(flags.idleTtl, checked(parseDuration, '--idle-ttl')),
     compact: flags.compact,
     autoCreate: flags.autoCreate,
   };

@@ -8,7 +8,7 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { bytes, counted } from '../../readable.js';
 import { BatchSender, type Entry } from '../client/batches.js';
 import { Input } from '../client/input.js';
-import { printStored } from '../client/output.js';
+import { printStored, remark } from '../client/output.js';
 import { showProgress } from '../client/progress.js';
 import { RecordSplitter } from '../client/records.js';
 import { action, clientCommand, type Session } from '../client/session.js';
@@ -47,6 +47,7 @@ async function exportMessages(session: Session, topics: string[] = [], { output 
   }
   if (output === undefined || output === '-') {
     for await (const lines of wholeLines()) await printStored(lines);
+    if (messages === 0 && !session.json) remark('No messages.');
     return;
   }
   await saveWhole(output, wholeLines());

@@ -6,8 +6,10 @@
  *
  * There is one event loop, so there is one queue for the process. It measures real time, never the injected clock.
  */
-const SLICE_MS = 3;
-const OVERRUN_MS = 4 * SLICE_MS;
+import { runStep } from '../../storage/clock.js';
+
+const SLICE_MS = 1.5;
+const OVERRUN_MS = 12;
 const MAX_REST_MS = 500;
 
 /** A linked list, since shifting a long array costs its length. */
@@ -60,8 +62,6 @@ function enter(tenant: number): void {
 }
 
 async function runSlice(): Promise<void> {
-  // From inside a microtask, a tick comes only after every other microtask: that is how a step's end is seen.
-  await undefined;
   let nowMs = performance.now();
   sliceEndsAtMs = nowMs + SLICE_MS;
   for (const tenant of ready) {
@@ -69,8 +69,7 @@ async function runSlice(): Promise<void> {
     const line = lines.get(tenant) as Line;
     const waiter = line.first as Waiter;
     line.first = waiter.next;
-    waiter.resume();
-    await new Promise((resolve) => process.nextTick(resolve));
+    await runStep(waiter.resume);
 
     const tookMs = performance.now() - nowMs;
     nowMs += tookMs;

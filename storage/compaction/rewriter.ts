@@ -32,7 +32,8 @@ export interface RewriteOptions {
   discard(paths: string[]): Promise<void>;
 }
 
-const SLICE_BYTES = 128 * 1024;
+/** Little enough to be written without a trip to the thread pool. */
+const SLICE_BYTES = 60 * 1024;
 /** Syncing as it goes keeps a large copy from stalling the log's own syncs at its end. */
 const SYNC_BYTES = 4 * 2 ** 20;
 

@@ -10,6 +10,7 @@ import { ReadTurns } from '../read/read-turns.js';
 import type { StoreSettings } from '../settings.js';
 import type { Space } from '../space.js';
 import type { KeyedHash } from '../state/message-ids.js';
+import { Background } from './background.js';
 import type { Upstream } from './upstream.js';
 
 export interface ContextOptions {
@@ -33,6 +34,7 @@ export interface StoreContext extends Omit<ContextOptions, 'jobs'> {
   jobs: JobRunner;
   pacer: Pacer;
   turns: ReadTurns;
+  background: Background;
   checkpoints: CheckpointQueue;
 }
 
@@ -67,6 +69,7 @@ export function createContext(options: ContextOptions): StoreContext {
     jobs: new JobRunner(disk, options.jobs),
     pacer: new Pacer(clock, settings.compactionBytesPerSecond),
     turns: new ReadTurns(clock),
+    background: new Background(clock),
     checkpoints: new CheckpointQueue(Math.min(Math.ceil(settings.cacheBytes / partitions), 2 ** 30)),
   };
 }

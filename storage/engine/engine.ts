@@ -6,7 +6,6 @@
  * and its host opens another from what is durable.
  */
 import { setMaxListeners } from 'node:events';
-import { nextTurn } from '../clock.js';
 import { Compactor } from '../compaction/compactor.js';
 import {
   type FailedSync,
@@ -157,7 +156,8 @@ export class Engine {
 
   /** Background work calls this between its slices. Heads that it held are invalid afterwards. */
   async pause(): Promise<void> {
-    await (this.committer.stagedBytes > BACKGROUND_STAGED_BYTES ? this.committer.flush() : nextTurn());
+    if (this.committer.stagedBytes > BACKGROUND_STAGED_BYTES) await this.committer.flush();
+    await this.context.background.turn();
     this.checkpointSoon();
     await this.relieve();
     this.signal.throwIfAborted();

@@ -1,7 +1,7 @@
 import type { Clock } from '../clock.js';
 
 /** How long reads may hold one turn of the event loop, and how many of them may share it. */
-export const TURN_MS = 4;
+export const TURN_MS = 2;
 const SLICES_PER_TURN = 256;
 
 /** Runs slices of reads a few to a turn, taking the tenants in rotation, so that none can starve another or a write. */

@@ -16,6 +16,8 @@ const TOTAL_HELD_BYTES = 96 * MIB;
 const UNREAD_ANSWER_BYTES = 4 * MIB;
 const ARRIVING_BYTES = 128 * MIB;
 const FRAMES_IN_A_TURN = 512;
+/** One full batch of the SDK's. */
+const BYTES_IN_A_TURN = 256 * 1024;
 
 /** What all sockets share. */
 export class IntakeTotals {
@@ -37,7 +39,8 @@ export class Intake {
   #heldBytes = 0;
   #heldBatches = 0;
   #arrivingBytes = 0;
-  #frames = 0;
+  /** How much of its share of a turn the socket has used, from 0 to 1. */
+  #used = 0;
   #released = false;
 
   constructor(socket: WebSocket, tenant: number, totals: IntakeTotals, unreadBytes: () => number) {
@@ -54,6 +57,7 @@ export class Intake {
 
   /** Call it before `ws` sees the bytes, so that a frame which they complete takes them off again. */
   arrived(bytes: number): void {
+    this.#use(bytes / BYTES_IN_A_TURN);
     this.#setArriving(this.#arrivingBytes + bytes);
     const { arriving, arrivingBytes, maxArrivingBytes } = this.#totals;
     if (arrivingBytes <= maxArrivingBytes) return;
@@ -70,12 +74,7 @@ export class Intake {
   /** Counts a complete frame. A control frame of the WebSocket can come in the middle of another, and frees nothing. */
   framed(isMessage: boolean): void {
     if (isMessage) this.#setArriving(0);
-    if (++this.#frames === FRAMES_IN_A_TURN) {
-      setImmediate(() => {
-        this.#frames = 0;
-        this.review();
-      });
-    }
+    this.#use(1 / FRAMES_IN_A_TURN);
     this.review();
   }
 
@@ -88,7 +87,7 @@ export class Intake {
 
   review(): void {
     const full =
-      this.#frames >= FRAMES_IN_A_TURN ||
+      this.#used >= 1 ||
       this.#heldBatches > MAX_OPEN_BATCHES ||
       this.#heldBytes > (this.#totals.heldBytes > TOTAL_HELD_BYTES ? 0 : SOCKET_HELD_BYTES) ||
       this.#unreadBytes() > UNREAD_ANSWER_BYTES;
@@ -100,6 +99,17 @@ export class Intake {
   release(): void {
     this.#setArriving(0);
     this.#released = true;
+  }
+
+  #use(share: number): void {
+    if (this.#used >= 1) return;
+    this.#used += share;
+    if (this.#used < 1) return;
+    this.review();
+    setImmediate(() => {
+      this.#used = 0;
+      this.review();
+    });
   }
 
   #setArriving(bytes: number): void {

@@ -9,6 +9,8 @@ import { factKey } from '../state/fact-keys.js';
 const NAMES = 'guard';
 const PATTERNS = 'guards';
 const CACHED_PATTERNS = 2 ** 16;
+/** What a tenant weighs in that cache with no pattern at all. Every partition has an entry for it. */
+const TENANT_WEIGHT = 16;
 const GUARDS_PER_SLICE = 256;
 
 interface TenantGuards {
@@ -26,7 +28,7 @@ export class Guards {
   readonly #engine: Engine;
   readonly #tenants = new LRUCache<number, TenantGuards>({
     maxSize: CACHED_PATTERNS,
-    sizeCalculation: ({ patternCount }) => Math.min(1 + patternCount, CACHED_PATTERNS),
+    sizeCalculation: ({ patternCount }) => Math.min(TENANT_WEIGHT + patternCount, CACHED_PATTERNS),
   });
 
   constructor(engine: Engine) {

@@ -157,7 +157,12 @@ export class LocalPartition implements api.Partition {
   }
 
   reclaimed(intentIds: number[]): Promise<number[]> {
-    return this.#host.read(({ engine }) => intentIds.map((id) => engine.state.tallies.reclaimed(id)));
+    return this.#host.read(({ engine }) => {
+      const nowMs = engine.context.clock.now();
+      const totals = intentIds.map((id) => engine.state.tallies.reportReclaimed(id, nowMs));
+      engine.checkpointSoon();
+      return totals;
+    });
   }
 
   stats(): Promise<api.PartitionStats> {

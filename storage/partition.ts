@@ -48,7 +48,7 @@ export interface Partition extends PartitionGroups {
    * of the partition's files. It keeps to the compaction rate unless that would miss `deadlineMs`.
    */
   erase(deadlineMs: number): Promise<void>;
-  /** For each intent id, the bytes of log that it has been found to cover. Final once `erase` has resolved. */
+  /** For each intent id, the bytes of log that it has been found to cover. Ask once `erase` has resolved. */
   reclaimed(intentIds: number[]): Promise<number[]>;
   stats(): Promise<PartitionStats>;
 }

@@ -34,6 +34,8 @@ export interface FrozenFacts {
 const CHANGE_BYTES = 256;
 const MIN_PAGE = 32;
 const FULL_PAGE = 256;
+const RECENT_ROWS = 1024;
+const MAX_RECENT_TEXT = 1024;
 const AFTER_ALL = '\u0100';
 
 export class Facts {
@@ -43,6 +45,8 @@ export class Facts {
   readonly #superseded: (fact: Fact) => void;
   readonly #changes = new Map<string, Change>();
   readonly #order = new SortedKeys();
+  /** SQLite's latest answers, since one request often asks for the same few facts many times. */
+  readonly #recent = new Map<string, FactRow | undefined>();
 
   /** `superseded` hears of each logged fact that is replaced or removed, whose record is then garbage. */
   constructor(saved: CheckpointReader, clock: Clock, superseded: (fact: Fact) => void) {
@@ -64,7 +68,7 @@ export class Facts {
   /** Finds an expired fact too. */
   find(key: string): Fact | undefined {
     const change = this.#changes.get(key);
-    if (!change) return this.#saved.fact(key);
+    if (!change) return this.#savedRow(key);
     return isRemoval(change) ? undefined : change;
   }
 
@@ -174,8 +178,18 @@ export class Facts {
         this.changedBytes -= weightOf(change);
       }
       this.#order.retain((key) => this.#changes.has(key));
+      this.#recent.clear();
     };
     return { facts, removedFacts, saved };
+  }
+
+  #savedRow(key: string): FactRow | undefined {
+    const recent = this.#recent;
+    if (recent.has(key)) return recent.get(key);
+    const row = this.#saved.fact(key);
+    if (recent.size >= RECENT_ROWS) recent.clear();
+    if (!row || row.text.length <= MAX_RECENT_TEXT) recent.set(key, row);
+    return row;
   }
 
   #change(change: Change): void {

@@ -6,6 +6,8 @@ import type { Facts } from './facts.js';
 const MAX_OPEN_TENANTS = 4096;
 /** A deletion's total is read when its erasure ends, so it need outlast only that. */
 const MIN_RECLAIMED_KEPT_MS = 10 * 60_000;
+/** Once read, it is needed again only if the receipt could not be written. */
+const REPORTED_KEPT_MS = 60_000;
 
 interface OpenUsage extends Usage {
   saved: Usage;
@@ -49,13 +51,20 @@ export class Tallies {
     this.#open.clear();
   }
 
-  reclaimed(intentId: number): number {
-    return this.#facts.get<number>(factKey('reclaimed', 0, String(intentId))) ?? 0;
+  /** The total for a deletion whose erasure has ended. */
+  reportReclaimed(intentId: number, nowMs: number): number {
+    const total = this.#facts.get<number>(reclaimedKey(intentId));
+    if (total) this.#facts.derive(reclaimedKey(intentId), total, Math.ceil(nowMs + REPORTED_KEPT_MS));
+    return total ?? 0;
   }
 
   addReclaimed(intentId: number, bytes: number, timeMs: number): void {
     if (intentId === 0 || bytes <= 0) return;
-    const total = this.reclaimed(intentId) + bytes;
-    this.#facts.derive(factKey('reclaimed', 0, String(intentId)), total, Math.ceil(timeMs + this.#reclaimedKeptMs));
+    const total = (this.#facts.get<number>(reclaimedKey(intentId)) ?? 0) + bytes;
+    this.#facts.derive(reclaimedKey(intentId), total, Math.ceil(timeMs + this.#reclaimedKeptMs));
   }
+}
+
+function reclaimedKey(intentId: number): string {
+  return factKey('reclaimed', 0, String(intentId));
 }

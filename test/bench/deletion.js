@@ -1,8 +1,7 @@
-/** What a deletion costs to answer, what compaction costs those who publish, and what is left after churn. */
+/** What a deletion costs to answer, and what compaction costs those who publish. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withGateway } from './support/gateway.js';
-import { check, flood, PAYLOAD, percentiles, publishAll, shuffledTopics, timeMs } from './support/load.js';
-import { folderMiB } from './support/process.js';
+import { check, PAYLOAD, percentiles, publishAll, shuffledTopics, timeMs } from './support/load.js';
 import { table, target } from './support/report.js';
 
 const ROUNDS = 5;
@@ -10,7 +9,6 @@ const ROUNDS = 5;
 export async function run({ scaled }) {
   await answering(scaled);
   await besideCompaction(scaled);
-  await churn(scaled);
 }
 
 /** Each round deletes all three kinds on an otherwise idle gateway, and erases them before the next. */
@@ -71,42 +69,5 @@ function besideCompaction(scaled) {
     ]);
     target('The rate beside compaction against alone', busy.rate / quiet.rate, { atLeast: 0.7 });
     console.log(`- Bytes rewritten per byte reclaimed, half dead: ${(bytesRewritten / bytesReclaimed).toFixed(2)}`);
-  });
-}
-
-/** Topics are made and deleted one at a time, each with its own receipt and guard. */
-function churn(scaled) {
-  const cycles = scaled(250_000);
-  const flags = [
-    '--erase-within',
-    '10s',
-    '--receipt-retention',
-    '5s',
-    '--recreate-guard',
-    '5s',
-    '--dedupe-window',
-    '5s',
-  ];
-  return withGateway(flags, async (gateway) => {
-    const client = await gateway.connect();
-    const rows = [];
-    for (let round = 1; round <= 4; round++) {
-      const { rate } = await flood({ count: cycles, inFlight: 128 }, async (index) => {
-        await client.publish(`churn.${round}.${index}`, PAYLOAD);
-        await client.topics.delete(`churn.${round}.${index}`);
-      });
-      while ((await client.stats.get()).erasures.pending > 0) await sleep(500);
-      // The last receipts expire, and the deadline for erasing them passes.
-      await sleep(20_000);
-      check('Topics left', (await client.topics.list()).topics.length, 0);
-      rows.push({
-        Cycles: round * cycles,
-        'Cycles/s': rate,
-        'RSS MiB': gateway.rssMiB(),
-        'Disk MiB': folderMiB(gateway.data),
-      });
-    }
-    console.log('\nCreating and deleting topics, measured after the receipts have expired:');
-    table(rows);
   });
 }

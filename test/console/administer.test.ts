@@ -96,6 +96,10 @@ test('a group shows its lag and why a topic is stuck, and can be moved and delet
   await follow('Groups');
   await textOf(page.locator('tbody')).toMatch(/^billing\s+orders\.\*\s+3\s+0\s+1$/);
 
+  await page.setViewportSize({ width: 390, height: 800 });
+  // On a phone the name stays on one line.
+  expect((await page.locator('tbody .name').boundingBox()).height).toBeLessThan(30);
+
   await follow('billing');
   await openDialog('Seek');
   await fill({ From: 'latest' });

@@ -52,8 +52,10 @@ test('the overview draws what the gateway holds, says when it is away, and goes 
   const dead = await page.locator('.segment div').first().boundingBox();
   expect(dead.height).toBeGreaterThan(5);
 
+  await says().toContain('Taking writes');
   await gateway.close();
   await says().toContain('not answering');
+  await says().not.toContain('Taking writes');
   await gateway.restart();
   await seed([{ topic: 'c', data: 1 }]);
   await textOf(topics).toBe('601');

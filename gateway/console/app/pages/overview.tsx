@@ -7,13 +7,15 @@ import { Chart } from '../parts/chart.js';
 import { Badge, Figure, Heading } from '../parts/layout.js';
 import { Segments } from '../parts/segments.js';
 import { Await } from '../parts/states.js';
+import { useSession } from '../session.js';
 
 const COUNT_STEPS = Array.from({ length: 30 }, (_, index) => [1, 2, 5][index % 3] * 10 ** Math.floor(index / 3));
 const BYTE_STEPS = Array.from({ length: 52 }, (_, index) => 2 ** index);
 const compact = new Intl.NumberFormat('en', { notation: 'compact' });
 
 export function Overview({ history }: { history: Loaded<History> }): JSX.Element {
-  const stats = history.data?.stats;
+  // What the gateway last said of its health is no news once it has stopped answering.
+  const stats = useSession().client.state === 'connected' ? history.data?.stats : undefined;
   const healthy = stats?.ready && stats.partitions.every(({ refusing }) => refusing === null);
   return (
     <>

@@ -52,13 +52,15 @@ test('the overview draws what the gateway holds, says when it is away, and goes 
   const dead = await page.locator('.segment div').first().boundingBox();
   expect(dead.height).toBeGreaterThan(5);
 
+  // The deletion's receipt has made the topic $deletions.
+  await textOf(topics).toBe('601');
   await says().toContain('Taking writes');
   await gateway.close();
   await says().toContain('not answering');
   await says().not.toContain('Taking writes');
   await gateway.restart();
   await seed([{ topic: 'c', data: 1 }]);
-  await textOf(topics).toBe('601');
+  await textOf(topics).toBe('602');
   await says().not.toContain('not answering');
 });
 

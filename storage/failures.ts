@@ -20,6 +20,16 @@ export class FailedSync extends Error {
 
 export const REPAIR_REMEDY = 'Restore a backup, or run "topicmux repair" to drop what is damaged and go on.';
 
+/** A log stops short of what its checkpoint has seen. Rebuilding would use its offsets again, so it needs a repair. */
+export class LostEnd extends TopicmuxError {
+  constructor(log: string, sequence: number, reached: number) {
+    super(
+      'data_corrupt',
+      `The log ${log} has lost records ${sequence + 1} to ${reached}, at its end. ${REPAIR_REMEDY}`,
+    );
+  }
+}
+
 const OUT_OF_SPACE = /^(ENOSPC|EDQUOT|EFBIG|SQLITE_FULL|SQLITE_IOERR_SHMSIZE)$/;
 const DAMAGED = /^(DAMAGED_CHECKPOINT$|SQLITE_CORRUPT|SQLITE_NOTADB|SQLITE_ERROR$|SQLITE_IOERR_SHORT_READ)/;
 

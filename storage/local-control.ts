@@ -87,6 +87,10 @@ export class LocalControl implements Control {
     return this.#host.read(({ compactor }) => compactor.erase(deadlineMs));
   }
 
+  get failedSync(): boolean {
+    return this.#host.failedSync !== undefined;
+  }
+
   close(): Promise<void> {
     return this.#host.close();
   }

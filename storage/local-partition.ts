@@ -220,6 +220,10 @@ export class LocalPartition implements api.Partition {
     return this.#host.write(({ groups }) => groups.storeLetters(spec, request));
   }
 
+  get failedSync(): boolean {
+    return this.#host.failedSync !== undefined;
+  }
+
   close(): Promise<void> {
     return this.#host.close();
   }

@@ -45,6 +45,8 @@ export class Store {
   readonly #keyedHash: (tenant: number, text: string) => string;
   /** Run last first. */
   readonly #closers: (() => void | Promise<void>)[];
+  /** This machine's own, which a cluster does not replace. */
+  readonly #logs: (LocalControl | LocalPartition)[] = [];
   #closing: Promise<void> | undefined;
 
   private constructor(manifest: Manifest, unlock: () => void) {
@@ -89,6 +91,11 @@ export class Store {
       else unlock();
       throw error;
     }
+  }
+
+  /** Whether any log, the control log too, takes no writes until a restart. */
+  get failedSync(): boolean {
+    return this.#logs.some((log) => log.failedSync);
   }
 
   partitionOf(tenant: number, topic: string): Partition {
@@ -155,5 +162,6 @@ export class Store {
       partitions.push(await LocalPartition.open(context, { index, rules, usageElsewhere }));
     }
     this.partitions.push(...partitions);
+    this.#logs.push(control, ...partitions);
   }
 }

@@ -1,8 +1,9 @@
 /** Opens the store and builds the core on it. What is opened here is closed here, newest first. */
 import { covers, hasWildcard } from '../../sdk/protocol/names.js';
 import type { Clock } from '../../storage/clock.js';
-import type { Disk } from '../../storage/disk.js';
-import { Store } from '../../storage/store.js';
+import { type Disk, nodeDisk } from '../../storage/disk.js';
+import { LostEnd } from '../../storage/failures.js';
+import { Store, type StoreOptions } from '../../storage/store.js';
 import type { Closers } from '../closers.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Config } from '../config.js';
@@ -72,7 +73,7 @@ async function openStore(
   let tenants!: Tenants;
   const cluster = await newCluster(surroundings, () => tenants);
   closers.add(() => cluster?.close());
-  const store = await Store.open({
+  const options: StoreOptions = {
     folder: config.data,
     settings: config.store,
     rules: (control) => {
@@ -85,6 +86,12 @@ async function openStore(
     jobs: disk ? 'inline' : 'worker',
     report: (level, message, fields) => log[level](message, fields),
     replication: cluster?.replication,
+  };
+  const store = await Store.open(options).catch(async (error) => {
+    if (!(error instanceof LostEnd)) throw error;
+    const { repairLostEnd } = await import('./lost-end.js');
+    await repairLostEnd(config.data, disk ?? nodeDisk, log);
+    return Store.open(options);
   });
   closers.add(() => store.close());
   cluster?.adopt(store);
@@ -170,7 +177,7 @@ export async function openCore(
     operations: operations.map((operation) => meters.timed(operation)),
     cluster,
     authenticate: served.authenticate,
-    ready: () => !draining.aborted && (cluster?.ready() ?? true),
+    ready: () => !draining.aborted && !store.failedSync && (cluster?.ready() ?? true),
     stats: () => collectStats({ ...core, quotas, messaging, startedAtMs }),
   };
   return { core, adminKeyFile: stored?.file };

@@ -116,6 +116,10 @@ function addProbes(app: FastifyInstance, core: Core): void {
   });
   app.get('/healthz', probe('health', 'Whether the process is alive'), () => ({ status: 'ok' }));
   app.get('/readyz', probe('ready', 'Whether to send requests here'), () => {
+    if (core.store.failedSync) {
+      const message = 'The disk failed a sync, so some writes are refused. Check the disk, then restart the gateway.';
+      throw new TopicmuxError('unavailable', message);
+    }
     if (!core.ready())
       throw new TopicmuxError('unavailable', 'The gateway is starting or shutting down. Try again shortly.');
     return { status: 'ok' };

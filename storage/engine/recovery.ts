@@ -1,11 +1,11 @@
 /** Loads a partition's state from its checkpoint and the log after it, or from the log alone if it must. */
 import { rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { CheckpointReader } from '../catalog/checkpoint-reader.js';
 import { readHeadFile, strayHeadFiles } from '../catalog/head-file.js';
 import { CHECKPOINT_FILE, CHECKPOINT_FILE_SUFFIXES } from '../catalog/schema.js';
 import { nextTurn } from '../clock.js';
-import { DamagedCheckpoint, isCheckpointDamage, reasonOf } from '../failures.js';
+import { DamagedCheckpoint, isCheckpointDamage, LostEnd, reasonOf } from '../failures.js';
 import type { Log } from '../log/log.js';
 import type { Rules } from '../rules.js';
 import { State, type StateSummary } from '../state/state.js';
@@ -47,7 +47,7 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
   const saved = new CheckpointReader(databasePath);
   try {
     const summary = saved.summary<StateSummary>();
-    if (summary) checkAgainstLog(summary, log, options.mended);
+    if (summary) checkAgainstLog(context, summary, log, options.mended);
     const records = Math.ceil(settings.checkpointRecords / context.partitions);
     const { dedupeWindowMs, eraseWithinMs } = settings;
     const memtableRows = Math.min(3 * records, 2 ** 22);
@@ -86,14 +86,14 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
   }
 }
 
-function checkAgainstLog(summary: StateSummary, log: Log, mended = false): void {
+function checkAgainstLog(context: StoreContext, summary: StateSummary, log: Log, mended = false): void {
   if (summary.storeId !== log.place.storeId || summary.partition !== log.place.partition) {
     throw new DamagedCheckpoint('The checkpoint belongs to another log');
   }
   if (summary.sequence > log.sequence) {
-    throw new DamagedCheckpoint(
-      `The log ends at ${log.sequence}, but had reached ${summary.sequence}: records are lost`,
-    );
+    // A copy fetches the rest again.
+    if (context.upstreamOf) throw new DamagedCheckpoint('The checkpoint is ahead of the log');
+    throw new LostEnd(basename(log.place.folder), log.sequence, summary.sequence);
   }
   // Compaction may have dropped tombstones that this checkpoint has not seen.
   if (!mended && log.segments.some((segment) => segment.compacted && segment.end > summary.sequence)) {

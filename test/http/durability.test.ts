@@ -60,6 +60,33 @@ test('while the sync is held back, nothing is acknowledged, read or delivered', 
   for (const stream of streams) expect((await stream.received(1))[0].data).toBe('not yet durable');
 });
 
+test.each([
+  ['partition-00', (http) => http.post(PATH, 'x')],
+  ['control', (http) => http.put('/v1/tenants/acme', {})],
+])('after a failed sync in %s the gateway is alive and serves reads, but is not ready', async (folder, write) => {
+  let failing = false;
+  const open = (path, mode) => {
+    const file = nodeDisk.open(path, mode);
+    const sync = file.sync.bind(file);
+    const fails = () => failing && path.includes(`/${folder}/`) && path.endsWith('.log');
+    file.sync = () => (fails() ? Promise.reject(Object.assign(new Error('EIO'), { code: 'EIO' })) : sync());
+    return file;
+  };
+  const gateway = await startTestGateway({ disk: { ...nodeDisk, open }, partitions: 1, logLevel: 'silent' });
+  const { http } = gateway;
+  await fill(http, 'a', 1);
+  failing = true;
+  expect((await write(http)).status).toBe(503);
+  failing = false;
+  const { status, body } = await http.get('/readyz');
+  expect([status, body.error?.message]).toEqual([503, expect.stringContaining('failed a sync')]);
+  expect((await http.get('/healthz')).status).toBe(200);
+  await expect.poll(async () => (await http.get(PATH)).body.messages?.length).toBe(1);
+  expect((await http.get('/v1/stats')).body.ready).toBe(false);
+  await gateway.restart();
+  expect((await http.get('/readyz')).status).toBe(200);
+});
+
 test('a shutdown waits for a publish that it has accepted', async () => {
   const { disk, state } = diskHolding('accepted');
   const gateway = await startTestGateway({ disk, drainTimeout: '1h' });

@@ -1,14 +1,12 @@
 /** `topicmux serve`. A flag beats its variable, and an error names whichever of the two gave the value. */
 import { resolve as absolutePath } from 'node:path';
-import { setFlagsFromString } from 'node:v8';
 import { type Command, Option } from 'commander';
 import { type ConfigOptions, flagOf, resolveConfig, SETTING_NAMES, SETTINGS, variableOf } from '../config.js';
 import { boolean } from '../config-values.js';
 import type { Gateway } from '../gateway.js';
+import { steerHeapGrowth } from './heap-growth.js';
 
 const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
-/** On a machine with much memory, V8 lets the heap grow to four times what is live before it collects. */
-const HEAP_GROWTH = '--heap-growing-percent=30';
 
 export function addServeCommand(program: Command): void {
   const command = program.command('serve').description('run the gateway').action(serve);
@@ -31,7 +29,7 @@ async function serve(flags: ConfigOptions): Promise<void> {
   );
   // Listening from now on makes a signal that arrives during recovery a clean stop too.
   const stopped = nextStopSignal();
-  setFlagsFromString(HEAP_GROWTH);
+  steerHeapGrowth();
   // Loaded here, so that the other commands start without the server.
   const { runGateway } = await import('../gateway.js');
   const gateway = await runGateway(config);

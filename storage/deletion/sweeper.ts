@@ -64,6 +64,7 @@ async function sweepTopics(parts: SweeperParts, tombstone: Tombstone): Promise<v
 async function eachTopic(engine: Engine, tenant: number, prefix: string, visit: (head: Head) => void): Promise<void> {
   let after: string | undefined;
   do {
+    if (engine.state.catalog.listsSlowly) await engine.checkpoint();
     await engine.pause();
     const { heads, next } = engine.state.catalog.list(tenant, { prefix, after, limit: TOPICS_PER_SLICE });
     for (const head of heads) visit(head);

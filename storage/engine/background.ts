@@ -7,8 +7,8 @@ const MAX_SLICES_PER_TURN = 64;
 /**
  * Lets the background work of all partitions go on, a slice at a time and in rotation.
  *
- * A publish needs a few turns of the event loop, so on a quiet gateway a turn holds just one slice. On a busy one turns
- * are long, and one slice in each would never meet a deadline, so the slices' share grows with the turn.
+ * A publish needs a few turns of the event loop, so every other turn is left free, and on a quiet gateway the rest hold
+ * one slice each. On a busy one turns are long, and that would never meet a deadline, so the share grows with the wait.
  */
 export class Background {
   readonly #clock: Clock;
@@ -30,7 +30,7 @@ export class Background {
   #schedule(): void {
     this.#scheduled = this.#waiting.length > 0;
     const sinceMs = this.#clock.now();
-    if (this.#scheduled) setImmediate(() => void this.#run(sinceMs));
+    if (this.#scheduled) setImmediate(setImmediate, () => void this.#run(sinceMs));
   }
 
   async #run(sinceMs: number): Promise<void> {

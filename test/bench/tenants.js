@@ -6,6 +6,9 @@ import { check, flood, PAYLOAD, percentiles, publishAll, shuffledTopics, steady 
 import { table, target } from './support/report.js';
 
 const ROUNDS = 5;
+/** At first the flooder loads, its burst is let through, and both sides compile the code for large batches. */
+const ONSET_SECONDS = 5;
+const STEADY_SECONDS = 20;
 
 export async function run({ scaled }) {
   await fairness(scaled);
@@ -23,21 +26,23 @@ function fairness(scaled) {
     const admin = await gateway.connect();
     const quiet = await gateway.connect({ key: await keyFor(admin, 'quiet') });
     const key = await keyFor(admin, 'noisy', { quotas: { messagesPerSecond: 5000 } });
-    const measure = () =>
-      steady({ perSecond: 200, seconds: scaled(15) }, (index) => quiet.publish(`q.${index % 50}`, PAYLOAD));
-    await measure();
-    const alone = await measure();
+    const measure = (seconds) =>
+      steady({ perSecond: 200, seconds: scaled(seconds) }, (index) => quiet.publish(`q.${index % 50}`, PAYLOAD));
+    await measure(ONSET_SECONDS);
+    const alone = await measure(STEADY_SECONDS);
     // In its own thread, so that it does not delay the quiet tenant's client.
     const flooder = new Worker(new URL('./support/flooder.js', import.meta.url), {
       workerData: { url: gateway.url, key },
     });
     await once(flooder, 'message');
-    const beside = await measure();
+    const onset = await measure(ONSET_SECONDS);
+    const beside = await measure(STEADY_SECONDS);
     flooder.postMessage('stop');
     const [{ offered, stored }] = await once(flooder, 'message');
     await flooder.terminate();
     table([
       { 'Quiet tenant': 'alone', 'p50 ms': alone.p50, 'p99 ms': alone.p99 },
+      { 'Quiet tenant': 'as a flood begins', 'p50 ms': onset.p50, 'p99 ms': onset.p99 },
       { 'Quiet tenant': 'beside a flood', 'p50 ms': beside.p50, 'p99 ms': beside.p99 },
     ]);
     console.log(

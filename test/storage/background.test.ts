@@ -14,7 +14,7 @@ async function slicesByTurn(foregroundMs: number) {
       nowMs++;
     }
   });
-  for (let turn = 0; turn < 20; turn++) {
+  for (let turn = 0; turn < 30; turn++) {
     nowMs += foregroundMs;
     await nextTurn();
     turns.push('');
@@ -28,5 +28,5 @@ test('on a quiet gateway, all partitions together run one slice of background wo
 });
 
 test('on a busy gateway, background work gets a share of each long turn', async () => {
-  expect(await slicesByTurn(12)).toEqual(['abca', 'bcab', 'cabc']);
+  expect(await slicesByTurn(6)).toEqual(['abca', 'bcab', 'cabc']);
 });

@@ -224,3 +224,24 @@ test('a receipt outlasts its erasure by the retention, and no longer', async () 
   expect(await outcome(http.get(`/v1/deletions/${id}`))).toBe('404 not_found');
   await expect.poll(() => readAll(http, '$deletions')).toEqual([]);
 });
+
+test('a page of receipts or audit entries is bounded in bytes, and the pages leave none out', async () => {
+  const { http } = await startTestGateway();
+  const topics = Array.from({ length: 1000 }, (_, index) => `${'n'.repeat(200)}${index}`).join();
+  const ids = [];
+  for (let index = 0; index < 12; index++) {
+    ids.push((await ok(http.delete(`/v1/messages?topics=${topics}&key=k`))).id);
+    if (index % 4 > 0) continue;
+    await ok(http.put('/v1/tenants/other'));
+    ids.push((await ok(http.delete('/v1/tenants/other'))).id);
+  }
+  for (const [path, field] of [
+    ['deletions?order=oldest', 'deletions'],
+    ['audit?order=newest', 'entries'],
+  ]) {
+    const { items, pages } = await listAll(http, `/v1/${path}`, field);
+    const found = items.filter(({ action }) => action !== 'tenants.put').map(({ id }) => id);
+    expect(found).toEqual(field === 'entries' ? ids.toReversed() : ids);
+    expect(Math.max(...pages.map(({ length }) => length))).toBeLessThan(1.5 * 2 ** 20);
+  }
+});

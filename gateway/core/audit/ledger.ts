@@ -1,13 +1,17 @@
 /** Pages through receipts or audit entries. Both are kept by tenant and event number, and outlive their tenant. */
 import type { Static } from 'typebox';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Control } from '../../../storage/control.js';
+import type { Control, FactRange } from '../../../storage/control.js';
 import { Identity } from '../auth/identity.js';
 import type { Caller } from '../caller.js';
 import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type Space } from '../facts.js';
 import { cutPage, invalidAfter, PAGE_QUERY, pageSize, Strict } from '../schemas.js';
 import type { EventRef, Sealer } from '../sealer.js';
 import { Type } from '../typebox.js';
+
+/** One deletion can name a thousand topics, so a page is bounded by its text too. */
+const MAX_PAGE_CHARACTERS = 2 ** 20;
+const ENTRIES_PER_READ = 16;
 
 export const LedgerQuery = Strict({
   ...PAGE_QUERY,
@@ -33,7 +37,6 @@ export function pageLedger<T>(
   const tenant =
     query.deletedTenant === undefined ? caller.tenant.id : deletedTenant(control, sealer, caller, query.deletedTenant);
   const operator = Identity.of(caller).operator === true && query.deletedTenant === undefined;
-  const limit = pageSize(query.limit);
   const descending = query.order === 'newest';
 
   let from: string | undefined;
@@ -43,8 +46,9 @@ export function pageLedger<T>(
     if (!known || (event.tenant !== tenant && !operator)) throw invalidAfter();
     from = numberKey(event.number);
   }
-  const range = { [descending ? 'before' : 'after']: from, descending, limit: limit + 1 };
-  const found = ledger.space.list(control, tenant, range).map(({ key, value }) => ({ tenant, key, value }));
+  const { facts, limit } = readPage(control, ledger.space, tenant, { from, descending, limit: pageSize(query.limit) });
+  const found = facts.map(({ key, value }) => ({ tenant, key, value }));
+  const range = rangeFrom(from, descending, limit + 1);
   for (const { key, value: other } of operator ? ledger.operatorSpace.list(control, NO_TENANT, range) : []) {
     const value = other === tenant ? undefined : ledger.space.get(control, other, key);
     if (value !== undefined) found.push({ tenant: other, key, value });
@@ -53,6 +57,29 @@ export function pageLedger<T>(
     .map(({ tenant, key, value }) => ({ event: { tenant, number: Number(key), at: ledger.timeOf(value) }, value }))
     .sort((one, other) => (one.event.number - other.event.number) * (descending ? -1 : 1));
   return cutPage(entries, limit, ({ event }) => sealer.eventId(event));
+}
+
+function rangeFrom(from: string | undefined, descending: boolean, limit: number): FactRange {
+  return { [descending ? 'before' : 'after']: from, descending, limit };
+}
+
+/** A page's facts and the one after them, if any. The `limit` returned is lower when their text has filled the page. */
+function readPage<T>(
+  control: Control,
+  space: Space<T>,
+  tenant: number,
+  { from, descending, limit }: { from: string | undefined; descending: boolean; limit: number },
+): { facts: { key: string; value: T }[]; limit: number } {
+  const facts: { key: string; value: T }[] = [];
+  for (let characters = 0; ; ) {
+    const step = space.list(control, tenant, rangeFrom(facts.at(-1)?.key ?? from, descending, ENTRIES_PER_READ));
+    for (const fact of step) {
+      facts.push(fact);
+      if (facts.length > limit || characters >= MAX_PAGE_CHARACTERS) return { facts, limit: facts.length - 1 };
+      characters += JSON.stringify(fact.value).length;
+    }
+    if (step.length < ENTRIES_PER_READ) return { facts, limit };
+  }
 }
 
 function deletedTenant(control: Control, sealer: Sealer, caller: Caller, receiptId: string): number {

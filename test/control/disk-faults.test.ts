@@ -2,9 +2,10 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { nodeDisk } from '../../storage/disk.js';
+import { JumpingClock } from '../support/clock.js';
 import { filesContaining } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
-import { erased, makeKey, ok, outcome, publish, readAll, topicNames } from './helpers.js';
+import { erased, HOUR, makeKey, makeToken, ok, outcome, publish, readAll, topicNames } from './helpers.js';
 import { DOOMED, SMALL_STORE } from './markers.js';
 
 /** The real disk, whose syncs and writes first wait for their hook in `faults`, and fail if it does. */
@@ -37,6 +38,23 @@ test.each(['control', 'partition-'])('a deletion is not answered before its sync
   faults.beforeSync = async () => {};
   for (const release of held) release();
   expect([early, await deleting]).toEqual(['still waiting', '202']);
+});
+
+test("a topic's new settings are audited even if the token expires while they are being synced", async () => {
+  const clock = new JumpingClock();
+  const { faults, disk } = faultyDisk();
+  const { http } = await startTestGateway({ disk, clock });
+  const token = await makeToken(http, 'ana', { manage: ['a'], delete: ['a'] });
+  faults.beforeSync = async (path) => {
+    if (path.includes('/partition-')) clock.jump(HOUR);
+  };
+  const settings = { retention: { maxMessages: 1 } };
+  const answer = await outcome(http.as(token).put('/v1/topics/a', settings));
+  faults.beforeSync = async () => {};
+
+  expect((await ok(http.get('/v1/topics/a'))).config).toEqual(settings);
+  expect((await ok(http.get('/v1/audit'))).entries).toMatchObject([{ action: 'topics.put', settings }]);
+  expect(answer).toBe('201');
 });
 
 /** A failed write is recovered from in place. After a failed sync nothing is trusted until a restart. */

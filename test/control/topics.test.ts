@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
-import { startTestGateway } from '../support/gateway.js';
-import { listAll, makeKey, ok, outcome, publish, topicNames } from './helpers.js';
+import { PolicyLoad } from '../../gateway/core/tenants/policy-load.js';
+import { JumpingClock } from '../support/clock.js';
+import { ADMIN_KEY, startTestGateway } from '../support/gateway.js';
+import { connectClient, HOUR, listAll, makeKey, ok, outcome, publish, topicNames } from './helpers.js';
 
 test('PUT creates a topic, then replaces its own settings', async () => {
   const { http } = await startTestGateway();
@@ -141,4 +143,54 @@ test('a change that can remove data needs the delete grant, even when it only un
   expect(await outcome(manager.delete('/v1/policies/other.*'))).toBe('200');
   await ok(http.delete('/v1/policies/logs.*'));
   expect(await outcome(manager.put('/v1/topics/logs.kept', {}))).toBe('403 forbidden');
+});
+
+test('a PUT whose idleTtl ends the topic at once still answers with the settings that it was given', async () => {
+  const clock = new JumpingClock();
+  const { http } = await startTestGateway({ clock });
+  await publish(http, [{ topic: 'a', data: 1 }]);
+  clock.jump(HOUR);
+  expect((await ok(http.put('/v1/topics/a', { idleTtl: '1m' }))).config).toEqual({ idleTtl: '1m' });
+  expect(await topicNames(http)).toEqual([]);
+});
+
+test('a tenant cannot make one topic match any number of policies, even by sending them together', async () => {
+  const gateway = await startTestGateway();
+  const { http } = gateway;
+  const client = await connectClient(gateway.url, { key: ADMIN_KEY });
+  const patterns = Array.from({ length: 80 }, (_, bits) =>
+    Array.from({ length: 7 }, (_, place) => (bits & (1 << place) ? '*' : 'a')).join('.'),
+  );
+  const put = (pattern) =>
+    client.policies.put(pattern, {}).then(
+      () => 'ok',
+      ({ code }) => code,
+    );
+  const outcomes = await Promise.all(patterns.map(put));
+  expect(outcomes.toSorted()).toEqual([...Array(64).fill('ok'), ...Array(16).fill('quota_exceeded')]);
+
+  await gateway.restart();
+  const [kept, refused] = ['ok', 'quota_exceeded'].map((code) => patterns[outcomes.lastIndexOf(code)]);
+  const sameShape = kept.replaceAll('a', 'b');
+  expect(await outcome(http.put(`/v1/policies/${refused}`))).toBe('403 quota_exceeded');
+  expect(await outcome(http.put(`/v1/policies/${kept}`, { compact: true }))).toBe('200');
+  expect(await outcome(http.put(`/v1/policies/${sameShape}`))).toBe('201');
+  for (const pattern of [kept, sameShape]) await ok(http.delete(`/v1/policies/${pattern}`));
+  expect(await outcome(http.put(`/v1/policies/${refused}`))).toBe('201');
+});
+
+test.each([
+  ['short', 3, 10_000],
+  ['long', 100, 800],
+])("a tenant's %s policies stop at the same weight in memory", (_, segments, most) => {
+  const load = new PolicyLoad();
+  const patternOf = (index) => `${index}${'.a'.repeat(segments - 2)}.*`;
+  for (let index = 0; index < most; index++) {
+    load.requireRoom(patternOf(index));
+    load.set(patternOf(index), true);
+  }
+  expect(load.weight).toBe(10_000);
+  expect(() => load.requireRoom(patternOf(most))).toThrow(expect.objectContaining({ code: 'quota_exceeded' }));
+  load.set(patternOf(0), false);
+  expect(() => load.requireRoom(patternOf(most))).not.toThrow();
 });

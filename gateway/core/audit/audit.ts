@@ -32,13 +32,22 @@ export class Audit {
    * Writes the entry and the changes, and resolves when they are durable. The write is made before this returns, so
    * what the caller read since its last `await` still holds.
    */
-  async commit(
+  async commit(caller: Caller, entry: AuditEvent, changesOf: (event: EventRef) => FactChange[]): Promise<EventRef> {
+    caller.assertValid();
+    return this.#write(caller, entry, changesOf);
+  }
+
+  /** Writes the entry for a change that a data partition has already made, even if the credential has ended since. */
+  async record(caller: Caller, entry: AuditEvent): Promise<void> {
+    await this.#write(caller, entry, () => []);
+  }
+
+  async #write(
     caller: Caller,
     { tenant, label, ...entry }: AuditEvent,
-    changesOf: (event: EventRef) => FactChange[] = () => [],
+    changesOf: (event: EventRef) => FactChange[],
   ): Promise<EventRef> {
     const { config, clock, store } = this.#parts;
-    caller.assertValid();
     // A fact written behind a tenant's deletion would never be cleared.
     if (tenant === undefined && !TENANTS.get(store.control, caller.tenant.id, ''))
       throw missingTenant(caller.tenant.name);

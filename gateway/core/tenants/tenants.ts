@@ -1,7 +1,7 @@
 /**
  * Tenants and their policies, as the write path needs them: a bounded cache over the control partition.
  *
- * Invariant: an entry changes only when the control partition reports a durable change, whoever wrote it.
+ * Invariant: an entry's rules change only when the control partition reports a durable change, whoever wrote it.
  */
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
@@ -11,6 +11,7 @@ import { PatternTrie } from '../../../storage/pattern-trie.js';
 import { type Rules, resolveSettings, type TenantRules, type TopicSettings } from '../../../storage/rules.js';
 import { COUNTERS, NAMES, NO_TENANT, POLICIES, TENANTS, type TenantFact } from '../facts.js';
 import { compileFilter, type Filter } from '../filter/filter.js';
+import { PolicyLoad } from './policy-load.js';
 
 export const DEFAULT_TENANT = 'default';
 /** Tenants and policies held in memory, counted together. A miss costs two reads of the control partition. */
@@ -30,7 +31,7 @@ export function missingTenant(name: string): TopicmuxError {
 
 class CachedTenant implements TenantRules {
   policy: TenantRules['policy'];
-  policyCount = 0;
+  load: PolicyLoad | undefined;
   #policies: PatternTrie<TopicSettings> | undefined;
 
   constructor(public fact: TenantFact) {}
@@ -43,17 +44,25 @@ class CachedTenant implements TenantRules {
     return this.fact.quotas.storedBytes ?? undefined;
   }
 
+  /** Counts a policy that is about to be written, so that requests at the same time cannot pass a limit together. */
+  admitPolicy(pattern: string): void {
+    this.load ??= new PolicyLoad();
+    this.load.requireRoom(pattern);
+    this.load.set(pattern, true);
+  }
+
   setPolicy(pattern: string, settings: TopicSettings | undefined): void {
     const policies = this.#policies ?? new PatternTrie();
     this.#policies = policies;
-    this.policyCount += Number(settings !== undefined) - Number(policies.get(pattern) !== undefined);
+    this.load ??= new PolicyLoad();
+    this.load.set(pattern, settings !== undefined);
     if (settings) policies.set(pattern, settings);
     else policies.delete(pattern);
     const resolve = (topic: string): TopicSettings => {
       const layers = policies.match(topic);
       return layers.length === 1 ? layers[0] : resolveSettings(layers);
     };
-    this.policy = this.policyCount > 0 ? resolve : undefined;
+    this.policy = policies.empty ? undefined : resolve;
   }
 }
 
@@ -63,7 +72,7 @@ export class Tenants implements Rules {
   /** `false` remembers that an id has no tenant. */
   readonly #cache = new LRUCache<number, CachedTenant | false>({
     maxSize: MAX_CACHED,
-    sizeCalculation: (entry) => (entry ? 1 + entry.policyCount : 1),
+    sizeCalculation: (entry) => (entry ? 1 + (entry.load?.weight ?? 0) : 1),
   });
 
   /** It watches `control` for as long as that is open. */

@@ -87,14 +87,16 @@ export function topicOperations(plane: ControlPlane): Operation[] {
           const previous = (await partition.describe(tenant, topic))?.settings ?? {};
           if (canRemoveData(settings, previous, () => [inherited(tenant, topic)])) caller.require('delete', [topic]);
         }
+        caller.assertValid();
         quotas.requireWritable(caller);
         const { created, state } = await partition.configure(tenant, topic, settings);
-        await audit.commit(caller, {
+        await audit.record(caller, {
           action: 'topics.put',
           target: { kind: 'topicId', partition: state.partition, topicId: state.topicId },
           settings: formatSettings(settings),
         });
-        return { status: created ? 201 : 200, body: present(tenant, state) };
+        // A topic that its new `idleTtl` has ended at once no longer has settings to show.
+        return { status: created ? 201 : 200, body: present(tenant, { ...state, settings }) };
       },
     }),
     defineOperation({

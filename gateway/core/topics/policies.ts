@@ -12,8 +12,6 @@ import { cutPage, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text } from '
 import { Type } from '../typebox.js';
 import { canRemoveData, formatSettings, parseSettings, TOPIC_CONFIG, unreserved } from './settings.js';
 
-/** A tenant's policies are read into memory together. */
-const MAX_POLICIES = 10_000;
 const POLICY_CONFIG = { ...TOPIC_CONFIG, autoCreate: Type.Optional(Nullable(Type.Boolean())) };
 const PolicySchema = Type.Object({ pattern: Text, ...POLICY_CONFIG });
 const ONE_POLICY = {
@@ -68,10 +66,12 @@ export function policyOperations({ store, tenants, quotas, audit, intents }: Con
       label: pattern,
       settings: settings && formatSettings(settings),
     } as const;
-    const { number } = await audit.commit(caller, entry, (event) => [
-      settings ? POLICIES.set(tenant, pattern, settings) : POLICIES.remove(tenant, pattern),
-      intents.prepare(event, { kind: 'review', pattern }, intents.partitionsFor(tenant, [pattern])),
-    ]);
+    const { number } = await audit.commit(caller, entry, (event) => {
+      const review = intents.prepare(event, { kind: 'review', pattern }, intents.partitionsFor(tenant, [pattern]));
+      if (!settings) return [POLICIES.remove(tenant, pattern), review];
+      tenants.tenant(tenant)?.admitPolicy(pattern);
+      return [POLICIES.set(tenant, pattern, settings), review];
+    });
     await intents.applied(number);
   };
 
@@ -87,12 +87,6 @@ export function policyOperations({ store, tenants, quotas, audit, intents }: Con
         const settings = parseSettings(body);
         await settle(caller, pattern);
         const created = POLICIES.get(control, caller.tenant.id, pattern) === undefined;
-        if (created && (tenants.tenant(caller.tenant.id)?.policyCount ?? 0) >= MAX_POLICIES) {
-          throw new TopicmuxError(
-            'quota_exceeded',
-            `A tenant can have ${MAX_POLICIES} policies. Use wider patterns, or give single topics their own settings.`,
-          );
-        }
         await change(caller, pattern, settings);
         return { status: created ? 201 : 200, body: present(pattern, settings) };
       },

@@ -84,8 +84,10 @@ export class Catalog {
   find(tenant: number, name: Uint8Array, start: number, end: number, hash?: number): Head | undefined {
     let head = this.cache.find(tenant, name, start, end, hash ?? topicHash(tenant, name, start, end));
     if (!head && this.#cached < this.count) {
-      const found = this.#saved.head(keyOf(tenant, name.subarray(start, end)));
-      head = found && this.#admit(found)[0];
+      const key = keyOf(tenant, name.subarray(start, end));
+      const found = this.#saved.head(key);
+      if (found) [head] = this.#admit(found);
+      else this.#checkAround(key);
     }
     return head && !(head.flags & HeadFlag.Gone) ? head : undefined;
   }
@@ -125,6 +127,8 @@ export class Catalog {
     const from = following.compare(lowest) > 0 ? following : lowest;
     const to = Buffer.concat([lowest, AFTER_ALL]);
     const heads = this.#admit(this.#saved.headsIn(from, to, limit));
+    this.#checkAround(from);
+    if (heads.length > 0 && heads.length < limit) this.#checkAround(this.#keyAfter(heads[heads.length - 1]));
     this.listsSlowly ||= this.#unsaved.length > SLOW_LISTING_HEADS;
     const { memory } = this.cache;
     const { bytes } = memory;
@@ -175,11 +179,7 @@ export class Catalog {
   #admit(rows: Buffer): Head[] {
     const heads: Head[] = [];
     for (let at = 0; at < rows.length; ) {
-      const end = NAME_AT + rows[at + NAME_BYTES_AT];
-      const whole = at + end <= rows.length && rows.copy(row, 0, at, at + end) === end;
-      if (!whole || rowWords[STAMP_AT / 4] !== headChecksum(row, rowWords, 0)) {
-        throw new DamagedCheckpoint('A row of the catalog is damaged');
-      }
+      const end = loadRow(rows, at);
       at += end;
       const tenant = row.readUInt32BE(KEY_AT);
       const hash = topicHash(tenant, row, NAME_AT, end);
@@ -196,9 +196,25 @@ export class Catalog {
     return heads;
   }
 
+  /** Throws if a search that found nothing at this key may have been misled by a damaged one. */
+  #checkAround(key: Buffer): void {
+    const rows = this.#saved.headsAround(key);
+    for (let at = 0; at < rows.length; ) at += loadRow(rows, at);
+  }
+
   #keyAfter(head: Head): Buffer {
     return Buffer.concat([keyOf(head.tenant, head.nameBytes), AFTER_SAME]);
   }
+}
+
+/** Copies one of the rows to `row`, checks it, and returns its length. */
+function loadRow(rows: Buffer, at: number): number {
+  const length = NAME_AT + rows[at + NAME_BYTES_AT];
+  const whole = at + length <= rows.length && rows.copy(row, 0, at, at + length) === length;
+  if (!whole || rowWords[STAMP_AT / 4] !== headChecksum(row, rowWords, 0)) {
+    throw new DamagedCheckpoint('A row of the catalog is damaged');
+  }
+  return length;
 }
 
 function keyOf(tenant: number, name: Uint8Array): Buffer {

@@ -1,12 +1,17 @@
-/** The main thread's view of the last checkpoint. Only `checkpoint-writer.ts` changes it. */
+/**
+ * The main thread's view of the last checkpoint. Only `checkpoint-writer.ts` changes it.
+ *
+ * A row whose key is damaged is not found, and can hide others. A search that it has misled ends beside it, so an
+ * absence is believed only when the rows on either side pass their checksums.
+ */
 import { crc32 } from 'node:zlib';
 import Database from 'better-sqlite3';
 import { DamagedCheckpoint, isOutOfSpace } from '../failures.js';
 import { type FactRow, factChecksum, SCHEMA, SCHEMA_VERSION } from './schema.js';
 
 type CheckedRow = FactRow & { checksum: number };
-type FactQuery = 'fact' | 'ascending' | 'descending' | 'expiring' | 'derivedExpiry';
-type Query = FactQuery | 'begin' | 'commit' | 'head' | 'heads' | 'summary';
+type FactQuery = 'fact' | 'ascending' | 'descending' | 'expiring' | 'derivedExpiry' | 'factsAround';
+type Query = FactQuery | 'begin' | 'commit' | 'head' | 'heads' | 'headsAround' | 'summary';
 
 /** Four times SQLite's default: a checkpoint of many heads takes a third less, and the tree's upper levels stay cached. */
 const PAGE_BYTES = 16_384;
@@ -19,12 +24,18 @@ const FACTS_CHECKED_AT_START = 20_000;
 function prepareStatements(database: Database.Database): Record<Query, Database.Statement> {
   const column = (sql: string): Database.Statement => database.prepare(sql).pluck();
   const range = 'FROM facts WHERE key > ? AND key < ? ORDER BY key';
+  const around = (
+    table: string,
+  ): string => `SELECT * FROM (SELECT * FROM ${table} WHERE key < ? ORDER BY key DESC LIMIT 1)
+    UNION ALL SELECT * FROM (SELECT * FROM ${table} WHERE key >= ? ORDER BY key LIMIT 1)`;
   return {
     begin: database.prepare('BEGIN'),
     commit: database.prepare('COMMIT'),
     head: column('SELECT CAST(head || key AS BLOB) FROM topics WHERE key = ?'),
     heads: column(`SELECT CAST(group_concat(head || key, '') AS BLOB)
       FROM (SELECT key, head FROM topics WHERE key >= ? AND key < ? ORDER BY key LIMIT +?)`),
+    headsAround: column(`SELECT CAST(group_concat(head || key, '') AS BLOB) FROM (${around('topics')})`),
+    factsAround: database.prepare(around('facts')),
     fact: database.prepare('SELECT * FROM facts WHERE key = ?'),
     ascending: database.prepare(`SELECT * ${range} LIMIT +?`),
     descending: database.prepare(`SELECT * ${range} DESC LIMIT +?`),
@@ -71,6 +82,8 @@ export class CheckpointReader {
   #statements!: Record<Query, Database.Statement>;
   /** Set while a full disk has left only a connection that shuts the writer out. */
   #noRoom: unknown;
+  /** Whether there were more facts than a start checks. */
+  #hasUncheckedFacts = false;
 
   /** Creates the file if there is none. It opens on a full disk too. */
   constructor(path: string) {
@@ -102,6 +115,7 @@ export class CheckpointReader {
     if (facts !== Math.min(stored.facts, FACTS_CHECKED_AT_START)) {
       throw new DamagedCheckpoint('The checkpoint has lost or gained facts');
     }
+    this.#hasUncheckedFacts = stored.facts > facts;
     return stored.summary;
   }
 
@@ -115,15 +129,25 @@ export class CheckpointReader {
     return (this.#statements.heads.get(from, to, limit) as Buffer | null) ?? Buffer.alloc(0);
   }
 
+  /** The same for the heads on either side of a key's place. */
+  headsAround(key: Buffer): Buffer {
+    return (this.#statements.headsAround.get(key, key) as Buffer | null) ?? Buffer.alloc(0);
+  }
+
   fact(key: string): FactRow | undefined {
     const row = this.#statements.fact.get(key) as CheckedRow | undefined;
+    if (!row) this.#checkFactsAround(key);
     return row && checked(row);
   }
 
   /** Both bounds are exclusive. */
   factsIn(after: string, before: string, descending: boolean, limit: number): FactRow[] {
     const statement = descending ? this.#statements.descending : this.#statements.ascending;
-    return (statement.all(after, before, limit) as CheckedRow[]).map(checked);
+    const rows = (statement.all(after, before, limit) as CheckedRow[]).map(checked);
+    this.#checkFactsAround(descending ? before : `${after}\0`);
+    const last = rows.at(-1)?.key;
+    if (last !== undefined && rows.length < limit) this.#checkFactsAround(descending ? last : `${last}\0`);
+    return rows;
   }
 
   /** Every fact, in order. */
@@ -157,6 +181,11 @@ export class CheckpointReader {
 
   close(): void {
     this.#database.close();
+  }
+
+  #checkFactsAround(key: string): void {
+    if (this.#hasUncheckedFacts)
+      for (const row of this.#statements.factsAround.all(key, key)) checked(row as CheckedRow);
   }
 
   #connect(): void {

@@ -47,6 +47,8 @@ export interface LogInspection {
   bytes: number;
   /** The last sequence that is still there. */
   sequence: number;
+  /** The time of the last intact record that has one. */
+  timeMs?: number;
   /** The end of the last segment that compaction has rewritten. */
   compactedThrough: number;
 }
@@ -81,7 +83,6 @@ class Inspector {
   readonly #log: PinnedLog;
   readonly #listener: LogListener;
   readonly #found: LogInspection = { harms: [], records: 0, bytes: 0, sequence: 0, compactedThrough: 0 };
-  #timeMs: number | undefined;
   /** The harms that no intact record has followed yet. */
   #open: Harm[] = [];
 
@@ -158,12 +159,12 @@ class Inspector {
     if (type === RecordType.Message) decodeFields(record.bytes, record.nameEnd, record.payloadStart);
     if (type !== RecordType.Mark) this.#found.records++;
     if (this.#open.length > 0) for (const harm of this.#open.splice(0)) harm.toMs = time;
-    this.#timeMs = time || this.#timeMs;
+    this.#found.timeMs = time || this.#found.timeMs;
     this.#listener.record?.(record);
   }
 
   #add(segment: PinnedSegment, parts: Omit<Harm, 'file'>): void {
-    const harm = { ...parts, file: nameOf(this.#log.place, segment), fromMs: this.#timeMs };
+    const harm = { ...parts, file: nameOf(this.#log.place, segment), fromMs: this.#found.timeMs };
     this.#found.harms.push(harm);
     this.#open.push(harm);
   }

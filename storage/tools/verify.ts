@@ -68,7 +68,7 @@ function consultCheckpoint(place: LogPlace, inspection: LogInspection): Pick<Log
   let checkpoint = inspectCheckpoint(place, new LostSequences(harms));
   if (checkpoint.state === 'intact' && checkpoint.summary.sequence > sequence && harms.at(-1)?.before !== OPEN_END) {
     const lostEnd = findLostEnd(place, checkpoint.summary.sequence);
-    if (lostEnd) harms.push(lostEnd);
+    if (lostEnd) harms.push({ ...lostEnd, fromMs: inspection.timeMs });
     if (lostEnd) checkpoint = inspectCheckpoint(place, new LostSequences(harms));
   }
   if (checkpoint.state !== 'intact') return { checkpoint, hits: salvagedHits(harms, []) };

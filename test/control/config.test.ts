@@ -34,6 +34,23 @@ test('a duration or a size that is shown can be sent back unchanged', () => {
   fc.assert(property, { seed: 1 });
 });
 
+test('any text is refused as a duration or a size, or is a whole amount that is not negative', () => {
+  const number = fc.constantFrom('', '0', '7', '1.5', '.5', '1.', '-1', '1e3', '0x10', '1,000', 'NaN', '9'.repeat(20));
+  const unit = fc.constantFrom('', 'ms', ' s', 'M', 'D ', 'KiB', 'mb', 'constructor', '__proto__');
+  const spelled = fc.tuple(number, unit).map((parts) => parts.join(''));
+  const text = fc.oneof(spelled, fc.string({ unit: 'binary' }));
+  const property = fc.property(text, fc.constantFrom(parseDuration, parseSize), (given, parse) => {
+    let amount: number;
+    try {
+      amount = parse(given, 'x');
+    } catch (error) {
+      return void expect(error.code).toBe('invalid_request');
+    }
+    expect([Number.isSafeInteger(amount), amount >= 0, /^\s*[\d.]/.test(given)]).toEqual([true, true, true]);
+  });
+  fc.assert(property, { seed: 1, numRuns: 3000 });
+});
+
 test("the defaults listen on loopback and are the store's own", () => {
   expect(resolveConfig({})).toMatchObject({ host: '127.0.0.1', port: 4884, store: DEFAULT_STORE_SETTINGS });
 });

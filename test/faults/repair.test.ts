@@ -240,7 +240,10 @@ test('verify changes nothing, passes an intact folder, and finds a damaged check
 
   const last = messageIn(seed, 'gamma', ROUNDS - 1);
   truncateSync(join(seed, last.file), last.start + 10);
-  expect((await verify(seed, OPTIONS)).logs[1]).toMatchObject({ harms: [{ kind: 'cut' }], hits: [{ topic: 'gamma' }] });
+  expect((await verify(seed, OPTIONS)).logs[1]).toMatchObject({
+    harms: [{ kind: 'cut', fromMs: expect.any(Number) }],
+    hits: [{ topic: 'gamma' }],
+  });
   await expectAllBut((await repaired(seed)).http, [last]);
 });
 

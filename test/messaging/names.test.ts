@@ -65,6 +65,19 @@ test('a name is refused, or comes out in NFC, within its limits and the same in 
   );
 });
 
+test('a pattern is accepted just when its wildcards are whole segments, with ** last, and the rest is a name', () => {
+  const segment = fc.oneof(fc.constantFrom('a', 'e\u0301', '*', '**', '***', 'a*', ''), anyText);
+  const text = fc.array(segment, { minLength: 1, maxLength: 4 }).map((parts) => parts.join('.'));
+  fc.assert(
+    fc.property(text, (source) => {
+      const named = source.replace(/(?<=^|\.)(\*(?=\.|$)|\*\*$)/g, (wildcard) => 'x'.repeat(wildcard.length));
+      const valid = attempt(() => normalizeTopic(named)) !== undefined;
+      expect(attempt(() => normalizePattern(source))).toBe(valid ? source.normalize('NFC') : undefined);
+    }),
+    RUNS,
+  );
+});
+
 test('checking a name on its bytes gives what checking its text gives', () => {
   const anyBytes = fc.oneof(anyText, name, fc.uint8Array({ maxLength: 4 })).map((value) => Buffer.from(value));
   fc.assert(

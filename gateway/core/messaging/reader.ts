@@ -40,6 +40,7 @@ export function topicNotFound(topic: string): TopicmuxError {
 }
 
 export function rolledBack(firstOffset?: number): TopicmuxError {
-  const message = 'The cursor is from after the backup that this store was restored from. Start again without it.';
+  const message =
+    'The cursor is from history that was lost, in a restore or with the end of a log. Start again without it.';
   return new TopicmuxError('cursor_expired', message, firstOffset === undefined ? {} : { firstOffset });
 }

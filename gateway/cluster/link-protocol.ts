@@ -23,6 +23,9 @@ const MISSED_PINGS = 10;
 export type Request = [id: number, method?: string, args?: unknown[]];
 export type Reply = [id: number, outcome: { value: unknown } | { error: ErrorBody } | 'moved'];
 
+/** The id of a reply that says to make no more calls on the link, and to close it once the rest are answered. */
+export const GOODBYE = 0;
+
 /** The node does not own the partition, and has done nothing. The call is safe to make elsewhere. */
 export class Moved extends Error {}
 

@@ -7,6 +7,7 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { toTopicmuxError } from '../core/errors.js';
 import type { Log } from '../log.js';
 import {
+  GOODBYE,
   HANDSHAKE_TIMEOUT_MS,
   LINK_PROTOCOL,
   type LinkKeys,
@@ -61,12 +62,12 @@ export class LinkServer {
     return undefined;
   }
 
-  /** Replies that have been sent still arrive. */
+  /** The caller closes each link, so that a call that is on its way gets an answer. */
   close(): void {
     this.#closed = true;
     for (const socket of this.#upgrader.clients) {
       const timer = setTimeout(() => socket.terminate(), HANDSHAKE_TIMEOUT_MS / 3);
-      socket.once('close', () => clearTimeout(timer)).close();
+      socket.once('close', () => clearTimeout(timer)).send(serialize([GOODBYE, 'moved'] satisfies Reply));
     }
   }
 

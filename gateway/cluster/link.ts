@@ -7,6 +7,7 @@ import { type ClientOptions, WebSocket } from 'ws';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import {
+  GOODBYE,
   HANDSHAKE_TIMEOUT_MS,
   LINK_PATH,
   LINK_PROTOCOL,
@@ -30,7 +31,8 @@ export class Link {
   readonly opened: Promise<void>;
   readonly #socket: WebSocket;
   readonly #calls = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
-  #lastId = 0;
+  #lastId = GOODBYE;
+  #ending = false;
 
   constructor({ id, url }: NodeAddress, keys: LinkKeys, secureContext: SecureContext | undefined) {
     const nonce = newNonce();
@@ -62,8 +64,9 @@ export class Link {
     });
   }
 
+  /** Whether it takes no more calls. */
   get closed(): boolean {
-    return this.#socket.readyState > WebSocket.OPEN;
+    return this.#ending || this.#socket.readyState > WebSocket.OPEN;
   }
 
   /** When `cancel` aborts, the other node is told, and its answer is still awaited. When `abandon` does, it is not. */
@@ -108,5 +111,7 @@ export class Link {
     if (outcome === 'moved') call?.reject(new Moved());
     else if ('error' in outcome) call?.reject(TopicmuxError.fromJSON(outcome.error));
     else call?.resolve(outcome.value);
+    this.#ending ||= id === GOODBYE;
+    if (this.#ending && this.#calls.size === 0) this.#socket.close();
   }
 }

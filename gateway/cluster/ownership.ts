@@ -35,7 +35,7 @@ export class Ownership {
   readonly #parts: Parts;
   readonly #running: Promise<void>;
   #wake = new AbortController();
-  #stopped = false;
+  readonly #stop = new AbortController();
   #onDuty = false;
   #assignedAtMs: number | undefined;
 
@@ -50,14 +50,14 @@ export class Ownership {
   }
 
   async close(): Promise<void> {
-    this.#stopped = true;
+    this.#stop.abort();
     this.wake();
     await this.#running;
   }
 
   async #run(): Promise<void> {
     const { copy, log } = this.#parts;
-    while (!this.#stopped) {
+    while (!this.#stop.signal.aborted) {
       this.#wake = new AbortController();
       const waitMs = await this.#step().catch((error: unknown) => {
         log.debug('Could not take or keep a partition', { partition: copy.index, reason: explain(error) });
@@ -82,12 +82,13 @@ export class Ownership {
     this.#assignedAtMs = assigned ? (this.#assignedAtMs ?? performance.now()) : undefined;
     if (this.#assignedAtMs === undefined) return CHECK_MS;
 
-    await copy.current();
+    await copy.current(this.#stop.signal);
     const { owner, epoch } = copy.position;
     const handingOver = owner && owner.id !== self.id && membership.members.includes(owner.id);
     if (handingOver && performance.now() - this.#assignedAtMs < HANDOVER_MS) return RETRY_MS;
     if (!(await membership.confirm()) || membership.assignment[copy.index] !== self.id) return RETRY_MS;
-    if (this.#stopped || !(await copy.claim({ after: epoch, owner: { ...self, term: randomUUID() } }))) return RETRY_MS;
+    const claim = { after: epoch, owner: { ...self, term: randomUUID() } };
+    if (this.#stop.signal.aborted || !(await copy.claim(claim))) return RETRY_MS;
     log.info('Took a partition', { partition: copy.index });
     return 0;
   }

@@ -11,6 +11,7 @@ import type { Log } from '../log.js';
 import { MAX_CONTROL_LAG_MS } from './node-service.js';
 import { register } from './nodes.js';
 import { type Duty, Ownership } from './ownership.js';
+import { PATIENCE_MS } from './route.js';
 
 const JOIN_LAG_MS = 3000;
 const LEAVE_LAG_MS = 30_000;
@@ -31,6 +32,8 @@ export class Participation {
   readonly #stop = new AbortController();
   readonly #running: Promise<void>;
   #leaving: Promise<void> | undefined;
+  /** When each partition last had an owner in the group. */
+  #ownedAt = -Infinity;
 
   constructor(parts: Parts) {
     const { replication, self, sessionTimeoutMs, controlDuty, log } = parts;
@@ -52,13 +55,13 @@ export class Participation {
     this.#running = this.#run();
   }
 
-  /** Whether the copies are current, and each partition has been claimed by a node of the group. */
+  /**
+   * Whether the copies are current, and each partition has an owner or is between two. Requests wait that out, and a
+   * load balancer must not drop every node at each handover.
+   */
   get ready(): boolean {
     const { members } = this.membership;
-    const { copies } = this.#parts.replication;
-    return (
-      this.#lagMs < MAX_CONTROL_LAG_MS && copies.every(({ position }) => members.includes(position.owner?.id ?? ''))
-    );
+    return members.length > 0 && this.#lagMs < MAX_CONTROL_LAG_MS && performance.now() - this.#ownedAt < PATIENCE_MS;
   }
 
   /** Whether every partition is where the group wants it. */
@@ -98,14 +101,16 @@ export class Participation {
         if (!started || (control.lagMs < JOIN_LAG_MS && !isRegistered())) {
           await register(replication, self.id, self.url);
           control.follow();
-          await control.current();
+          await control.current(signal);
           for (const copy of started ? [] : copies) copy.follow();
           if (!started) void cleaner.rest();
           started = true;
         }
+        const isOwned = copies.every(({ position }) => membership.members.includes(position.owner?.id ?? ''));
+        if (isOwned) this.#ownedAt = performance.now();
         if (!membership.active && this.#lagMs < JOIN_LAG_MS) membership.start();
         if (membership.active && this.#lagMs > LEAVE_LAG_MS) {
-          log.warn('Leaving the group until this node has caught up with Kafka');
+          log.warn('Leaving the group until this node can keep up with Kafka');
           await membership.leave();
         }
       } catch (error) {

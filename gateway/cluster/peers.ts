@@ -34,7 +34,8 @@ export class Peers {
     let entry = this.#links.get(node.id);
     try {
       if (!entry || entry.link.closed || entry.url !== node.url) {
-        entry?.link.close();
+        // One that is ending still has answers to bring.
+        if (entry && !entry.link.closed) entry.link.close();
         entry = { url: node.url, link: new Link(node, this.#keys, this.#trust) };
         this.#links.set(node.id, entry);
       }

@@ -13,7 +13,7 @@ import { pack, unpack } from './packing.js';
 import type { Peers } from './peers.js';
 
 /** Longer than a failover takes, so that most requests only see a delay. */
-const PATIENCE_MS = 12_000;
+export const PATIENCE_MS = 12_000;
 const RETRY_MS = 20;
 const RELINK_MS = 100;
 /** An owner that hands over has answered all its calls. This is for those answers to arrive. */

@@ -2,7 +2,9 @@
  * Kafka's record batch (magic 2), written and read in place. The client's own codec makes several objects and a
  * BigInt for every record, which costs more than all the rest of a publish.
  */
-import { compressionsAlgorithmsByBitmask, crc32c } from '@platformatic/kafka';
+import { compressionsAlgorithmsByBitmask, crc32c, Writer } from '@platformatic/kafka';
+import { encodeVarints, MAX_VARINT_BYTES, putVarint, viewOf } from '../numbers.js';
+import { copyBytes } from './copy-bytes.js';
 
 /** Where each field of a batch starts. All are big-endian. */
 const At = {
@@ -21,21 +23,39 @@ const At = {
 } as const;
 const COMPRESSION_BITS = 7;
 const TRANSACTION_MARKER = 32;
-const MAX_VARINT_BYTES = 8;
+const INITIAL_BYTES = 1024;
+export const ZERO = 0x30;
 /** A record's length comes first and is known last. This much is left for it, which fits 64 bytes to 8 KiB. */
 const USUAL_LENGTH_BYTES = 2;
+/** A buffer that is used again and again is let go once it has grown past this. */
+export const KEPT_BYTES = 4 * 2 ** 20;
 
-/** Builds one batch. For each record call `begin`, then `text`, `span` or `none` for each part, then `end`. */
+/** Given a plain buffer, the client's function would copy it first. */
+function checksumOf(batch: Buffer): number {
+  return crc32c(Writer.create().append(batch.subarray(At.Attributes)).dynamicBuffer) >>> 0;
+}
+
+/** Texts with their lengths, as they lie in a record, for `BatchWriter.encoded`. */
+export function encodeTexts(...texts: string[]): DataView {
+  const parts = texts.flatMap((text) => [encodeVarints([2 * Buffer.byteLength(text)]), Buffer.from(text)]);
+  return viewOf(Buffer.concat(parts));
+}
+
+/** Builds a batch. For each record call `begin`, then `text`, `span` or the like for each part, then `end`. */
 export class BatchWriter {
   count = 0;
-  #bytes: Buffer;
+  #bytes = Buffer.allocUnsafe(INITIAL_BYTES);
+  #view = viewOf(this.#bytes);
   #at: number = At.Records;
   #recordStart = 0;
   #firstTime = 0;
   #maxTime = 0;
 
-  constructor(expectedBytes = 256) {
-    this.#bytes = Buffer.allocUnsafe(At.Records + expectedBytes);
+  /** Starts another batch, over the bytes of the last. */
+  clear(): void {
+    this.count = this.#maxTime = 0;
+    this.#at = At.Records;
+    if (this.#bytes.length > KEPT_BYTES) this.#moveTo(INITIAL_BYTES);
   }
 
   /** The parts that follow are the key, the value, the number of headers, and each header's name and value. */
@@ -52,30 +72,46 @@ export class BatchWriter {
 
   number(value: number): void {
     this.#reserve(MAX_VARINT_BYTES);
-    let rest = value < 0 ? -2 * value - 1 : 2 * value;
-    for (; rest >= 128; rest = Math.floor(rest / 128)) this.#bytes[this.#at++] = (rest % 128) | 128;
-    this.#bytes[this.#at++] = rest;
+    this.#at = putVarint(this.#bytes, this.#at, value < 0 ? -2 * value - 1 : 2 * value);
   }
 
   none(): void {
     this.number(-1);
   }
 
-  span(source: Buffer, start = 0, end = source.length): void {
+  span(source: DataView, start: number, end: number): void {
     this.number(end - start);
+    this.encoded(source, start, end);
+  }
+
+  /** Adds parts that have their lengths already. */
+  encoded(source: DataView, start = 0, end = source.byteLength): void {
     this.#reserve(end - start);
-    if (end - start > 64) this.#at += source.copy(this.#bytes, this.#at, start, end);
-    else for (let from = start; from < end; from++) this.#bytes[this.#at++] = source[from];
+    this.#at = copyBytes(source, start, end, this.#view, this.#at);
   }
 
   text(text: string): void {
-    this.span(Buffer.from(text));
+    const length = Buffer.byteLength(text);
+    this.number(length);
+    this.#reserve(length);
+    this.#at += this.#bytes.write(text, this.#at);
   }
 
-  ascii(text: string): void {
-    this.number(text.length);
-    this.#reserve(text.length);
-    for (let index = 0; index < text.length; index++) this.#bytes[this.#at++] = text.charCodeAt(index);
+  /** A whole number in decimal, after a short ASCII prefix. */
+  decimal(value: number, prefix = ''): void {
+    let length = prefix.length + 1;
+    for (let limit = 10; limit <= value; limit *= 10) length++;
+    this.number(length);
+    this.#reserve(length);
+    const bytes = this.#bytes;
+    const start = this.#at;
+    this.#at += length;
+    for (let index = 0; index < prefix.length; index++) bytes[start + index] = prefix.charCodeAt(index);
+    for (let at = start + length - 1, rest = value; at >= start + prefix.length; at--) {
+      const tens = Math.floor(rest / 10);
+      bytes[at] = ZERO + (rest - 10 * tens);
+      rest = tens;
+    }
   }
 
   end(): void {
@@ -101,15 +137,19 @@ export class BatchWriter {
     // No producer id, epoch or sequence: a batch is never sent twice.
     bytes.fill(255, At.Producer, At.Count);
     bytes.writeInt32BE(this.count, At.Count);
-    bytes.writeUInt32BE(crc32c(bytes.subarray(At.Attributes)) >>> 0, At.Checksum);
+    bytes.writeUInt32BE(checksumOf(bytes), At.Checksum);
     return bytes;
   }
 
   #reserve(length: number): void {
-    if (this.#at + length <= this.#bytes.length) return;
-    const larger = Buffer.allocUnsafe(2 * (this.#at + length));
-    this.#bytes.copy(larger, 0, 0, this.#at);
-    this.#bytes = larger;
+    if (this.#at + length > this.#bytes.length) this.#moveTo(2 * (this.#at + length));
+  }
+
+  #moveTo(size: number): void {
+    const other = Buffer.allocUnsafe(size);
+    this.#bytes.copy(other, 0, 0, this.#at);
+    this.#bytes = other;
+    this.#view = viewOf(other);
   }
 }
 
@@ -117,6 +157,7 @@ export class BatchWriter {
 export class BatchReader {
   /** The buffer that the positions below are in. */
   bytes: Buffer;
+  view: DataView;
   offset = -1;
   keyStart = 0;
   keyEnd = 0;
@@ -138,6 +179,7 @@ export class BatchReader {
 
   constructor(fetched: Buffer, from: number) {
     this.bytes = fetched;
+    this.view = viewOf(fetched);
     this.#fetched = fetched;
     this.#from = from;
     this.nextOffset = from;
@@ -162,7 +204,7 @@ export class BatchReader {
     const batch = rest.subarray(0, At.LeaderEpoch + rest.readInt32BE(At.Length));
     this.#nextBatch += batch.length;
     this.#baseOffset = Number(batch.readBigInt64BE(At.BaseOffset));
-    if (batch[At.Magic] !== 2 || crc32c(batch.subarray(At.Attributes)) >>> 0 !== batch.readUInt32BE(At.Checksum)) {
+    if (batch[At.Magic] !== 2 || checksumOf(batch) !== batch.readUInt32BE(At.Checksum)) {
       throw new Error(`The batch at Kafka offset ${this.#baseOffset} is damaged`);
     }
     this.nextOffset = Math.max(this.#from, this.#baseOffset + batch.readInt32BE(At.LastOffsetDelta) + 1);
@@ -170,6 +212,7 @@ export class BatchReader {
     const compression = (attributes & COMPRESSION_BITS) as keyof typeof compressionsAlgorithmsByBitmask;
     const records = batch.subarray(At.Records);
     this.bytes = compression ? compressionsAlgorithmsByBitmask[compression].decompressSync(records) : records;
+    this.view = viewOf(this.bytes);
     this.#left = attributes & TRANSACTION_MARKER ? 0 : batch.readInt32BE(At.Count);
     this.#at = 0;
     return true;
@@ -204,8 +247,10 @@ export class BatchReader {
   }
 
   #number(): number {
-    let zigzag = 0;
-    for (let scale = 1, byte = 128; byte >= 128; scale *= 128) {
+    const first = this.bytes[this.#at++];
+    if (first < 128) return (first >> 1) ^ -(first & 1);
+    let zigzag = first & 127;
+    for (let scale = 128, byte = 128; byte >= 128; scale *= 128) {
       byte = this.bytes[this.#at++];
       zigzag += (byte & 127) * scale;
     }

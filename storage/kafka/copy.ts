@@ -13,8 +13,8 @@ import { type Report, standingBy } from '../failures.js';
 import { bisect } from '../numbers.js';
 import { type Cleaner, nudge } from './cleaner.js';
 import { EndOffsets } from './end-offsets.js';
-import { explain, kafkaUnavailable } from './errors.js';
-import { Follower, Stranded } from './follower.js';
+import { explain, kafkaUnavailable, Stranded } from './errors.js';
+import { Follower } from './follower.js';
 import { InFlight } from './in-flight.js';
 import type { TenantNames } from './mapping.js';
 import type { Claim, Position } from './replay.js';
@@ -60,6 +60,8 @@ export class Copy implements Upstream {
   #following: { stop: AbortController; done: Promise<void> } | undefined;
   #term: Term | undefined;
   #stranded = false;
+  /** The engine of the last term saves a checkpoint and reopens, which the next owner need not wait for. */
+  #reopening: Promise<void> | undefined;
   /** For each verification under way, what has been dropped since it began. */
   readonly #droppedSince = new Set<number[][]>();
 
@@ -87,9 +89,10 @@ export class Copy implements Upstream {
     return this.leading && !this.#term?.resigning;
   }
 
-  /** How long ago the copy was last known to have everything. */
+  /** How long ago the copy was last known to have everything, or for ever if it can take nothing more. */
   get lagMs(): number {
-    return this.#stranded ? Infinity : performance.now() - this.#follower.currentAt;
+    if (this.#stranded || this.#replica.engine?.writable === false) return Infinity;
+    return performance.now() - this.#follower.currentAt;
   }
 
   attach(replica: Replica): void {
@@ -101,14 +104,14 @@ export class Copy implements Upstream {
   }
 
   follow(): void {
-    if (this.#following || this.#options.signal.aborted) return;
+    if (this.#following || this.#stranded || this.#options.signal.aborted) return;
     const stop = new AbortController();
     this.#following = { stop, done: this.#followUntil(stop.signal) };
   }
 
-  async current(): Promise<void> {
+  async current(signal = this.#options.signal): Promise<void> {
     const askedAt = performance.now();
-    await this.reach(await this.#ends.next(PATIENCE_MS, this.#options.signal));
+    await this.reach(await this.#ends.next(PATIENCE_MS, signal), signal);
     this.#follower.confirm(askedAt);
   }
 
@@ -116,11 +119,11 @@ export class Copy implements Upstream {
     return this.position.offset >= offset && this.#follower.soundness === 'sound' && !this.#stranded;
   }
 
-  async reach(offset: number): Promise<void> {
+  async reach(offset: number, signal = this.#options.signal): Promise<void> {
     let patience: AbortSignal | undefined;
     while (!this.has(offset)) {
       patience ??= AbortSignal.timeout(PATIENCE_MS);
-      if (this.#options.signal.aborted || patience.aborted) throw kafkaUnavailable();
+      if (signal.aborted || patience.aborted || this.#stranded) throw kafkaUnavailable();
       if (this.leading) await this.#term?.writer.reach(offset).catch(() => {});
       else await once(this.events, 'moved', { signal: patience }).catch(() => {});
     }
@@ -144,7 +147,8 @@ export class Copy implements Upstream {
       this.events.emit('owner');
     };
     const ended = (cause: unknown): void => {
-      report('warn', 'Lost a partition', { partition, reason: explain(cause) });
+      if (cause instanceof Stranded) this.#strand(cause);
+      else report('warn', 'Lost a partition', { partition, reason: explain(cause) });
       end();
     };
     engine.signal.addEventListener('abort', end, { signal: over.signal });
@@ -163,14 +167,15 @@ export class Copy implements Upstream {
     term.resigning = true;
     await this.inFlight.finished();
     over.abort(standingBy());
-    if (this.#options.isControl) {
-      // Every request reads this engine, and nothing in it writes unasked, so it can stay open.
-      do await engine.committer.flush().catch(() => {});
-      while (!engine.signal.aborted && !engine.committer.idle);
-      engine.committer.leading = false;
-    } else if (this.#replica.engine === engine) {
-      await this.#replica.restart(false);
+    // Closing an engine stops its background writers. The control partition's has none, and every request reads it.
+    const { isControl } = this.#options;
+    if (!isControl && this.#replica.engine === engine) this.#reopening = this.#replica.restart(false);
+    try {
+      while (!engine.committer.idle) await engine.committer.flush();
+    } catch {
+      // Its writers have been told, and the engine that replaces it learns from Kafka what counted.
     }
+    if (isControl) engine.committer.leading = false;
     await writer.close(true);
     this.#follower.position = writer.position;
     this.#term = undefined;
@@ -241,12 +246,19 @@ export class Copy implements Upstream {
   async close(): Promise<void> {
     this.events.emit('moved');
     await this.#stopFollowing();
+    await this.#reopening;
     await this.#follower?.save().catch(() => {});
   }
 
   #requireTerm(): Term {
     if (!this.#term) throw standingBy();
     return this.#term;
+  }
+
+  #strand({ message: reason }: Stranded): void {
+    this.#stranded = true;
+    this.#options.report('error', 'Stopped following a Kafka partition', { partition: this.index, reason });
+    this.events.emit('moved');
   }
 
   async #stopFollowing(): Promise<void> {
@@ -267,9 +279,8 @@ export class Copy implements Upstream {
         else await sleep(systemClock, RETRY_MS, signal);
         failing = false;
       } catch (error) {
+        if (error instanceof Stranded) return this.#strand(error);
         const fields = { partition, reason: explain(error) };
-        this.#stranded = error instanceof Stranded;
-        if (this.#stranded) return report('error', 'Stopped following a Kafka partition', fields);
         if (!failing && !signal.aborted) report('warn', 'Cannot follow a Kafka partition; trying again', fields);
         failing = true;
         await sleep(systemClock, RETRY_MS, signal);

@@ -33,6 +33,13 @@ export function kafkaUnavailable(cause?: unknown): TopicmuxError {
   return new TopicmuxError('unavailable', 'The gateway cannot reach Kafka. Try again shortly.', { cause });
 }
 
+/** A copy can no longer be made right by reading on. The message says what to do. */
+export class Stranded extends Error {}
+
+export function recordsLost(): Stranded {
+  return new Stranded('Kafka has lost records that this node has. To go on without them, empty its data folder.');
+}
+
 /** A reason not to start, which trying again will not cure. */
 export function misconfigured(message: string, cause?: unknown): TopicmuxError {
   return new TopicmuxError('invalid_request', message, { cause });

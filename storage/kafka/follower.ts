@@ -7,7 +7,8 @@ import type { Engine } from '../engine/engine.js';
 import { ingest, skipTo } from '../engine/ingest.js';
 import type { Replica } from '../engine/upstream.js';
 import { type Bookmark, hasMissedNulls, readBookmark, type Soundness, writeBookmark } from './bookmark.js';
-import { brokerCodeOf } from './errors.js';
+import { brokerCodeOf, recordsLost, Stranded } from './errors.js';
+import { RecordAssembler } from './mapping.js';
 import { type Position, replay, startPosition } from './replay.js';
 import type { PhysicalTopic } from './topic.js';
 
@@ -16,9 +17,6 @@ const FETCH_WAIT_MS = 500;
 const SAVE_MS = 5000;
 /** With this many nulls waiting, reading waits for compaction. */
 const MAX_DROPPED = 2 ** 22;
-
-/** The copy can no longer be made right by reading on. The message says what to do. */
-export class Stranded extends Error {}
 
 export interface FollowerOptions {
   topic: PhysicalTopic;
@@ -37,6 +35,7 @@ export class Follower {
   /** By `performance.now()`: the copy has all that Kafka had at this time. */
   currentAt = -Infinity;
   readonly #options: FollowerOptions;
+  readonly #assembler = new RecordAssembler();
   #saved: Bookmark;
   #savedAt = -Infinity;
   #saving: Promise<unknown> = Promise.resolve();
@@ -72,15 +71,14 @@ export class Follower {
     const askedAt = performance.now();
     const options = { lane: this.lane, maxBytes: FETCH_BYTES, waitMs: FETCH_WAIT_MS };
     const { batches, endOffset } = await topic.fetch(partition, this.position.offset, options).catch((error) => {
-      if (brokerCodeOf(error) !== 'OFFSET_OUT_OF_RANGE') throw error;
-      throw new Stranded('Kafka has lost records that this node has. To go on without them, empty its data folder.');
+      throw brokerCodeOf(error) === 'OFFSET_OUT_OF_RANGE' ? recordsLost() : error;
     });
     if (hasMissedNulls({ syncedAtMs: this.#syncedAtMs }, nullsKeptMs)) {
       throw new Stranded("This node is further behind than Kafka's delete.retention.ms. Restart it, and it rebuilds.");
     }
     signal.throwIfAborted();
 
-    const { position, records, dropped, missed } = replay(this.position, batches);
+    const { position, records, dropped, missed } = replay(this.position, batches, this.#assembler);
     const hasGap = missed > engine.log.sequence;
     if (hasGap && this.soundness === 'sound') this.soundness = 'gaps';
     await this.saveAhead(position);

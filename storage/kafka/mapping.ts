@@ -6,78 +6,72 @@
  */
 import { fieldsOf } from '../log/extensions.js';
 import { At, HEADER_BYTES, RecordType, RecordView } from '../log/record.js';
-import { FORMAT_CONTENT_TYPES } from '../message.js';
-import { type BatchReader, BatchWriter } from './batch.js';
+import { FORMAT_CONTENT_TYPES, type MessageFields } from '../message.js';
+import { type BatchReader, BatchWriter, encodeTexts, KEPT_BYTES, ZERO } from './batch.js';
+import { copyBytes } from './copy-bytes.js';
 
-const name = (suffix: string): Buffer => Buffer.from(`topicmux-${suffix}`);
-const TENANT = name('tenant');
-const TOPIC = name('topic');
-const OFFSET = name('offset');
-const CONTENT_TYPE = name('content-type');
+const TENANT = 'topicmux-tenant';
+const TOPIC = 'topicmux-topic';
+const OFFSET = encodeTexts('topicmux-offset');
+const CONTENT_TYPE = 'topicmux-content-type';
+const USUAL_CONTENT_TYPES = FORMAT_CONTENT_TYPES.map((type) => encodeTexts(CONTENT_TYPE, type));
 /** Always the last header: the record as the log has it, from its type up to its payload. Replay needs no other. */
-const RECORD = name('record');
-const OPTIONAL = [
-  ['key', name('key')],
-  ['id', name('id')],
-  ['publisher', name('publisher')],
-] as const;
+const RECORD = encodeTexts('topicmux-record');
+const OPTIONAL = ['key', 'id', 'publisher'] as const;
 const COLON = 0x3a;
-const ZERO = 0x30;
 
 export type TenantNames = (tenant: number) => string | undefined;
 
-export function recordKey(epoch: number, sequence: number): string {
-  return `${epoch}:${sequence}`;
+/** Without a sequence, what all keys of the epoch begin with. */
+export function recordKey(epoch: number, sequence?: number): string {
+  return `${epoch}:${sequence ?? ''}`;
 }
 
-/** One commit as one batch, which Kafka stores whole or not at all. */
-export function encodeCommit(records: Buffer, epoch: number, tenantNames: TenantNames): BatchWriter {
-  const batch = new BatchWriter(2 * records.length);
+/** Fills an empty batch with one commit, which Kafka then stores whole or not at all. */
+export function encodeCommit(batch: BatchWriter, records: Buffer, epoch: number, tenantNames: TenantNames): void {
   const nowMs = Date.now();
+  const keyPrefix = recordKey(epoch);
   let tenant = -1;
-  let tenantName = '';
+  let tenantHeader = encodeTexts();
   for (const record = new RecordView(records); record.start < records.length; record.start = record.end) {
+    const { view, payloadStart } = record;
     // A broker refuses a time far ahead of its own, and a log's time stays ahead once a clock has jumped.
     batch.begin(Math.min(record.time, nowMs));
-    batch.ascii(recordKey(epoch, record.sequence));
-    batch.span(records, record.payloadStart, record.end);
+    batch.decimal(record.sequence, keyPrefix);
+    batch.span(view, payloadStart, record.end);
     if (record.type === RecordType.Message) {
       if (record.tenant !== tenant) {
         tenant = record.tenant;
-        tenantName = tenantNames(tenant) ?? '';
+        tenantHeader = encodeTexts(TENANT, tenantNames(tenant) ?? '', TOPIC);
       }
-      addMessageHeaders(batch, record, tenantName);
+      addMessageHeaders(batch, record, tenantHeader);
     } else {
       batch.number(1);
     }
-    batch.span(RECORD);
-    batch.span(records, record.start + At.Type, record.payloadStart);
+    batch.encoded(RECORD);
+    batch.span(view, record.start + At.Type, payloadStart);
     batch.end();
   }
-  return batch;
 }
 
-function addMessageHeaders(batch: BatchWriter, record: RecordView, tenantName: string): void {
+/** `tenantHeader` ends with the name of the topic's header. */
+function addMessageHeaders(batch: BatchWriter, record: RecordView, tenantHeader: DataView): void {
   const fields = fieldsOf(record);
-  const more: [Buffer, string][] = [];
-  if (fields) {
-    for (const [field, header] of OPTIONAL) if (fields[field] !== undefined) more.push([header, fields[field]]);
-    for (const [header, value] of Object.entries(fields.headers ?? {})) more.push([Buffer.from(header), value]);
-  }
-  batch.number(5 + more.length);
-  batch.span(TENANT);
-  batch.ascii(tenantName);
-  batch.span(TOPIC);
-  batch.span(record.bytes, record.nameStart, record.nameEnd);
-  batch.span(OFFSET);
-  batch.ascii(String(record.offset));
-  batch.span(CONTENT_TYPE);
-  if (fields?.contentType === undefined) batch.ascii(FORMAT_CONTENT_TYPES[record.format]);
-  else batch.text(fields.contentType);
-  for (const [header, value] of more) {
-    batch.span(header);
-    batch.text(value);
-  }
+  const more = fields && headersOf(fields);
+  batch.number(5 + (more?.length ?? 0));
+  batch.encoded(tenantHeader);
+  batch.span(record.view, record.nameStart, record.nameEnd);
+  batch.encoded(OFFSET);
+  batch.decimal(record.offset);
+  if (fields?.contentType === undefined) batch.encoded(USUAL_CONTENT_TYPES[record.format]);
+  else for (const text of [CONTENT_TYPE, fields.contentType]) batch.text(text);
+  if (more) for (const header of more) for (const text of header) batch.text(text);
+}
+
+function headersOf(fields: MessageFields): [name: string, value: string][] {
+  const headers: [string, string][] = [];
+  for (const name of OPTIONAL) if (fields[name] !== undefined) headers.push([`topicmux-${name}`, fields[name]]);
+  return headers.concat(Object.entries(fields.headers ?? {}));
 }
 
 /** Records without headers. A value is JSON; `undefined` makes a null, which lets the cleaner remove the key. */
@@ -86,7 +80,7 @@ export function encodeNotes(notes: Iterable<[key: string, value?: unknown]>): Bu
   const timeMs = Date.now();
   for (const [key, value] of notes) {
     batch.begin(timeMs);
-    batch.ascii(key);
+    batch.text(key);
     if (value === undefined) batch.none();
     else batch.text(JSON.stringify(value));
     batch.number(0);
@@ -118,7 +112,11 @@ export class RecordKey {
       const digit = bytes[at] - ZERO;
       if (digit >= 0 && digit <= 9) number = 10 * number + digit;
       else if (bytes[at] !== COLON || colon >= 0) return false;
-      else [colon, this.epoch, number] = [at, number, 0];
+      else {
+        colon = at;
+        this.epoch = number;
+        number = 0;
+      }
     }
     this.sequence = number;
     return colon > keyStart && colon < keyEnd - 1;
@@ -127,25 +125,29 @@ export class RecordKey {
 
 /** Puts fetched records back as the log has them, but for their checksums. */
 export class RecordAssembler {
-  #bytes = Buffer.alloc(0);
+  readonly #record = new RecordView(Buffer.alloc(0));
   #length = 0;
-  readonly #record = new RecordView(this.#bytes);
 
   get bytes(): Buffer {
-    return this.#bytes.subarray(0, this.#length);
+    return this.#record.bytes.subarray(0, this.#length);
+  }
+
+  /** Starts again, over the same bytes. */
+  clear(): void {
+    this.#length = 0;
+    if (this.#record.bytes.length > KEPT_BYTES) this.#record.over(Buffer.alloc(0));
   }
 
   add(reader: BatchReader, sequence: number): void {
-    const { bytes, lastHeaderStart, lastHeaderEnd, valueStart, valueEnd } = reader;
+    const { view, lastHeaderStart, lastHeaderEnd, valueStart, valueEnd } = reader;
+    const record = this.#record;
     const start = this.#length;
     const payloadStart = start + At.Type + lastHeaderEnd - lastHeaderStart;
     const end = payloadStart + valueEnd - valueStart;
-    if (end > this.#bytes.length) this.#bytes = Buffer.concat([this.bytes], Math.max(2 * end, bytes.length));
-    this.#bytes.writeUInt32LE(end - start, start + At.Length);
-    bytes.copy(this.#bytes, start + At.Type, lastHeaderStart, lastHeaderEnd);
-    bytes.copy(this.#bytes, payloadStart, valueStart, valueEnd);
-    if (this.#record.bytes !== this.#bytes) this.#record.over(this.#bytes);
-    const record = this.#record;
+    if (end > record.bytes.length) record.over(Buffer.concat([this.bytes], 2 * end));
+    record.view.setUint32(start + At.Length, end - start, true);
+    copyBytes(view, lastHeaderStart, lastHeaderEnd, record.view, start + At.Type);
+    copyBytes(view, valueStart, valueEnd, record.view, payloadStart);
     record.start = start;
     if (payloadStart - start < HEADER_BYTES || record.payloadStart !== payloadStart || record.sequence !== sequence) {
       throw new Error(`The record at Kafka offset ${reader.offset} was not written by topicmux`);

@@ -81,14 +81,15 @@ export function advance(position: Position, sequence: number, count: number): Po
   };
 }
 
-export function replay(from: Position, batches: Buffer): Replayed {
+/** The records lie in the assembler, until it is next used. */
+export function replay(from: Position, batches: Buffer, records = new RecordAssembler()): Replayed {
   const position = { ...from };
   const reader = new BatchReader(batches, from.offset);
   const key = new RecordKey();
-  const records = new RecordAssembler();
   const dropped: number[] = [];
   const rejected: string[] = [];
   let missed = 0;
+  records.clear();
   while (reader.next()) {
     if (!key.read(reader)) {
       const { sequence } = position;

@@ -18,7 +18,7 @@ import type { TenantNames } from './mapping.js';
 import type { KafkaSettings } from './settings.js';
 import { patiently, prepareTopic } from './setup.js';
 import { PhysicalTopic } from './topic.js';
-import { allowBatches, restingLagMs } from './topic-config.js';
+import { allowBatches, NULLS_KEPT, restingLagMs } from './topic-config.js';
 
 export interface ReplicationOptions {
   folder: string;
@@ -66,7 +66,7 @@ export class KafkaReplication implements Replication {
     const identity = await patiently(kafka, () => loadIdentity(topic, { partitions, adminKeys, local, known }));
     await patiently(kafka, () => allowBatches(topic, config, kafka.maxBatchBytes));
 
-    const nullsKeptMs = Number(config['delete.retention.ms']);
+    const nullsKeptMs = Number(config[NULLS_KEPT]);
     const shared = { topic, cleaner, nullsKeptMs, tenantNames, report, signal: this.#closing.signal };
     for (let index = 0; index <= partitions; index++) {
       const { maxStagedBytes } = kafka;

@@ -45,17 +45,25 @@ export const produce = createAPI<[topic: string, partition: number, batch: Buffe
   false,
 ).async;
 
-type FetchArguments = [topic: string, partition: number, offset: number, maxBytes: number, waitMs: number];
+interface FetchRequest {
+  offset: number;
+  maxBytes: number;
+  waitMs: number;
+  /** With it, a broker that has since stopped leading refuses. Without it, any replica answers. */
+  leaderEpoch?: number;
+}
+
+type FetchArguments = [topic: string, partition: number, request: FetchRequest];
 
 /** The first batch comes whole even when it is over `maxBytes`. */
 export const fetchBatches = createAPI<FetchArguments, Fetched>(
   1,
   11,
-  (...[topic, partition, offset, maxBytes, waitMs]: FetchArguments) => {
+  (...[topic, partition, { offset, maxBytes, waitMs, leaderEpoch = NONE }]: FetchArguments) => {
     const writer = Writer.create().appendInt32(NONE).appendInt32(waitMs).appendInt32(1).appendInt32(maxBytes);
     // Read uncommitted, outside any fetch session.
     writer.appendInt8(0).appendInt32(0).appendInt32(NONE);
-    aboutPartition(writer, topic, partition).appendInt32(NONE).appendInt64(BigInt(offset)).appendInt64(-1n);
+    aboutPartition(writer, topic, partition).appendInt32(leaderEpoch).appendInt64(BigInt(offset)).appendInt64(-1n);
     return writer.appendInt32(maxBytes).appendInt32(0).appendString('', false);
   },
   (_id, _key, _version, reader) => {

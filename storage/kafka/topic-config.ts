@@ -8,6 +8,9 @@ const TOPIC_RESOURCE = 2;
 const SET = 0;
 export const COMPACTION_LAG = 'max.compaction.lag.ms';
 const BATCH_LIMIT = 'max.message.bytes';
+export const NULLS_KEPT = 'delete.retention.ms';
+const DAY_MS = 24 * 3_600_000;
+const MIN_NULLS_KEPT_MS = 60_000;
 
 export type TopicConfig = Record<string, string | undefined>;
 
@@ -25,7 +28,7 @@ export function newTopicConfig(replicationFactor: number, eraseWithinMs: number,
     'unclean.leader.election.enable': 'false',
     'min.compaction.lag.ms': '0',
     [COMPACTION_LAG]: String(restingLagMs(eraseWithinMs)),
-    'delete.retention.ms': String(24 * 3_600_000),
+    [NULLS_KEPT]: String(DAY_MS),
     'file.delete.delay.ms': '0',
   };
 }
@@ -53,6 +56,9 @@ export function checkConfig(topic: string, config: TopicConfig): void {
   }
   if (config['unclean.leader.election.enable'] === 'true') {
     throw unfit(topic, config, 'unclean.leader.election.enable', 'a failover could lose messages', 'false');
+  }
+  if (Number(config[NULLS_KEPT]) < MIN_NULLS_KEPT_MS) {
+    throw unfit(topic, config, NULLS_KEPT, 'a node that fell behind could miss an erasure', String(DAY_MS));
   }
 }
 

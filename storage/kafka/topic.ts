@@ -73,8 +73,8 @@ export class PhysicalTopic {
   }
 
   fetch(partition: number, offset: number, { lane, maxBytes, waitMs = 0, replica }: FetchOptions): Promise<Fetched> {
-    const request = (connection: Connection): Promise<Fetched> =>
-      fetchBatches(connection, this.name, partition, offset, maxBytes, waitMs);
+    const request = (connection: Connection, leaderEpoch?: number): Promise<Fetched> =>
+      fetchBatches(connection, this.name, partition, { offset, maxBytes, waitMs, leaderEpoch });
     return this.#send(partition, { name: lane }, request, replica);
   }
 
@@ -100,17 +100,18 @@ export class PhysicalTopic {
   async #send<T>(
     partition: number,
     lane: Lane,
-    request: (connection: Connection) => Promise<T>,
+    request: (connection: Connection, leaderEpoch?: number) => Promise<T>,
     replica?: number,
   ): Promise<T> {
     this.#metadata ??= this.describe();
     const used = this.#metadata;
     try {
       const metadata = await used;
-      const id = replica ?? partitionIn(metadata, partition)?.leaderId;
+      const led = replica === undefined ? partitionIn(metadata, partition) : undefined;
+      const id = replica ?? led?.leaderId;
       const broker = metadata.brokers.find(({ nodeId }) => nodeId === id);
       if (!broker) throw new Error(`Kafka partition ${partition} has no leader`);
-      return await request(await this.connections.get(broker, lane));
+      return await request(await this.connections.get(broker, lane), led?.leaderEpoch);
     } catch (error) {
       if (this.#metadata === used) this.#metadata = undefined;
       throw error;

@@ -10,7 +10,8 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../clock.js';
 import { standingBy } from '../failures.js';
 import { RecordView } from '../log/record.js';
-import { brokerCodeOf, kafkaUnavailable } from './errors.js';
+import { BatchWriter } from './batch.js';
+import { brokerCodeOf, kafkaUnavailable, recordsLost, Stranded } from './errors.js';
 import { encodeCommit, encodeNotes, recordKey, type TenantNames } from './mapping.js';
 import {
   advance,
@@ -46,6 +47,8 @@ export class PartitionWriter {
   position: Position;
   readonly #options: WriterOptions;
   readonly #owner: Owner | null;
+  /** Serves every commit. The client copies a request before it sends it. */
+  readonly #batch = new BatchWriter();
   #turn: Promise<unknown> = Promise.resolve();
   #failure: TopicmuxError | undefined;
 
@@ -64,10 +67,9 @@ export class PartitionWriter {
       if (doubtful) await this.#renew();
       if (this.position.sequence >= first) return;
       doubtful = true;
-      const batch = encodeCommit(records, this.position.epoch, this.#options.tenantNames);
-      const offset = await this.#produce(batch.finish());
-      if (offset === this.position.offset) this.position = advance(this.position, first, batch.count);
-      else await this.#readThrough(offset + batch.count);
+      const { offset, count } = await this.#produceCommit(records);
+      if (offset === this.position.offset) this.position = advance(this.position, first, count);
+      else await this.#readThrough(offset + count);
       if (this.position.sequence < first) throw new Error('Kafka stored a commit that does not count');
     });
   }
@@ -121,7 +123,8 @@ export class PartitionWriter {
         try {
           return await step();
         } catch (error) {
-          const lasting = error instanceof TopicmuxError || brokerCodeOf(error) === 'MESSAGE_TOO_LARGE';
+          const lasting =
+            error instanceof TopicmuxError || error instanceof Stranded || brokerCodeOf(error) === 'MESSAGE_TOO_LARGE';
           if (!lasting && performance.now() < giveUpAt) continue;
           if (this.#failure) break;
           this.#failure = error instanceof TopicmuxError ? error : kafkaUnavailable(error);
@@ -155,7 +158,20 @@ export class PartitionWriter {
     }
   }
 
-  #produce(batch: Buffer): Promise<number> {
-    return this.#options.topic.produce(this.#options.partition, batch);
+  async #produceCommit(records: Buffer): Promise<{ offset: number; count: number }> {
+    const batch = this.#batch;
+    try {
+      encodeCommit(batch, records, this.position.epoch, this.#options.tenantNames);
+      return { count: batch.count, offset: await this.#produce(batch.finish()) };
+    } finally {
+      batch.clear();
+    }
+  }
+
+  async #produce(batch: Buffer): Promise<number> {
+    const offset = await this.#options.topic.produce(this.#options.partition, batch);
+    // Retries would fill the partition up to the expected offset, and what followed would seem to count.
+    if (offset < this.position.offset) throw recordsLost();
+    return offset;
   }
 }

@@ -80,12 +80,18 @@ test('SIGTERM hands over without a time-out, and fails no request to the node th
   const stopped = leaving.stop().finally(() => {
     running = false;
   });
+  const readiness = new Set<number>();
+  const probing = (async () => {
+    while (running) readiness.add((await staying.http.get('/readyz')).status);
+  })();
   const sent = [];
   while (running) {
     sent.push({ number: sent.length });
     await ok(staying.http.post(`/v1/topics/${topic}/messages`, sent.at(-1)));
   }
   expect((await stopped).code).toBe(0);
+  await probing;
+  expect([...readiness]).toEqual([200]);
   await load.flowing();
   expect(await dataOf(staying, topic)).toEqual(sent);
   await ok(staying.http.put('/v1/tenants/later', {}));

@@ -24,9 +24,9 @@ async function run(options, work = async (_: Http) => {}) {
   }
 }
 
-async function existingTopic(partitions: number, policy: string) {
+async function existingTopic(partitions: number, policy: string, more = []) {
   const place = newPlace();
-  const configs = [{ name: 'cleanup.policy', value: policy }];
+  const configs = [{ name: 'cleanup.policy', value: policy }, ...more];
   await withAdmin(place, (admin) =>
     admin.createTopics({ topics: [place.kafkaTopic], partitions, replicas: 1, configs }),
   );
@@ -46,6 +46,9 @@ test('a topic that would lose data, or cannot be made, is refused with the setti
   await expect(run({ ...(await existingTopic(3, 'compact')), partitions: 8 })).rejects.toThrow(
     /Leave --partitions out/,
   );
+  const forgetful = await existingTopic(3, 'compact', [{ name: 'delete.retention.ms', value: '0' }]);
+  await expect(run(forgetful)).rejects.toThrow(/delete.retention.ms=0.* Set it to 86400000/);
+  await expect(run({ ...newPlace(), kafkaSessionTimeout: '1s' })).rejects.toThrow(/Choose a --kafka-session-timeout/);
   await expect(run({ ...newPlace(), kafkaReplicationFactor: 3 })).rejects.toThrow(/--kafka-replication-factor/);
 });
 

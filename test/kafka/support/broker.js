@@ -31,10 +31,17 @@ async function fetchJars() {
   return jars;
 }
 
-/** Below the range that the system hands out, so that nothing takes a port while its broker restarts. */
+const PORTS_PER_WORKER = 1000;
+const FIRST_PORT = 20_000 + PORTS_PER_WORKER * (Number(process.env.VITEST_POOL_ID ?? 0) % 12);
+let portsTried = Math.floor(Math.random() * PORTS_PER_WORKER);
+
+/**
+ * Nothing else takes the port while its server starts or restarts: it is below the range that the system hands out,
+ * and each test worker goes in order through a range of its own.
+ */
 export async function freePort() {
   for (;;) {
-    const server = createServer().listen(20_000 + Math.floor(Math.random() * 12_000), '127.0.0.1');
+    const server = createServer().listen(FIRST_PORT + (portsTried++ % PORTS_PER_WORKER), '127.0.0.1');
     try {
       await once(server, 'listening');
     } catch {
@@ -55,6 +62,10 @@ export class Broker {
     this.address = address;
     this.#java = java;
     this.#file = file;
+  }
+
+  get pid() {
+    return this.#child?.pid;
   }
 
   async format(clusterId, options) {

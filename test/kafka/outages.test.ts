@@ -1,0 +1,87 @@
+/** A node whose own disk, or whose Kafka topic, lets it down. */
+import { expect, onTestFinished, test } from 'vitest';
+import { startGateway } from '../../gateway/index.js';
+import { type Disk, nodeDisk } from '../../storage/disk.js';
+import { temporaryFolder } from '../support/files.js';
+import { ADMIN_KEY, Http } from '../support/http.js';
+import { dataOf, listNodes, ok, startCluster, topicOwnedBy, untilShared } from './support/cluster.js';
+import { partitionsOf, readPhysical, withAdmin } from './support/physical.js';
+
+/** A healthy node, and one that awaits `beforeSync` each time that it syncs a file. Only leaving moves a partition. */
+async function startPair(beforeSync: (path: string, written: string) => unknown) {
+  const { place, nodes } = await startCluster(1, { kafkaSessionTimeout: '10m' });
+  const open: Disk['open'] = (path, mode) => {
+    const file = nodeDisk.open(path, mode);
+    const [write, sync] = [file.write.bind(file), file.sync.bind(file)];
+    let written = '';
+    file.write = (bytes, position) => {
+      written = Buffer.from(bytes).toString('latin1');
+      return write(bytes, position);
+    };
+    file.sync = async () => Promise.resolve(beforeSync(path, written)).then(sync);
+    return file;
+  };
+  const options = { port: 0, adminKey: ADMIN_KEY, logLevel: 'silent' as const, data: temporaryFolder() };
+  const gateway = await startGateway({ ...place, ...options, disk: { ...nodeDisk, open } });
+  onTestFinished(() => gateway.close());
+  const faulty = { ...gateway, http: new Http(gateway.url) };
+  await untilShared([nodes[0], faulty]);
+  return { healthy: nodes[0], faulty, topic: await topicOwnedBy(faulty, 'orders') };
+}
+
+async function untilSoleOwner(node) {
+  await expect.poll(async () => (await listNodes(node)).find(({ self }) => self).partitions).toEqual([0, 1, 2, 3]);
+}
+
+test('a node that leaves hands over before it has saved its checkpoint', async () => {
+  const stall = Promise.withResolvers<void>();
+  let stalled = false;
+  const { healthy, faulty, topic } = await startPair((path) => {
+    if (!path.endsWith('.run')) return undefined;
+    stalled = true;
+    return stall.promise;
+  });
+  onTestFinished(() => stall.resolve());
+  await ok(healthy.http.post(`/v1/topics/${topic}/messages`, 'before'));
+
+  const closed = faulty.close();
+  await expect.poll(() => stalled).toBe(true);
+  await untilSoleOwner(healthy);
+  await ok(healthy.http.post(`/v1/topics/${topic}/messages`, 'after'));
+  stall.resolve();
+  await closed;
+  expect(await dataOf(healthy, topic)).toEqual(['before', 'after']);
+});
+
+test('a node whose disk fails a sync gives its partitions up, even when its copy lacks nothing', async () => {
+  let broken: string;
+  // The commit is synced, and the mark that follows it is not.
+  const { healthy, faulty, topic } = await startPair((path, written) => {
+    if (path === broken) throw Object.assign(new Error('I/O error'), { code: 'EIO' });
+    if (written.includes('before')) broken = path;
+  });
+  await ok(healthy.http.post(`/v1/topics/${topic}/messages`, 'before'));
+
+  await untilSoleOwner(healthy);
+  expect((await faulty.http.get('/readyz')).status).toBe(503);
+  await ok(healthy.http.post(`/v1/topics/${topic}/messages`, 'after'));
+  expect(await dataOf(healthy, topic)).toEqual(['before', 'after']);
+});
+
+test('an owner stops, and says why, when Kafka has lost what it acknowledged', async () => {
+  const { place, nodes } = await startCluster(1, { partitions: 1 });
+  const [{ http, output }] = nodes;
+  for (const text of ['one', 'two']) await ok(http.post('/v1/topics/orders/messages', text));
+  const topics = [place.kafkaTopic];
+  await withAdmin(place, async (admin) => {
+    await admin.deleteTopics({ topics });
+    await admin.createTopics({ topics, partitions: 2, replicas: 1 });
+  });
+  await expect.poll(() => partitionsOf(place)).toHaveLength(2);
+
+  expect((await http.post('/v1/topics/orders/messages', 'three')).status).toBe(503);
+  await expect.poll(() => output().stderr).toContain('Kafka has lost records that this node has');
+  expect((await http.get('/readyz')).status).toBe(503);
+  expect((await readPhysical(place)).filter(({ value }) => value === 'three').length).toBeLessThan(2);
+  expect((await nodes[0].stop()).code).toBe(0);
+});

@@ -5,11 +5,15 @@ import { Admin, ProduceAcks, Producer } from '@platformatic/kafka';
 import '../kafka/support/with-resolvers.js';
 import { startKafka } from '../kafka/support/broker.js';
 import { withGateway } from './support/gateway.js';
-import { check, flood, PAYLOAD, publishAll, shuffledTopics } from './support/load.js';
+import { check, flood, PAYLOAD, publishAll, shuffledTopics, timeMs } from './support/load.js';
+import { gaugesOf } from './support/process.js';
 import { table, target } from './support/report.js';
 
 const PARTITIONS = 4;
-const DIRECT_BATCHES = [100, 1000];
+const DIRECT_BATCHES = [100, 1000, 4000];
+const RATE = 'Acknowledged/s';
+/** Past the target, so that waking cannot be what brings service back in time. */
+const PAUSE_MS = 16_000;
 
 const flagsFor = (kafka) => ['--kafka', kafka.addresses, '--kafka-topic', randomUUID()];
 
@@ -27,6 +31,16 @@ function withNodes(count, flags, work, nodes = []) {
   return withGateway(flags, (node) => withNodes(count, flags, work, [...nodes, node]));
 }
 
+/** Runs a load that resolves with its rate, and gives that with the CPU that each side took for a message. */
+async function measureLoad({ brokers }, nodes, count, load) {
+  const sides = { Client: [gaugesOf(() => process.pid)], Gateways: nodes, Broker: [gaugesOf(() => brokers[0].pid)] };
+  const cpuSeconds = () => Object.values(sides).map((side) => side.reduce((sum, each) => sum + each.cpuSeconds(), 0));
+  const before = cpuSeconds();
+  const rate = await load();
+  const micros = cpuSeconds().map((seconds, at) => (1e6 * (seconds - before[at])) / count);
+  return { [RATE]: rate, ...Object.fromEntries(Object.keys(sides).map((side, at) => [`${side} CPU µs`, micros[at]])) };
+}
+
 /** Bare payloads, with no key or header, so that the client has the least to do. */
 async function produceDirectly(kafka, count, batch) {
   const options = { clientId: 'bench', bootstrapBrokers: kafka.addresses.split(',') };
@@ -38,18 +52,21 @@ async function produceDirectly(kafka, count, batch) {
     return producer.send({ messages });
   };
   await flood({ count: 20_000 / batch, inFlight: PARTITIONS }, send);
-  const { rate } = await flood({ count: Math.ceil(count / batch), inFlight: 16_384 / batch }, send);
+  const load = { count: Math.ceil(count / batch), inFlight: Math.floor(16_384 / batch) };
+  const figures = await measureLoad(kafka, [], load.count * batch, async () => (await flood(load, send)).rate * batch);
   await Promise.all([admin.close(), producer.close()]);
-  return rate * batch;
+  return { Path: `The client, ${batch} to a batch`, Topics: 1, ...figures };
 }
 
 function publishThrough(kafka, nodeCount, topics, count) {
   return withNodes(nodeCount, flagsFor(kafka), async (nodes) => {
     const topicOf = shuffledTopics(topics);
-    const { rate } = await publishAll(await nodes[0].connect(), topicOf, { count });
+    const client = await nodes[0].connect();
+    const load = async () => (await publishAll(client, topicOf, { count })).rate;
+    const figures = await measureLoad(kafka, nodes, count, load);
     const { nextOffset } = await (await nodes.at(-1).connect()).topics.describe(topicOf(count - 1));
     check('Messages in the last topic', nextOffset, Math.ceil(count / topics));
-    return rate;
+    return { Path: nodeCount === 1 ? 'One gateway' : 'Two gateways', Topics: topics, ...figures };
   });
 }
 
@@ -85,43 +102,50 @@ async function leaderOfFirstPartition(kafka, topic) {
   return kafka.brokers[topics.get(topic).partitions[0].leader];
 }
 
-export async function run({ scaled }) {
+export function compareRates({ scaled }) {
   const [topics, count] = [scaled(1_000_000), scaled(2_000_000)];
+  return withKafka({ fullSpeed: true }, async (kafka) => {
+    // Neither side should pay for the broker's compiler.
+    await produceDirectly(kafka, count / 4, DIRECT_BATCHES[0]);
+    const direct = [];
+    for (const batch of DIRECT_BATCHES) direct.push(await produceDirectly(kafka, count / 2, batch));
+    const through = [await publishThrough(kafka, 1, topics, count), await publishThrough(kafka, 2, topics, count)];
+    table([...direct, ...through]);
+    const best = Math.max(...direct.map((row) => row[RATE]));
+    for (const row of through) target(`${row.Path} against the client at its best`, row[RATE] / best, { atLeast: 0.5 });
+  });
+}
+
+/** These brokers are new, since one that holds gigabytes spends its restart syncing or checking them. */
+export async function timeFailovers() {
   const outages = [];
   const measure = (name, kafka, fault) => {
     const flags = flagsFor(kafka);
     return withNodes(2, flags, async (nodes) => {
-      outages.push({ Fault: name, 'Longest wait, s': (await outageMs(nodes, () => fault(nodes, flags[3]))) / 1000 });
+      let downMs;
+      const waitMs = await outageMs(nodes, async () => {
+        downMs = await fault(nodes, flags[3]);
+      });
+      outages.push({ Fault: name, 'Longest wait, s': waitMs / 1000, 'Kafka down, s': downMs && downMs / 1000 });
     });
   };
+  const send = (signal, index) => (nodes) => void nodes[index].signal(signal);
+  const pause = (index) => async (nodes) => {
+    nodes[index].signal('SIGSTOP');
+    await sleep(PAUSE_MS);
+    nodes[index].signal('SIGCONT');
+  };
 
-  await withKafka({ fullSpeed: true }, async (kafka) => {
-    const direct = [];
-    for (const batch of DIRECT_BATCHES) direct.push(await produceDirectly(kafka, count / 4, batch));
-    const through = [await publishThrough(kafka, 1, topics, count), await publishThrough(kafka, 2, topics, count)];
-    table([
-      ...direct.map((rate, at) => ({
-        Path: `The client, ${DIRECT_BATCHES[at]} to a batch`,
-        Topics: 1,
-        'Acknowledged/s': rate,
-      })),
-      ...through.map((rate, at) => ({
-        Path: ['One gateway', 'Two gateways'][at],
-        Topics: topics,
-        'Acknowledged/s': rate,
-      })),
-    ]);
-    target('One gateway against the client at its best', through[0] / Math.max(...direct), { atLeast: 0.5 });
-    target('Two gateways against the client at its best', through[1] / Math.max(...direct), { atLeast: 0.5 });
-
-    await measure("SIGTERM to the client's gateway", kafka, ([node]) => node.signal('SIGTERM'));
-    await measure("kill -9 of the client's gateway", kafka, ([node]) => node.signal('SIGKILL'));
-    await measure("SIGSTOP of the client's gateway", kafka, ([node]) => node.signal('SIGSTOP'));
-    await measure('SIGSTOP of the other gateway', kafka, ([, node]) => node.signal('SIGSTOP'));
-    await measure('Restart of the only broker, its start included', kafka, async () => {
-      await kafka.brokers[0].stop('SIGTERM');
-      await kafka.brokers[0].start();
-    });
+  await withKafka({}, async (kafka) => {
+    const [broker] = kafka.brokers;
+    const restart = (signal) => () => timeMs(() => broker.stop(signal).then(() => broker.start()));
+    await measure('SIGTERM to the only broker, and its start', kafka, restart('SIGTERM'));
+    await measure('kill -9 of the only broker, and its start', kafka, restart('SIGKILL'));
+    await measure("SIGTERM to the client's gateway", kafka, send('SIGTERM', 0));
+    for (const [index, whose] of ["the client's", 'the other'].entries()) {
+      await measure(`kill -9 of ${whose} gateway`, kafka, send('SIGKILL', index));
+      await measure(`SIGSTOP and SIGCONT of ${whose} gateway`, kafka, pause(index));
+    }
   });
   await withKafka({ brokers: 3 }, (kafka) =>
     measure('kill -9 of a leader among three brokers', kafka, async (_, topic) =>
@@ -130,4 +154,9 @@ export async function run({ scaled }) {
   );
   table(outages);
   target('The longest wait, s', Math.max(...outages.map((row) => row['Longest wait, s'])), { atMost: 15 });
+}
+
+export async function run(options) {
+  await compareRates(options);
+  await timeFailovers();
 }

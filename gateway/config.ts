@@ -49,6 +49,7 @@ export interface Config {
   recreateGuardMs: number;
   receiptRetentionMs: number;
   sendBudgetBytes: number;
+  selectionBudgetBytes: number;
   sessionRetentionMs: number;
   authTimeoutMs: number;
   heartbeatMs: number;
@@ -116,6 +117,7 @@ export const SETTINGS = {
   maxSubscriptions: setting(kind.integer(1), 10_000, 'the most subscriptions on a connection'),
 
   sendBudget: setting(kind.size(64 * KIB), '64MiB', 'memory for messages queued to all sockets together'),
+  selectionBudget: setting(kind.size(64 * KIB), '512MiB', 'memory for the lists of names and patterns of all open reads'),
   sessionRetention: setting(kind.duration(1), '10m', 'how long an SDK client may be away and still resend exactly once'),
   authTimeout: setting(kind.duration(1), '10s', 'how long a new socket has to authenticate'),
   heartbeat: setting(kind.duration(1), '15s', 'how often quiet sockets and streams are checked and kept alive'),
@@ -184,6 +186,7 @@ export function resolveConfig(options: ConfigOptions, label: (name: SettingName)
     recreateGuardMs: get('recreateGuard'),
     receiptRetentionMs: get('receiptRetention'),
     sendBudgetBytes: get('sendBudget'),
+    selectionBudgetBytes: get('selectionBudget'),
     sessionRetentionMs: get('sessionRetention'),
     authTimeoutMs: get('authTimeout'),
     heartbeatMs: get('heartbeat'),

@@ -9,6 +9,7 @@ import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Limits } from '../config.js';
 import { tooLarge } from '../core/errors.js';
 import { checkJson, skipSpace } from '../core/json-scan.js';
+import { SharedMemory } from '../core/shared-memory.js';
 
 const BUDGET_IN_REQUESTS = 16;
 /** A socket's own buffers hold as much, so a body this small is never turned away. */
@@ -23,12 +24,11 @@ export interface BodyLimit {
 
 export class BodyReader {
   readonly #limits: Limits;
-  readonly #bytesByTenant = new Map<number, number>();
-  #freeBytes: number;
+  readonly #memory: SharedMemory;
 
   constructor(limits: Limits) {
     this.#limits = limits;
-    this.#freeBytes = BUDGET_IN_REQUESTS * limits.requestBytes;
+    this.#memory = new SharedMemory(BUDGET_IN_REQUESTS * limits.requestBytes);
   }
 
   /** Reads the body, and counts it until `work` has settled. The limit on any request applies beside `own`. */
@@ -54,15 +54,15 @@ export class BodyReader {
     try {
       const body = await collect(request, (bytes) => {
         size += bytes;
-        const held = this.#count(tenant, bytes);
+        this.#memory.count(tenant, bytes);
         if (size > limit.maxBytes) return limit.error();
-        if (size <= SMALL_BODY_BYTES || held <= this.#freeBytes) return undefined;
+        if (size <= SMALL_BODY_BYTES || !this.#memory.isOverShare(tenant)) return undefined;
         const message = 'Too many large requests are under way. Send fewer at a time.';
         return new TopicmuxError('rate_limited', message, { retryAfterMs: 1000 });
       });
       return await work(body);
     } finally {
-      this.#count(tenant, -size);
+      this.#memory.count(tenant, -size);
     }
   }
 
@@ -75,14 +75,6 @@ export class BodyReader {
       checkJson(body, 0, body.length, Math.max(this.#limits.jsonDepth, 16));
       return JSON.parse(body.toString());
     });
-  }
-
-  #count(tenant: number, bytes: number): number {
-    const held = (this.#bytesByTenant.get(tenant) ?? 0) + bytes;
-    if (held === 0) this.#bytesByTenant.delete(tenant);
-    else this.#bytesByTenant.set(tenant, held);
-    this.#freeBytes -= bytes;
-    return held;
   }
 }
 

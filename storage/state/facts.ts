@@ -188,7 +188,7 @@ export class Facts {
     if (recent.has(key)) return recent.get(key);
     const row = this.#saved.fact(key);
     if (recent.size >= RECENT_ROWS) recent.clear();
-    if (!row || row.text.length <= MAX_RECENT_TEXT) recent.set(key, row);
+    if (key.length + (row?.text.length ?? 0) <= MAX_RECENT_TEXT) recent.set(key, row);
     return row;
   }
 

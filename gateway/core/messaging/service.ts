@@ -29,6 +29,7 @@ import {
   type ReadPlan,
 } from './read-plan.js';
 import type { Reader, ReadSource } from './reader.js';
+import { SelectionLoad } from './selection-load.js';
 import { Subscription, type SubscriptionHost } from './subscription.js';
 import { TopicReader } from './topic-reader.js';
 
@@ -46,10 +47,12 @@ export class MessagingService implements Messaging {
   readonly #publisher: Publisher;
   readonly #hub: Hub;
   readonly #host: SubscriptionHost;
-  /** What to do with each open subscription when the gateway drains. */
-  readonly #open = new Map<Subscription, 'fail' | 'close'>();
+  readonly #load: SelectionLoad;
+  readonly #open = new Map<Subscription, { onDrain: 'fail' | 'close'; unload(): void }>();
   readonly #drain = (): void => {
-    for (const [subscription, ending] of this.#open) subscription.fail(ending === 'fail' ? drainingError() : undefined);
+    for (const [subscription, { onDrain }] of this.#open) {
+      subscription.fail(onDrain === 'fail' ? drainingError() : undefined);
+    }
   };
 
   constructor(parts: MessagingParts) {
@@ -57,7 +60,9 @@ export class MessagingService implements Messaging {
     this.#parts = parts;
     this.#publisher = new Publisher(store.partitions, config.limits, quotas);
     this.#hub = new Hub(store.partitions);
+    this.#load = new SelectionLoad(config.selectionBudgetBytes);
     const release = (subscription: Subscription): void => {
+      this.#open.get(subscription)?.unload();
       this.#open.delete(subscription);
       this.#hub.leave(subscription);
     };
@@ -157,7 +162,7 @@ export class MessagingService implements Messaging {
   #start(caller: Caller, plan: ReadPlan, reader: Reader, onDrain: 'fail' | 'close'): Subscription {
     if (this.#parts.draining.aborted) throw drainingError();
     const subscription = new Subscription(this.#host, plan, reader);
-    this.#open.set(subscription, onDrain);
+    this.#open.set(subscription, { onDrain, unload: this.#load.admit(plan) });
     subscription.renew(caller);
     return subscription;
   }

@@ -1,19 +1,11 @@
 /** What a tenant's policies cost. They are read into memory together, and are matched against each message. */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { hasWildcard } from '../../../sdk/protocol/names.js';
+import { measurePattern } from '../pattern-shape.js';
 
 const MAX_POLICIES = 10_000;
-/** A pattern with a wildcard takes memory for each of its segments. */
 const SEGMENTS_PER_POLICY = 8;
 const MAX_SEGMENTS = MAX_POLICIES * SEGMENTS_PER_POLICY;
-/** A topic matches at most one pattern of each shape, so this bounds the work that policies add to a publish. */
 const MAX_SHAPES = 64;
-
-/** The pattern with its literal segments blanked out. All plain names have the same shape, and no segments to count. */
-function measure(pattern: string): { shape: string; segments: number } {
-  const parts = hasWildcard(pattern) ? pattern.split('.') : [];
-  return { shape: parts.map((part) => (hasWildcard(part) ? part : '')).join('.'), segments: parts.length };
-}
 
 function refuse(limit: string): never {
   throw new TopicmuxError('quota_exceeded', `${limit}. Use wider patterns, or give single topics their own settings.`);
@@ -33,7 +25,7 @@ export class PolicyLoad {
   /** Throws `quota_exceeded` if the pattern is new and there is no room for it. */
   requireRoom(pattern: string): void {
     if (this.#patterns.has(pattern)) return;
-    const { shape, segments } = measure(pattern);
+    const { shape, segments } = measurePattern(pattern);
     if (this.#patterns.size >= MAX_POLICIES) refuse(`A tenant can have ${MAX_POLICIES} policies`);
     if (this.#segments + segments > MAX_SEGMENTS) {
       refuse(`A tenant's policies with wildcards can have ${MAX_SEGMENTS} segments in all`);
@@ -45,7 +37,7 @@ export class PolicyLoad {
 
   set(pattern: string, present: boolean): void {
     if (present === this.#patterns.has(pattern)) return;
-    const { shape, segments } = measure(pattern);
+    const { shape, segments } = measurePattern(pattern);
     const step = present ? 1 : -1;
     const count = (this.#shapes.get(shape) ?? 0) + step;
     if (present) this.#patterns.add(pattern);

@@ -1,7 +1,8 @@
 /** Calls to another node. A link is never reopened: once it fails, so does every call on it, in order. */
+import { randomFillSync } from 'node:crypto';
 import { addAbortListener } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import type { SecureContext } from 'node:tls';
+import { type SecureContext, TLSSocket } from 'node:tls';
 import { deserialize, serialize } from 'node:v8';
 import { type ClientOptions, WebSocket } from 'ws';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
@@ -36,16 +37,20 @@ export class Link {
 
   constructor({ id, url }: NodeAddress, keys: LinkKeys, secureContext: SecureContext | undefined) {
     const nonce = newNonce();
+    let hidden = false;
     const socket = new WebSocket(url + LINK_PATH, LINK_PROTOCOL, {
       headers: { [NONCE_HEADER]: nonce, [PROOF_HEADER]: keys.prove(['open', id, nonce]) },
       handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
       perMessageDeflate: false,
       maxPayload: MAX_FRAME_BYTES,
       secureContext,
+      generateMask: (mask: Buffer) => (hidden ? mask.fill(0) : randomFillSync(mask)),
     } as ClientOptions);
     this.#socket = socket;
     this.opened = new Promise((resolve, reject) => {
-      socket.on('error', reject).once('upgrade', ({ headers }: IncomingMessage) => {
+      socket.on('error', reject).once('upgrade', ({ headers, socket: stream }: IncomingMessage) => {
+        // With no proxy that can read the stream, a mask of zeros saves both nodes a pass over every byte.
+        hidden = stream instanceof TLSSocket || stream.remoteAddress === stream.localAddress;
         socket.once('open', () => {
           if (!keys.accepts(['accept', id, nonce], String(headers[PROOF_HEADER]))) {
             reject(new Error('What answers there is not that node'));

@@ -142,7 +142,7 @@ export class BatchWriter {
   }
 
   #reserve(length: number): void {
-    if (this.#at + length > this.#bytes.length) this.#moveTo(2 * (this.#at + length));
+    if (this.#at + length > this.#bytes.length) this.#moveTo(2 ** Math.ceil(Math.log2(this.#at + length)));
   }
 
   #moveTo(size: number): void {

@@ -25,7 +25,8 @@ import {
 } from './replay.js';
 import type { PhysicalTopic } from './topic.js';
 
-const GIVE_UP_MS = 12_000;
+/** Giving up costs a replay. This outlasts a controller's election and a dead leader's default session. */
+const GIVE_UP_MS = 15_000;
 const RETRY_MS = 100;
 const GAP_BYTES = 2 ** 20;
 const NULLS_PER_BATCH = 20_000;

@@ -153,7 +153,7 @@ export async function timeFailovers() {
     ),
   );
   table(outages);
-  target('The longest wait, s', Math.max(...outages.map((row) => row['Longest wait, s'])), { atMost: 15 });
+  for (const row of outages) target(`${row.Fault}, s`, row['Longest wait, s'], { atMost: 15 });
 }
 
 export async function run(options) {

@@ -22,6 +22,8 @@ import { Status } from './schemas.js';
 /** How long a client has to send a whole request. It does not bound the answer. */
 const REQUEST_TIMEOUT_MS = 300_000;
 const PREFLIGHT_CACHE_SECONDS = 7200;
+/** What a stalled stream holds of the send budget before it gets no more. From Node 22 the default is four times this. */
+const SOCKET_BUFFER_BYTES = 16 * 1024;
 
 /** The caller listens and closes. Routes may still be added, with `describeRoute` and `createAuthenticated`. */
 export async function createHttpServer(core: Core): Promise<FastifyInstance> {
@@ -53,6 +55,7 @@ function createApp(core: Core): FastifyInstance {
   const maxHeaderSize = headBytes(core.config);
   const limits: ServerOptions = {
     maxHeaderSize,
+    highWaterMark: SOCKET_BUFFER_BYTES,
     requestTimeout: REQUEST_TIMEOUT_MS,
     headersTimeout: Math.min(authTimeoutMs, REQUEST_TIMEOUT_MS),
     connectionsCheckingInterval: Math.min(authTimeoutMs, 5000),

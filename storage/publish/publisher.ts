@@ -58,19 +58,21 @@ export class Publisher {
     const rules = state.config.rules.tenant(tenant);
     if (!rules) throw new TopicmuxError('not_found', 'The tenant has been deleted.');
     const head = lifetimes.forWriting(state.catalog.named(tenant, topic));
-    if (head) {
-      journal.changeTopic(head, { details: { ...state.config.detailsOf(head), settings } });
-    } else {
+    if (!head) {
       if (engine.context.space.full) throw storageFull();
       if (!isReserved(topic) && this.#circumstances(tenant, rules, false).topicsLeft < 1) {
         const message = `The tenant has reached its quota of ${rules.maxTopics} topics. Delete some, or raise it.`;
         throw new TopicmuxError('quota_exceeded', message);
       }
-      journal.createTopic(tenant, topic, { settings });
     }
-    const configured = head ?? (state.catalog.named(tenant, topic) as Head);
-    lifetimes.review(configured);
-    return { created: !head, head: configured };
+    // Settings that were stored without their review would never be enforced.
+    return journal.atomically(() => {
+      if (head) journal.changeTopic(head, { details: { ...state.config.detailsOf(head), settings } });
+      else journal.createTopic(tenant, topic, { settings });
+      const configured = head ?? (state.catalog.named(tenant, topic) as Head);
+      lifetimes.review(configured);
+      return { created: !head, head: configured };
+    });
   }
 
   async #drain(): Promise<void> {

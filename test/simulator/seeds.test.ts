@@ -21,6 +21,7 @@ test.each(batches)('seeds %i to %i lose no write, bring back no deletion and reu
 });
 
 test.each([
+  [1421, 'settings whose review met a disk error are not stored'],
   [5900, 'a full disk that has been freed does not refuse writes when a long pass ends'],
   [6116, 'what has expired stays hidden after a failed sync'],
   [6345, 'an erasure outlasts a passing disk error'],

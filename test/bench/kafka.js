@@ -10,7 +10,8 @@ import { gaugesOf } from './support/process.js';
 import { table, target } from './support/report.js';
 
 const PARTITIONS = 4;
-const DIRECT_BATCHES = [100, 1000, 4000];
+/** The last is near the most that a broker takes by default. */
+const DIRECT_BATCHES = [100, 1000, 2500];
 const RATE = 'Acknowledged/s';
 /** Past the target, so that waking cannot be what brings service back in time. */
 const PAUSE_MS = 16_000;
@@ -107,6 +108,7 @@ export function compareRates({ scaled }) {
   return withKafka({ fullSpeed: true }, async (kafka) => {
     // Neither side should pay for the broker's compiler.
     await produceDirectly(kafka, count / 4, DIRECT_BATCHES[0]);
+    await publishThrough(kafka, 1, scaled(100_000), scaled(500_000));
     const direct = [];
     for (const batch of DIRECT_BATCHES) direct.push(await produceDirectly(kafka, count / 2, batch));
     const through = [await publishThrough(kafka, 1, topics, count), await publishThrough(kafka, 2, topics, count)];

@@ -3,17 +3,20 @@
  * four times what is live. A small step all the time means several pauses a second, so that waits for memory to be high.
  */
 import { setFlagsFromString } from 'node:v8';
+import type { Config } from '../config.js';
 
-const HIGH_RSS_BYTES = 320 * 2 ** 20;
+/** Memory is high once the process takes this much beside its cache. A cluster's node also holds Kafka's batches. */
+const BESIDE_CACHE_MIB = { embedded: 144, cluster: 400 };
 const ROOMY_PERCENT = 200;
 const TIGHT_PERCENT = 30;
 const CHECK_MS = 250;
 
 /** Lasts as long as the process. */
-export function steerHeapGrowth(): void {
+export function steerHeapGrowth({ store, cluster }: Config): void {
+  const highBytes = store.cacheBytes + BESIDE_CACHE_MIB[cluster ? 'cluster' : 'embedded'] * 2 ** 20;
   let percent = 0;
   const steer = (): void => {
-    const wanted = process.memoryUsage.rss() > HIGH_RSS_BYTES ? TIGHT_PERCENT : ROOMY_PERCENT;
+    const wanted = process.memoryUsage.rss() > highBytes ? TIGHT_PERCENT : ROOMY_PERCENT;
     if (wanted !== percent) setFlagsFromString(`--heap-growing-percent=${wanted}`);
     percent = wanted;
   };

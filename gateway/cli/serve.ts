@@ -29,7 +29,7 @@ async function serve(flags: ConfigOptions): Promise<void> {
   );
   // Listening from now on makes a signal that arrives during recovery a clean stop too.
   const stopped = nextStopSignal();
-  steerHeapGrowth();
+  steerHeapGrowth(config);
   // Loaded here, so that the other commands start without the server.
   const { runGateway } = await import('../gateway.js');
   const gateway = await runGateway(config);

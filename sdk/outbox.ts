@@ -15,6 +15,7 @@ import { MAX_TIMER_MS, retryDelayMs } from './waiting.js';
 
 /** Enough to keep the gateway busy during a sync. More would only wait there instead of here. */
 export const WINDOW_BYTES = 4 * 2 ** 20;
+const THROTTLED_MS = 10_000;
 
 export class Outbox implements Channel {
   /** What the batches take, sent or not. */
@@ -32,6 +33,7 @@ export class Outbox implements Channel {
   /** How many may. It drops to one after a refusal, since all that follows a refused batch is sent in vain. */
   #window = 0;
   #refusals = 0;
+  #throttledUntil = 0;
   /** While connected, the pause before a retry. Otherwise, the wait until the oldest batch is past saving. */
   #timer: ReturnType<typeof setTimeout> | undefined;
 
@@ -42,6 +44,11 @@ export class Outbox implements Channel {
   /** Whether a batch added now would leave at once. */
   get hasRoom(): boolean {
     return this.#sent === this.#batches.length && this.#maySend();
+  }
+
+  /** Whether the gateway has lately refused a batch for its rate. */
+  get throttled(): boolean {
+    return Date.now() < this.#throttledUntil;
   }
 
   add(batch: Batch): void {
@@ -127,6 +134,7 @@ export class Outbox implements Channel {
     link.keepUntil = keepUntil;
     this.#rewind(untouched);
     this.#window = 1;
+    if (error.code === 'rate_limited') this.#throttledUntil = Date.now() + THROTTLED_MS;
     // This code says that the batch's `keepUntil` had passed. One that was never stored simply gets a new one.
     const late = error.code === 'outcome_unknown';
     if (late && batch.uncertain) {

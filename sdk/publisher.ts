@@ -27,6 +27,8 @@ export interface BatchResults {
 }
 
 const BATCH_BYTES = 256 * 1024;
+/** Under a rate limit large batches gain nothing, and small ones spread the load evenly. */
+const THROTTLED_BATCH_BYTES = 64 * 1024;
 const BATCH_MESSAGES = 2048;
 
 export class Publisher implements Channel {
@@ -39,6 +41,7 @@ export class Publisher implements Channel {
   #open = new Batch();
   #writer = startBatch();
   #scheduled = false;
+  #batchBytes = BATCH_BYTES;
 
   constructor(connection: Connection, maxBufferedBytes: number) {
     this.#connection = connection;
@@ -73,7 +76,8 @@ export class Publisher implements Channel {
       const count = this.#open.topics.push(name);
       this.#open.resolvers.push(resolve);
       this.#open.rejecters.push(reject);
-      if (this.#writer.length >= BATCH_BYTES || count >= BATCH_MESSAGES || count >= limits.batchMessages) this.#seal();
+      if (this.#writer.length >= this.#batchBytes || count >= BATCH_MESSAGES || count >= limits.batchMessages)
+        this.#seal();
       else if (!this.#scheduled) this.#schedule();
     });
   }
@@ -174,6 +178,7 @@ export class Publisher implements Channel {
   }
 
   #progress(): void {
+    this.#batchBytes = this.#outbox.throttled ? THROTTLED_BATCH_BYTES : BATCH_BYTES;
     // Sealing later lets the callers that were just answered join the batch.
     if (this.#open.topics.length > 0 && !this.#scheduled) this.#schedule();
     for (const waiter of this.#waiters) waiter();

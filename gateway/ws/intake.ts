@@ -16,8 +16,7 @@ const TOTAL_HELD_BYTES = 96 * MIB;
 const UNREAD_ANSWER_BYTES = 4 * MIB;
 const ARRIVING_BYTES = 128 * MIB;
 const FRAMES_IN_A_TURN = 512;
-/** One full batch of the SDK's. */
-const BYTES_IN_A_TURN = 256 * 1024;
+const BYTES_IN_A_TURN = 128 * 1024;
 
 /** What all sockets share. */
 export class IntakeTotals {

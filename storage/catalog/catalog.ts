@@ -18,6 +18,8 @@ import { HeadCache } from './head-cache.js';
 
 const WARMING_ROWS = 4096;
 const SLOW_LISTING_HEADS = 16_384;
+/** The heads of deleted topics are cleared out of a cache that has room once they are this many, and a quarter of it. */
+const MIN_GONE_HEADS = 4096;
 /** No UTF-8 has this byte, so it sorts after every continuation of a name. */
 const AFTER_ALL = Buffer.from([255]);
 const AFTER_SAME = Buffer.from([0]);
@@ -43,6 +45,7 @@ export class Catalog {
   /** The starts of the heads that SQLite may lack, and how many of them the running checkpoint holds. */
   #unsaved: number[] = [];
   #frozen = 0;
+  #cluttered = false;
 
   constructor(saved: CheckpointReader, count: number, budgetBytes: number) {
     this.#saved = saved;
@@ -151,7 +154,8 @@ export class Catalog {
 
   /** Brings the cache back within its budget. Every `Head` handed out before is then invalid. */
   trim(): void {
-    if (!this.cache.needsEviction) return;
+    if (!this.cache.needsEviction && !this.#cluttered) return;
+    this.#cluttered = false;
     const { pinned, topics } = this.cache.evict();
     this.#unsaved = pinned;
     this.#frozen = 0;
@@ -173,6 +177,8 @@ export class Catalog {
     this.#frozen = 0;
     this.listsSlowly = false;
     this.cache.saved();
+    const { entries } = this.cache;
+    this.#cluttered = entries - this.#cached >= Math.max(MIN_GONE_HEADS, entries / 4);
   }
 
   /** The cached head for each row, loaded from the row unless the cache has a newer one. */

@@ -1,6 +1,7 @@
 /** Writes a checkpoint into SQLite as one transaction. It runs as a job, off the main thread. */
 import { crc32 } from 'node:zlib';
 import Database from 'better-sqlite3';
+import { isOutOfSpace } from '../failures.js';
 import { FLAGS_AT, HeadFlag, headChecksum, KEY_AT, NAME_AT, NAME_BYTES_AT, STAMP_AT, USED_AT } from './head.js';
 import { orderHeads } from './head-order.js';
 import { type FactRow, factChecksum } from './schema.js';
@@ -22,6 +23,7 @@ export interface CheckpointChanges {
 const ROWS_PER_STATEMENT = 1024;
 const MAX_ROW_BYTES = NAME_AT + 255;
 const BUSY_TIMEOUT_MS = 10_000;
+const MIN_FREE_PAGES = 16;
 
 /** `rows` holds heads, and `places` says where each starts and how long its key is. */
 const KEY = `substr(:rows, (value >> 9) + ${KEY_AT + 1}, value & 511)`;
@@ -42,6 +44,7 @@ export function writeCheckpoint(changes: CheckpointChanges): void {
       database.prepare('INSERT OR REPLACE INTO summary VALUES (1, ?, ?)').run(text, crc32(text));
     })();
     if (changes.scrub) scrub(database);
+    else shrink(database);
   } finally {
     database.close();
   }
@@ -89,6 +92,18 @@ function writeFacts(database: Database.Database, changes: CheckpointChanges): nu
     }
   }
   return count - expire.run(changes.now).changes;
+}
+
+/** Gives back the space of a file that is mostly empty. That can wait while the disk has no room for the copy. */
+function shrink(database: Database.Database): void {
+  const count = (pragma: string): number => database.pragma(pragma, { simple: true }) as number;
+  if (count('freelist_count') < Math.max(MIN_FREE_PAGES, 0.75 * count('page_count'))) return;
+  try {
+    database.exec('VACUUM');
+    database.pragma('wal_checkpoint(PASSIVE)');
+  } catch (error) {
+    if (!isOutOfSpace(error)) throw error;
+  }
 }
 
 /** `secure_delete` clears a row where it is, but not the copies that splitting pages has left. A vacuum does. */

@@ -50,6 +50,11 @@ export class HeadCache {
     this.memory = memoryOf(this.budgetBytes + Math.min(this.budgetBytes, SLACK_BYTES));
   }
 
+  /** Gone heads included. */
+  get entries(): number {
+    return this.#entries;
+  }
+
   get pinnedBytes(): number {
     return this.dirtyBytes + this.frozenBytes;
   }

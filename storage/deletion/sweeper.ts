@@ -14,7 +14,7 @@ export interface SweeperParts extends Omit<IntentParts, 'removed' | 'groups'> {
   many: ManyReader;
 }
 
-const TOPICS_PER_SLICE = 64;
+const TOPICS_PER_SLICE = 32;
 const MESSAGE_SLICE = { limit: 512, maxBytes: 2 ** 20 };
 
 export async function sweepTombstones(parts: SweeperParts): Promise<void> {

@@ -6,9 +6,9 @@ import { folderMiB } from './support/process.js';
 import { table, target } from './support/report.js';
 
 const FLAGS = ['--erase-within=30s', '--receipt-retention=5s', '--recreate-guard=5s', '--dedupe-window=5s'];
-const LOOK_AT_CYCLES = [50_000, 250_000, 500_000, 1_000_000];
-/** Long enough for the last receipts to expire, and for the deadline for erasing them to pass. */
-const SETTLE_MS = 45_000;
+const LOOK_AT_CYCLES = [50_000, 1_000_000];
+/** Long enough for the last receipts to expire and be erased, and for an idle partition to clear out its counts. */
+const SETTLE_MS = 135_000;
 
 export function run({ scaled }) {
   return withGateway(FLAGS, async (gateway) => {
@@ -16,7 +16,7 @@ export function run({ scaled }) {
     const rows = [];
     let made = 0;
     for (const cycles of LOOK_AT_CYCLES.map(scaled)) {
-      const { rate } = await flood({ count: cycles - made, inFlight: 512 }, async () => {
+      const { rate } = await flood({ count: cycles - made, inFlight: 128 }, async () => {
         const topic = `churn.${made++}`;
         await client.publish(topic, PAYLOAD);
         await client.topics.delete(topic);

@@ -1,5 +1,6 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { formatGeneration } from '../../sdk/protocol/names.js';
+import { Catalog } from '../../storage/catalog/catalog.js';
 import { Outcome } from '../../storage/partition.js';
 import type { Restart } from '../simulator/fake-disk.js';
 import { draftOf, Rig, TENANT } from './support.js';
@@ -100,4 +101,30 @@ test('creating and deleting topics without end leaves the disk as small as it be
     footprints.push(rig.disk.usedBytes + sqliteBytes);
   }
   expect(Math.max(...footprints.slice(4))).toBeLessThanOrEqual(Math.max(...footprints.slice(0, 4)) + 1024);
+});
+
+test('the heads of deleted topics leave a cache that is not full, and their neighbours stay', async () => {
+  const rig = await Rig.open({ cacheBytes: 2 ** 24 }, { capacityBytes: 2 ** 26 });
+  const saved = vi.spyOn(Catalog.prototype, 'saved');
+  onTestFinished(() => saved.mockRestore());
+  await rig.publish('kept', 'a');
+  const drafts = Array.from({ length: 5000 }, (_, index) => draftOf(`gone.${index}`, 'a'));
+  await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+  await rig.delete({ kind: 'pattern', pattern: 'gone.*', guardUntilMs: 0 });
+  await rig.erase();
+  expect(await rig.read('kept')).toEqual(['a']);
+  expect(Math.max(...saved.mock.contexts.map(({ cache }) => cache.entries))).toBe(1);
+});
+
+test('SQLite gives back the space of ids that have expired', async () => {
+  const rig = await Rig.open({ dedupeWindowMs: 1000 }, { capacityBytes: 2 ** 26 });
+  const sqliteBytes = () => [...rig.disk.snapshotNative().values()].reduce((sum, bytes) => sum + bytes.length, 0);
+  const reopen = () => rig.store.close().then(() => rig.open());
+  const drafts = Array.from({ length: 10_000 }, (_, index) => draftOf('t', 'a', { id: `${index}` }));
+  await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+  await reopen();
+  const full = sqliteBytes();
+  rig.clock.advance(120_000);
+  await reopen();
+  expect(sqliteBytes()).toBeLessThan(full / 3);
 });

@@ -10,19 +10,19 @@ import { table, target } from './support/report.js';
 const NEEDLES = 100;
 const NEEDLE_MESSAGES = 100;
 const WARM_UP = NEEDLES / 2;
+/** Time for the quiet checkpoint that puts every head in SQLite. Until then, a pattern looks through those it lacks. */
+const IDLE_MS = 25_000;
 
 export async function run({ scaled }) {
   const small = await withLog(100_000, measureNeedles);
-  let delays;
-  const large = await withLog(Math.max(100_000, scaled(10_000_000)), async (gateway, count) => {
-    const row = await measureNeedles(gateway, count);
-    delays = await measureDelays(gateway);
-    return row;
+  const delays = await withLog(Math.max(100_000, scaled(10_000_000)), async (gateway, count) => {
+    const large = await measureNeedles(gateway, count);
+    table([small, large]);
+    for (const measure of Object.keys(small).slice(1)) {
+      target(`${measure}, the long log against the short`, large[measure] / small[measure], { atMost: 3 });
+    }
+    return measureDelays(gateway);
   });
-  table([small, large]);
-  for (const measure of Object.keys(small).slice(1)) {
-    target(`${measure}, the long log against the short`, large[measure] / small[measure], { atMost: 3 });
-  }
   table(Object.entries(delays).map(([during, { p50, p99 }]) => ({ Publishing: during, 'p50 ms': p50, 'p99 ms': p99 })));
   for (const during of Object.keys(delays).slice(1)) {
     target(`p99 ${during} against quiet`, delays[during].p99 / delays.quiet.p99, { atMost: 5 });
@@ -42,7 +42,7 @@ function withLog(count, work) {
     };
     await publishAll(await gateway.connect(), topicOf, { count });
     await gateway.restart('SIGTERM');
-    await sleep(3000);
+    await sleep(IDLE_MS);
     return work(gateway, count);
   });
 }

@@ -12,8 +12,8 @@ const STEADY_SECONDS = 20;
 
 export async function run({ scaled }) {
   await fairness(scaled);
-  await manyTenants(scaled);
   await checking(scaled);
+  await manyTenants(scaled);
 }
 
 async function keyFor(admin, tenant, { quotas, grants } = {}) {

@@ -26,7 +26,7 @@ export interface Call<M> {
 /** The state before a round's calls, and after each of those that took effect. */
 export type Path<M> = { model: M; call?: Call<M> }[];
 
-const MAX_STATES = 2000;
+const MAX_STATES = 20_000;
 
 export class Histories<M extends Model<M>> {
   states: M[];

@@ -5,7 +5,7 @@ import { withGateway } from './support/gateway.js';
 import { check, flood, PAYLOAD, percentiles, publishAll, shuffledTopics, steady } from './support/load.js';
 import { table, target } from './support/report.js';
 
-const ROUNDS = 5;
+const ROUNDS = 40;
 /** At first the flooder loads, its burst is let through, and both sides compile the code for large batches. */
 const ONSET_SECONDS = 5;
 const STEADY_SECONDS = 20;
@@ -72,7 +72,7 @@ function manyTenants(scaled) {
   });
 }
 
-/** The two take turns on one gateway, so that drift falls on both. */
+/** The two take turns on one gateway, each going first in every other round, so that drift falls on both. */
 function checking(scaled) {
   return withGateway([], async (gateway) => {
     const admin = await gateway.connect();
@@ -85,8 +85,8 @@ function checking(scaled) {
     const topicOf = shuffledTopics(10_000);
     const rates = [[], []];
     for (let round = 0; round <= ROUNDS; round++) {
-      for (const [index, client] of clients.entries()) {
-        const { rate } = await publishAll(client, topicOf, { count: scaled(1_000_000) });
+      for (const index of round % 2 ? [0, 1] : [1, 0]) {
+        const { rate } = await publishAll(clients[index], topicOf, { count: scaled(200_000) });
         if (round > 0) rates[index].push(rate);
       }
     }

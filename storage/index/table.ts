@@ -69,6 +69,8 @@ export class Table implements Rows {
   readonly #keyBase: number;
   #block: Cells | undefined;
   #blockStart = -Infinity;
+  /** Without a cache, every block is read into this. A merge would otherwise leave tens of megabytes to be collected. */
+  #reused: Uint8Array<ArrayBuffer> | undefined;
 
   /** `tag` binds the file to what it describes. Here and in `get`, failure is a `DamagedCheckpoint`. */
   constructor(source: TableSource, path: string, shape: TableShape, tag: number) {
@@ -78,7 +80,7 @@ export class Table implements Rows {
     this.#tag = tag;
     this.#rowsPerBlock = rowsPerBlock(shape);
     this.#keyBase = source.cache?.newKeyBase() ?? 0;
-    const header = this.#read(0, HEADER_BYTES);
+    const header = this.#read(0, new Uint8Array(HEADER_BYTES));
     this.length = new Uint32Array(header.buffer)[2];
     if (Buffer.compare(header, headerOf(tag, this.length)) !== 0) throw this.#damaged();
   }
@@ -97,7 +99,7 @@ export class Table implements Rows {
       const { cells, columns } = this.#shape;
       const count = Math.min(this.#rowsPerBlock, this.length - start) * columns;
       const length = BLOCK_PREFIX_BYTES + count * cells.BYTES_PER_ELEMENT;
-      const bytes = this.#read(HEADER_BYTES + number * BLOCK_BYTES, length);
+      const bytes = this.#read(HEADER_BYTES + number * BLOCK_BYTES, this.#roomFor(length));
       if (new Uint32Array(bytes.buffer, 0, 1)[0] !== checksumOf(bytes, this.#tag, number)) throw this.#damaged();
       block = new cells(bytes.buffer, BLOCK_PREFIX_BYTES, count);
       cache?.blocks.set(this.#keyBase + number, block);
@@ -106,10 +108,16 @@ export class Table implements Rows {
     this.#blockStart = start;
   }
 
-  #read(position: number, length: number): Uint8Array<ArrayBuffer> {
-    const bytes = new Uint8Array(length);
+  #roomFor(length: number): Uint8Array<ArrayBuffer> {
+    if (this.#source.cache) return new Uint8Array(length);
+    this.#blockStart = -Infinity;
+    this.#reused ??= new Uint8Array(BLOCK_BYTES);
+    return this.#reused.subarray(0, length);
+  }
+
+  #read(position: number, bytes: Uint8Array<ArrayBuffer>): Uint8Array<ArrayBuffer> {
     try {
-      if (this.#source.files.get(this.path).read(bytes, position) === length) return bytes;
+      if (this.#source.files.get(this.path).read(bytes, position) === bytes.length) return bytes;
     } catch (error) {
       if (codeOf(error) !== 'ENOENT') throw error;
     }

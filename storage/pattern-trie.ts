@@ -20,6 +20,11 @@ export class PatternTrie<T> {
     return this.#names.size === 0 && !this.#root.children?.size;
   }
 
+  /** The entries that have no wildcard. */
+  names(): Iterable<string> {
+    return this.#names.keys();
+  }
+
   get(pattern: string): T | undefined {
     if (!hasWildcard(pattern)) return this.#names.get(pattern);
     let node: TrieNode<T> | undefined = this.#root;

@@ -1,5 +1,4 @@
 /** Opens the store and builds the core on it. What is opened here is closed here, newest first. */
-import { covers, hasWildcard } from '../../sdk/protocol/names.js';
 import type { Clock } from '../../storage/clock.js';
 import { type Disk, nodeDisk } from '../../storage/disk.js';
 import { LostEnd } from '../../storage/failures.js';
@@ -126,10 +125,7 @@ export async function openCore(
   const authenticator = new Authenticator({ ...base, tenants, tokens });
   const audit = new Audit({ ...base, sealer });
   const receipts = new Receipts({ ...base, sealer, publishInternal: messaging.publishInternal.bind(messaging) });
-  const subscribedNames = (tenant: number, pattern: string): string[] => {
-    if (!hasWildcard(pattern)) return messaging.hasSubscriber(tenant, pattern) ? [pattern] : [];
-    return [...messaging.namedSubscriptions(tenant)].filter((name) => covers(pattern, name));
-  };
+  const subscribedNames = messaging.subscribedNames.bind(messaging);
   const groups = new GroupService({ ...base, sendBudget, meters });
   const openPlane = (): Plane => {
     const intents = new Intents({

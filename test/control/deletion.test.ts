@@ -98,6 +98,27 @@ test('a live subscriber by name stops a deletion unless it is forced, and is the
   expect(await stream.ended).toContain('"code":"topic_deleted"');
 });
 
+test('a name in a list stops a deletion too, and once forced the list carries on with the rest', async () => {
+  const { http, url } = await startTestGateway();
+  await fill(http, 'room.1', 'room.2', 'hall.1');
+  const client = await connectClient(url, { key: ADMIN_KEY });
+  const list = client.subscribe(['room.1', 'room.3', 'hall.*']);
+  await list.ready;
+  await openStream(url, '/v1/messages?topics=room.2', ADMIN_KEY);
+
+  for (const path of ['/room.1', '/room.2', '?match=*.2']) {
+    expect(await outcome(http.delete(`/v1/topics${path}`))).toBe('409 topic_in_use');
+  }
+  expect(await outcome(http.delete('/v1/topics/hall.1'))).toBe('202');
+  await ok(http.delete('/v1/topics/room.1?force=true'));
+  await fill(http, 'room.3');
+  for await (const message of list) {
+    expect(message.topic).toBe('room.3');
+    break;
+  }
+  await expect.poll(() => outcome(http.delete('/v1/topics/room.3'))).toBe('202');
+});
+
 test('a mistyped selector is refused, and deletes nothing', async () => {
   const { http } = await startTestGateway();
   await fill(http, 'a.b', 'a.b');

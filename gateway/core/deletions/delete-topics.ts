@@ -7,6 +7,7 @@ import { defineOperation, type Operation } from '../operation.js';
 import { Strict, Text } from '../schemas.js';
 import { requireTopic, TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
+import { takeTurn, turnIsOver } from '../turns.js';
 import { commitDeletion, requireDeletable } from './deletions.js';
 import { DELETES, TOPIC_DELETION_QUERY } from './schemas.js';
 
@@ -24,7 +25,8 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
 
   /** A subscriber that is only waiting for a name to exist is not using a topic. */
   const requireUnused = async (tenant: number, pattern: string): Promise<void> => {
-    for (const topic of await subscribedNames(tenant, pattern)) {
+    for (const [index, topic] of (await subscribedNames(tenant, pattern)).entries()) {
+      if (index > 0 && turnIsOver()) await takeTurn(tenant);
       if (await store.partitionOf(tenant, topic).describe(tenant, topic)) throw inUse(topic);
     }
     const asked = plane.intents.partitionsFor(tenant, [pattern]);

@@ -4,6 +4,7 @@
  * Invariant: a commit costs one trie lookup for each message, and one call for each name or pattern of a subscriber
  * that it matches. It costs nothing for subscribers that it does not match, or for a tenant that has none.
  */
+import { hasWildcard } from '../../../sdk/protocol/names.js';
 import type { StoredMessage } from '../../../storage/message.js';
 import type { Partition } from '../../../storage/partition.js';
 import { PatternTrie } from '../../../storage/pattern-trie.js';
@@ -21,8 +22,6 @@ export interface Subscriber {
 interface TenantSubscribers {
   all: Set<Subscriber>;
   byPattern: PatternTrie<Set<Subscriber>>;
-  /** How many one-topic subscribers each name has. */
-  named: Map<string, number>;
 }
 
 export class Hub {
@@ -43,20 +42,19 @@ export class Hub {
   }
 
   join(subscriber: Subscriber): void {
-    const { tenant, topics, single } = subscriber.plan;
+    const { tenant, topics } = subscriber.plan;
     let own = this.#tenants.get(tenant);
     if (!own) {
-      own = { all: new Set(), byPattern: new PatternTrie(), named: new Map() };
+      own = { all: new Set(), byPattern: new PatternTrie() };
       this.#tenants.set(tenant, own);
     }
     own.all.add(subscriber);
     for (const pattern of topics) own.byPattern.set(pattern, (own.byPattern.get(pattern) ?? new Set()).add(subscriber));
-    if (single) own.named.set(topics[0], (own.named.get(topics[0]) ?? 0) + 1);
   }
 
   /** Harmless for a subscriber that has not joined, or has left. */
   leave(subscriber: Subscriber): void {
-    const { tenant, topics, single } = subscriber.plan;
+    const { tenant, topics } = subscriber.plan;
     const own = this.#tenants.get(tenant);
     if (!own?.all.delete(subscriber)) return;
     if (own.all.size === 0) this.#tenants.delete(tenant);
@@ -65,15 +63,15 @@ export class Hub {
       subscribers?.delete(subscriber);
       if (subscribers?.size === 0) own.byPattern.delete(pattern);
     }
-    if (!single) return;
-    const left = (own.named.get(topics[0]) ?? 0) - 1;
-    if (left > 0) own.named.set(topics[0], left);
-    else own.named.delete(topics[0]);
   }
 
-  /** The topics that have a one-topic subscriber. */
-  named(tenant: number): ReadonlyMap<string, number> {
-    return this.#tenants.get(tenant)?.named ?? new Map();
+  /** The names under a pattern that some subscriber spells out, alone or in a list. */
+  named(tenant: number, pattern: string): string[] {
+    const byPattern = this.#tenants.get(tenant)?.byPattern;
+    if (!byPattern) return [];
+    if (!hasWildcard(pattern)) return byPattern.get(pattern) ? [pattern] : [];
+    const wanted = PatternTrie.of([pattern]);
+    return [...byPattern.names()].filter((name) => wanted.matches(name));
   }
 
   close(): void {

@@ -126,14 +126,9 @@ export class MessagingService implements Messaging {
     }
   }
 
-  /** Whether a one-topic subscription, stream or long-poll is open on this name. */
-  hasSubscriber(tenant: number, topic: string): boolean {
-    return this.#hub.named(tenant).has(topic);
-  }
-
-  /** Every name for which `hasSubscriber` is true. */
-  namedSubscriptions(tenant: number): Iterable<string> {
-    return [...this.#hub.named(tenant).keys()];
+  /** The names under a pattern that an open subscription, stream or long-poll spells out. */
+  subscribedNames(tenant: number, pattern: string): string[] {
+    return this.#hub.named(tenant, pattern);
   }
 
   close(): void {

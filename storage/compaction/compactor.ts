@@ -196,10 +196,12 @@ export class Compactor {
       (segment) => !only && state.garbage.isMarked(segment) && !chosen.has(segment),
     );
     let failure: { error: unknown } | undefined;
+    let halfwayMs = Infinity;
     const pace = async (bytes: number): Promise<void> => {
-      // Half the time left is shared out over the bytes left; the other half is for the unforeseen.
+      // Half the time that the pass had is shared out over the bytes; the other half is for the scrub and the unforeseen.
       const endMs = Math.min(deadlineMs ?? this.#erasureDueAt(), this.#askedByMs ?? Infinity);
-      const maxWaitMs = context.space.full ? 0 : ((endMs - clock.now()) / 2) * (bytes / Math.max(leftBytes, bytes));
+      halfwayMs = Math.min(halfwayMs, (clock.now() + endMs) / 2);
+      const maxWaitMs = context.space.full ? 0 : (halfwayMs - clock.now()) * (bytes / Math.max(leftBytes, bytes));
       leftBytes -= bytes;
       this.progress = 1 - leftBytes / totalBytes;
       await context.pacer.spend(bytes, maxWaitMs, engine.signal);

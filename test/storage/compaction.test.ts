@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { formatGeneration } from '../../sdk/protocol/names.js';
 import { Catalog } from '../../storage/catalog/catalog.js';
+import { Pacer } from '../../storage/compaction/pacer.js';
 import { Outcome } from '../../storage/partition.js';
 import type { Restart } from '../simulator/fake-disk.js';
 import { draftOf, Rig, TENANT } from './support.js';
@@ -127,4 +128,22 @@ test('SQLite gives back the space of ids that have expired', async () => {
   rig.clock.advance(120_000);
   await reopen();
   expect(sqliteBytes()).toBeLessThan(full / 3);
+});
+
+test('an erasure that its rate would make late rewrites in half of its time, and leaves the rest for the scrub', async () => {
+  const rig = await Rig.open({ segmentBytes: 1024, compactionBytesPerSecond: 1 }, { capacityBytes: 2 ** 22 });
+  for (let count = 0; count < 40; count++) {
+    await rig.publish('kept', PADDING, PADDING);
+    await rig.publish('gone', PADDING);
+  }
+  await rig.delete({ kind: 'topic', ...(await lifeOf(rig, 'gone')), guardUntilMs: 0 });
+  const spend = vi
+    .spyOn(Pacer.prototype, 'spend')
+    .mockImplementation(async (_, maxWaitMs) => rig.clock.advance(maxWaitMs));
+  onTestFinished(() => spend.mockRestore());
+  const startMs = rig.clock.now();
+  await rig.partition.erase(startMs + 10_000);
+  expect(rig.clock.now() - startMs).toBeLessThanOrEqual(5000);
+  // It is still paced. Only the segments' headers are passed over without a wait.
+  expect(rig.clock.now() - startMs).toBeGreaterThan(4000);
 });

@@ -45,6 +45,9 @@ export function writeCheckpoint(changes: CheckpointChanges): void {
     })();
     if (changes.scrub) scrub(database);
     else shrink(database);
+  } catch (error) {
+    if (isOutOfSpace(error)) releaseLog(database);
+    throw error;
   } finally {
     database.close();
   }
@@ -103,12 +106,28 @@ function shrink(database: Database.Database): void {
     database.pragma('wal_checkpoint(PASSIVE)');
   } catch (error) {
     if (!isOutOfSpace(error)) throw error;
+    releaseLog(database);
   }
 }
 
 /** `secure_delete` clears a row where it is, but not the copies that splitting pages has left. A vacuum does. */
 function scrub(database: Database.Database): void {
+  // The file grows to its full size first. If the vacuum took the room for that, its log could never be emptied.
+  emptyLog(database);
   database.exec('VACUUM');
+  emptyLog(database);
+}
+
+function emptyLog(database: Database.Database): void {
   const [{ busy }] = database.pragma('wal_checkpoint(TRUNCATE)') as { busy: number }[];
   if (busy) throw new Error('Another program is reading the catalog, so its write-ahead log cannot be emptied');
+}
+
+/** A write that ran out of room leaves the write-ahead log holding the disk's last byte, which a deletion needs. */
+function releaseLog(database: Database.Database): void {
+  try {
+    database.pragma('wal_checkpoint(TRUNCATE)');
+  } catch (error) {
+    if (!isOutOfSpace(error)) throw error;
+  }
 }

@@ -10,6 +10,7 @@ import { bisect } from '../numbers.js';
 import { Column, entryAt, RUN_SHAPE, type Visitor, type Walk } from './entry.js';
 import { Memtable } from './memtable.js';
 import type { RunFile } from './run-jobs.js';
+import { seek } from './seek.js';
 import { Table } from './table.js';
 
 /** A run, as a checkpoint lists it. */
@@ -55,10 +56,7 @@ export class MessageIndex {
       if (last < topic.topicId || first > topic.lastSequence) continue;
       if (column === Column.Sequence && (backwards ? first >= from : last < from)) continue;
       const { topicId } = topic;
-      let row = bisect(table.length, (at) => {
-        const found = table.get(at, Column.TopicId);
-        return found > topicId || (found === topicId && table.get(at, column) >= from);
-      });
+      let row = seek(table, topicId, column, from);
       if (backwards) row--;
       for (; row >= 0 && row < table.length && table.get(row, Column.TopicId) === topicId; row += step) {
         if (!visit(entryAt(table, row))) return;

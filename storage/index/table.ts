@@ -61,11 +61,11 @@ export interface TableSource {
 
 export class Table implements Rows {
   readonly length: number;
+  readonly rowsPerBlock: number;
   readonly path: string;
   readonly #source: TableSource;
   readonly #shape: TableShape;
   readonly #tag: number;
-  readonly #rowsPerBlock: number;
   readonly #keyBase: number;
   #block: Cells | undefined;
   #blockStart = -Infinity;
@@ -78,7 +78,7 @@ export class Table implements Rows {
     this.#source = source;
     this.#shape = shape;
     this.#tag = tag;
-    this.#rowsPerBlock = rowsPerBlock(shape);
+    this.rowsPerBlock = rowsPerBlock(shape);
     this.#keyBase = source.cache?.newKeyBase() ?? 0;
     const header = this.#read(0, new Uint8Array(HEADER_BYTES));
     this.length = new Uint32Array(header.buffer)[2];
@@ -86,18 +86,18 @@ export class Table implements Rows {
   }
 
   get(row: number, column: number): number {
-    if (row < this.#blockStart || row >= this.#blockStart + this.#rowsPerBlock) this.#load(row);
+    if (row < this.#blockStart || row >= this.#blockStart + this.rowsPerBlock) this.#load(row);
     return (this.#block as Cells)[(row - this.#blockStart) * this.#shape.columns + column];
   }
 
   #load(row: number): void {
-    const number = Math.floor(row / this.#rowsPerBlock);
-    const start = number * this.#rowsPerBlock;
+    const number = Math.floor(row / this.rowsPerBlock);
+    const start = number * this.rowsPerBlock;
     const { cache } = this.#source;
     let block = cache?.blocks.get(this.#keyBase + number);
     if (!block) {
       const { cells, columns } = this.#shape;
-      const count = Math.min(this.#rowsPerBlock, this.length - start) * columns;
+      const count = Math.min(this.rowsPerBlock, this.length - start) * columns;
       const length = BLOCK_PREFIX_BYTES + count * cells.BYTES_PER_ELEMENT;
       const bytes = this.#read(HEADER_BYTES + number * BLOCK_BYTES, this.#roomFor(length));
       if (new Uint32Array(bytes.buffer, 0, 1)[0] !== checksumOf(bytes, this.#tag, number)) throw this.#damaged();

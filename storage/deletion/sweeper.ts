@@ -68,6 +68,8 @@ async function eachTopic(engine: Engine, tenant: number, prefix: string, visit: 
     await engine.pause();
     const { heads, next } = engine.state.catalog.list(tenant, { prefix, after, limit: TOPICS_PER_SLICE });
     for (const head of heads) visit(head);
+    // The segments that these mark spare most later topics a grave.
+    engine.state.graves.walkSlice(engine.log.sequence);
     after = next;
   } while (after !== undefined);
 }

@@ -45,6 +45,8 @@ export interface EngineOptions extends Pick<LogOptions, 'durable'> {
 /** Past this much staged, publishers wait for the commit. Background writers wait much sooner. */
 const MAX_STAGED_BYTES = 32 * 2 ** 20;
 const BACKGROUND_STAGED_BYTES = 256 * 1024;
+/** Likewise for what is unsaved, where publishers wait at 2. */
+const BACKGROUND_PRESSURE = 1.5;
 
 export class Engine {
   readonly context: StoreContext;
@@ -159,6 +161,7 @@ export class Engine {
     if (this.committer.stagedBytes > BACKGROUND_STAGED_BYTES) await this.committer.flush();
     await this.context.background.turn();
     this.checkpointSoon();
+    if (this.checkpointer.pressure >= BACKGROUND_PRESSURE) await this.#checkpoints.join();
     await this.relieve();
     this.signal.throwIfAborted();
     this.state.catalog.trim();

@@ -48,7 +48,7 @@ export async function createSegment(place: LogPlace, base: number): Promise<Segm
 export class Log {
   readonly place: LogPlace;
   readonly segments: Segment[];
-  readonly #segmentBytes: number;
+  readonly segmentBytes: number;
   readonly #makeRoom: LogOptions['makeRoom'];
   #file: DiskFile;
   #tail: Tail;
@@ -57,7 +57,7 @@ export class Log {
   private constructor(place: LogPlace, options: LogOptions, segments: Segment[], tail: Tail) {
     this.place = place;
     this.segments = segments;
-    this.#segmentBytes = options.segmentBytes;
+    this.segmentBytes = options.segmentBytes;
     this.#makeRoom = options.makeRoom;
     this.#tail = tail;
     this.#latest = this.active;
@@ -155,7 +155,7 @@ export class Log {
   async append(records: Buffer): Promise<void> {
     const record = new RecordView(records);
     const first = record.sequence;
-    const overflows = this.active.bytes + records.length > this.#segmentBytes && this.sequence >= this.active.base;
+    const overflows = this.active.bytes + records.length > this.segmentBytes && this.sequence >= this.active.base;
     // A record is longer than one byte, so this bounds the commit's last sequence.
     if (overflows || first + records.length - this.active.base > MAX_SEGMENT_SPAN) await this.roll(first);
     await this.#write(record);

@@ -6,6 +6,7 @@
  */
 import type { Log } from '../log/log.js';
 import type { Segment } from '../log/segment.js';
+import { bisect } from '../numbers.js';
 
 export interface GarbageSummary {
   since: number | null;
@@ -67,7 +68,19 @@ export class Garbage {
     return this.#deadBytes.has(segment);
   }
 
-  /** An estimate: a replay can count a record twice. */
+  /** Whether every segment from one sequence to another awaits a rewrite that has not begun. */
+  isAllMarked(first: number, last: number): boolean {
+    const rewrite = this.#rewrite;
+    if (last > this.#log.sequence || (rewrite && first <= rewrite.end && last >= rewrite.base)) return false;
+    const { segments } = this.#log;
+    const start = bisect(segments.length, (index) => segments[index].end >= first);
+    for (let index = start; index < segments.length && segments[index].base <= last; index++) {
+      if (!this.isMarked(segments[index])) return false;
+    }
+    return true;
+  }
+
+  /** An estimate: graves are sampled, and a replay can count a record twice. */
   deadBytes(segment: Segment): number {
     return Math.min(this.#deadBytes.get(segment) ?? 0, segment.bytes);
   }

@@ -2,6 +2,7 @@
 import { type Message, MessageContent } from './message.js';
 import { checkOptionNames } from './options.js';
 import type { Reader } from './protocol/bytes.js';
+import { shorten } from './protocol/errors.js';
 import type { NackRequest } from './protocol/groups.js';
 import { durationOf } from './selection.js';
 
@@ -75,7 +76,7 @@ export class ReceivedJob extends MessageContent implements Job {
       return Promise.reject(error);
     }
     const { delay, reason, terminal } = options;
-    const text = reason === undefined ? undefined : String(reason).slice(0, MAX_REASON_CHARACTERS);
+    const text = reason === undefined ? undefined : shorten(String(reason), MAX_REASON_CHARACTERS);
     return this.#arrival.owner.settle(this, 'nack', { delay: durationOf(delay), reason: text, terminal });
   }
 

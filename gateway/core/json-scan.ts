@@ -34,10 +34,29 @@ const PLAIN = Uint8Array.from({ length: 256 }, (_, byte) =>
 );
 const SHORT_ESCAPES = [...Buffer.from('"\\/bfnrt')];
 const WORDS = ['true', 'false', 'null'];
+export const MARK_BYTES = 3;
+
+/** `end`, or the start of the UTF-8 character that a cut there would split. */
+export function wholeEnd(bytes: Buffer, start: number, end: number): number {
+  for (let at = end - 1; at >= start && at > end - 4 && bytes[at] >= 0x80; at--) {
+    // A character's first byte begins with as many ones as the character has bytes.
+    if (bytes[at] >= 0xc0) return at + Math.clz32(~bytes[at] << 24) > end ? at : end;
+  }
+  return end;
+}
+
+/** The text from `at`, cut between characters if there is more than `maxBytes` of it. */
+export function excerpt(bytes: Buffer, at: number, end: number, maxBytes: number): string {
+  return bytes.toString('utf8', at, end - at > maxBytes ? wholeEnd(bytes, at, at + maxBytes) : end);
+}
+
+export function hasByteOrderMark(bytes: Buffer, at: number): boolean {
+  return bytes[at] === 0xef && bytes[at + 1] === 0xbb && bytes[at + 2] === 0xbf;
+}
 
 /** The error for finding something else at `at` than what the grammar expects. */
 export function unexpected(bytes: Buffer, at: number, end: number, expected: string): TopicmuxError {
-  const found = at >= end ? 'it ends' : `it has ${quote(bytes.toString('utf8', at, Math.min(end, at + 16)))}`;
+  const found = at >= end ? 'it ends' : `it has ${quote(excerpt(bytes, at, end, 16))}`;
   return new TopicmuxError('invalid_request', `The JSON is not valid: ${found} where ${expected} should be.`);
 }
 

@@ -89,9 +89,14 @@ export class TopicmuxError extends Error implements ErrorDetails {
 
 const QUOTED_CHARACTERS = 300;
 
+/** The start of the text, in at most `length` UTF-16 code units. A surrogate pair is kept or left out whole. */
+export function shorten(text: string, length: number): string {
+  return text.slice(0, (text.codePointAt(length - 1) ?? 0) > 0xffff ? length - 1 : length);
+}
+
 /** Shows a user's text inside a message: quoted, shortened, and with nothing that a terminal would act on. */
 export function quote(text: string): string {
-  const short = text.length > QUOTED_CHARACTERS ? `${text.slice(0, QUOTED_CHARACTERS)}…` : text;
+  const short = text.length > QUOTED_CHARACTERS ? `${shorten(text, QUOTED_CHARACTERS)}…` : text;
   return JSON.stringify(short).replace(
     /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\ufeff]/gu,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,

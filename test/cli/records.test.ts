@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { RecordSplitter } from '../../gateway/cli/client/records.js';
 
-function split(text: string, chunkBytes: number) {
+function split(text: string | Buffer, chunkBytes: number) {
   const bytes = Buffer.from(text);
   const splitter = new RecordSplitter();
   const entries = [];
@@ -59,4 +59,19 @@ test.each([
       expect.objectContaining({ line, message: expect.stringContaining(words) }),
     );
   }
+});
+
+test('what is not a message is quoted in whole characters, wherever the chunks are cut', () => {
+  // The full-width brace begins with the same byte as a byte order mark.
+  for (const character of ['订', '｛', '😀']) {
+    for (const chunkBytes of [1, 2, 5, 27, 1000]) {
+      const quoted = new RegExp(`^"(${character})+" is not a message`);
+      expect(() => split(`${GOOD}\n${character.repeat(30)}`, chunkBytes)).toThrow(quoted);
+    }
+  }
+});
+
+test('text that ends inside a character is refused', () => {
+  const cut = Buffer.from(`${GOOD}\n订`).subarray(0, -1);
+  expect(() => split(cut, 1000)).toThrow(expect.objectContaining({ line: 2 }));
 });

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { endOf, ok } from '../control/helpers.js';
 import { connectTo, startRelay, take } from '../sdk/support.js';
+import { startTestGateway } from '../support/gateway.js';
 import { labels, names, startGroup } from './support.js';
 
 test('workers share a backlog, each topic in order, and their acks share commits', async () => {
@@ -144,4 +145,15 @@ test('the SDK manages groups', async () => {
   expect((await client.groups.topics('sdk')).topics).toMatchObject([{ topic: 'orders.a', reason: 'Not yet' }]);
   await client.groups.delete('workers');
   expect((await client.groups.list()).groups).toMatchObject([{ group: 'sdk' }]);
+});
+
+test('a long reason is cut between characters', async () => {
+  const client = await connectTo(await startTestGateway());
+  await client.groups.put('g', { topics: ['t'] });
+  await client.publish('t', 'x');
+  for await (const job of client.group('g').consume()) {
+    await job.nack({ reason: `${'a'.repeat(1023)}😀`, delay: '1h' });
+    break;
+  }
+  expect((await client.groups.topics('g')).topics[0].reason).toBe('a'.repeat(1023));
 });

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseExactJson } from '../../gateway/core/filter/exact-json.js';
 import { checkJson } from '../../gateway/core/json-scan.js';
+import { quote } from '../../sdk/protocol/errors.js';
 
 const RUNS = { seed: 4884, numRuns: 3000 };
 
@@ -75,4 +76,19 @@ test('exact parsing gives what JSON.parse gives, but for the type of integers', 
   );
   const numbers = Buffer.from('[9007199254740993, -1, 1.0, 1e2]');
   expect(parseExactJson(numbers, 0, numbers.length)).toEqual([9007199254740993n, -1n, 1, 100]);
+});
+
+test('the excerpt in an error holds whole characters, wherever it is cut', () => {
+  const check = (text) => () => checkJson(Buffer.from(text), 0, Buffer.byteLength(text), 128);
+  for (const character of ['é', '订', '😀']) {
+    for (const start of ['', 'x', 'xx', 'xxx']) {
+      const whole = Math.floor((16 - start.length) / Buffer.byteLength(character));
+      expect(check(start + character.repeat(20))).toThrow(`it has "${start}${character.repeat(whole)}" where`);
+    }
+  }
+});
+
+test('a long quotation is not cut inside a surrogate pair', () => {
+  expect(quote(`${'a'.repeat(299)}😀`)).toBe(`"${'a'.repeat(299)}…"`);
+  expect(quote(`${'a'.repeat(298)}😀b`)).toBe(`"${'a'.repeat(298)}😀…"`);
 });

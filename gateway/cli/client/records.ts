@@ -4,14 +4,12 @@
  */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { normalizeTopic } from '../../../sdk/protocol/names.js';
-import { Byte, checkJson } from '../../core/json-scan.js';
+import { Byte, checkJson, excerpt, hasByteOrderMark, MARK_BYTES, wholeEnd } from '../../core/json-scan.js';
 import { type Entry, MAX_MESSAGE_BYTES } from './batches.js';
 import { ANY_DEPTH, memberOf, withoutLayout } from './json-spans.js';
 
 const WRAPPER = /^\{\s*"messages"\s*:\s*$/;
 const BEFORE_A_VALUE: number[] = [Byte.Colon, Byte.Comma, Byte.OpenList];
-/** Commas, and the byte order marks that joining files leaves behind. */
-const BETWEEN_RECORDS: number[] = [Byte.Comma, 0xef, 0xbb, 0xbf];
 const EXAMPLE =
   'Each must be a JSON object such as {"topic": "a", "data": 1}; for bare payloads use "topicmux publish --lines".';
 
@@ -28,9 +26,14 @@ export class RecordSplitter {
   #inString = false;
   #escaped = false;
   #lastByte = 0;
+  /** The start of a character whose rest is in the next chunk. */
+  #cut: Buffer = Buffer.alloc(0);
 
   /** Yields the records that this chunk completes, and throws, with `line`, at the first that cannot be read. */
-  *push(chunk: Buffer): Generator<Entry> {
+  *push(arrived: Buffer): Generator<Entry> {
+    const joined = this.#cut.length > 0 ? Buffer.concat([this.#cut, arrived]) : arrived;
+    const chunk = joined.subarray(0, wholeEnd(joined, 0, joined.length));
+    this.#cut = joined.subarray(chunk.length);
     let start = 0;
     for (let at = 0; at < chunk.length; at++) {
       const byte = chunk[at];
@@ -46,7 +49,9 @@ export class RecordSplitter {
 
       if (this.#depth === 0) {
         start = at;
-        this.#between(chunk, at);
+        // Joining files leaves their byte order marks between records.
+        if (hasByteOrderMark(chunk, at)) at += MARK_BYTES - 1;
+        else this.#between(chunk, at);
       } else if (byte === Byte.Quote) this.#inString = true;
       else if (byte === Byte.OpenObject || byte === Byte.OpenList) this.#open(byte, chunk.subarray(start, at));
       else if ((byte === Byte.CloseObject || byte === Byte.CloseList) && --this.#depth === 0) {
@@ -62,7 +67,8 @@ export class RecordSplitter {
   }
 
   end(): void {
-    if (this.#depth > 0) this.#refuseOpen(Buffer.alloc(0));
+    if (this.#depth > 0) this.#refuseOpen(this.#cut);
+    if (this.#cut.length > 0) throw unreadable(this.#line, 'The text ends inside a character, so it may be cut short.');
     if (this.#owed.length > 0) throw unreadable(this.#line, 'The list is not closed, so the text may be cut short.');
   }
 
@@ -73,8 +79,8 @@ export class RecordSplitter {
       this.#firstLine = this.#line;
     } else if (byte === Byte.OpenList && this.#owed.length === 0) this.#owed.push(Byte.CloseList);
     else if (byte === this.#owed.at(-1)) this.#owed.pop();
-    else if (!BETWEEN_RECORDS.includes(byte)) {
-      const [found] = chunk.toString('utf8', at, at + 40).split(/[\r\n]/);
+    else if (byte !== Byte.Comma) {
+      const [found] = excerpt(chunk, at, chunk.length, 40).split(/[\r\n]/);
       throw unreadable(this.#line, `${quote(found)} is not a message. ${EXAMPLE}`);
     }
   }

@@ -6,7 +6,16 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Draft } from '../../storage/message.js';
 import type { Limits } from '../config.js';
 import { locateError, malformed } from '../core/errors.js';
-import { Byte, hasText, scanColon, scanName, skipSpace, unexpected } from '../core/json-scan.js';
+import {
+  Byte,
+  hasByteOrderMark,
+  hasText,
+  MARK_BYTES,
+  scanColon,
+  scanName,
+  skipSpace,
+  unexpected,
+} from '../core/json-scan.js';
 import { tooManyMessages } from '../core/messaging/draft-check.js';
 import { unknownName } from '../core/schema-check.js';
 import { takeTurn, turnIsOver } from '../core/turns.js';
@@ -27,7 +36,7 @@ export interface Batch {
 export async function parseBatch(raw: Buffer, tenant: number, limits: Limits): Promise<Batch> {
   const body = withoutByteOrderMark(raw);
   const { length } = body;
-  let at = skipSpace(body, 0, length);
+  let at = skipGap(body, 0);
   if (at === length) {
     throw new TopicmuxError('invalid_request', 'The body is empty. Send {"messages": […]}, an array or NDJSON.');
   }
@@ -52,7 +61,7 @@ export async function parseBatch(raw: Buffer, tenant: number, limits: Limits): P
     try {
       starts.push(at);
       drafts.push(reader.read(at));
-      at = skipSpace(body, reader.end, length);
+      at = skipGap(body, reader.end);
       more = inList ? body[at] === Byte.Comma : at < length;
       if (inList && more) at = skipSpace(body, at + 1, length);
       else if (inList && body[at] !== Byte.CloseList) throw unexpected(body, at, length, '"," or "]"');
@@ -62,6 +71,13 @@ export async function parseBatch(raw: Buffer, tenant: number, limits: Limits): P
   }
   if (inList) checkEnding(body, at + 1, enveloped);
   return { drafts, scanned: body, locate };
+}
+
+/** Skips white space, and the byte order marks that joining files leaves between messages. */
+function skipGap(body: Buffer, start: number): number {
+  let at = skipSpace(body, start, body.length);
+  while (hasByteOrderMark(body, at)) at = skipSpace(body, at + MARK_BYTES, body.length);
+  return at;
 }
 
 /** Where the list of a `{"messages": […]}` begins, or undefined if the body is something else. */

@@ -8,7 +8,7 @@ import type { IncomingMessage } from 'node:http';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Limits } from '../config.js';
 import { tooLarge } from '../core/errors.js';
-import { checkJson, skipSpace } from '../core/json-scan.js';
+import { checkJson, hasByteOrderMark, MARK_BYTES, skipSpace } from '../core/json-scan.js';
 import { SharedMemory } from '../core/shared-memory.js';
 
 const BUDGET_IN_REQUESTS = 16;
@@ -105,7 +105,7 @@ function collect(request: IncomingMessage, admit: (bytes: number) => TopicmuxErr
 
 /** JSON as editors and shells save it, in UTF-8 with no mark. Windows PowerShell writes UTF-16. */
 export function withoutByteOrderMark(body: Buffer): Buffer {
-  if (body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf) return body.subarray(3);
+  if (hasByteOrderMark(body, 0)) return body.subarray(MARK_BYTES);
   const mark = body.length >= 2 ? body.readUInt16BE(0) : 0;
   if (mark !== 0xfffe && mark !== 0xfeff) return body;
   try {

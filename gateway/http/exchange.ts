@@ -1,9 +1,10 @@
 /** What every authenticated route needs: its caller, its query, its body, and a signal for when to give up. */
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Caller } from '../core/caller.js';
 import type { Core } from '../core/core.js';
 import { drainingError } from '../core/errors.js';
+import { unknownName } from '../core/schema-check.js';
 import { BodyReader } from './body.js';
 
 export interface Exchange {
@@ -23,6 +24,7 @@ export type Handler = (request: FastifyRequest, reply: FastifyReply) => Promise<
 /** Makes a route's handler. Nothing of the body is read before the caller is known. */
 export type Authenticated = (handle: (exchange: Exchange) => Promise<unknown>) => Handler;
 
+const UNKNOWN_HEADER = /^topicmux(?!-tenant$|-header-)/;
 const CLIENT_GONE = new TopicmuxError('unavailable', 'The connection closed.');
 
 export function createAuthenticated(core: Core): Authenticated {
@@ -36,6 +38,8 @@ export function createAuthenticated(core: Core): Authenticated {
 
   return (handle) => async (request, reply) => {
     if (core.draining.aborted) throw drainingError();
+    checkHeaderNames(request);
+    checkQueryEncoding(request.url);
     const query = { ...(request.query as Record<string, unknown>) };
     const caller = await authenticate(core, request, query);
     let stopWatching: (() => void) | undefined;
@@ -60,6 +64,27 @@ export function createAuthenticated(core: Core): Authenticated {
       stopWatching?.();
     }
   };
+}
+
+/** Ignoring a mistyped `Topicmux-Tenant` would have the admin key act on `default`. */
+function checkHeaderNames({ headers }: FastifyRequest): void {
+  for (const name in headers) {
+    if (UNKNOWN_HEADER.test(name)) throw unknownName('header', name, ['Topicmux-Tenant', 'Topicmux-Header-<name>']);
+  }
+}
+
+/** The router leaves a value that it cannot decode as it was written, which would be another key or publisher. */
+function checkQueryEncoding(url: string): void {
+  const start = url.indexOf('?');
+  if (start < 0 || !url.includes('%', start)) return;
+  for (const parameter of url.slice(start + 1).split('&')) {
+    try {
+      decodeURIComponent(parameter);
+    } catch {
+      const problem = `The query parameter ${quote(parameter.split(/[=%]/, 1)[0])} is not percent-encoded UTF-8.`;
+      throw new TopicmuxError('invalid_request', `${problem} Encode it as encodeURIComponent does, with %25 for "%".`);
+    }
+  }
 }
 
 function authenticate(core: Core, request: FastifyRequest, query: Record<string, unknown>): Promise<Caller> {

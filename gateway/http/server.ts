@@ -1,8 +1,9 @@
 /** The HTTP adapter. It holds no rule of its own: it turns requests into calls on the core, and answers into bytes. */
 import type { ServerOptions } from 'node:http';
 import cors from '@fastify/cors';
-import Fastify, { type FastifyInstance, type FastifyReply } from 'fastify';
+import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import { SOCKET_PATH } from '../../sdk/protocol/frames.js';
 import { MAX_TOPIC_BYTES } from '../../sdk/protocol/names.js';
 import type { Config } from '../config.js';
 import { addConsoleRoutes } from '../console/routes.js';
@@ -90,10 +91,7 @@ function createApp(core: Core): FastifyInstance {
   app.addContentTypeParser('*', (_request, _body, done) => done(null));
 
   app.setErrorHandler(fail);
-  app.setNotFoundHandler((request, reply) => {
-    const route = quote(`${request.method} ${request.url.split(/[?#]/, 1)[0]}`);
-    sendFailure(reply, new TopicmuxError('not_found', `There is no route ${route}. /openapi.json lists them all.`));
-  });
+  app.setNotFoundHandler((request, reply) => void sendFailure(reply, noRoute(request)));
   app.addHook('onRequest', (_request, reply, done) => {
     reply.header('cache-control', 'no-store').header('x-content-type-options', 'nosniff');
     done();
@@ -103,6 +101,15 @@ function createApp(core: Core): FastifyInstance {
     done();
   });
   return app;
+}
+
+function noRoute({ method, url }: FastifyRequest): TopicmuxError {
+  const route = `${method} ${url.split(/[?#]/, 1)[0]}`;
+  if (route === `GET ${SOCKET_PATH}`) {
+    const remedy = 'Connect with the SDK, and have any proxy pass on the Upgrade and Connection headers.';
+    return new TopicmuxError('invalid_request', `This is a WebSocket, but the request asks for no upgrade. ${remedy}`);
+  }
+  return new TopicmuxError('not_found', `There is no route ${quote(route)}. /openapi.json lists them all.`);
 }
 
 /** Room for a URL and headers that are within every limit, and for a token. */

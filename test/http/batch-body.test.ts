@@ -28,6 +28,8 @@ const layout = fc.constantFrom(
   (list) => lines(list).join('\n'),
   (list) => `\ufeff\r\n${lines(list).join('\r\n \r\n')}\r\n\r\n`,
   (list) => `${lines(list).join('\r')}\r`,
+  // Files that each begin with a mark, joined. The first and the last are empty.
+  (list) => `\ufeff\ufeff${lines(list).join('\r\n\ufeff')}\r\n\ufeff`,
   (list) => list.map((item) => JSON.stringify(item, null, 2)).join('\n'),
   (list) => Buffer.from(`\ufeff${lines(list).join('\r\n')}`, 'utf16le'),
   (list) => Buffer.from(`\ufeff${JSON.stringify(list)}`, 'utf16le').swap16(),

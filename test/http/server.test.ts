@@ -47,6 +47,41 @@ test('what fails before any route still gets the error body, with no credential 
   await expect.poll(() => long.text).toMatch(/^HTTP\/1.1 413.*"too_large"/s);
 });
 
+test('a query that is not percent-encoded UTF-8 is refused, not taken as it is written', async () => {
+  const { http } = await startTestGateway();
+  expect((await http.post('/v1/topics/t/messages?publisher=Jos%C3%A9&key=100%25', 'x')).status).toBe(201);
+  const answers = [
+    [await http.delete('/v1/messages?topics=t&publisher=Jos%E9'), 'publisher'],
+    [await http.post('/v1/topics/t/messages?publisher=a&key=Jos%C3%A9+100%', 'x'), 'key'],
+    [await http.get('/v1/topics?token=SECRET%'), 'token'],
+  ];
+  for (const [answer, name] of answers) {
+    expect(failure(answer)).toEqual([400, 'invalid_request']);
+    expect(answer.body.error.message).toContain(`"${name}" is not percent-encoded`);
+    expect(answer.text).not.toContain('SECRET');
+  }
+  expect((await http.get('/v1/topics/t/messages')).body.messages).toMatchObject([{ publisher: 'José', key: '100%' }]);
+});
+
+test('a mistyped Topicmux header is refused, so that it cannot send a request to the default tenant', async () => {
+  const { http } = await startTestGateway();
+  await http.post('/v1/topics/t/messages', 'x');
+  const answers = [
+    await http.delete('/v1/topics/t', { headers: { 'Topicmux-Tennant': 'acme' } }),
+    await http.delete('/v1/topics/t', { headers: { Topicmux_Tenant: 'acme' } }),
+    await http.post('/v1/topics/t/messages', 'x', { headers: { 'Topicmux-Key': 'k' } }),
+  ];
+  expect(answers.map(failure)).toEqual(answers.map(() => [400, 'invalid_request']));
+  expect(answers[0].body.error.message).toContain('"topicmux-tennant"');
+  expect((await http.get('/v1/topics/t')).body.messages).toBe(1);
+});
+
+test("a plain request to the WebSocket's path is told that its upgrade is missing", async () => {
+  const answer = await (await startTestGateway()).http.as(null).get('/v1/ws');
+  expect(failure(answer)).toEqual([400, 'invalid_request']);
+  expect(answer.body.error.message).toContain('Upgrade');
+});
+
 test("an operation's body is JSON whatever its type, and a wrong field is named", async () => {
   const { http } = await startTestGateway();
   const form = { headers: { 'content-type': 'application/x-www-form-urlencoded' } };

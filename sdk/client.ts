@@ -5,7 +5,15 @@ import type { PublishOptions } from './draft.js';
 import { exportMessages } from './export.js';
 import { Consumers, type Group } from './group.js';
 import type { Page } from './message.js';
-import { type ConnectOptions, checkOptions, invalid, type Settings, settingsOf } from './options.js';
+import {
+  type ConnectOptions,
+  checkOptionNames,
+  checkOptions,
+  invalid,
+  type Settings,
+  settingsOf,
+  signalOf,
+} from './options.js';
 import { TopicmuxError } from './protocol/errors.js';
 import { ClientFrame } from './protocol/frames.js';
 import { type BatchMessage, type BatchResults, Publisher } from './publisher.js';
@@ -97,19 +105,22 @@ export class Client {
   }
 
   /** Stores each topic's messages together or not at all. One malformed message refuses them all. */
-  async publishBatch(messages: readonly BatchMessage[], { signal }: Abortable = {}): Promise<BatchResults> {
+  async publishBatch(messages: readonly BatchMessage[], options: Abortable = {}): Promise<BatchResults> {
+    const signal = signalOf(options);
     signal?.throwIfAborted();
     return abortable(this.#publisher.publishBatch(messages), signal);
   }
 
   /** Resolves when every publish made so far has succeeded or failed. */
-  flush({ signal }: Abortable = {}): Promise<void> {
-    return abortable(this.#publisher.flush(), signal);
+  async flush(options: Abortable = {}): Promise<void> {
+    const signal = signalOf(options);
+    await abortable(this.#publisher.flush(), signal);
   }
 
   /** Back-pressure for a producer that does not await each publish: resolves when few enough are outstanding. */
-  writable({ signal }: Abortable = {}): Promise<void> {
-    return abortable(this.#publisher.writable(), signal);
+  async writable(options: Abortable = {}): Promise<void> {
+    const signal = signalOf(options);
+    await abortable(this.#publisher.writable(), signal);
   }
 
   /** History if it is asked for, then live messages, with no gap or repeat. */
@@ -131,7 +142,7 @@ export class Client {
 
   /** Every message that these topics had when it began, in the form that `publishBatch` takes. */
   export(topics: Topics = '**', options: Abortable = {}): AsyncIterableIterator<BatchMessage & { data: Uint8Array }> {
-    return exportMessages((page) => this.read([topics].flat(), { ...options, ...page }));
+    return exportMessages((page) => this.read([topics].flat(), { ...page, signal: signalOf(options) }));
   }
 
   /** Calls `getToken` now, for when the user's rights have changed. What the new token does not allow ends. */
@@ -144,9 +155,10 @@ export class Client {
    * Ends subscriptions and consumers, and closes the socket. While connected, it first waits up to `timeoutMs` for the publishes
    * made so far. Whatever is still outstanding rejects with `closed`, or `outcome_unknown` if it had been sent.
    */
-  close({ timeoutMs = CLOSE_TIMEOUT_MS }: { timeoutMs?: number } = {}): Promise<void> {
-    this.#closing ??= this.#close(timeoutMs);
-    return this.#closing;
+  async close(options: { timeoutMs?: number } = {}): Promise<void> {
+    checkOptionNames(options, ['timeoutMs']);
+    this.#closing ??= this.#close(options.timeoutMs ?? CLOSE_TIMEOUT_MS);
+    await this.#closing;
   }
 
   async #close(timeoutMs: number): Promise<void> {

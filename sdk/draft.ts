@@ -86,6 +86,7 @@ export interface Payload {
 export function payloadOf(data: unknown, options: PublishOptions | undefined, limits: SocketLimits): Payload {
   if (options !== undefined) checkMessageOptions(options);
   const isText = typeof data === 'string';
+  if (isText) checkText('The payload', data);
   const bytes = isText ? undefined : bytesOf(data);
   const content = isText ? data : (bytes ?? jsonOf(data));
   // A text has at least as many bytes as characters. The gateway counts exactly.

@@ -49,6 +49,12 @@ export function checkOptionNames(options: object, known: readonly string[]): voi
   }
 }
 
+/** For a call whose only option is `signal`. */
+export function signalOf(options: Abortable): AbortSignal | undefined {
+  checkOptionNames(options, ['signal']);
+  return options.signal;
+}
+
 export function checkPositive(name: string, value: number, max = Number.MAX_SAFE_INTEGER): number {
   if (Number.isInteger(value) && value > 0 && value <= max) return value;
   throw invalid(`${name} must be a whole number from 1 to ${max}.`);

@@ -81,6 +81,8 @@ class Stream implements Subscription {
   #ending: { error?: unknown } | undefined;
   #arrival: Deferred<void> | undefined;
   #failures = 0;
+  /** When the gateway first had no room to resume it. */
+  #crowdedSinceMs: number | undefined;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #stopListening: (() => void) | undefined;
 
@@ -168,6 +170,7 @@ class Stream implements Subscription {
 
   received(page: Page, bytes: number): void {
     if (page.messages.length > 0 || page.upToDate) this.#failures = 0;
+    this.#crowdedSinceMs = undefined;
     this.#resumeCursor = page.cursor;
     this.#pages.push({ page, bytes });
     this.#bufferedBytes += bytes;
@@ -181,8 +184,9 @@ class Stream implements Subscription {
 
   failed(error: TopicmuxError): void {
     this.suspend();
-    if (error.retryable) this.#timer = setTimeout(() => this.subscribe(), retryDelayMs(error, this.#failures++));
-    else this.end({ error });
+    if (error.retryable || this.#mayFindRoom(error)) {
+      this.#timer = setTimeout(() => this.subscribe(), retryDelayMs(error, this.#failures++));
+    } else this.end({ error });
   }
 
   /** Takes no more pages. The consumer meets the ending after those that it has not consumed. */
@@ -193,6 +197,14 @@ class Stream implements Subscription {
     this.#owner.active.delete(this.#id);
     this.#ready.reject(ending.error ?? closedEarly());
     this.#wake();
+  }
+
+  /** The gateway counts a lost socket's subscriptions until it notices the loss, so one that resumes waits for that. */
+  #mayFindRoom({ code }: TopicmuxError): boolean {
+    const { link } = this.#owner.connection;
+    if (code !== 'quota_exceeded' || this.#resumeCursor === undefined || !link) return false;
+    this.#crowdedSinceMs ??= Date.now();
+    return Date.now() - this.#crowdedSinceMs < link.welcome.keepMs;
   }
 
   #discard(ending: { error?: unknown }): void {

@@ -1,7 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocket } from 'ws';
 import { segment, TopicmuxError, unsegment } from '../../sdk/index.js';
-import { ClientFrame } from '../../sdk/protocol/frames.js';
+import { ClientFrame, ServerFrame } from '../../sdk/protocol/frames.js';
+import { deferred } from '../../sdk/waiting.js';
 import { startTestGateway } from '../support/gateway.js';
 import { collect, connectTo, outcomeOf, range, startRelay, texts } from './support.js';
 
@@ -65,6 +66,7 @@ test('each publish of a batch succeeds or fails alone', async () => {
     ['invalid_request', 't', 'x', { expectedOffset: -1 }],
     ['invalid_request', 't', 'x', { key: 7 }],
     ['invalid_request', 't', 'x', { key: '\ud800' }],
+    ['invalid_request', 't', 'cut: \ud83d'],
     ['invalid_request', 't', 'x', { headers: { n: 1 } }],
     ['invalid_request', 't', 'x', { headers: new Map([['a', 'b']]) }],
     ['invalid_request', 't', 'x', { headers: { 'topicmux-origin': 'x' } }],
@@ -137,6 +139,65 @@ test('publishes over a rate quota are retried in order', async () => {
   const acks = await Promise.all(range(1000).map((n) => client.publish('t', n)));
   expect(acks.map((ack) => ack.offset)).toEqual(range(1000));
   expect((await client.topics.describe('t')).messages).toBe(1000);
+});
+
+test('batches shrink after a rate limit, and grow again ten seconds later', async () => {
+  // The gateway and the client share this clock, which moves only when it is told to.
+  vi.useFakeTimers({ toFake: ['Date'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const gateway = await startTestGateway({ embedded: true });
+  const admin = await connectTo(gateway);
+  await admin.tenants.put('slow');
+  const frameBytes: number[] = [];
+  const refused = deferred();
+  class Watched extends WebSocket {
+    constructor(url: string) {
+      super(url);
+      this.on('message', (frame: ArrayBuffer) => {
+        if (new Uint8Array(frame)[0] === ServerFrame.Retry) refused.resolve();
+      });
+    }
+    send(frame: Uint8Array) {
+      if (frame[0] === ClientFrame.Publish) frameBytes.push(frame.length);
+      super.send(frame);
+    }
+  }
+  const client = await connectTo(gateway, { tenant: 'slow', WebSocket: Watched });
+  const largestBatchKiB = async () => {
+    // An answer is what makes the client look at its clock.
+    const { offset } = await client.publish('t', 'first');
+    frameBytes.length = 0;
+    const acks = await Promise.all(range(1000).map(() => client.publish('t', new Uint8Array(500))));
+    expect(acks.map((ack) => ack.offset)).toEqual(range(1000).map((n) => offset + 1 + n));
+    return Math.floor(Math.max(...frameBytes) / 1024);
+  };
+  expect(await largestBatchKiB()).toBe(256);
+
+  await admin.tenants.put('slow', { quotas: { messagesPerSecond: 100 } });
+  await Promise.all(range(100).map((n) => client.publish('t', n)));
+  const overRate = client.publish('t', 'one too many');
+  await refused.promise;
+  await admin.tenants.put('slow');
+  await overRate;
+  expect(await largestBatchKiB()).toBe(64);
+  vi.setSystemTime(Date.now() + 9000);
+  expect(await largestBatchKiB()).toBe(64);
+  vi.setSystemTime(Date.now() + 1000);
+  expect(await largestBatchKiB()).toBe(256);
+});
+
+test('an unknown option is refused by the calls that the gateway never sees', async () => {
+  const client = await connectTo(await startTestGateway());
+  const calls = [
+    client.publishBatch([{ topic: 't', data: 1 }], { key: 'k' }),
+    client.publishBatch([{ topic: 't', data: 1 }], null),
+    client.flush({ timeoutMs: 1 }),
+    client.writable({ timeoutMs: 1 }),
+    collect(client.export('t', { from: 'latest' })),
+    client.close({ timeout: 1 }),
+  ];
+  expect(await Promise.all(calls.map(outcomeOf))).toEqual(calls.map(() => 'invalid_request'));
+  expect((await client.publish('t', 1)).offset).toBe(0);
 });
 
 test('the buffer of unanswered publishes is bounded, and writable() waits for room in it', async () => {

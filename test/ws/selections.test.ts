@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { connectTo, range, take, texts } from '../sdk/support.js';
+import { connectTo, range, startRelay, take, texts } from '../sdk/support.js';
 import { startTestGateway } from '../support/gateway.js';
 
 const outcomeOf = (subscription) =>
@@ -42,4 +42,28 @@ test('a tenant cannot make one message match any number of patterns', async () =
   expect(await outcomeOf(client.subscribe('a.*.a.**'))).toBe('ok');
   many.close();
   expect(await outcomeOf(client.subscribe(patternOf(256)))).toBe('ok');
+});
+
+/** A subscription whose client has reconnected, while the gateway still counts its list for the lost socket. */
+async function crowdedOut(options = {}) {
+  const gateway = await startTestGateway({ selectionBudget: '512KiB', ...options });
+  const relay = await startRelay(gateway);
+  const client = await connectTo(relay, { heartbeatMs: 200 });
+  const subscription = client.subscribe(range(900).map((index) => `room.${index}`));
+  await subscription.ready;
+  relay.freeze();
+  await expect.poll(async () => (await gateway.http.get('/v1/stats')).body.refusals.quota_exceeded).toBeGreaterThan(0);
+  return { gateway, relay, subscription };
+}
+
+test('a subscription resumes although its lost socket still holds its share of the budget', async () => {
+  const { gateway, relay, subscription } = await crowdedOut();
+  await gateway.http.post('/v1/topics/room.7/messages', 'meanwhile');
+  relay.cut();
+  expect(texts(await take(subscription, 1))).toEqual(['meanwhile']);
+});
+
+test('one that finds no room for as long as --session-retention fails', async () => {
+  const { subscription } = await crowdedOut({ sessionRetention: '300ms' });
+  await expect(subscription.next()).rejects.toMatchObject({ code: 'quota_exceeded' });
 });

@@ -29,10 +29,15 @@ export interface PublishOptions extends MessageOptions, Abortable {}
 const OPTIONS = [...TEXT_FIELDS, 'headers', 'expectedOffset', 'final', 'signal'];
 const LONE_SURROGATE = /\p{Cs}/u;
 
+/** The method is several times faster on long text, but older browsers lack it. */
+function isWellFormed(text: string & { isWellFormed?(): boolean }): boolean {
+  return text.isWellFormed?.() ?? !LONE_SURROGATE.test(text);
+}
+
 function checkText(what: string, value: unknown): void {
   if (typeof value !== 'string') throw invalid(`${what} must be a string.`);
   // UTF-8 has no form for it, and replacing it would make different keys equal.
-  if (LONE_SURROGATE.test(value)) throw invalid(`${what} holds half of a surrogate pair. Send well-formed text.`);
+  if (!isWellFormed(value)) throw invalid(`${what} holds half of a surrogate pair. Send well-formed text.`);
 }
 
 function checkMessageOptions(options: PublishOptions): void {
@@ -51,7 +56,7 @@ function checkMessageOptions(options: PublishOptions): void {
   for (const name of Object.keys(headers)) {
     checkText("A header's name", name);
     const value = headers[name];
-    if (typeof value !== 'string' || LONE_SURROGATE.test(value)) checkText(`The header ${quote(name)}`, value);
+    if (typeof value !== 'string' || !isWellFormed(value)) checkText(`The header ${quote(name)}`, value);
   }
 }
 

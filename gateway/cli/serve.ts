@@ -1,12 +1,16 @@
 /** `topicmux serve`. A flag beats its variable, and an error names whichever of the two gave the value. */
 import { resolve as absolutePath } from 'node:path';
 import { type Command, Option } from 'commander';
+import { systemClock } from '../../storage/clock.js';
 import { type ConfigOptions, flagOf, resolveConfig, SETTING_NAMES, SETTINGS, variableOf } from '../config.js';
 import { boolean } from '../config-values.js';
 import type { Gateway } from '../gateway.js';
+import { createLog } from '../log.js';
 import { steerHeapGrowth } from './heap-growth.js';
 
 const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
+/** The other commands read these, often in the same shell. */
+const CLIENT_VARIABLES = ['TOPICMUX_URL', 'TOPICMUX_KEY', 'TOPICMUX_TENANT'];
 
 export function addServeCommand(program: Command): void {
   const command = program.command('serve').description('run the gateway').action(serve);
@@ -27,6 +31,11 @@ async function serve(flags: ConfigOptions): Promise<void> {
   const config = resolveConfig(Object.fromEntries(given), (name) =>
     flags[name] === undefined && process.env[variableOf(name)] ? variableOf(name) : flagOf(name),
   );
+  const variables = unknownVariables();
+  if (variables.length > 0) {
+    const message = 'Ignoring variables that name no setting. Check their spelling against "topicmux serve --help"';
+    createLog(config.logLevel, systemClock).warn(message, { variables });
+  }
   // Listening from now on makes a signal that arrives during recovery a clean stop too.
   const stopped = nextStopSignal();
   steerHeapGrowth(config);
@@ -36,6 +45,12 @@ async function serve(flags: ConfigOptions): Promise<void> {
   process.stdout.write(greeting(gateway));
   await stopped;
   await gateway.close();
+}
+
+/** They are not refused, because a container's runtime adds some of its own, such as TOPICMUX_SERVICE_HOST. */
+function unknownVariables(): string[] {
+  const known = [...SETTING_NAMES.map(variableOf), ...CLIENT_VARIABLES];
+  return Object.keys(process.env).filter((name) => /^topicmux_/i.test(name) && !known.includes(name));
 }
 
 /** Later signals are ignored: under `npm start` one Ctrl-C arrives twice. The drain has a timeout of its own. */

@@ -80,3 +80,12 @@ test("a client command loads none of the server's libraries", () => {
   expect(loaded).toContain('node_modules/commander/');
   expect(loaded).not.toMatch(/node_modules\/(fastify|better-sqlite3|typebox|prom-client|ws|jose|@platformatic)\//);
 });
+
+test('serve warns of a variable that names no setting, without its value', async () => {
+  const env = { TOPICMUX_ALLOW_DELETES: 'SECRET', TOPICMUX_ERASE_WITHIN: '1h', TOPICMUX_KEY: 'k' };
+  const command = spawnCommand(['serve', '--port=0', `--data=${temporaryFolder()}`], env);
+  await command.listening();
+  command.child.kill('SIGTERM');
+  const { code, stderr } = await command.exited;
+  expect([code, stderr.match(/TOPICMUX_\w+|SECRET/g)]).toEqual([0, ['TOPICMUX_ALLOW_DELETES']]);
+});

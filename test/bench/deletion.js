@@ -1,14 +1,16 @@
 /** What a deletion costs to answer, and what compaction costs those who publish. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withGateway } from './support/gateway.js';
-import { check, PAYLOAD, percentiles, publishAll, shuffledTopics, timeMs } from './support/load.js';
+import { check, flood, PAYLOAD, percentiles, publishAll, shuffledTopics, timeMs } from './support/load.js';
 import { table, target } from './support/report.js';
 
 const ROUNDS = 5;
+const FLOOD_DEADLINE_MS = 20_000;
 
 export async function run({ scaled }) {
   await answering(scaled);
   await besideCompaction(scaled);
+  await inFlood(scaled);
 }
 
 /** Each round deletes all three kinds on an otherwise idle gateway, and erases them before the next. */
@@ -69,5 +71,28 @@ function besideCompaction(scaled) {
     ]);
     target('The rate beside compaction against alone', busy.rate / quiet.rate, { atLeast: 0.7 });
     console.log(`- Bytes rewritten per byte reclaimed, half dead: ${(bytesRewritten / bytesReclaimed).toFixed(2)}`);
+  });
+}
+
+/** Topics are made and deleted one at a time, as fast as they are answered, for several deadlines on end. */
+function inFlood(scaled) {
+  const count = scaled(150_000);
+  return withGateway([`--erase-within=${FLOOD_DEADLINE_MS}ms`], async (gateway) => {
+    const client = await gateway.connect();
+    const { rate } = await flood({ count, inFlight: 1000 }, async (index) => {
+      await client.publish(`flood.${index}`, PAYLOAD);
+      await client.topics.delete(`flood.${index}`);
+    });
+    while ((await client.stats.get()).erasures.pending > 0) await sleep(500);
+    const waits = [];
+    for (let after; after !== null; ) {
+      const { deletions, next } = await client.deletions.list({ after, limit: 1000 });
+      waits.push(...deletions.map(({ erasedAt, requestedAt }) => erasedAt - requestedAt));
+      after = next;
+    }
+    check('Receipts', waits.length, count);
+    const longestMs = waits.reduce((longest, ms) => Math.max(longest, ms));
+    table([{ Deletions: count, 'Per second': rate, 'Longest erasure, s': longestMs / 1000 }]);
+    target('The longest erasure against the deadline', longestMs / FLOOD_DEADLINE_MS, { atMost: 1 });
   });
 }

@@ -62,6 +62,19 @@ test('an idle gateway erases by the deadline, and deletions made hours apart sha
   expect(await readAll(http)).toEqual(kept);
 });
 
+test('a pass starts before halfway when its receipts are too many for the other half', async () => {
+  const clock = new JumpingClock();
+  const startMs = clock.now();
+  clock.now = () => startMs;
+  const { http } = await startTestGateway({ clock, eraseWithin: '1s' });
+  const remove = () => ok(http.delete('/v1/topics?match=gone.*'));
+  const { id } = await remove();
+  for (let round = 0; round < 9; round++) await Promise.all(Array.from({ length: 50 }, remove));
+  expect((await ok(http.get(`/v1/deletions/${id}`))).state).toBe('tombstoned');
+  await Promise.all(Array.from({ length: 50 }, remove));
+  expect(await erased(http, id)).toMatchObject({ erasedAt: startMs, overdue: false });
+});
+
 test('erasure waits for the compaction window when the deadline allows', async () => {
   const clock = new JumpingClock();
   clock.jump(DAY - (clock.now() % DAY));

@@ -10,7 +10,7 @@ import { Count, Strict, Text } from '../schemas.js';
 import { requireTopic, TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
 import { Type } from '../typebox.js';
-import { commitDeletion, requireDeletable } from './deletions.js';
+import { admitDeletion, commitDeletion } from './deletions.js';
 import { DELETES, ERASE_QUERY } from './schemas.js';
 
 export function messageDeletionOperations(plane: ControlPlane): Operation[] {
@@ -18,7 +18,7 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
 
   const findTopic = async (caller: Caller, name: string): Promise<TopicState & { generation: string }> => {
     const topic = unreserved(normalizeTopic(name));
-    requireDeletable(plane, caller, [topic]);
+    await admitDeletion(plane, caller, [topic]);
     const state = await requireTopic(store, caller.tenant.id, topic);
     return { ...state, generation: formatGeneration(state.partition, state.topicId) };
   };
@@ -62,7 +62,7 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
           );
         }
         const topics = [...new Set(names.map((name) => unreserved(normalizePattern(name.trim()))))];
-        requireDeletable(plane, caller, topics);
+        await admitDeletion(plane, caller, topics);
         if (topics.length === 1 && !hasWildcard(topics[0])) await requireTopic(store, caller.tenant.id, topics[0]);
         const hash = store.keyedHash(caller.tenant.id, selector);
         const target = { kind: key === undefined ? 'publisher' : 'key', topics, hash } as const;

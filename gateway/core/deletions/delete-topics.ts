@@ -8,7 +8,7 @@ import { Strict, Text } from '../schemas.js';
 import { requireTopic, TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
 import { takeTurn, turnIsOver } from '../turns.js';
-import { commitDeletion, requireDeletable } from './deletions.js';
+import { admitDeletion, commitDeletion } from './deletions.js';
 import { DELETES, TOPIC_DELETION_QUERY } from './schemas.js';
 
 function inUse(topic: string): TopicmuxError {
@@ -45,7 +45,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
       async run({ caller, params, query }) {
         const topic = unreserved(normalizeTopic(params.topic));
         const guardMs = guardMsOf(query.guard);
-        requireDeletable(plane, caller, [topic]);
+        await admitDeletion(plane, caller, [topic]);
         const { partition, topicId } = await requireTopic(store, caller.tenant.id, topic);
         if (!query.force) await requireUnused(caller.tenant.id, topic);
         const target = { kind: 'topic', topic, generation: formatGeneration(partition, topicId) } as const;
@@ -62,7 +62,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
       async run({ caller, query }) {
         const pattern = unreserved(normalizePattern(query.match));
         const guardMs = guardMsOf(query.guard);
-        requireDeletable(plane, caller, [pattern]);
+        await admitDeletion(plane, caller, [pattern]);
         if (!hasWildcard(pattern)) await requireTopic(store, caller.tenant.id, pattern);
         if (!query.force) await requireUnused(caller.tenant.id, pattern);
         const target = { kind: 'pattern', pattern } as const;

@@ -34,9 +34,10 @@ export function requireDeletionAllowed({ config }: Pick<ControlPlane, 'config'>)
 }
 
 /** The checks that come before anything is looked up, so that a refusal says nothing of what exists. */
-export function requireDeletable(plane: ControlPlane, caller: Caller, patterns: readonly string[]): void {
+export async function admitDeletion(plane: ControlPlane, caller: Caller, patterns: readonly string[]): Promise<void> {
   caller.require('delete', patterns);
   requireDeletionAllowed(plane);
+  await plane.eraser.intake.enter(caller.tenant.id);
   plane.quotas.requireWritable(caller);
 }
 

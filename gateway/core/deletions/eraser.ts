@@ -20,12 +20,15 @@ import {
   RECEIPTS,
   TENANT_SPACES,
 } from '../facts.js';
+import { Intake } from './intake.js';
 import { RETRY_MS } from './intents.js';
 import type { Receipts } from './receipts.js';
 
 /** The wall clock can jump while a timer sleeps, so a long wait is taken in parts. */
 const MAX_SLEEP_MS = 60_000;
 const MAX_BACKOFF_MS = 10 * 60_000;
+/** A pass starts early enough to have this long for each receipt, which is several times what one takes. */
+const RESERVED_MS_PER_RECEIPT = 2;
 /** Stands for the control partition among the numbers of the others. */
 const CONTROL = -1;
 
@@ -39,11 +42,21 @@ class Plan {
   progress = 0;
   readonly partitions = new Set<number>();
   readonly finished = new Set<number>();
+  #receipts = 0;
+  #firstEraseByMs = Number.POSITIVE_INFINITY;
 
   constructor(public through: number) {}
+
+  /** Takes in an erasure that no pass has begun, and that would start at this time if it were alone. */
+  addUnbegun(startAtMs: number, eraseByMs: number): void {
+    this.#firstEraseByMs = Math.min(this.#firstEraseByMs, eraseByMs);
+    const latestMs = this.#firstEraseByMs - ++this.#receipts * RESERVED_MS_PER_RECEIPT;
+    this.startAtMs = Math.min(this.startAtMs, startAtMs, latestMs);
+  }
 }
 
 export class Eraser {
+  readonly intake: Intake;
   readonly #parts: Parts;
   readonly #stop = new AbortController();
   #wake = new AbortController();
@@ -55,6 +68,7 @@ export class Eraser {
 
   constructor(parts: Parts) {
     this.#parts = parts;
+    this.intake = new Intake(parts.clock);
   }
 
   start(): void {
@@ -93,10 +107,12 @@ export class Eraser {
       try {
         await this.#extendPlan();
         const waitMs = this.#plan.startAtMs - clock.now();
+        this.intake.paced = waitMs <= 0;
         if (waitMs <= 0) await this.#pass(this.#plan);
         else if (Number.isFinite(waitMs)) await sleep(clock, Math.min(waitMs, MAX_SLEEP_MS), this.#wake.signal);
         else await new Promise((resolve) => addAbortListener(this.#wake.signal, resolve));
       } catch (error) {
+        this.intake.paced = false;
         if (this.#stop.signal.aborted) return;
         log.error('Erasure failed; trying again', { error });
         await sleep(clock, this.#backOff(), this.#stop.signal);
@@ -115,8 +131,9 @@ export class Eraser {
     for await (const erasures of this.#erasures(plan.through, Number(newest.key))) {
       for (const { number, now, requestedAt, eraseBy, partitions } of erasures) {
         const startAtMs = now ? 0 : erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
-        plan.startAtMs = Math.min(plan.startAtMs, number <= begun ? this.#resumeAtMs : startAtMs);
         plan.deadlineMs = Math.min(plan.deadlineMs, eraseBy);
+        if (number > begun) plan.addUnbegun(startAtMs, eraseBy);
+        else plan.startAtMs = Math.min(plan.startAtMs, this.#resumeAtMs);
         for (const index of partitions) plan.partitions.add(index);
       }
     }

@@ -1,0 +1,50 @@
+/**
+ * Lets new deletions in. A receipt costs about as much to finish as to make, so a flood that kept its pace during a
+ * pass would leave a larger pass behind it, until no deadline was met. During a pass they therefore enter a few to a
+ * turn of the event loop, with tenants in rotation. They are slowed, and never stopped.
+ */
+import { type Clock, nextTurn } from '../../../storage/clock.js';
+
+/** Where other work makes turns long, one more enters for each stretch of this length. */
+const MS_PER_DELETION = 4;
+
+export class Intake {
+  /** Whether a pass is under way. */
+  paced = false;
+  readonly #clock: Clock;
+  /** By tenant. A map keeps its order, so moving a tenant to the end rotates it. Open requests bound these. */
+  readonly #waiting = new Map<number, (() => void)[]>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  async enter(tenant: number): Promise<void> {
+    const idle = this.#waiting.size === 0;
+    if (idle && !this.paced) return;
+    const line = this.#waiting.get(tenant) ?? [];
+    this.#waiting.set(tenant, line);
+    const entered = new Promise<void>((resume) => line.push(resume));
+    if (idle) void this.#run();
+    await entered;
+  }
+
+  async #run(): Promise<void> {
+    while (this.#waiting.size > 0) {
+      const sinceMs = this.#clock.now();
+      await nextTurn();
+      const extra = Math.max(0, Math.floor((this.#clock.now() - sinceMs) / MS_PER_DELETION));
+      this.#admit(this.paced ? 1 + extra : Number.POSITIVE_INFINITY);
+    }
+  }
+
+  #admit(places: number): void {
+    let left = places;
+    for (const [tenant, line] of this.#waiting) {
+      if (left-- === 0) return;
+      line.shift()?.();
+      this.#waiting.delete(tenant);
+      if (line.length > 0) this.#waiting.set(tenant, line);
+    }
+  }
+}

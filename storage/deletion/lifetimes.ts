@@ -8,6 +8,7 @@ import { Column, type Entry } from '../index/entry.js';
 import type { TopicSettings } from '../rules.js';
 import { AT_ONCE } from '../state/due-index.js';
 import { isOverLimit, overheadBytes } from '../state/topics.js';
+import { CountLimits, type Counts } from './count-limits.js';
 import type { Tombstones } from './tombstones.js';
 
 /** More has expired than one slice can log. Come back in another turn. */
@@ -15,19 +16,19 @@ export const BEHIND = Symbol('behind');
 
 const ENTRIES_PER_SLICE = 16_384;
 
-type Counts = { messages: number; bytes: number };
-
 export class Lifetimes {
   /** The last record that a reader must see durable before it answers. */
   lastExpiry = 0;
   readonly #engine: Engine;
   readonly #tombstones: Tombstones;
+  readonly #limits: CountLimits;
   readonly #dropped: (tenant: number, topic: string) => void;
 
   /** `dropped` hears of each topic that has ended by being idle. */
   constructor(engine: Engine, tombstones: Tombstones, dropped: (tenant: number, topic: string) => void) {
     this.#engine = engine;
     this.#tombstones = tombstones;
+    this.#limits = new CountLimits(engine, tombstones);
     this.#dropped = dropped;
   }
 
@@ -46,11 +47,11 @@ export class Lifetimes {
   /** The head with all that has expired taken from it, or undefined if its topic is over. */
   forReading(head: Head | undefined): Head | undefined | typeof BEHIND {
     if (!head || this.#tombstones.coveringTopic(head)) return undefined;
-    return this.#isDue(head) ? this.expire(head) : head;
+    return this.#isDue(head) ? this.expire(head, { forReader: true }) : head;
   }
 
   /** Logs what has expired in the topic, and notes when the next thing will. After a failed sync it only hides it. */
-  expire(head: Head): Head | undefined | typeof BEHIND {
+  expire(head: Head, { forReader = false } = {}): Head | undefined | typeof BEHIND {
     const { state, context } = this.#engine;
     const settings = this.#settingsOf(head);
     if (this.#dropIfIdle(head, settings)) return undefined;
@@ -58,8 +59,9 @@ export class Lifetimes {
     let dueAt = idleAt(head, settings);
     if (head.messages > 0 && (maxAgeMs < Infinity || isOverLimit(head, settings))) {
       const now = context.clock.now();
+      const isExcess = this.#limits.excessOf(head, settings, forReader);
       const expired = (entry: Entry, left: Counts): boolean =>
-        entry.time + maxAgeMs <= now || isOverLimit(left, settings);
+        entry.time + maxAgeMs <= now || isExcess?.(entry, left) === true;
       const { firstOffset } = head;
       const first = this.#trim(head, expired, firstOffset, 0);
       if (head.firstOffset > firstOffset) this.#oweFromDueTime(head);
@@ -67,7 +69,7 @@ export class Lifetimes {
         state.topics.expiring.set(head, AT_ONCE);
         return BEHIND;
       }
-      if (first) dueAt = Math.min(dueAt, first.time + maxAgeMs);
+      if (first) dueAt = Math.min(dueAt, isExcess ? first.time + maxAgeMs : AT_ONCE);
     }
     state.topics.expiring.set(head, dueAt);
     return head;

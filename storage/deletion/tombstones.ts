@@ -25,8 +25,13 @@ class TenantTombstones {
   readonly byGeneration = new Map<string, Tombstone[]>();
   /** Under `key <hash>` and `publisher <hash>`. */
   readonly byHash = new Map<string, { tombstone: Tombstone; topics: PatternTrie<true> }[]>();
+  /** The topics that any of those name. */
+  readonly hashed = new PatternTrie<true>();
   whole: Tombstone | undefined;
   reviewing = false;
+
+  /** `sinceMs` is when the tenant last had none. */
+  constructor(readonly sinceMs: number) {}
 
   add(tombstone: Tombstone): void {
     const { target } = tombstone;
@@ -40,6 +45,7 @@ class TenantTombstones {
     } else if ('hash' in target) {
       const key = `${target.kind} ${target.hash}`;
       this.byHash.set(key, [...(this.byHash.get(key) ?? []), { tombstone, topics: PatternTrie.of(target.topics) }]);
+      for (const pattern of target.topics) this.hashed.set(pattern, true);
     } else if ('generation' in target) {
       this.byGeneration.set(target.generation, [...(this.byGeneration.get(target.generation) ?? []), tombstone]);
     }
@@ -96,8 +102,9 @@ export class Tombstones {
     const done = new Set(swept);
     const left = this.of(tenant).filter((tombstone) => !done.has(tombstone));
     for (const { id } of swept) this.#engine.journal.deleteFact(TOMBSTONE_SCOPE + sortable(id));
+    const sinceMs = this.#tenants.get(tenant)?.sinceMs;
     this.#tenants.delete(tenant);
-    for (const tombstone of left) this.#index(tombstone);
+    for (const tombstone of left) this.#index(tombstone, sinceMs);
   }
 
   coveringTopic(head: Head): Tombstone | undefined {
@@ -121,6 +128,12 @@ export class Tombstones {
   coversByContent(head: Head): boolean {
     const tombstones = this.#tenants.size > 0 ? this.#tenants.get(head.tenant) : undefined;
     return tombstones !== undefined && (tombstones.byHash.size > 0 || (head.flags & HeadFlag.DeadLetters) !== 0);
+  }
+
+  /** If the head may count messages that `coveringMessage` hides: since when its tenant has awaited a sweep. */
+  overcountedSince(head: Head): number | undefined {
+    const tombstones = this.#tenants.get(head.tenant);
+    return head.flags & HeadFlag.DeadLetters || tombstones?.hashed.matches(head.name) ? tombstones?.sinceMs : undefined;
   }
 
   /** The deletion that covers a message of a live topic, or what that message is a copy of. */
@@ -154,8 +167,8 @@ export class Tombstones {
     }
   }
 
-  #index(tombstone: Tombstone): void {
-    const tombstones = this.#tenants.get(tombstone.tenant) ?? new TenantTombstones();
+  #index(tombstone: Tombstone, sinceMs = this.#engine.context.clock.now()): void {
+    const tombstones = this.#tenants.get(tombstone.tenant) ?? new TenantTombstones(sinceMs);
     this.#tenants.set(tombstone.tenant, tombstones);
     tombstones.add(tombstone);
   }

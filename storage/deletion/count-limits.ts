@@ -1,0 +1,72 @@
+/**
+ * Tells which messages are over a topic's limit of messages or bytes.
+ *
+ * A head goes on counting what a deletion by key or publisher hides until that is swept. Those messages must not push
+ * live ones out, so a reader of a short topic looks for them, and otherwise the limit waits for the sweep.
+ */
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import type { Head } from '../catalog/head.js';
+import type { Engine } from '../engine/engine.js';
+import { Column, type Entry } from '../index/entry.js';
+import { LoggedMessage } from '../log/logged-message.js';
+import type { TopicSettings } from '../rules.js';
+import { isOverLimit, overheadBytes } from '../state/topics.js';
+import type { Tombstones } from './tombstones.js';
+
+export type Counts = { messages: number; bytes: number };
+/** Asked of each entry from the oldest on, with the head's counts of that entry and those after it. */
+export type IsExcess = (entry: Entry, left: Counts) => boolean;
+
+const SHORT_TOPIC = { maxMessages: 512, maxBytes: 2 ** 20 };
+const MAX_ENTRIES = 16_384;
+
+export class CountLimits {
+  readonly #engine: Engine;
+  readonly #tombstones: Tombstones;
+
+  constructor(engine: Engine, tombstones: Tombstones) {
+    this.#engine = engine;
+    this.#tombstones = tombstones;
+  }
+
+  /** Undefined while the limit must wait. */
+  excessOf(head: Head, settings: TopicSettings, forReader: boolean): IsExcess | undefined {
+    const { clock, settings: store } = this.#engine.context;
+    const asCounted: IsExcess = (_, left) => isOverLimit(left, settings);
+    const sinceMs = isOverLimit(head, settings) ? this.#tombstones.overcountedSince(head) : undefined;
+    // Deletions that never let up must not let a topic grow for ever.
+    if (sinceMs === undefined || clock.now() - sinceMs > store.eraseWithinMs / 8) return asCounted;
+    const hidden = forReader && !isOverLimit(head, SHORT_TOPIC) ? this.#hiddenIn(head) : undefined;
+    if (!hidden) return undefined;
+    let hiddenBytes = hidden.reduce((sum, { bytes }) => sum + bytes, 0);
+    let passed = 0;
+    return ({ offset }, left) => {
+      while (hidden[passed]?.offset < offset) hiddenBytes -= hidden[passed++].bytes;
+      const messages = left.messages - (hidden.length - passed);
+      return isOverLimit({ messages, bytes: left.bytes - hiddenBytes }, settings);
+    };
+  }
+
+  /** Oldest first, with the bytes that each counts for. Undefined if one slice cannot tell. */
+  #hiddenIn(head: Head): { offset: number; bytes: number }[] | undefined {
+    const { state, log } = this.#engine;
+    const hidden: { offset: number; bytes: number }[] = [];
+    let budget = MAX_ENTRIES;
+    try {
+      state.index.walk({ topic: head, column: Column.Offset, from: head.firstOffset }, (entry) => {
+        const { offset, sequence, bytes } = entry;
+        if (sequence > log.sequence) return false;
+        // The caller may be in the middle of a read, so this keeps out of the readers' window.
+        const record = state.holdsEntry(head, entry) ? log.segmentOf(sequence).readRecord(sequence) : undefined;
+        if (record && this.#tombstones.coveringMessage(new LoggedMessage(log.place.partition, record))) {
+          hidden.push({ offset, bytes: bytes - overheadBytes(head) });
+        }
+        return --budget > 0;
+      });
+    } catch (error) {
+      if (error instanceof TopicmuxError && error.code === 'data_corrupt') return undefined;
+      throw error;
+    }
+    return budget > 0 ? hidden : undefined;
+  }
+}

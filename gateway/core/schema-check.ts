@@ -8,6 +8,8 @@ import { Compile, Type } from './typebox.js';
 /** The parts of JSON Schema that are read here. */
 interface Shape {
   type?: string;
+  const?: unknown;
+  enum?: unknown[];
   anyOf?: Shape[];
   items?: Shape;
   properties?: Record<string, Shape>;
@@ -16,7 +18,7 @@ interface Shape {
 const NO_FIELDS = Type.Object({}, { additionalProperties: false });
 const validators = new WeakMap<TSchema, Validator>();
 
-/** Checks named parameters. Text becomes a number, a flag or a list where the schema asks for one. */
+/** Checks named parameters. Text becomes a number, a flag, a word or a list where the schema asks for one. */
 export function checkParameters<S extends TObject>(schema: S | undefined, input: unknown, noun: string): Static<S> {
   const properties: Record<string, Shape> = (schema ?? NO_FIELDS).properties;
   if (input !== undefined && input !== null && (typeof input !== 'object' || Array.isArray(input))) {
@@ -47,8 +49,15 @@ function allows(shape: Shape, type: string): boolean {
   return shape.type === type || (shape.anyOf?.some((option) => allows(option, type)) ?? false);
 }
 
+function takesWord(shape: Shape, word: string): boolean {
+  if (shape.const === word || shape.enum?.includes(word)) return true;
+  return shape.anyOf?.some((option) => takesWord(option, word)) ?? false;
+}
+
 function fromText(shape: Shape, value: unknown): unknown {
-  if (typeof value !== 'string' || allows(shape, 'string')) return value;
+  if (typeof value !== 'string') return value;
+  if (takesWord(shape, value.toLowerCase())) return value.toLowerCase();
+  if (allows(shape, 'string')) return value;
   if ((allows(shape, 'integer') || allows(shape, 'number')) && /^-?\d+(\.\d+)?$/.test(value)) return Number(value);
   if (allows(shape, 'boolean') && /^(true|false)$/i.test(value)) return value.toLowerCase() === 'true';
   return allows(shape, 'array') ? value.split(',') : value;

@@ -169,6 +169,18 @@ test('a cursor of another topic, tenant, store or kind of read is invalid_cursor
   expect(answers.map(failure)).toEqual(answers.map(() => [400, 'invalid_cursor']));
 });
 
+test('words in another letter case, and a filter with a byte order mark, read as the clean ones do', async () => {
+  const { http, page } = await startWith(3);
+  const clean = await page(`encoding=base64&ifMissing=fail&${filter('offset > 0')}`);
+  expect(offsetsOf(clean.messages)).toEqual([1, 2]);
+  expect(await page(`encoding=BASE64&ifMissing=Fail&${filter('\ufeffoffset > 0')}`)).toEqual(clean);
+  expect((await page(filter('offset > 😀'))).error.message).toContain('Unexpected character: 😀.');
+
+  const { id } = (await http.delete('/v1/topics/a?erase=NOW')).body;
+  expect((await http.get(`/v1/deletions/${id}?wait=20s`)).body.state).toBe('erased');
+  expect((await http.get('/v1/deletions?order=Newest')).body.deletions).toHaveLength(1);
+});
+
 test('a mistyped read is refused, never widened', async () => {
   const { http } = await startWith(1);
   const queries = [

@@ -32,6 +32,14 @@ test('outside an atomic batch each draft stands alone, and a resend gets the fir
   expect(byTopic((await http.get('/v1/messages?topics=**')).body.messages)).toEqual({ a: [0, 1], é: [0] });
 });
 
+test('a JSON draft is stored without its byte order mark, and a mark alone is not JSON', async () => {
+  const { core, admin, http } = await startAdapter();
+  const acks = await core.messaging.publish(admin, [json('a', '\ufeff[1]'), json('a', '\ufeff')], { atomic: false });
+  expect(codesOf(acks)).toEqual([undefined, 'invalid_request']);
+  const { messages } = (await http.get('/v1/topics/a/messages?encoding=base64')).body;
+  expect(messages.map(({ dataBase64 }) => atob(dataBase64))).toEqual(['[1]']);
+});
+
 test('a session follows its subject to a narrower token, and is out of reach of another subject', async () => {
   const { core, http } = await startAdapter();
   const send = async (publish, subject) => {

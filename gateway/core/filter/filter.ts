@@ -61,20 +61,22 @@ function programOf(source: string): Program {
 }
 
 function compile(source: string): Program {
+  const text = source.replace(/^\ufeff/, '');
   try {
-    const parsed = written.parse(source);
+    const parsed = written.parse(text);
     const { valid, type, error } = parsed.check();
     if (!valid) throw error;
-    if (type !== 'bool' && type !== 'dyn') throw new Error(`it gives a ${type}, where true or false is needed`);
+    if (type !== 'bool' && type !== 'dyn') throw new Error(`its type is ${type}, where true or false is needed`);
     const { source: meteredSource, expressions } = metered(parsed.ast);
     const run = running.parse(meteredSource);
     const checked = run.check();
     if (!checked.valid) throw checked.error;
     return { run, expressions };
   } catch (cause) {
-    const { summary, message } = cause as Error & { summary?: string };
-    // The cause may repeat parts of the filter.
-    const reason = quote(summary ?? message)
+    const { summary, message, range } = cause as Error & { summary?: string; range?: { start: number } };
+    // The cause may repeat parts of the filter, and names only the first half of a surrogate pair.
+    const [character = ''] = text.slice(range?.start);
+    const reason = quote((summary ?? message).replace(/\p{Cs}/u, character))
       .slice(1, -1)
       .replaceAll('\\"', '"');
     throw new TopicmuxError('invalid_filter', `The filter is not valid: ${reason}. ${REMEDY}`);

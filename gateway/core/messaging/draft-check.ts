@@ -8,7 +8,7 @@ import { MAX_TOPIC_BYTES, normalizeTopic } from '../../../sdk/protocol/names.js'
 import { type Draft, type DraftOptions, FORMAT_CONTENT_TYPES, Format } from '../../../storage/message.js';
 import type { Limits } from '../../config.js';
 import { malformed, tooLarge } from '../errors.js';
-import { Byte, checkJson } from '../json-scan.js';
+import { Byte, checkJson, hasByteOrderMark, MARK_BYTES } from '../json-scan.js';
 import { formatOf } from './content-type.js';
 
 const DOLLAR = 0x24;
@@ -79,6 +79,8 @@ export function checkContent(draft: Draft, limits: Limits, scanned: Buffer | und
     }
   }
   if (draft.format === Format.Json && draft.payloadBytes !== scanned) {
+    const canBeMarked = draft.payloadEnd - draft.payloadStart >= MARK_BYTES;
+    if (canBeMarked && hasByteOrderMark(draft.payloadBytes, draft.payloadStart)) draft.payloadStart += MARK_BYTES;
     checkJson(draft.payloadBytes, draft.payloadStart, draft.payloadEnd, limits.jsonDepth);
   }
 }

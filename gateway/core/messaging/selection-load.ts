@@ -46,7 +46,7 @@ export class SelectionLoad {
 
   #refusal(tenant: number): string | undefined {
     if (this.#memory.isOverShare(tenant)) {
-      return "The tenant's open reads list too many names and patterns. Use wider patterns, or raise --selection-budget.";
+      return 'The tenant has no room left for the names and patterns of open reads. Use wider patterns, or raise --selection-budget.';
     }
     if ((this.#shapes.get(tenant)?.size ?? 0) <= MAX_SHAPES) return undefined;
     return `A tenant's open reads can arrange the wildcards of long patterns in ${MAX_SHAPES} different ways. Use fewer.`;

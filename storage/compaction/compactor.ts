@@ -102,12 +102,18 @@ export class Compactor {
     const deadlineMs = Math.min(askedByMs, garbage.since + context.settings.eraseWithinMs);
     const select = (): Segment[][] => this.#select(checkpointer.sequence, (segment) => garbage.isMarked(segment));
     await this.#withSecondTry(() => this.#rewrite(select(), horizon, deadlineMs));
-    await this.#discard([]);
-    checkpointer.wantScrub();
-    await engine.checkpoint();
+    await this.#scrub();
     erased();
     this.#lastErasureMs = context.clock.now();
     engine.checkpointSoon();
+  }
+
+  /** A scrub that finds no room must not fail later checkpoints: the pass that would make room begins with one. */
+  async #scrub(): Promise<void> {
+    const { checkpointer } = this.#engine;
+    await this.#discard([]);
+    checkpointer.wantScrub(true);
+    await this.#engine.checkpoint().finally(() => checkpointer.wantScrub(false));
   }
 
   /** A pass goes on past a segment that fails. By its end the cause may be gone: later segments may have made room. */
@@ -142,9 +148,7 @@ export class Compactor {
       engine.upstream?.forgetGone();
     }
     if (!askedToScrub && this.#scrubAtMs > context.clock.now()) return;
-    await this.#discard([]);
-    checkpointer.wantScrub();
-    await engine.checkpoint();
+    await this.#scrub();
     this.#scrubAtMs = Infinity;
   }
 

@@ -70,9 +70,9 @@ export class Checkpointer {
     return this.#parts.saved.firstDerivedExpiry() + DERIVED_EXPIRY_SLACK_MS;
   }
 
-  /** Makes the next checkpoint leave nothing that was deleted in SQLite's files. */
-  wantScrub(): void {
-    this.#scrubWanted = true;
+  /** Whether the next checkpoint must leave nothing that was deleted in SQLite's files. */
+  wantScrub(wanted: boolean): void {
+    this.#scrubWanted = wanted;
   }
 
   retire(runPaths: string[]): void {

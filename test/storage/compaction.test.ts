@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { formatGeneration } from '../../sdk/protocol/names.js';
 import { Catalog } from '../../storage/catalog/catalog.js';
 import { Pacer } from '../../storage/compaction/pacer.js';
+import { JobRunner } from '../../storage/jobs/job-runner.js';
 import { Outcome } from '../../storage/partition.js';
 import type { Restart } from '../simulator/fake-disk.js';
 import { draftOf, Rig, TENANT } from './support.js';
@@ -146,4 +147,23 @@ test('an erasure that its rate would make late rewrites in half of its time, and
   expect(rig.clock.now() - startMs).toBeLessThanOrEqual(5000);
   // It is still paced. Only the segments' headers are passed over without a wait.
   expect(rig.clock.now() - startMs).toBeGreaterThan(4000);
+});
+
+test('a scrub that found no room does not keep a later deletion from making some', async () => {
+  const rig = await Rig.open({ segmentBytes: 1024 }, { capacityBytes: 2 ** 22 });
+  await rig.publish('small', 'SMALL');
+  await rig.publish('large', `LARGE${PADDING}`);
+  const { run } = JobRunner.prototype;
+  const spy = vi.spyOn(JobRunner.prototype, 'run').mockImplementation(async function (name, input) {
+    const output = await run.call(this, name, { ...input, scrub: false });
+    if (!input.scrub) return output;
+    if (rig.disk.filesContaining('LARGE').length === 0) return run.call(this, name, input);
+    throw Object.assign(new Error('database or disk is full'), { code: 'SQLITE_FULL' });
+  });
+  onTestFinished(() => spy.mockRestore());
+  await rig.delete({ kind: 'topic', ...(await lifeOf(rig, 'small')), guardUntilMs: 0 });
+  await expect(rig.erase()).rejects.toMatchObject({ code: 'storage_full' });
+  await rig.delete({ kind: 'topic', ...(await lifeOf(rig, 'large')), guardUntilMs: 0 });
+  await rig.erase();
+  expect([...rig.disk.filesContaining('SMALL'), ...rig.disk.filesContaining('LARGE')]).toEqual([]);
 });

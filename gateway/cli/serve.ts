@@ -39,6 +39,8 @@ async function serve(flags: ConfigOptions): Promise<void> {
   // Listening from now on makes a signal that arrives during recovery a clean stop too.
   const stopped = nextStopSignal();
   steerHeapGrowth(config);
+  // SQLite reads this once, at its first use. Its temporary files hold names, and /var/tmp may be small or read-only.
+  process.env.SQLITE_TMPDIR ||= absolutePath(config.data);
   // Loaded here, so that the other commands start without the server.
   const { runGateway } = await import('../gateway.js');
   const gateway = await runGateway(config);

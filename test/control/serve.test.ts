@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
@@ -9,7 +9,7 @@ import { temporaryFolder } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
 import { spawnCommand, spawnGateway } from '../support/process.js';
-import { ok, openStream, outcome, readAll } from './helpers.js';
+import { erased, ok, openStream, outcome, publish, readAll } from './helpers.js';
 
 async function expectOneLine(args, message, env = {}) {
   const { code, stdout, stderr } = await spawnCommand(['serve', ...args], env).exited;
@@ -140,4 +140,21 @@ test('only the listed origins are allowed', async () => {
   await ok(http.get('/healthz'));
   expect(await allowed('https://app.example.com')).toBe('https://app.example.com');
   expect(await allowed('https://other.example.com')).toBeNull();
+});
+
+test('the copy of the names that a scrub makes stays out of the temporary folder', async () => {
+  const [data, elsewhere] = [temporaryFolder(), temporaryFolder()];
+  const env = { TOPICMUX_ADMIN_KEY: ADMIN_KEY, TMPDIR: elsewhere, SQLITE_TMPDIR: '' };
+  const http = new Http(await spawnCommand(['serve', '--port=0', '--partitions=1', '--data', data], env).listening());
+  // SQLite removes a temporary file as soon as it has made it, which only the folder's time shows.
+  utimesSync(elsewhere, 0, 0);
+  for (const batch of ['a', 'b', 'c']) {
+    const topicOf = (index) => `${batch}.${index}.${'n'.repeat(240)}`;
+    await publish(
+      http,
+      Array.from({ length: 5000 }, (_, index) => ({ topic: topicOf(index), data: 1 })),
+    );
+  }
+  await erased(http, (await ok(http.delete('/v1/topics?match=a.1.*&erase=now'))).id);
+  expect(statSync(elsewhere).mtimeMs).toBe(0);
 });

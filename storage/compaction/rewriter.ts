@@ -34,8 +34,8 @@ export interface RewriteOptions {
 
 /** Little enough to be written without a trip to the thread pool. */
 const SLICE_BYTES = 60 * 1024;
-/** Syncing as it goes keeps a large copy from stalling the log's own syncs at its end. */
-const SYNC_BYTES = 4 * 2 ** 20;
+/** The log's own syncs wait behind a sync of the copy, for as long as that has bytes to write. */
+const SYNC_BYTES = 2 ** 20;
 
 export class Rewrite {
   readonly #engine: Engine;

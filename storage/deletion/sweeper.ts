@@ -67,9 +67,9 @@ async function eachTopic(engine: Engine, tenant: number, prefix: string, visit: 
     if (engine.state.catalog.listsSlowly) await engine.checkpoint();
     await engine.pause();
     const { heads, next } = engine.state.catalog.list(tenant, { prefix, after, limit: TOPICS_PER_SLICE });
-    for (const head of heads) visit(head);
+    engine.committer.unhurried(() => heads.forEach(visit));
     // The segments that these mark spare most later topics a grave.
-    engine.state.graves.walkSlice(engine.log.sequence);
+    engine.state.graves.walkSlice(engine.state.sequence);
     after = next;
   } while (after !== undefined);
 }

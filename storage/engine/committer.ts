@@ -15,6 +15,8 @@ const MARK_DELAY_MS = 200;
 class Commit {
   readonly durable: Promise<void>;
   readonly callbacks: (() => void)[] = [];
+  /** False while it holds only records that nobody waits for. */
+  wanted = false;
   resolve!: () => void;
   reject!: (error: unknown) => void;
 
@@ -53,6 +55,7 @@ export class Committer {
   #cancelMark: (() => void) | undefined;
   #markWanted = false;
   #rollWanted = false;
+  #unhurried = false;
 
   constructor(log: Log, clock: Clock, listener: CommitListener, upstream?: Upstream) {
     this.leading = !upstream;
@@ -73,13 +76,27 @@ export class Committer {
   /** The buffer of the next commit, which this schedules. */
   stage(): RecordBuffer {
     if (!this.leading) throw standingBy();
-    if (!this.#open) this.#begin();
+    if (this.#unhurried) this.#begin();
+    else this.#schedule();
     return this.#staging;
+  }
+
+  /**
+   * Runs staging that can wait for someone else's commit, or for a `flush`. A sync for each slice of a sweep would use
+   * up the operations that a cloud disk allows in a second, and publishers would wait for more.
+   */
+  unhurried(stage: () => void): void {
+    this.#unhurried = true;
+    try {
+      stage();
+    } finally {
+      this.#unhurried = false;
+    }
   }
 
   /** Stages a record that came from upstream, and returns the copy. */
   stageCopy(record: RecordView): RecordView {
-    if (!this.#open) this.#begin();
+    this.#schedule();
     this.#staging.addCopy(record);
     return this.#staging.record;
   }
@@ -87,18 +104,18 @@ export class Committer {
   /** Resolves when all that is staged is durable. */
   flush(): Promise<void> {
     if (this.#refusal) return Promise.reject(this.#refusal.error);
-    return (this.#open ?? this.#writing)?.durable ?? Promise.resolve();
+    return (this.#open ? this.#schedule() : this.#writing)?.durable ?? Promise.resolve();
   }
 
   /** Calls back when all that is staged is durable, just before the writers hear. */
   afterCommit(callback: () => void): void {
-    (this.#open ?? this.#begin()).callbacks.push(callback);
+    this.#schedule().callbacks.push(callback);
   }
 
   /** Resolves when all that is durable now is in a sealed segment. */
   roll(): Promise<void> {
     this.#rollWanted = true;
-    return (this.#open ?? this.#begin()).durable;
+    return this.#schedule().durable;
   }
 
   /** Drops what is staged and refuses more. Resolves when the commit that was being written has ended. */
@@ -128,18 +145,24 @@ export class Committer {
 
   #begin(): Commit {
     if (this.#refusal) throw this.#refusal.error;
-    this.#open = new Commit();
-    this.#loop ??= this.#run();
+    this.#open ??= new Commit();
     return this.#open;
+  }
+
+  #schedule(): Commit {
+    const commit = this.#begin();
+    commit.wanted = true;
+    this.#loop ??= this.#run();
+    return commit;
   }
 
   async #run(): Promise<void> {
     // Everything that the sockets have ready joins this commit.
     await nextTurn();
     try {
-      if (this.#markWanted && !this.#open && !this.#log.marked) await this.#log.mark();
+      if (this.#markWanted && !this.#open?.wanted && !this.#log.marked) await this.#log.mark();
       this.#markWanted = false;
-      while (this.#open) await this.#write(this.#open);
+      while (this.#open?.wanted) await this.#write(this.#open);
     } catch (error) {
       this.#writing?.reject(error);
       this.#listener.failed(error);

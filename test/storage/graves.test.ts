@@ -57,3 +57,12 @@ test('the sample still shows that segments are mostly dead, so their space comes
     expect(rig.disk.filesContaining('SECRET')).toEqual([]);
   }, 20_000);
 });
+
+test('a sweep shares a sync among a thousand topics or more', async () => {
+  const rig = await Rig.open(SETTINGS, DISK);
+  await fillRounds(rig, 1);
+  await deleteAll(rig);
+  const before = (await rig.partition.stats()).counters.syncs;
+  await rig.erase();
+  expect((await rig.partition.stats()).counters.syncs - before).toBeLessThanOrEqual(TOPICS / 1000 + 1);
+});

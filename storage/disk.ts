@@ -43,14 +43,17 @@ const DIRECT_WRITE_BYTES = 64 * 1024;
 const OPEN_FLAGS = { read: 'r', write: 'r+', create: 'w+' } as const;
 
 const write = promisify(fs.write);
+const close = promisify(fs.close);
 const ftruncate = promisify(fs.ftruncate);
 const fdatasync = promisify(fs.fdatasync);
 
 class NodeFile implements DiskFile {
+  readonly #readOnly: boolean;
   #descriptor: number;
 
-  constructor(descriptor: number) {
-    this.#descriptor = descriptor;
+  constructor(path: string, mode: keyof typeof OPEN_FLAGS) {
+    this.#readOnly = mode === 'read';
+    this.#descriptor = fs.openSync(path, OPEN_FLAGS[mode], 0o600);
   }
 
   size(): number {
@@ -80,15 +83,22 @@ class NodeFile implements DiskFile {
     return fdatasync(this.#descriptor);
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     const descriptor = this.#descriptor;
     this.#descriptor = -1;
-    return new Promise((resolve) => (descriptor < 0 ? resolve() : fs.close(descriptor, () => resolve())));
+    if (descriptor < 0) return;
+    try {
+      // Closing may flush a written file, or free a removed one. Otherwise it is quicker than waking another thread.
+      if (this.#readOnly && fs.fstatSync(descriptor).nlink > 0) fs.closeSync(descriptor);
+      else await close(descriptor);
+    } catch {
+      // What had to be durable has been synced, and the descriptor is released even so.
+    }
   }
 }
 
 export const nodeDisk: Disk = {
-  open: (path, mode) => new NodeFile(fs.openSync(path, OPEN_FLAGS[mode], 0o600)),
+  open: (path, mode) => new NodeFile(path, mode),
   list: (folder) => (fs.existsSync(folder) ? fs.readdirSync(folder) : []),
   makeFolder: (folder) => void fs.mkdirSync(folder, { recursive: true, mode: 0o700 }),
   rename: (from, to) => fs.renameSync(from, to),

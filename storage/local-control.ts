@@ -62,12 +62,13 @@ export class LocalControl implements Control {
     return this.#host.write(async (engine) => {
       const { journal, committer } = engine;
       if (changes.length > 0) {
-        journal.atomically(() => {
+        const stage = (): void => {
           for (const { space, tenant, key, value, expiresAt } of changes) {
             if (value === undefined) journal.deleteFact(factKey(space, tenant, key));
             else journal.putFact(factKey(space, tenant, key), value, { expiresAt });
           }
-        });
+        };
+        journal.atomically(() => (changes.length > 1 ? engine.saved.inTransaction(stage) : stage()));
         committer.afterCommit(() => {
           for (const change of changes) for (const watcher of this.#watchers) watcher.changed(change);
         });

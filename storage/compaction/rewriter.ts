@@ -94,7 +94,7 @@ export class Rewrite {
         const scanner = new Scanner(source, SEGMENT_HEADER_BYTES);
         while (scanner.nextPosition < source.bytes) {
           const start = scanner.nextPosition;
-          this.#engine.state.catalog.together(() => this.#copySlice(source, scanner));
+          this.#engine.saved.inTransaction(() => this.#copySlice(source, scanner));
           await this.#write(file);
           await this.#options.pace(scanner.nextPosition - start);
         }

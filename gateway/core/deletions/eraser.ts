@@ -65,6 +65,8 @@ export class Eraser {
   /** When to take up the erasures that a pass began and did not finish. */
   #resumeAtMs = 0;
   #backoffMs = RETRY_MS;
+  /** The last receipt announced as `erasing`, so that a pass that is tried again does not repeat it. */
+  #announcedThrough = 0;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -147,7 +149,8 @@ export class Eraser {
     await store.control.write([COUNTERS.set(NO_TENANT, 'erasing', plan.through)]);
     let clearedFacts = false;
     for await (const erasures of this.#erasures(0, plan.through)) {
-      await receipts.announce(erasures);
+      await receipts.announce(erasures.filter(({ number }) => number > this.#announcedThrough));
+      this.#announcedThrough = Math.max(this.#announcedThrough, erasures[erasures.length - 1].number);
       for (const { tenant } of erasures.filter((erasure) => this.#isOffboarding(erasure))) {
         await this.#clearTenant(tenant);
         clearedFacts = true;

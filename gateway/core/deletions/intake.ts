@@ -1,12 +1,13 @@
 /**
  * Lets new deletions in. A receipt costs about as much to finish as to make, so a flood that kept its pace during a
- * pass would leave a larger pass behind it, until no deadline was met. During a pass they therefore enter a few to a
- * turn of the event loop, with tenants in rotation. They are slowed, and never stopped.
+ * pass would leave a larger pass behind it, until no deadline was met. During a pass they therefore get a small share
+ * of the event loop, with tenants in rotation. They are slowed, and never stopped; a pass that is waiting slows nobody.
  */
 import { type Clock, nextTurn } from '../../../storage/clock.js';
 
-/** Where other work makes turns long, one more enters for each stretch of this length. */
-const MS_PER_DELETION = 4;
+/** A deletion enters for each so many turns, and another for each stretch of this length, since turns can be long. */
+const TURNS_PER_DELETION = 8;
+const MS_PER_DELETION = 8;
 
 export class Intake {
   /** Whether a pass is under way. */
@@ -30,11 +31,11 @@ export class Intake {
   }
 
   async #run(): Promise<void> {
-    while (this.#waiting.size > 0) {
+    for (let places = 1; this.#waiting.size > 0; places %= 1) {
       const sinceMs = this.#clock.now();
       await nextTurn();
-      const extra = Math.max(0, Math.floor((this.#clock.now() - sinceMs) / MS_PER_DELETION));
-      this.#admit(this.paced ? 1 + extra : Number.POSITIVE_INFINITY);
+      places += 1 / TURNS_PER_DELETION + Math.max(0, this.#clock.now() - sinceMs) / MS_PER_DELETION;
+      this.#admit(this.paced ? Math.floor(places) : Number.POSITIVE_INFINITY);
     }
   }
 

@@ -75,8 +75,8 @@ export class Receipts {
   }
 
   /**
-   * Publishes each receipt, as it is now, to its tenant. After a crash one may be announced again, and its id lets
-   * the partition drop that. A failure is logged: it must not hold up erasure.
+   * Publishes each receipt, as it is now, to its tenant. After a crash or a failed write, one may be announced again.
+   * A failure is logged: it must not hold up erasure.
    */
   async announce(refs: ReceiptRef[]): Promise<void> {
     const { store, log, publishInternal } = this.#parts;
@@ -85,8 +85,7 @@ export class Receipts {
       const fact = this.get(ref);
       if (!fact || !TENANTS.get(store.control, ref.tenant, '')) continue;
       const receipt = this.present(ref, fact);
-      const options = { key: receipt.id, id: `${receipt.id}:${receipt.state}` };
-      const draft = Draft.of(DELETIONS_TOPIC, Buffer.from(JSON.stringify(receipt)), Format.Json, options);
+      const draft = Draft.of(DELETIONS_TOPIC, Buffer.from(JSON.stringify(receipt)), Format.Json, { key: receipt.id });
       drafts.set(ref.tenant, [...(drafts.get(ref.tenant) ?? []), draft]);
     }
     const publish = async ([tenant, batch]: [number, Draft[]]): Promise<void> => {

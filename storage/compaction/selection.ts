@@ -1,6 +1,6 @@
 /** Chooses which segments to rewrite, and which of them to merge. */
 import type { Segment } from '../log/segment.js';
-import { MAX_SEGMENT_SPAN } from '../log/segment-map.js';
+import { MAX_MAPPED_BYTES, MAX_SEGMENT_SPAN } from '../log/segment-map.js';
 
 export interface Selection {
   /** Sealed, and in order. */
@@ -40,15 +40,20 @@ export function selectRewrites(selection: Selection): Segment[][] {
 
   const groups: Segment[][] = [];
   let groupBytes = 0;
+  // The live bytes are an estimate, so the copy must fit its map even if nothing is left out.
+  let sourceBytes = 0;
   for (const [index, segment] of segments.entries()) {
     if (!wanted[index]) continue;
     const group = wanted[index - 1] ? groups[groups.length - 1] : undefined;
     groupBytes += liveBytes(segment);
-    if (group && groupBytes <= segmentBytes && segment.end - group[0].base < MAX_SEGMENT_SPAN) {
+    sourceBytes += segment.bytes;
+    const fits = groupBytes <= segmentBytes && sourceBytes <= MAX_MAPPED_BYTES;
+    if (group && fits && segment.end - group[0].base < MAX_SEGMENT_SPAN) {
       group.push(segment);
     } else {
       groups.push([segment]);
       groupBytes = liveBytes(segment);
+      sourceBytes = segment.bytes;
     }
   }
   return groups.filter((group) => group.length > 1 || selection.isWanted(group[0]));

@@ -11,6 +11,8 @@ export const MAP_SHAPE: TableShape = { cells: Uint32Array, columns: 2 };
 export const MAX_SEGMENT_SPAN = 2 ** 32 - 1;
 /** Added to the position of damage. Its row stands for every sequence up to the next row's. */
 const DAMAGED = 2 ** 31;
+/** A segment's positions must stay below that. */
+export const MAX_MAPPED_BYTES = DAMAGED - 1;
 
 export class MapBuilder implements Rows {
   length = 0;

@@ -12,6 +12,7 @@ import { sortable } from '../numbers.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 import type { Garbage } from './garbage.js';
+import type { Holes } from './holes.js';
 
 /** The offsets from `start` up to, but not including, `end`. */
 export interface Grave extends IndexedTopic {
@@ -31,6 +32,7 @@ const MIN_SAMPLE_BYTES = 1024;
 export class Graves {
   readonly #facts: Facts;
   readonly #garbage: Garbage;
+  readonly #holes: Holes;
   readonly #log: Log;
   readonly #index: MessageIndex;
   readonly #sampleBytes: number;
@@ -38,10 +40,11 @@ export class Graves {
   #walked: string | undefined;
   #passedOverBytes = 0;
 
-  constructor(facts: Facts, garbage: Garbage, log: Log, index: MessageIndex) {
+  constructor(facts: Facts, garbage: Garbage, holes: Holes, log: Log, index: MessageIndex) {
     this.#sampleBytes = Math.max(log.segmentBytes / SAMPLES_PER_SEGMENT, MIN_SAMPLE_BYTES);
     this.#facts = facts;
     this.#garbage = garbage;
+    this.#holes = holes;
     this.#log = log;
     this.#index = index;
   }
@@ -73,7 +76,8 @@ export class Graves {
       this.#index.walk({ topic: grave, column: Column.Offset, from: grave.start }, ({ offset, sequence, bytes }) => {
         if (offset >= grave.end) return false;
         if (--budget < 0) resume = offset;
-        else if (this.#log.has(sequence)) this.#garbage.mark(sequence, Math.round(bytes * (grave.weight ?? 1)));
+        else if (this.#log.has(sequence))
+          this.#garbage.mark(sequence, Math.round(bytes * this.#weightOf(grave, sequence)));
         return resume === undefined;
       });
       if (resume !== undefined) {
@@ -84,5 +88,10 @@ export class Graves {
       this.#walked = key;
     }
     return graves.length < GRAVES_PER_SLICE;
+  }
+
+  /** A weight is reckoned from the messages that the topic still held, so it must not multiply its holes. */
+  #weightOf({ weight }: Grave, sequence: number): number {
+    return weight === undefined || this.#holes.has(sequence) ? 1 : weight;
   }
 }

@@ -94,7 +94,7 @@ export class State {
       this.garbage.owe(this.facts.expired(fact) ? fact.expiresAt : this.time);
     });
     this.holes = new Holes(this.facts, this.garbage, log, summary?.holeWords ?? 0);
-    this.graves = new Graves(this.facts, this.garbage, log, this.index);
+    this.graves = new Graves(this.facts, this.garbage, this.holes, log, this.index);
     this.tallies = new Tallies(this.facts, eraseWithinMs);
     this.config = new TopicConfig(this.facts, options.rules);
     const { catalog, facts, garbage, graves, tallies, config } = this;

@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { formatGeneration } from '../../sdk/protocol/names.js';
 import { Catalog } from '../../storage/catalog/catalog.js';
 import { Pacer } from '../../storage/compaction/pacer.js';
+import { selectRewrites } from '../../storage/compaction/selection.js';
 import { JobRunner } from '../../storage/jobs/job-runner.js';
 import { Outcome } from '../../storage/partition.js';
 import type { Restart } from '../simulator/fake-disk.js';
@@ -166,4 +167,10 @@ test('a scrub that found no room does not keep a later deletion from making some
   await rig.delete({ kind: 'topic', ...(await lifeOf(rig, 'large')), guardUntilMs: 0 });
   await rig.erase();
   expect([...rig.disk.filesContaining('SMALL'), ...rig.disk.filesContaining('LARGE')]).toEqual([]);
+});
+
+test('segments that are thought empty are merged only as far as a map can address them', () => {
+  const segments = [0, 1, 2, 3].map((index) => ({ base: index + 1, end: index + 1, bytes: 2 ** 30 - 1 }));
+  const selection = { segments, segmentBytes: 2 ** 30, isWanted: () => true, liveBytes: () => 0, merge: true };
+  expect(selectRewrites(selection)).toEqual([segments.slice(0, 2), segments.slice(2)]);
 });

@@ -1,6 +1,7 @@
 /** Deleting many topics whose messages lie across segments. */
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { MessageIndex } from '../../storage/index/message-index.js';
+import { HEADER_BYTES } from '../../storage/log/record.js';
 import { draftOf, Rig, TENANT } from './support.js';
 
 const TOPICS = 2000;
@@ -65,4 +66,25 @@ test('a sweep shares a sync among a thousand topics or more', async () => {
   const before = (await rig.partition.stats()).counters.syncs;
   await rig.erase();
   expect((await rig.partition.stats()).counters.syncs - before).toBeLessThanOrEqual(TOPICS / 1000 + 1);
+});
+
+test("a sampled topic's removed messages do not make live segments look dead, and merge into one", async () => {
+  const rig = await Rig.open(SETTINGS, DISK);
+  // Together these two fall one byte short of a sample, so the next topic is sampled.
+  const spare = SETTINGS.segmentBytes / 64 - 1 - 2 * (HEADER_BYTES + 'gone.a'.length);
+  await rig.publish('gone.a', 'x');
+  await rig.publish('gone.b', 'x');
+  for (let round = 0; round < 8; round++) {
+    const drafts = Array.from({ length: 8 }, () => draftOf('gone.b', 'x'.repeat(1000), { key: 'old' }));
+    await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+    await rig.publish('kept', 'x'.repeat(240_000));
+  }
+  await rig.publish('gone.a', 'x'.repeat(spare - 1));
+  await rig.delete({ kind: 'key', topics: ['gone.b'], hash: rig.store.keyedHash(TENANT, 'old') });
+  rig.clock.advance(100);
+  await vi.waitFor(async () => expect((await rig.partition.describe(TENANT, 'gone.b'))?.messages).toBe(1));
+  await deleteAll(rig);
+  await rig.erase();
+  const { segments } = await rig.partition.stats();
+  expect(Math.max(...segments.map(({ bytes }) => bytes))).toBeLessThanOrEqual(SETTINGS.segmentBytes);
 });

@@ -146,6 +146,8 @@ export class LocalPartition implements api.Partition {
   apply(intents: api.Intent[]): Promise<void> {
     // A repeated intent is skipped, so this is as safe to try again as a read.
     return this.#host.read(async (service) => {
+      await service.housekeeping.beforeHiding(intents);
+      service.engine.signal.throwIfAborted();
       stageIntents(service, intents);
       await service.engine.committer.flush();
       service.housekeeping.sweepSoon();

@@ -6,6 +6,7 @@
  */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Head } from '../catalog/head.js';
+import { nextTurn } from '../clock.js';
 import type { Engine } from '../engine/engine.js';
 import { Column, type Entry } from '../index/entry.js';
 import { LoggedMessage } from '../log/logged-message.js';
@@ -17,12 +18,14 @@ export type Counts = { messages: number; bytes: number };
 /** Asked of each entry from the oldest on, with the head's counts of that entry and those after it. */
 export type IsExcess = (entry: Entry, left: Counts) => boolean;
 
-const SHORT_TOPIC = { maxMessages: 512, maxBytes: 2 ** 20 };
+/** How much of the log readers may look through in one turn of the event loop, in all topics together. */
+const LOOK_PER_TURN = { maxMessages: 512, maxBytes: 2 ** 20 };
 const MAX_ENTRIES = 16_384;
 
 export class CountLimits {
   readonly #engine: Engine;
   readonly #tombstones: Tombstones;
+  #looked: Counts | undefined;
 
   constructor(engine: Engine, tombstones: Tombstones) {
     this.#engine = engine;
@@ -36,7 +39,7 @@ export class CountLimits {
     const sinceMs = isOverLimit(head, settings) ? this.#tombstones.overcountedSince(head) : undefined;
     // Deletions that never let up must not let a topic grow for ever.
     if (sinceMs === undefined || clock.now() - sinceMs > store.eraseWithinMs / 8) return asCounted;
-    const hidden = forReader && !isOverLimit(head, SHORT_TOPIC) ? this.#hiddenIn(head) : undefined;
+    const hidden = forReader && this.#mayLook(head) ? this.#hiddenIn(head) : undefined;
     if (!hidden) return undefined;
     let hiddenBytes = hidden.reduce((sum, { bytes }) => sum + bytes, 0);
     let passed = 0;
@@ -45,6 +48,19 @@ export class CountLimits {
       const messages = left.messages - (hidden.length - passed);
       return isOverLimit({ messages, bytes: left.bytes - hiddenBytes }, settings);
     };
+  }
+
+  #mayLook(head: Head): boolean {
+    const { messages, bytes } = this.#looked ?? { messages: 0, bytes: 0 };
+    const total = { messages: messages + head.messages, bytes: bytes + head.bytes };
+    if (isOverLimit(total, LOOK_PER_TURN)) return false;
+    if (!this.#looked) void nextTurn().then(() => this.#endTurn());
+    this.#looked = total;
+    return true;
+  }
+
+  #endTurn(): void {
+    this.#looked = undefined;
   }
 
   /** Oldest first, with the bytes that each counts for. Undefined if one slice cannot tell. */

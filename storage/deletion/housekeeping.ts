@@ -2,8 +2,9 @@
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Head } from '../catalog/head.js';
 import type { Chore } from '../engine/chore.js';
+import type { Intent } from '../partition.js';
 import type { TopicReader } from '../read/topic-reader.js';
-import type { DueIndex } from '../state/due-index.js';
+import { AT_ONCE, type DueIndex } from '../state/due-index.js';
 import { KeyCompaction } from './key-compaction.js';
 import { BEHIND } from './lifetimes.js';
 import { type SweeperParts, sweepTombstones } from './sweeper.js';
@@ -75,6 +76,31 @@ export class Housekeeping {
     await engine.committer.flush();
   }
 
+  /**
+   * Logs what is over a limit of messages or bytes, before these hide messages that count toward it. Otherwise the
+   * older ones would come back. It never rejects: the chores report what fails, and a deletion must go ahead.
+   */
+  async beforeHiding(intents: Intent[]): Promise<void> {
+    const { engine, tombstones } = this.#parts;
+    const { catalog, topics } = engine.state;
+    const tenantsOf = (some: Intent[]): Set<number> => new Set(some.map(({ tenant }) => tenant));
+    const byContent = tenantsOf(intents.filter(({ target }) => 'hash' in target));
+    try {
+      if ([...byContent].some((tenant) => tombstones.isReviewing(tenant))) await this.#sweeps.run();
+      if (byContent.size > 0) {
+        const expire = (head: Head): Promise<void> | undefined =>
+          byContent.has(head.tenant) ? this.#expire(head) : undefined;
+        await this.#eachDue(topics.expiring, expire, AT_ONCE);
+      }
+      for (const tenant of tenantsOf(intents)) {
+        for (const name of topics.deadLetterTopics(tenant)) {
+          const head = catalog.named(tenant, name);
+          if (head?.expiresAt === AT_ONCE) await this.#expire(head);
+        }
+      }
+    } catch {}
+  }
+
   #expire(head: Head): Promise<void> | undefined {
     const { engine, lifetimes } = this.#parts;
     if (!lifetimes.forWriting(head) || lifetimes.expire(head) !== BEHIND) return undefined;
@@ -85,9 +111,12 @@ export class Housekeeping {
     });
   }
 
-  async #eachDue(index: DueIndex, visit: (head: Head) => Promise<void> | undefined): Promise<void> {
+  async #eachDue(
+    index: DueIndex,
+    visit: (head: Head) => Promise<void> | undefined,
+    now = this.#parts.engine.context.clock.now(),
+  ): Promise<void> {
     const { engine } = this.#parts;
-    const now = engine.context.clock.now();
     for (let due = index.due(now, undefined, TOPICS_PER_SLICE); due.length > 0; ) {
       for (const { tenant, topic } of due) {
         const head = engine.state.catalog.named(tenant, topic);

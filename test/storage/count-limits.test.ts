@@ -1,5 +1,7 @@
 /** Limits of messages and bytes, beside deletions that are not yet swept. The clock is still, so no sweep starts. */
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Segment } from '../../storage/log/segment.js';
+import type { TenantRules } from '../../storage/rules.js';
 import { draftOf, Rig, TENANT } from './support.js';
 
 const textsOf = (count: number) => Array.from({ length: count }, (_, index) => `<${1000 + index}>`);
@@ -45,4 +47,68 @@ test('a limit waits for no longer than an eighth of the erasure deadline', async
   await rig.partition.configure(TENANT, 't', { maxMessages: 300 });
   rig.clock.step(10_001);
   expect((await rig.read('t')).length).toBeLessThanOrEqual(300);
+});
+
+test('a deletion does not bring back what a limit had already pushed out', async () => {
+  const rig = await Rig.open();
+  await rig.partition.configure(TENANT, 't', { maxMessages: 1 });
+  const drafts = [draftOf('t', '<old>', { publisher: 'ana' }), draftOf('t', '<new>', { publisher: 'bot' })];
+  await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+  await rig.delete({ kind: 'publisher', topics: ['*'], hash: rig.store.keyedHash(TENANT, 'bot') });
+  expect(await rig.read('t')).toEqual([]);
+  await rig.erase();
+  expect(rig.disk.filesContaining('<old>')).toEqual([]);
+});
+
+test('nor what a policy had, which no topic has yet been told of', async () => {
+  const rig = new Rig();
+  let policy: TenantRules['policy'];
+  rig.rules = { reserved: {}, tenant: () => ({ maxTopics: undefined, maxStoredBytes: undefined, policy }) };
+  await rig.open();
+  const drafts = [draftOf('t', '<old>', { publisher: 'ana' }), draftOf('t', '<new>', { publisher: 'bot' })];
+  await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+  policy = () => ({ maxMessages: 1 });
+  await rig.delete({ kind: 'review', pattern: '**' });
+  await rig.delete({ kind: 'publisher', topics: ['*'], hash: rig.store.keyedHash(TENANT, 'bot') });
+  expect(await rig.read('t')).toEqual([]);
+});
+
+test('nor a dead letter, when the origin of a newer one is deleted', async () => {
+  const rig = await Rig.open();
+  await rig.partition.configure(TENANT, 'dead', { maxMessages: 1 });
+  const drafts = ['old', 'new'].map((topic) =>
+    draftOf('dead', topic, { origins: [{ topic, generation: 'g1-1', offset: 0 }] }),
+  );
+  await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+  await rig.delete({ kind: 'pattern', pattern: 'new.**', guardUntilMs: 0 });
+  expect(await rig.read('dead')).toEqual([]);
+});
+
+test('a listing looks through no more than 512 messages in a turn, however many topics are over their limits', async () => {
+  const rig = await Rig.open({}, { capacityBytes: 2 ** 24 });
+  const names = textsOf(16);
+  const round = () =>
+    rig.partition.publish({ tenant: TENANT, drafts: names.map((name) => draftOf(name, 'a')), atomic: false });
+  for (const name of names) await rig.partition.configure(TENANT, name, { maxMessages: 99 });
+  for (let count = 0; count < 99; count++) await round();
+  await rig.delete({ kind: 'publisher', topics: ['*'], hash: rig.store.keyedHash(TENANT, 'bot') });
+  await round();
+  const reads = vi.spyOn(Segment.prototype, 'readRecord');
+  onTestFinished(() => reads.mockRestore());
+  const listed = () => rig.partition.listTopics(TENANT, { prefix: '', limit: 100 });
+  expect(await listed()).toHaveLength(16);
+  expect(reads.mock.calls).toHaveLength(500);
+  await rig.erase();
+  expect((await listed()).map(({ messages }) => messages)).toEqual(Array(16).fill(99));
+});
+
+test('a sweep does not look through a topic again for each of its messages while a policy is reviewed', async () => {
+  const { rig } = await withHiddenMessages(200);
+  await rig.partition.configure(TENANT, 't', { maxMessages: 200 });
+  await rig.delete({ kind: 'review', pattern: '**' });
+  const reads = vi.spyOn(Segment.prototype, 'readRecord');
+  onTestFinished(() => reads.mockRestore());
+  await rig.erase();
+  expect(reads.mock.calls.length).toBeLessThan(1000);
+  expect(await rig.read('t')).toEqual(textsOf(200));
 });

@@ -174,3 +174,21 @@ test('segments that are thought empty are merged only as far as a map can addres
   const selection = { segments, segmentBytes: 2 ** 30, isWanted: () => true, liveBytes: () => 0, merge: true };
   expect(selectRewrites(selection)).toEqual([segments.slice(0, 2), segments.slice(2)]);
 });
+
+test('segments that an erasure leaves small are merged, within the segment size', async () => {
+  const rig = await Rig.open({ segmentBytes: 4096 }, { capacityBytes: 2 ** 22 });
+  const kept = Array.from({ length: 20 }, (_, index) => `${index}${PADDING}`);
+  for (const text of kept) {
+    await rig.publish('kept', text);
+    await rig.publish('gone', '.'.repeat(3500));
+  }
+  expect(rig.segments().length).toBeGreaterThanOrEqual(20);
+  await rig.delete({ kind: 'topic', ...(await lifeOf(rig, 'gone')), guardUntilMs: 0 });
+  await rig.erase();
+  const sealed = (await rig.partition.stats()).segments.filter((segment) => segment.sealed);
+  // Ten go into each of two. The third is where the deletion was logged.
+  expect(sealed).toHaveLength(3);
+  expect(Math.max(...sealed.map(({ bytes }) => bytes))).toBeLessThanOrEqual(4096);
+  await rig.restart();
+  expect(await rig.read('kept')).toEqual(kept);
+});

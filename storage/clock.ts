@@ -2,6 +2,8 @@
 export interface Clock {
   /** Milliseconds since 1970. It may step backwards. */
   now(): number;
+  /** Milliseconds since some fixed moment of this process. It never steps, so waits are measured on it. */
+  monotonic(): number;
   /** Calls back once after `delayMs`, however long that is, and returns a function that cancels it. */
   after(delayMs: number, callback: () => void): () => void;
 }
@@ -10,6 +12,7 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: () => Date.now(),
+  monotonic: () => performance.now(),
   after(delayMs, callback) {
     let timer: NodeJS.Timeout;
     const arm = (remainingMs: number): void => {

@@ -5,7 +5,7 @@ import { nextTurn } from '../../storage/clock.js';
 /** Tenant 1 asks six times and then tenant 2 twice, in turns of that length. Returns each turn in which some entered, and who. */
 async function entriesByTurn(turnMs: number, pacedTurns: number) {
   let nowMs = 0;
-  const intake = new Intake({ now: () => nowMs, after: () => () => {} });
+  const intake = new Intake({ now: () => nowMs, monotonic: () => nowMs, after: () => () => {} });
   const turns = [''];
   intake.paced = pacedTurns > 0;
   const tick = async () => {

@@ -20,6 +20,10 @@ export class FakeClock implements Clock {
     return this.#wallMs + this.#elapsedMs;
   }
 
+  monotonic() {
+    return this.#elapsedMs;
+  }
+
   after(delayMs: number, callback: () => void) {
     const timer = { dueAtMs: this.#elapsedMs + Math.max(1, Math.ceil(delayMs)), callback };
     this.#timers.splice(this.#timers.findLastIndex(({ dueAtMs }) => dueAtMs <= timer.dueAtMs) + 1, 0, timer);

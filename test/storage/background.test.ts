@@ -5,7 +5,7 @@ import { Background } from '../../storage/engine/background.js';
 /** Three jobs of 1 ms slices, beside other work that takes `foregroundMs` in each turn. Returns each turn's slices. */
 async function slicesByTurn(foregroundMs: number) {
   let nowMs = 0;
-  const background = new Background({ now: () => nowMs, after: () => () => {} });
+  const background = new Background({ now: () => nowMs, monotonic: () => nowMs, after: () => () => {} });
   const turns = [''];
   const jobs = [...'abc'].map(async (name) => {
     for (let slice = 0; slice < 4; slice++) {

@@ -9,6 +9,10 @@ export class JumpingClock implements Clock {
     return Date.now() + this.#offsetMs;
   }
 
+  monotonic() {
+    return performance.now() + this.#offsetMs;
+  }
+
   after(delayMs: number, callback: () => void) {
     const dueAtMs = this.now() + delayMs;
     let cancel = () => {};

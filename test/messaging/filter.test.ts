@@ -50,6 +50,16 @@ describe('a filter', () => {
     expect([matches(source, order), matches(`!(${source})`, order)]).toEqual([false, false]);
   });
 
+  test.each([
+    ['data.amount == 60', true, 0],
+    ['data.amount == 61', false, 0],
+    ['data.missing == 1', false, 1],
+    ['data.amount', false, 1],
+  ])('tells a failure from a mismatch: %s', (source, matched, failures) => {
+    let count = 0;
+    expect([compileFilter(source, LIMITS)(order, () => count++), count]).toEqual([matched, failures]);
+  });
+
   test('sees data only in JSON, and needs true, not a truthy value', () => {
     const text = sampleMessage('{"a":1}', { format: Format.Text });
     expect(matches('data.a == 1', text)).toBe(false);

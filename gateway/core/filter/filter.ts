@@ -13,7 +13,8 @@ import { type JsonValue, parseExactJson } from './exact-json.js';
 import { meterIsExhausted, resetMeter } from './meter.js';
 import { metered } from './metered.js';
 
-export type Filter = (message: StoredMessage) => boolean;
+/** Says whether a message matches. If the filter cannot be evaluated on it, calls `onFailure` and returns false. */
+export type Filter = (message: StoredMessage, onFailure?: () => void) => boolean;
 
 interface Program {
   run: (variables: Variables) => unknown;
@@ -48,7 +49,11 @@ export function compileFilter(source: string, limits: Pick<Limits, 'filterBytes'
     throw tooLarge('The filter', limits.filterBytes, '--max-filter-size');
   }
   programOf(source);
-  return (message) => evaluate(programOf(source), message);
+  return (message, onFailure) => {
+    const result = evaluate(programOf(source), message);
+    if (result === undefined) onFailure?.();
+    return result === true;
+  };
 }
 
 function programOf(source: string): Program {
@@ -83,15 +88,16 @@ function compile(source: string): Program {
   }
 }
 
-function evaluate({ run, expressions }: Program, message: StoredMessage): boolean {
+function evaluate({ run, expressions }: Program, message: StoredMessage): boolean | undefined {
   // A missing field is an error in CEL, and an everyday one here. Its stack would cost more than the whole filter.
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;
   resetMeter(message.payloadEnd - message.payloadStart);
   try {
-    return run(new Variables(message, expressions)) === true && !meterIsExhausted();
+    const result = run(new Variables(message, expressions));
+    return typeof result === 'boolean' && !meterIsExhausted() ? result : undefined;
   } catch {
-    return false;
+    return undefined;
   } finally {
     Error.stackTraceLimit = stackTraceLimit;
   }

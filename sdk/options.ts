@@ -37,8 +37,30 @@ export function invalid(message: string): TopicmuxError {
   return new TopicmuxError('invalid_request', message);
 }
 
+/**
+ * Refuses the arguments that follow a method's last one, because ignoring them would change what the call does.
+ * A method collects them with `...extra: []`, which also makes passing one a type error.
+ */
+export function checkNoMoreArguments(extra: readonly unknown[]): void {
+  if (extra.some((argument) => argument !== undefined)) {
+    throw invalid('The call has more arguments than it takes. Options, if it has any, go together in one object.');
+  }
+}
+
+/** `Date`, `Map`, `Array` and so on. It is `Object` for a plain object and for an instance of the caller's own class. */
+export function kindOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice('[object '.length, -1);
+}
+
+/** A `Map`, a `Date` or a bare signal has no properties of its own, so it would pass for an empty set of options. */
 export function checkOptions<T extends object>(options: T): T {
-  if (typeof options !== 'object' || options === null) throw invalid('Options must be an object.');
+  if (options?.constructor !== Object && kindOf(options) !== 'Object') {
+    throw invalid(`Options must be a plain object, not ${kindOf(options)}.`);
+  }
+  const { signal } = options as Abortable;
+  if (signal !== undefined && signal !== null && typeof signal.aborted !== 'boolean') {
+    throw invalid("signal must be an AbortSignal, such as an AbortController's signal.");
+  }
   return options;
 }
 

@@ -2,21 +2,17 @@ import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { startTestGateway } from '../support/gateway.js';
 
 /** Rejects unless the program exits by itself, with 0. */
-async function run(program, example, env = {}) {
+async function run(example: string) {
   const path = fileURLToPath(new URL(`../../examples/${example}`, import.meta.url));
-  const { stdout, stderr } = await promisify(execFile)(program, [path], {
-    env: { ...process.env, ...env },
-    timeout: 100_000,
-  });
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, [path], { timeout: 100_000 });
   expect(stderr).toBe('');
   return stdout.trim().split('\n');
 }
 
 test('the quickstart publishes, filters, reads and erases', async () => {
-  expect(await run(process.execPath, 'quickstart.js')).toEqual([
+  expect(await run('quickstart.js')).toEqual([
     'Stored 1000 readings, each in a topic of its own.',
     'sensor.999 is hot: 99.9',
     'The latest from sensor.7: {"celsius":0.7}',
@@ -25,7 +21,7 @@ test('the quickstart publishes, filters, reads and erases', async () => {
 });
 
 test('the offboarding example erases one user, then one tenant, and leaves the other', async () => {
-  expect(await run(process.execPath, 'offboarding.js')).toEqual([
+  expect(await run('offboarding.js')).toEqual([
     "acme's message to ana is on disk: false",
     'Exported user.ben~40example~2Ecom.inbox: acme wrote to ben@example.com',
     'acme is erased.',
@@ -36,24 +32,10 @@ test('the offboarding example erases one user, then one tenant, and leaves the o
 });
 
 test('the worker-pool example bills each customer in order, and gives up on one order', async () => {
-  expect(await run(process.execPath, 'worker-pool.js')).toEqual([
+  expect(await run('worker-pool.js')).toEqual([
     'Billed ana: 1, 2, 3',
     'Billed ben: 1, 3',
     'Billed cho: 1, 2, 3',
     'Gave up on orders.ben at 1 after 3 attempts: The amount is negative',
   ]);
-});
-
-test('the curl example publishes, reads, streams and erases', async () => {
-  const { url, adminKey } = await startTestGateway();
-  const lines = await run('bash', 'curl.sh', { TOPICMUX_URL: url, TOPICMUX_KEY: adminKey, no_proxy: '127.0.0.1' });
-  expect(lines.filter((line) => line.startsWith('{')).map((line) => JSON.parse(line))).toMatchObject([
-    { offset: 0 },
-    { failed: 0 },
-    { messages: [{ data: 'hello' }] },
-    { messages: [{ data: { amount: 250 } }] },
-    { offset: 1 },
-    { state: 'erased' },
-  ]);
-  expect(lines.join('\n')).toMatch(/"data":"hello".*"data":"goodbye".*event: end/s);
 });

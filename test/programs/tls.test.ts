@@ -1,6 +1,8 @@
+/** TLS, with certificates that openssl makes. */
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { request } from 'node:https';
+import { get, request } from 'node:https';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { WebSocket } from 'ws';
@@ -8,12 +10,34 @@ import { connectTo, outcomeOf, range, take } from '../sdk/support.js';
 import { temporaryFolder } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
 
-test('the SDK works over TLS, with a gateway that it trusts and with no other', async () => {
+function makeCertificate() {
   const folder = temporaryFolder();
   const [tlsCert, tlsKey] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
   const options = '-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test'.split(' ');
   const address = ['-addext', 'subjectAltName=IP:127.0.0.1'];
   execFileSync('openssl', ['req', ...options, ...address, '-out', tlsCert, '-keyout', tlsKey], { stdio: 'pipe' });
+  return { tlsCert, tlsKey };
+}
+
+test('with a certificate it serves HTTPS, and only that', async () => {
+  const { tlsCert, tlsKey } = makeCertificate();
+  const { url, adminKey } = await startTestGateway({ tlsCert, tlsKey });
+  expect(url).toMatch(/^https:/);
+  const options = { ca: readFileSync(tlsCert), agent: false, headers: { authorization: `Bearer ${adminKey}` } };
+  const topics = `${'a,'.repeat(900)}${'x'.repeat(200)}`;
+  const [response] = await once(get(`${url}/v1/messages?topics=${topics}`, options), 'response');
+  expect(response.statusCode).toBe(200);
+  expect(JSON.parse((await response.toArray()).join(''))).toMatchObject({ messages: [], upToDate: true });
+  await expect(fetch(`${url.replace('https', 'http')}/healthz`)).rejects.toThrow('fetch failed');
+});
+
+test('a key that does not fit the certificate is refused', async () => {
+  const mismatched = { tlsCert: makeCertificate().tlsCert, tlsKey: makeCertificate().tlsKey };
+  await expect(startTestGateway(mismatched)).rejects.toThrow(/--tls-cert and --tls-key must be/);
+});
+
+test('the SDK works over TLS, with a gateway that it trusts and with no other', async () => {
+  const { tlsCert, tlsKey } = makeCertificate();
   const gateway = await startTestGateway({ tlsCert, tlsKey });
   expect(await outcomeOf(connectTo(gateway))).toBe('unavailable');
 

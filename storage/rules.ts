@@ -25,8 +25,11 @@ export interface Rules {
   tenant(id: number): TenantRules | undefined;
   /** The settings of every `$` topic. No policy reaches those, and they count towards no usage. */
   readonly reserved: TopicSettings;
-  /** Turns a group's filter, which was checked when the group was defined, into a test that never throws. */
-  compileFilter?(source: string): (message: StoredMessage) => boolean;
+  /**
+   * Turns a group's filter, which was checked when the group was defined, into a test that never throws. If the test
+   * cannot be evaluated on a message, it calls `onFailure` and returns false.
+   */
+  compileFilter?(source: string): (message: StoredMessage, onFailure?: () => void) => boolean;
 }
 
 /** For a log without topics, or one that is opened without a gateway. */

@@ -60,6 +60,8 @@ export interface PublishBatch {
   atomic: boolean;
   /** The gateway's own messages pass quotas, guards and `autoCreate`, and use the room kept on a full disk. */
   internal?: boolean;
+  /** Tokens stop short of the tenant's quotas on topics and stored bytes: the rest is kept for keys. */
+  byToken?: boolean;
   session?: SessionMark;
 }
 
@@ -103,6 +105,11 @@ export const Outcome = {
   TenantGone: 12,
   /** The session sent this batch before, and has since confirmed it. */
   Forgotten: 13,
+  /** Its `id` was seen before, but that message has since been deleted. The offset is that message's. */
+  IdDeleted: 14,
+  /** As `TopicQuota` and `BytesQuota`, where what is left is kept for keys. */
+  TokenTopicQuota: 15,
+  TokenBytesQuota: 16,
 } as const;
 export type Outcome = (typeof Outcome)[keyof typeof Outcome];
 

@@ -96,8 +96,9 @@ export class Journal {
 
   /** `intentId` is the deletion to credit, or 0. Whoever raises `firstOffset` marks what that kills as garbage. */
   changeTopic(head: Head, changes: Partial<TopicSnapshot>, intentId = 0): void {
-    const payload = encodeSnapshot({ ...this.#state.topics.snapshotOf(head), ...changes });
-    this.#stage(RecordType.Topic, { ...addressOf(head), offset: intentId, payload });
+    const snapshot = { ...this.#state.topics.snapshotOf(head), ...changes };
+    if (intentId !== 0) snapshot.details = { ...snapshot.details, deletedBelow: head.nextOffset };
+    this.#stage(RecordType.Topic, { ...addressOf(head), offset: intentId, payload: encodeSnapshot(snapshot) });
   }
 
   dropTopic(head: Head, intentId = 0): void {

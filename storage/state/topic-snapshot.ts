@@ -9,6 +9,8 @@ import type { TopicSettings } from '../rules.js';
 export interface TopicDetails {
   settings?: TopicSettings;
   droppedMarker?: TopicState['droppedMarker'];
+  /** The next offset when a deletion last took messages. Whatever is gone from there on, retention took. */
+  deletedBelow?: number;
 }
 
 export interface TopicSnapshot {

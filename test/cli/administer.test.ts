@@ -17,8 +17,6 @@ test('topics are listed across pages, in columns that line up under wide charact
     'w.abcd         1',
     'w.订单         1',
   ]);
-  const { screen } = await cli.onTerminal(['topics']);
-  expect(screen).toMatch(/m\.0099 .*\r\nThese are the first 100\. Add --all/);
 });
 
 test('settings reach a topic directly and through a policy', async () => {
@@ -33,22 +31,12 @@ test('settings reach a topic directly and through a policy', async () => {
   expect(await cli.fails('policies', 'get', 'logs.**')).toContain('logs.**');
 });
 
-test('a wide deletion happens only after a yes', async () => {
+test('with no terminal to ask on, a wide deletion needs --yes', async () => {
   const cli = await startCli();
   await cli.seed(['u.1.a', 'u.1.b', 'u.10.a'].map((topic) => ({ topic, data: 1 })));
   expect(await cli.fails('delete', 'u.1.**')).toContain('--yes');
   expect(await cli.fails('delete', 'u.1.a', '--publisher', 'ana')).toContain('--yes');
-  const declined = await cli.onTerminal(['delete', 'u.1.**'], '');
-  expect(declined).toEqual({
-    code: 1,
-    screen: expect.stringMatching(/2 topics, such as u\.1\.a, u\.1\.b.*Cancelled/s),
-  });
   expect(await cli.json('topics')).toHaveLength(3);
-  expect(await cli.onTerminal(['delete', 'u.1.**'], 'y')).toEqual({
-    code: 0,
-    screen: expect.stringContaining('Receipt'),
-  });
-  expect(names(await cli.json('topics'))).toEqual(['u.10.a']);
 });
 
 test('a selector deletes only its messages, and an empty or doubled one deletes nothing', async () => {

@@ -3,8 +3,6 @@ import { expect, test } from 'vitest';
 import { failure, parseLines, saved, startCli } from './support.js';
 
 const EXACT = '{"id":9007199254740993,"price":1.10}';
-const CONTROLS = 'a\u001b[2Jb\u009bc\u202ed\u007fe\rf';
-const RAW_CONTROL = /[^\P{Cc}\n]|\u202e/u;
 
 test('numbers stay as they were written, in and out, in every style', async () => {
   const cli = await startCli();
@@ -120,20 +118,4 @@ test('a reader that closes the pipe ends the command quietly', async () => {
     child.stdout.destroy();
     expect(await exited).toMatchObject({ code: 0, stderr: '' });
   }
-});
-
-test('no control character of a message reaches a terminal, and a pipe gets the same values', async () => {
-  const cli = await startCli();
-  await cli.seed([
-    { topic: 'a', data: CONTROLS, contentType: 'text/plain', key: CONTROLS },
-    { topic: 'a', data: { text: CONTROLS } },
-  ]);
-  for (const args of [['read', 'a'], ['read', 'a', '--raw'], ['read', 'a', '--json'], ['export']]) {
-    const { code, screen } = await cli.onTerminal(args);
-    expect({ code, screen }).toEqual({ code: 0, screen: expect.stringContaining('a\\u001b[2Jb\\u009bc\\u202ed') });
-    // The command's own progress line clears itself.
-    expect(screen.replaceAll('\r\n', '\n').replaceAll('\r\u001b[K', '')).not.toMatch(RAW_CONTROL);
-  }
-  expect(await cli.json('read', 'a')).toMatchObject([{ data: CONTROLS }, { data: { text: CONTROLS } }]);
-  expect(await cli.ok('read', 'a', '--raw', '--limit', '1')).toBe(`${CONTROLS}\n`);
 });

@@ -1,10 +1,7 @@
-/** Runs the built command against a gateway in the test's own process. */
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { expect, onTestFinished } from 'vitest';
+import { expect } from 'vitest';
 import type { GatewayOptions } from '../../gateway/index.js';
 import { temporaryFolder } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
@@ -47,27 +44,12 @@ export async function startCli(options?: GatewayOptions) {
     return result.stdout;
   };
 
-  /** On a pseudo-terminal, which script(1) provides. `answer` is typed once a question has been asked. */
-  const onTerminal = async (args: string[], answer?: string) => {
-    const line = [process.execPath, MAIN, ...args].map((word) => `'${word.replaceAll("'", `'\\''`)}'`).join(' ');
-    const child = spawn('script', ['-qec', line, '/dev/null'], { env: { ...process.env, ...env, SHELL: '/bin/sh' } });
-    onTestFinished(() => void child.kill('SIGKILL'));
-    let screen = '';
-    child.stdout.setEncoding('utf8').on('data', (text) => {
-      screen += text;
-      if (screen.endsWith('[y/N] ')) child.stdin.write(`${answer}\n`);
-    });
-    const [code] = await once(child, 'close');
-    return { code, screen };
-  };
-
   return {
     gateway,
     start,
     pipe,
     run,
     ok,
-    onTerminal,
     json: async (...args: string[]) => parseLines(await ok(...args, '--json')),
     fails: async (...args: string[]) => failure(await run(...args)),
     async seed(messages: object[]) {

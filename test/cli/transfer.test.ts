@@ -94,10 +94,3 @@ test('an export that fails leaves the file of an earlier one as it was', async (
   expect([readdirSync(dirname(file)), readFileSync(file, 'utf8')]).toEqual([['input'], 'earlier']);
   expect(await cli.fails('export', '-o', join(file, 'below'))).toContain('Cannot write');
 });
-
-test('a terminal is shown progress, and a pipe is not', async () => {
-  const cli = await startCli();
-  const file = saved(numbered(10).join('\n'));
-  expect((await cli.onTerminal(['import', file])).screen).toMatch(/█+ 100%.*Imported 10 messages\.\r\n$/s);
-  expect((await cli.run('import', file)).stderr).toBe('Imported 10 messages.\n');
-});

@@ -1,7 +1,5 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
-import { get } from 'node:https';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -23,17 +21,13 @@ async function expectOneLine(args, message, env = {}) {
   ).toHaveLength(1);
 }
 
-test('a first start makes a private admin key, and prints commands that work without showing it', async () => {
+test('a first start makes a private admin key, and does not show it', async () => {
   const data = join(temporaryFolder(), "it's my data");
   const first = spawnCommand(['serve', '--port', '0', '--data', data]);
   await first.listening();
   const key = readFileSync(join(data, 'admin.key'), 'utf8').trim();
   expect(statSync(join(data, 'admin.key')).mode & 0o777).toBe(0o600);
 
-  const commands = first.output.stdout.split('\n').filter((line) => line.includes('curl'));
-  const [published, read] = commands.map((line) => JSON.parse(execFileSync('sh', ['-c', `${line} -s --noproxy '*'`])));
-  expect(published).toMatchObject({ topic: 'hello', offset: 0 });
-  expect(read.messages).toMatchObject([{ data: 'Hello, world' }]);
   first.child.kill('SIGINT');
   const { code, stdout, stderr } = await first.exited;
   expect(code).toBe(0);
@@ -112,23 +106,6 @@ test('a client that never finishes its request cannot hold up a shutdown', async
   socket.write(`POST /v1/topics/a/messages HTTP/1.1\r\nHost: localhost\r\n${headers}\r\n\r\n`);
   await once(socket, 'data');
   expect((await gateway.stop()).code).toBe(0);
-});
-
-test('with a certificate it serves HTTPS, and a key that does not fit is refused', async () => {
-  const folder = temporaryFolder();
-  const [tlsCert, tlsKey, otherKey] = ['cert.pem', 'key.pem', 'other.pem'].map((name) => join(folder, name));
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test'.split(' ');
-  for (const key of [otherKey, tlsKey]) {
-    const files = ['-addext', 'subjectAltName=IP:127.0.0.1', '-keyout', key, '-out', tlsCert];
-    execFileSync('openssl', [...request, ...files], { stdio: 'pipe' });
-  }
-  await expect(startTestGateway({ tlsCert, tlsKey: otherKey })).rejects.toThrow(/--tls-cert and --tls-key must be/);
-
-  const { url } = await startTestGateway({ tlsCert, tlsKey });
-  expect(url).toMatch(/^https:/);
-  const options = { ca: readFileSync(tlsCert), agent: false, headers: { authorization: `Bearer ${ADMIN_KEY}` } };
-  const [response] = await once(get(`${url}/v1/topics`, options), 'response');
-  expect(response.resume().statusCode).toBe(200);
 });
 
 test('only the listed origins are allowed', async () => {

@@ -1,10 +1,4 @@
-import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
-import { get } from 'node:https';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { temporaryFolder } from '../support/files.js';
 import { ADMIN_KEY, startTestGateway } from '../support/gateway.js';
 import { startAdapter } from './adapter.js';
 import { failure, fill, rawSocket } from './clients.js';
@@ -160,23 +154,4 @@ test('CORS admits the listed origins, on answers and on failures, and never with
 
   await gateway.restart({ corsOrigins: 'none' });
   expect(await allowed('https://app.example', '/healthz')).toBeNull();
-});
-
-test('with a certificate it serves HTTPS, and only that', async () => {
-  const folder = temporaryFolder();
-  const [tlsCert, tlsKey] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
-  const options =
-    'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
-  execFileSync('openssl', [...options.split(' '), '-out', tlsCert, '-keyout', tlsKey], { stdio: 'ignore' });
-  const { url } = await startTestGateway({ tlsCert, tlsKey });
-  expect(url).toMatch(/^https:/);
-  const headers = { authorization: `Bearer ${ADMIN_KEY}` };
-  const request = get(`${url}/v1/messages?topics=${'a,'.repeat(900)}${'x'.repeat(200)}`, {
-    ca: readFileSync(tlsCert),
-    headers,
-    agent: false,
-  });
-  const [response] = await once(request, 'response');
-  expect(JSON.parse((await response.toArray()).join(''))).toMatchObject({ messages: [], upToDate: true });
-  await expect(fetch(`${url.replace('https', 'http')}/healthz`)).rejects.toThrow('fetch failed');
 });

@@ -15,7 +15,7 @@ import type { Core } from './core/core.js';
 import { openCore } from './core/open-core.js';
 import { createHttpServer } from './http/server.js';
 import { createLog } from './log.js';
-import { explainFolderError, explainListenError } from './start-errors.js';
+import { checkSystem, explainFolderError, explainListenError } from './start-errors.js';
 import { loadTls } from './tls.js';
 import { attachWebSocket } from './ws/index.js';
 
@@ -37,6 +37,7 @@ export interface Injections {
 }
 
 export async function runGateway(config: Config, { clock = systemClock, disk }: Injections = {}): Promise<Gateway> {
+  checkSystem();
   const log = createLog(config.logLevel, clock);
   const closers = new Closers();
   const drain = new AbortController();

@@ -39,3 +39,12 @@ export function explainFolderError(error: unknown, { data }: Config): unknown {
   const message = `Cannot use the data folder ${quote(data)}: ${reason}. Fix that, or choose another with --data.`;
   return new TopicmuxError('unavailable', message, { cause: error });
 }
+
+/** A new file survives a crash only once its folder has been synced, and Node cannot sync a folder on Windows. */
+export function checkSystem(): void {
+  if (process.platform !== 'win32') return;
+  throw new TopicmuxError(
+    'unavailable',
+    'The gateway does not run on Windows. Run it on Linux, such as in WSL 2, with its data folder on the Linux file system.',
+  );
+}

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
-import { readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { temporaryFolder } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
@@ -36,8 +36,8 @@ test('a first start makes a private admin key, and does not show it', async () =
   // An editor may save the file with a byte order mark and another line ending.
   writeFileSync(join(data, 'admin.key'), `\ufeff${key}\r\n\r\nsecond\r\n`);
   const http = new Http(await spawnCommand(['serve', '--port', '0', '--data', data]).listening());
-  expect(await outcome(http.as(key).get('/v1/topics/hello'))).toBe('200');
-  expect(await outcome(http.as('second').get('/v1/topics/hello'))).toBe('200');
+  expect(await outcome(http.as(key).get('/v1/topics'))).toBe('200');
+  expect(await outcome(http.as('second').get('/v1/topics'))).toBe('200');
 });
 
 test('variables set what flags do, and a flag wins', async () => {
@@ -134,4 +134,12 @@ test('the copy of the names that a scrub makes stays out of the temporary folder
   }
   await erased(http, (await ok(http.delete('/v1/topics?match=a.1.*&erase=now'))).id);
   expect(statSync(elsewhere).mtimeMs).toBe(0);
+});
+
+test('where Node says that the system is Windows, the start says what to use and makes no folder', async () => {
+  const data = join(temporaryFolder(), 'data');
+  const platform = vi.spyOn(process, 'platform', 'get').mockReturnValue('win32');
+  onTestFinished(() => platform.mockRestore());
+  await expect(startTestGateway({ data, embedded: true })).rejects.toThrow(/does not run on Windows.*WSL 2/);
+  expect(existsSync(data)).toBe(false);
 });

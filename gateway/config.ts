@@ -38,7 +38,7 @@ export interface Config {
   data: string;
   host: string;
   port: number;
-  /** Empty when the key is to come from the data folder. */
+  /** Empty when the key is to come from the data folder. The core's copy has only the keys that authenticate. */
   adminKeys: string[];
   metricsKeys: string[];
   /** Paths of PEM files. */
@@ -84,7 +84,7 @@ export const SETTINGS = {
   data: setting(kind.text('folder'), './data', 'where everything is stored'),
   host: setting(kind.text('address'), '127.0.0.1', 'the address to listen on'),
   port: setting(kind.integer(0, 65_535), 4884, 'the port to listen on; 0 picks a free one'),
-  adminKey: setting(kind.secrets, undefined, 'admin keys, comma-separated; without any, <data>/admin.key is used'),
+  adminKey: setting(kind.secrets, undefined, 'admin keys of 16 characters or more, comma-separated; without any, <data>/admin.key is used'),
   metricsKey: setting(kind.secrets, undefined, 'keys that can read metrics and nothing else'),
   tlsCert: setting(kind.text('file'), undefined, 'a PEM certificate chain, to serve HTTPS'),
   tlsKey: setting(kind.text('file'), undefined, 'the PEM private key of that certificate'),

@@ -1,4 +1,5 @@
 /** Opens the store and builds the core on it. What is opened here is closed here, newest first. */
+import { quote } from '../../sdk/protocol/errors.js';
 import type { Clock } from '../../storage/clock.js';
 import { type Disk, nodeDisk } from '../../storage/disk.js';
 import { LostEnd } from '../../storage/failures.js';
@@ -12,7 +13,7 @@ import { statsOperation } from '../metrics/operation.js';
 import { collectStats } from '../metrics/stats.js';
 import { Audit } from './audit/audit.js';
 import { auditOperations } from './audit/operations.js';
-import { loadAdminKeys } from './auth/admin-key.js';
+import { checkAdminKeys, loadAdminKeys, usableAdminKeys } from './auth/admin-key.js';
 import { Authenticator } from './auth/authenticator.js';
 import { keyOperations, tokenOperations } from './auth/operations.js';
 import { TokenCodec } from './auth/tokens.js';
@@ -108,10 +109,13 @@ export async function openCore(
   closers: Closers,
 ): Promise<{ core: Core; adminKeyFile: string | undefined }> {
   const { clock, log, draining, tls } = surroundings;
+  const givenKeys = surroundings.config.adminKeys;
+  if (givenKeys.length > 0) checkAdminKeys(givenKeys, 'TOPICMUX_ADMIN_KEY or --admin-key', log);
   const { store, tenants, cluster } = await openStore(surroundings, closers);
 
-  const stored = surroundings.config.adminKeys.length > 0 ? undefined : await loadAdminKeys(surroundings.config.data);
-  const config = { ...surroundings.config, adminKeys: stored?.keys ?? surroundings.config.adminKeys };
+  const stored = givenKeys.length > 0 ? undefined : await loadAdminKeys(surroundings.config.data);
+  if (stored) checkAdminKeys(stored.keys, quote(stored.file), log);
+  const config = { ...surroundings.config, adminKeys: usableAdminKeys(stored?.keys ?? givenKeys) };
   const base = { config, clock, log, store };
 
   const quotas = new QuotaKeeper(tenants, clock);

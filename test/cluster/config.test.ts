@@ -44,7 +44,7 @@ test('the embedded mode never loads the Kafka client', async () => {
     import { register } from 'node:module';
     register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hook)}`)});
     const { startGateway } = await import(${JSON.stringify(new URL('../../dist/gateway/index.js', import.meta.url))});
-    const options = { data: ${JSON.stringify(temporaryFolder())}, port: 0, adminKey: 'key' };
+    const options = { data: ${JSON.stringify(temporaryFolder())}, port: 0, adminKey: 'a-long-enough-key' };
     await (await startGateway(options)).close();
     console.log('embedded');
     await startGateway({ ...options, kafka: '127.0.0.1:1' }).catch((error) => console.log(error.message));`;

@@ -123,17 +123,18 @@ test('a key with grants revokes only the tokens that it made', async () => {
 });
 
 test('during a rotation both admin keys work, and the old one takes its tokens with it', async () => {
-  const gateway = await startTestGateway({ adminKey: 'old,new' });
+  const [oldKey, newKey] = ['the-old-admin-key', 'the-new-admin-key'];
+  const gateway = await startTestGateway({ adminKey: `${oldKey},${newKey}` });
   const { http } = gateway;
   const credentials = [
-    'old',
-    await makeToken(http.as('old'), 'a', CHAT),
-    'new',
-    await makeToken(http.as('new'), 'a', CHAT),
+    oldKey,
+    await makeToken(http.as(oldKey), 'a', CHAT),
+    newKey,
+    await makeToken(http.as(newKey), 'a', CHAT),
   ];
   const outcomes = () => Promise.all(credentials.map((credential) => works(http, credential)));
   expect(await outcomes()).toEqual(['200', '200', '200', '200']);
-  await gateway.restart({ adminKey: 'new' });
+  await gateway.restart({ adminKey: newKey });
   expect(await outcomes()).toEqual(['401 unauthorized', '401 unauthorized', '200', '200']);
 });
 

@@ -34,16 +34,21 @@ test('a first start makes a private admin key, and does not show it', async () =
   expect(stdout + stderr).not.toContain(key);
 
   // An editor may save the file with a byte order mark and another line ending.
-  writeFileSync(join(data, 'admin.key'), `\ufeff${key}\r\n\r\nsecond\r\n`);
+  writeFileSync(join(data, 'admin.key'), `\ufeff${key}\r\n\r\nthe-second-admin-key\r\n`);
   const http = new Http(await spawnCommand(['serve', '--port', '0', '--data', data]).listening());
   expect(await outcome(http.as(key).get('/v1/topics'))).toBe('200');
-  expect(await outcome(http.as('second').get('/v1/topics'))).toBe('200');
+  expect(await outcome(http.as('the-second-admin-key').get('/v1/topics'))).toBe('200');
 });
 
 test('variables set what flags do, and a flag wins', async () => {
-  const env = { TOPICMUX_DATA: temporaryFolder(), TOPICMUX_PORT: 'none', TOPICMUX_ADMIN_KEY: 'a,b', TOPICMUX_HOST: '' };
+  const env = {
+    TOPICMUX_DATA: temporaryFolder(),
+    TOPICMUX_PORT: 'none',
+    TOPICMUX_ADMIN_KEY: 'the-first-admin-key,the-second-admin-key',
+    TOPICMUX_HOST: '',
+  };
   const http = new Http(await spawnCommand(['serve', '--port=0', '--allow-delete', 'false'], env).listening(), {
-    key: 'b',
+    key: 'the-second-admin-key',
   });
   expect(await outcome(http.delete('/v1/topics/x'))).toBe('403 deletion_disabled');
 });

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { HOUR, listAll, MINUTE, ok, publish } from '../control/helpers.js';
+import { ADMIN_KEY } from '../support/http.js';
 import { groupAt, labels, names, startGroup } from './support.js';
 
 test('a pull leases each topic, and its next message comes only after the ack', async () => {
@@ -133,7 +134,7 @@ test('a stale, repeated, forged or foreign handle settles nothing', async () => 
   const twin = groupAt(http, 'twin');
   await twin.put({});
   await ok(http.put('/v1/tenants/acme'));
-  const neighbour = groupAt(http.as('test-admin-key', 'acme'));
+  const neighbour = groupAt(http.as(ADMIN_KEY, 'acme'));
   await neighbour.put({});
   await fill('a', 3);
   const [first] = await group.pull();

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { startTestGateway } from '../support/gateway.js';
+import { ADMIN_KEY, startTestGateway } from '../support/gateway.js';
 import { byTopic, connections, createTenant, failure, fill, mintToken, publishAll, range, readAll } from './clients.js';
 
 const rooms = (count, each) =>
@@ -91,7 +91,7 @@ test('a read sees only its tenant, and only inside its grants', async () => {
   ]) {
     expect(failure(await anonymous.get(`/v1/${path}&token=${token}`))).toEqual([403, 'forbidden']);
   }
-  expect(failure(await anonymous.get('/v1/messages?topics=a&token=test-admin-key'))).toEqual([401, 'unauthorized']);
+  expect(failure(await anonymous.get(`/v1/messages?topics=a&token=${ADMIN_KEY}`))).toEqual([401, 'unauthorized']);
 });
 
 test('an empty or mistyped selector is refused', async () => {

@@ -76,10 +76,13 @@ test('a data folder is used only in the mode, and with the topic, that it was ma
 
 test('a node needs an admin key that the cluster has had, and a rotation adds one', async () => {
   const place = newPlace();
-  await run({ ...place, adminKey: 'old' }, async (http) => void (await ok(http.post('/v1/topics/t/messages', 'x'))));
-  await expect(run({ ...place, adminKey: 'new' })).rejects.toThrow(/same TOPICMUX_ADMIN_KEY/);
-  await run({ ...place, adminKey: 'new,old' });
-  await run({ ...place, adminKey: 'new' }, async (http) =>
+  await run(
+    { ...place, adminKey: 'the-old-admin-key' },
+    async (http) => void (await ok(http.post('/v1/topics/t/messages', 'x'))),
+  );
+  await expect(run({ ...place, adminKey: 'the-new-admin-key' })).rejects.toThrow(/same TOPICMUX_ADMIN_KEY/);
+  await run({ ...place, adminKey: 'the-new-admin-key,the-old-admin-key' });
+  await run({ ...place, adminKey: 'the-new-admin-key' }, async (http) =>
     expect(await ok(http.get('/v1/topics/t'))).toMatchObject({ messages: 1 }),
   );
 });

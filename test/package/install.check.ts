@@ -70,8 +70,8 @@ const BROWSER_APP = `
 const NODE_APP = `
   import { startGateway } from 'topicmux';
   import { connect } from 'topicmux/sdk';
-  const gateway = await startGateway({ data: 'library-data', port: 0, adminKey: 'secret' });
-  const client = await connect({ url: gateway.url, key: 'secret' });
+  const gateway = await startGateway({ data: 'library-data', port: 0, adminKey: 'a-long-enough-key' });
+  const client = await connect({ url: gateway.url, key: 'a-long-enough-key' });
   await client.publish('a', { n: 7 });
   const { messages } = await client.read('a');
   console.log(messages[0].json<{ n: number }>().n);

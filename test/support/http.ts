@@ -1,6 +1,6 @@
 /** A small HTTP client for tests. It never throws for a status: tests assert on what came back. */
 
-export const ADMIN_KEY = 'test-admin-key';
+export const ADMIN_KEY = 'the-admin-key-of-tests';
 
 export interface RequestOptions {
   /** The bearer credential; null sends none. */

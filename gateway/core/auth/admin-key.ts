@@ -1,13 +1,41 @@
-/** The admin key of a gateway that was given none. Call this while holding the data folder's lock. */
+/** Which admin keys count, and the key of a gateway that was given none. */
 import { open, readFile, rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import { quote } from '../../../sdk/protocol/errors.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { secrets } from '../../config-values.js';
+import type { Log } from '../../log.js';
 import { randomSecret } from './keys.js';
 
 export const ADMIN_KEY_FILE = 'admin.key';
 
-/** Reads `admin.key`, or makes it. During a rotation the file may hold several keys, one to a line. */
+/** Failed sign-ins are not throttled, so a key has to be too long to guess. */
+export const MIN_ADMIN_KEY_LENGTH = 16;
+
+/**
+ * The keys that authenticate. A shorter one may still be listed beside them: a cluster needs its old key to open its
+ * secret while it rotates to a new one.
+ */
+export function usableAdminKeys(keys: readonly string[]): string[] {
+  return keys.filter((key) => key.length >= MIN_ADMIN_KEY_LENGTH);
+}
+
+/** Refuses a start at which nobody could sign in. `source` says where the keys came from. */
+export function checkAdminKeys(keys: readonly string[], source: string, log: Pick<Log, 'warn'>): void {
+  const usable = usableAdminKeys(keys).length;
+  const short = `shorter than ${MIN_ADMIN_KEY_LENGTH} characters`;
+  if (usable === 0) {
+    throw new TopicmuxError(
+      'invalid_request',
+      `The admin key in ${source} is ${short}. Give a long random one, such as the output of "openssl rand -hex 32". In a cluster that was made with the short key, list both: new,old.`,
+    );
+  }
+  if (usable < keys.length) log.warn(`An admin key is ${short}, so it authenticates nothing`, { source });
+}
+
+/**
+ * Reads `admin.key`, or makes it. During a rotation the file may hold several keys, one to a line. Call this while
+ * holding the data folder's lock.
+ */
 export async function loadAdminKeys(folder: string): Promise<{ file: string; keys: string[] }> {
   const file = join(folder, ADMIN_KEY_FILE);
   const text = await readFile(file, 'utf8').catch((error: NodeJS.ErrnoException) => {

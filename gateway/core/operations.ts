@@ -29,7 +29,7 @@ export function isListing({ query }: Operation): boolean {
 
 export async function invokeOperation(operation: Operation, invocation: Invocation): Promise<OperationResult> {
   const { caller, signal } = invocation;
-  if (isListing(operation)) await takeTurn(caller.tenant.id);
+  if (isListing(operation)) await takeTurn(caller);
   caller.assertValid();
   requireAccess(caller, operation.access);
   return operation.run({

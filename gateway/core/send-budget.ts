@@ -1,16 +1,16 @@
 /**
  * One cap on the bytes queued to all sockets.
  *
- * Invariant: a tenant is given another page only while it holds less than what is still free. So one tenant takes at
- * most half of the budget, two a third each, and a newcomer always finds room. Pages shrink well before that point,
- * which lets thousands of stalled sockets fit. A stalled socket is dropped only if it keeps others waiting.
- *
- * Answers that are owed cannot be held back, and may take a tenant past its half. That excess costs the others nothing.
+ * Invariant: a party is given another page only while it holds less than its share (see `SharedMemory`). Pages shrink
+ * well before that point, which lets thousands of stalled sockets fit. A stalled socket is dropped only if someone is
+ * kept waiting and its own party has no room left.
  */
 import { type Clock, systemClock } from '../../storage/clock.js';
+import { asParty, type Party, partyName } from './fairness/party.js';
+import { SharedMemory } from './shared-memory.js';
 
 const MIN_PAGE_BYTES = 4096;
-const PAGES_IN_SPARE_ROOM = 32;
+const PAGES_IN_SPARE_ROOM = 16;
 const STALLED_AFTER_MS = 30_000;
 const STALL_CHECK_MS = 5000;
 
@@ -24,25 +24,22 @@ export interface SendAccount {
 }
 
 interface Holder {
-  tenant: number;
+  party: Party;
   progressAtMs: number;
   evict: () => void;
 }
 
 export class SendBudget {
-  readonly #maxBytes: number;
+  readonly #memory: SharedMemory;
   readonly #clock: Clock;
-  readonly #bytesByTenant = new Map<number, number>();
   readonly #holders = new Set<Holder>();
-  readonly #waiters = new Map<number, Set<() => void>>();
+  readonly #waiters = new Map<string, { party: Party; callbacks: Set<() => void> }>();
   #queuedBytes = 0;
-  /** The same, but at most half of the budget for each tenant. */
-  #countedBytes = 0;
   #wakeScheduled = false;
   #cancelStallCheck: (() => void) | undefined;
 
   constructor(maxBytes: number, clock: Clock = systemClock) {
-    this.#maxBytes = maxBytes;
+    this.#memory = new SharedMemory(maxBytes);
     this.#clock = clock;
   }
 
@@ -51,16 +48,16 @@ export class SendBudget {
   }
 
   /** Opens a socket's account. `evict` must destroy the socket: it has taken nothing for long while others wait. */
-  open(tenant: number, evict: () => void): SendAccount {
-    const holder: Holder = { tenant, progressAtMs: 0, evict };
+  open(party: Party, evict: () => void): SendAccount {
+    const holder: Holder = { party, progressAtMs: 0, evict };
     let held = 0;
     let closed = false;
     const release = (bytes: number): void => {
       if (closed) return;
       held -= bytes;
       if (held === 0) this.#holders.delete(holder);
-      else holder.progressAtMs = this.#clock.now();
-      this.#add(tenant, -bytes);
+      else holder.progressAtMs = this.#clock.monotonic();
+      this.#add(party, -bytes);
     };
     return {
       get queuedBytes(): number {
@@ -68,10 +65,10 @@ export class SendBudget {
       },
       charge: (bytes) => {
         if (closed) return () => {};
-        if (held === 0) holder.progressAtMs = this.#clock.now();
+        if (held === 0) holder.progressAtMs = this.#clock.monotonic();
         held += bytes;
         this.#holders.add(holder);
-        this.#add(tenant, bytes);
+        this.#add(party, bytes);
         return () => release(bytes);
       },
       close: () => {
@@ -81,37 +78,37 @@ export class SendBudget {
     };
   }
 
-  /** How large the tenant's next page may be. At 0 it must wait; a page always holds at least one message. */
-  allowance(tenant: number): number {
-    const held = this.#bytesByTenant.get(tenant) ?? 0;
-    const free = this.#maxBytes - this.#countedBytes;
-    if (held >= free) return 0;
-    return Math.max(MIN_PAGE_BYTES, Math.floor((free - 3 * held) / PAGES_IN_SPARE_ROOM));
+  /** How large the party's next page may be. At 0 it must wait; a page always holds at least one message. */
+  allowance(who: Party | number): number {
+    const party = asParty(who);
+    const held = this.#memory.heldBytes(party);
+    const share = this.#memory.shareBytes(party);
+    if (held >= share) return 0;
+    return Math.max(MIN_PAGE_BYTES, Math.floor((share - 2 * held) / PAGES_IN_SPARE_ROOM));
   }
 
-  /** Calls back once, in a later turn, when the tenant's allowance is above 0. Returns a function that cancels it. */
-  onRoom(tenant: number, callback: () => void): () => void {
-    const waiters = this.#waiters.get(tenant) ?? new Set();
-    this.#waiters.set(tenant, waiters.add(callback));
+  /** Calls back once, in a later turn, when the party's allowance is above 0. Returns a function that cancels it. */
+  onRoom(who: Party | number, callback: () => void): () => void {
+    const party = asParty(who);
+    const name = partyName(party);
+    const waiters = this.#waiters.get(name) ?? { party, callbacks: new Set() };
+    waiters.callbacks.add(callback);
+    this.#waiters.set(name, waiters);
     this.#cancelStallCheck ??= this.#clock.after(STALL_CHECK_MS, () => this.#evictStalled());
     this.#scheduleWake();
-    return () => this.#forget(tenant, callback);
+    return () => this.#forget(name, callback);
   }
 
-  #add(tenant: number, bytes: number): void {
-    const held = (this.#bytesByTenant.get(tenant) ?? 0) + bytes;
-    if (held === 0) this.#bytesByTenant.delete(tenant);
-    else this.#bytesByTenant.set(tenant, held);
-    const half = this.#maxBytes / 2;
-    this.#countedBytes += Math.min(held, half) - Math.min(held - bytes, half);
+  #add(party: Party, bytes: number): void {
+    this.#memory.count(party, bytes);
     this.#queuedBytes += bytes;
     if (bytes < 0) this.#scheduleWake();
   }
 
-  #forget(tenant: number, callback: () => void): void {
-    const waiters = this.#waiters.get(tenant);
-    if (!waiters?.delete(callback) || waiters.size > 0) return;
-    this.#waiters.delete(tenant);
+  #forget(name: string, callback: () => void): void {
+    const callbacks = this.#waiters.get(name)?.callbacks;
+    if (!callbacks?.delete(callback) || callbacks.size > 0) return;
+    this.#waiters.delete(name);
     if (this.#waiters.size > 0) return;
     this.#cancelStallCheck?.();
     this.#cancelStallCheck = undefined;
@@ -122,10 +119,11 @@ export class SendBudget {
     this.#wakeScheduled = true;
     setImmediate(() => {
       this.#wakeScheduled = false;
-      for (const [tenant, waiters] of [...this.#waiters]) {
-        for (const callback of [...waiters]) {
-          if (this.allowance(tenant) === 0) break;
-          this.#forget(tenant, callback);
+      for (const [name, { party, callbacks }] of [...this.#waiters]) {
+        if (this.allowance(party) === 0) continue;
+        for (const callback of [...callbacks]) {
+          if (this.allowance(party) === 0) break;
+          this.#forget(name, callback);
           callback();
         }
       }
@@ -134,8 +132,8 @@ export class SendBudget {
 
   #evictStalled(): void {
     this.#cancelStallCheck = this.#clock.after(STALL_CHECK_MS, () => this.#evictStalled());
-    const stalledBeforeMs = this.#clock.now() - STALLED_AFTER_MS;
-    const crowded = [...this.#holders].filter((holder) => this.allowance(holder.tenant) === 0);
+    const stalledBeforeMs = this.#clock.monotonic() - STALLED_AFTER_MS;
+    const crowded = [...this.#holders].filter((holder) => this.allowance(holder.party) === 0);
     for (const holder of crowded) if (holder.progressAtMs <= stalledBeforeMs) holder.evict();
   }
 }

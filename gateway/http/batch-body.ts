@@ -6,6 +6,7 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Draft } from '../../storage/message.js';
 import type { Limits } from '../config.js';
 import { locateError, malformed } from '../core/errors.js';
+import type { Party } from '../core/fairness/party.js';
 import {
   Byte,
   hasByteOrderMark,
@@ -33,7 +34,7 @@ export interface Batch {
   locate(error: TopicmuxError, index: number): TopicmuxError;
 }
 
-export async function parseBatch(raw: Buffer, tenant: number, limits: Limits): Promise<Batch> {
+export async function parseBatch(raw: Buffer, party: Party, limits: Limits): Promise<Batch> {
   const body = withoutByteOrderMark(raw);
   const { length } = body;
   let at = skipGap(body, 0);
@@ -56,7 +57,7 @@ export async function parseBatch(raw: Buffer, tenant: number, limits: Limits): P
     if (drafts.length === limits.batchMessages) throw tooManyMessages(limits);
     if (at >= checkAt) {
       checkAt = at + BYTES_BETWEEN_CHECKS;
-      if (turnIsOver()) await takeTurn(tenant);
+      if (turnIsOver()) await takeTurn(party);
     }
     try {
       starts.push(at);

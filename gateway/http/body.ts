@@ -8,6 +8,7 @@ import type { IncomingMessage } from 'node:http';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Limits } from '../config.js';
 import { tooLarge } from '../core/errors.js';
+import { asParty, type Party } from '../core/fairness/party.js';
 import { checkJson, hasByteOrderMark, MARK_BYTES, skipSpace } from '../core/json-scan.js';
 import { SharedMemory } from '../core/shared-memory.js';
 
@@ -34,7 +35,7 @@ export class BodyReader {
   /** Reads the body, and counts it until `work` has settled. The limit on any request applies beside `own`. */
   async use<T>(
     request: IncomingMessage,
-    tenant: number,
+    party: Party,
     own: BodyLimit | undefined,
     work: (body: Buffer) => Promise<T>,
   ): Promise<T> {
@@ -54,22 +55,22 @@ export class BodyReader {
     try {
       const body = await collect(request, (bytes) => {
         size += bytes;
-        this.#memory.count(tenant, bytes);
+        this.#memory.count(party, bytes);
         if (size > limit.maxBytes) return limit.error();
-        if (size <= SMALL_BODY_BYTES || !this.#memory.isOverShare(tenant)) return undefined;
+        if (size <= SMALL_BODY_BYTES || !this.#memory.isOverShare(party)) return undefined;
         const message = 'Too many large requests are under way. Send fewer at a time.';
         return new TopicmuxError('rate_limited', message, { retryAfterMs: 1000 });
       });
       return await work(body);
     } finally {
-      this.#memory.count(tenant, -size);
+      this.#memory.count(party, -size);
     }
   }
 
   /** Reads an operation's body, whatever its declared type. An empty one is undefined. */
-  json(request: IncomingMessage, tenant: number): Promise<unknown> {
+  json(request: IncomingMessage, who: Party | number): Promise<unknown> {
     const error = (): TopicmuxError => new TopicmuxError('too_large', 'The body is over 1MiB. Send less.');
-    return this.use(request, tenant, { maxBytes: MAX_SETTINGS_BYTES, error }, async (raw) => {
+    return this.use(request, asParty(who), { maxBytes: MAX_SETTINGS_BYTES, error }, async (raw) => {
       const body = withoutByteOrderMark(raw);
       if (skipSpace(body, 0, body.length) === body.length) return undefined;
       checkJson(body, 0, body.length, Math.max(this.#limits.jsonDepth, 16));

@@ -22,7 +22,7 @@ export class Outflow {
   constructor({ core, request, reply, caller }: Exchange, headers: OutgoingHttpHeaders) {
     this.#core = core;
     this.#response = reply.hijack().raw;
-    this.#account = core.sendBudget.open(caller.tenant.id, () => this.abort());
+    this.#account = core.sendBudget.open(caller, () => this.abort());
     const { socket } = request;
     // A response that waits behind another on its connection is never told that the socket closed.
     const release = (): void => {

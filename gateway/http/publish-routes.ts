@@ -57,7 +57,7 @@ function publishOne({ core, bodies, request, reply, caller, query }: Exchange): 
     ...fieldsIn(request.headers),
   };
   const limit = { maxBytes: limits.payloadBytes, error: () => payloadTooLarge(limits) };
-  return bodies.use(request.raw, caller.tenant.id, limit, async (body) => {
+  return bodies.use(request.raw, caller, limit, async (body) => {
     const declared = request.headers['content-type'];
     if (declared && !FORM_TYPE.test(declared)) options.contentType = declared;
     const guessed = (): Format => (isUtf8(body) ? Format.Text : Format.Bytes);
@@ -83,9 +83,9 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
   // A tenant that is already over its rate is turned away before its body costs anything.
   core.quotas.admit(caller, 0, 0);
   let bodyBytes = 0;
-  const answer = bodies.use(request.raw, caller.tenant.id, undefined, async (body) => {
+  const answer = bodies.use(request.raw, caller, undefined, async (body) => {
     bodyBytes = body.length;
-    const { drafts, scanned, locate } = await parseBatch(body, caller.tenant.id, core.config.limits);
+    const { drafts, scanned, locate } = await parseBatch(body, caller, core.config.limits);
     let acks: Acknowledgements;
     try {
       const onPartitionFailure = (error: TopicmuxError): void => void reportFailure(error, core.log);

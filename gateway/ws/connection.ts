@@ -58,7 +58,7 @@ export class Connection implements Peer {
     this.caller = admission.caller;
     this.#socket = socket;
     this.#releaseQuota = admission.releaseQuota;
-    const account = core.sendBudget.open(this.caller.tenant.id, () => socket.terminate());
+    const account = core.sendBudget.open(this.caller, () => socket.terminate());
     const intake = new Intake(socket, this.caller.tenant.id, totals, () => account.queuedBytes);
     this.#intake = intake;
     this.outlet = new Outlet(socket, stream, account, () => intake.review());

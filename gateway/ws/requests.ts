@@ -90,7 +90,7 @@ export class Requests {
   /** A few large answers at a time, or a socket that stalls could queue any amount with one burst of requests. */
   #paced(work: () => Promise<void>): Promise<void> {
     this.#permits ??= new ReadPermits();
-    return this.#permits.run(this.#peer.caller.tenant.id, work);
+    return this.#permits.run(this.#peer.caller, work);
   }
 
   async #answer(id: number, running: Running, work: (signal: AbortSignal) => Promise<unknown>): Promise<void> {
@@ -117,14 +117,14 @@ export class Requests {
 
   async #read(id: number, running: Running, first: PageRequest): Promise<void> {
     const { core, outlet, closing } = this.#peer;
-    const deadlineMs = core.clock.now() + (first.waitMs ?? 0);
+    const deadlineMs = core.clock.monotonic() + (first.waitMs ?? 0);
     for (let request = first; ; ) {
       while (outlet.congested) await outlet.room();
       if (running.cancelled || closing.aborted) return;
       running.interrupt = new AbortController();
       const page = await core.messaging.read(this.#peer.caller, request, running.interrupt.signal);
       if (running.cancelled || closing.aborted) return;
-      const waitMs = deadlineMs - core.clock.now();
+      const waitMs = deadlineMs - core.clock.monotonic();
       const cutShort = running.interrupt.signal.aborted && page.messages.length === 0 && !page.ended && waitMs > 0;
       if (!cutShort) {
         sendPage(outlet, id, page);

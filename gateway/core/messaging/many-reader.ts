@@ -8,18 +8,18 @@ import { hasWildcard } from '../../../sdk/protocol/names.js';
 import type { Page } from '../messaging.js';
 import { type PageBounds, PageBuilder } from './page-builder.js';
 import { foreignCursor, type ReadPlan } from './read-plan.js';
-import { type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
+import { type PartyPlan, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
 import { type LiveBatch, Tail } from './tail.js';
 
 export class ManyReader implements Reader {
   cursor: ManyCursor;
   readonly ended = false;
   readonly #source: ReadSource;
-  readonly #plan: ReadPlan;
+  readonly #plan: PartyPlan;
   readonly #announced: readonly number[];
   readonly #tails: Tail[];
 
-  private constructor(source: ReadSource, plan: ReadPlan, announced: readonly number[], cursor: ManyCursor) {
+  private constructor(source: ReadSource, plan: PartyPlan, announced: readonly number[], cursor: ManyCursor) {
     this.#source = source;
     this.#plan = plan;
     this.#announced = announced;
@@ -28,7 +28,7 @@ export class ManyReader implements Reader {
   }
 
   /** `announced` is the hub's record of how far it has got in each partition, or empty if the hub will not be joined. */
-  static async open(source: ReadSource, plan: ReadPlan, announced: readonly number[]): Promise<ManyReader> {
+  static async open(source: ReadSource, plan: PartyPlan, announced: readonly number[]): Promise<ManyReader> {
     if (plan.ifMissing === 'fail') {
       for (const topic of plan.topics) {
         if (hasWildcard(topic)) continue;
@@ -61,7 +61,7 @@ export class ManyReader implements Reader {
   async read(bounds: PageBounds): Promise<Page> {
     const start = this.cursor;
     const positions = start.positions.slice();
-    const page = new PageBuilder(this.#plan.tenant, this.#plan.filter, bounds);
+    const page = new PageBuilder(this.#plan.party, this.#plan.filter, bounds);
     // The first partition varies with the cursor, so that a busy one cannot fill every page.
     const sum = positions.reduce((total, position) => total + position);
     const first = Math.imul(sum ^ (sum >>> 7), 0x9e3779b1) >>> 16;

@@ -1,5 +1,6 @@
 /** Collects the messages of one page. It bounds both what the page holds and the work spent on finding it. */
 import type { StoredMessage } from '../../../storage/message.js';
+import type { Party } from '../fairness/party.js';
 import type { Filter } from '../filter/filter.js';
 import { takeTurn, turnIsOver } from '../turns.js';
 
@@ -15,7 +16,7 @@ const MAX_SEARCH_MS = 1000;
 
 export class PageBuilder {
   readonly messages: StoredMessage[] = [];
-  readonly #tenant: number;
+  readonly #party: Party;
   readonly #filter: Filter | undefined;
   readonly #limit: number;
   readonly #stopAtMs = performance.now() + MAX_SEARCH_MS;
@@ -23,8 +24,8 @@ export class PageBuilder {
   #examined = 0;
   #slices = 0;
 
-  constructor(tenant: number, filter: Filter | undefined, { limit, maxBytes }: PageBounds) {
-    this.#tenant = tenant;
+  constructor(party: Party, filter: Filter | undefined, { limit, maxBytes }: PageBounds) {
+    this.#party = party;
     this.#filter = filter;
     this.#limit = limit;
     this.#bytesLeft = maxBytes;
@@ -46,14 +47,14 @@ export class PageBuilder {
     const { messages } = this;
     const filter = this.#filter;
     this.#slices++;
-    if (turnIsOver()) await takeTurn(this.#tenant);
+    if (turnIsOver()) await takeTurn(this.#party);
     for (let index = 0; index < candidates.length; index++) {
       if (messages.length >= this.#limit) return index;
       const message = candidates[index];
       if (filter) {
         if (index > 0 && turnIsOver()) {
           if (this.done) return index;
-          await takeTurn(this.#tenant);
+          await takeTurn(this.#party);
         }
         this.#examined++;
         if (!filter(message)) continue;

@@ -42,7 +42,7 @@ export class Publisher {
     const errors = this.#check(caller, drafts, options);
     const session = options.session && scopeSession(caller, options.session);
     return this.#send(
-      { tenant: caller.tenant.id, drafts, atomic: options.atomic, session },
+      { tenant: caller.tenant.id, drafts, atomic: options.atomic, byToken: caller.kind === 'token', session },
       errors,
       options.onPartitionFailure,
     );

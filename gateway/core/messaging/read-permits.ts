@@ -1,25 +1,38 @@
 /**
- * Bounds how many reads of the log each tenant has under way. So ten thousand replays hold a few pages in memory,
- * and stand in line behind each other instead of in front of another tenant's read.
+ * Bounds how many reads of the log each tenant, its tokens together and each subject have under way. So ten thousand
+ * replays hold a few pages in memory, and stand in line behind each other instead of in front of someone else's read.
  */
-const READS_PER_TENANT = 8;
+import { divideCount, type Party, scopesOf } from '../fairness/party.js';
+
+const PERMITS = divideCount(8);
 
 export class ReadPermits {
-  readonly #tenants = new Map<number, { running: number; waiting: Set<() => void> }>();
+  /** By scope. */
+  readonly #lines = new Map<string, { running: number; waiting: Set<() => void> }>();
 
-  async run<T>(tenant: number, read: () => Promise<T>): Promise<T> {
-    const own = this.#tenants.get(tenant) ?? { running: 0, waiting: new Set() };
-    this.#tenants.set(tenant, own);
-    if (own.running < READS_PER_TENANT) own.running++;
-    else await new Promise<void>((resolve) => own.waiting.add(resolve));
+  /** The narrowest permit is taken first, so a subject has only a few reads in any line that it shares. */
+  run<T>(party: Party, read: () => Promise<T>): Promise<T> {
+    let work = read;
+    for (const [scope, name] of scopesOf(party)) {
+      const inner = work;
+      work = () => this.#withPermit(name, PERMITS[scope], inner);
+    }
+    return work();
+  }
+
+  async #withPermit<T>(name: string, permits: number, work: () => Promise<T>): Promise<T> {
+    const line = this.#lines.get(name) ?? { running: 0, waiting: new Set() };
+    this.#lines.set(name, line);
+    if (line.running < permits) line.running++;
+    else await new Promise<void>((resolve) => line.waiting.add(resolve));
     try {
-      return await read();
+      return await work();
     } finally {
-      const [next] = own.waiting;
+      const [next] = line.waiting;
       if (next) {
-        own.waiting.delete(next);
+        line.waiting.delete(next);
         next();
-      } else if (--own.running === 0) this.#tenants.delete(tenant);
+      } else if (--line.running === 0) this.#lines.delete(name);
     }
   }
 }

@@ -2,8 +2,10 @@
 import type { Cursor } from '../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Partition } from '../../../storage/partition.js';
+import type { Party } from '../fairness/party.js';
 import type { Page } from '../messaging.js';
 import type { PageBounds } from './page-builder.js';
+import type { ReadPlan } from './read-plan.js';
 import type { LiveBatch } from './tail.js';
 
 /** What reading needs of the store. */
@@ -12,6 +14,11 @@ export interface ReadSource {
   readonly partitions: readonly Partition[];
   partitionOf(tenant: number, topic: string): Partition;
   wasRolledBack(partition: number, sequence: number): boolean;
+}
+
+/** A plan, and the party whose turns and memory the read uses. */
+export interface PartyPlan extends ReadPlan {
+  party: Party;
 }
 
 /** What a deletion may have taken from a reader: messages, or its one topic. A `named` topic is known to have existed. */

@@ -1,65 +1,88 @@
 /**
- * Bounds what open reads cost by the names and patterns that they list: memory, and work for each message published.
- * A read of a few names or of one short pattern is never refused; the limits on subscriptions and connections bound those.
+ * Bounds what open reads cost by the names, patterns and filters that they list: memory, and work for each message
+ * published. A small read, of a few names or of one short pattern, takes nothing from what others may open. A key's is
+ * never refused, and a token's only when its own subject has very many.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { divideCount, type Party, type Scopes, scopesOf } from '../fairness/party.js';
+import { Tally } from '../fairness/tally.js';
 import { measurePattern } from '../pattern-shape.js';
 import { SharedMemory } from '../shared-memory.js';
-import type { ReadPlan } from './read-plan.js';
 
 /** Roughly what a name, and each segment of a pattern, takes in the hub beside its text. */
 const ENTRY_BYTES = 256;
 const SMALL_BYTES = 2048;
 /** Patterns this short come in few shapes anyway. */
 const SHORT_SEGMENTS = 6;
-const MAX_SHAPES = 256;
+const MAX_SHAPES = divideCount(256);
+/** However small the budget, a subject can have this many reads open. */
+const MIN_SUBJECT_READS = 1024;
+const HOLDERS: Record<keyof Scopes, string> = {
+  tenant: "A tenant's open reads",
+  tokens: "The open reads of a tenant's tokens",
+  subject: "A subject's open reads",
+};
 
 export class SelectionLoad {
   readonly #memory: SharedMemory;
-  /** By tenant: how many open reads list a long pattern of each shape. */
-  readonly #shapes = new Map<number, Map<string, number>>();
+  readonly #reads = new Tally();
+  readonly #maxSubjectReads: number;
+  /** By scope: how many open reads list a long pattern of each shape. */
+  readonly #shapes = new Map<string, Map<string, number>>();
 
   constructor(budgetBytes: number) {
     this.#memory = new SharedMemory(budgetBytes);
+    this.#maxSubjectReads = Math.max(MIN_SUBJECT_READS, Math.floor(this.#memory.maxSubjectBytes / SMALL_BYTES));
   }
 
   /** Throws `quota_exceeded` if there is no room. Otherwise call what it returns, once, when the read ends. */
-  admit({ tenant, topics }: ReadPlan): () => void {
+  admit(party: Party, topics: readonly string[], filter = ''): () => void {
     const shapes = new Set<string>();
-    let bytes = 0;
+    let bytes = filter.length;
     for (const topic of topics) {
       const { shape, segments } = measurePattern(topic);
       bytes += (1 + segments) * ENTRY_BYTES + topic.length;
       if (segments > SHORT_SEGMENTS) shapes.add(shape);
     }
-    if (bytes <= SMALL_BYTES && shapes.size === 0) return () => {};
+    const small = bytes <= SMALL_BYTES && shapes.size === 0;
     const count = (step: number): void => {
-      this.#memory.count(tenant, step * bytes);
-      this.#countShapes(tenant, shapes, step);
+      this.#reads.count(party, step);
+      if (small) return;
+      this.#memory.count(party, step * bytes);
+      for (const [, name] of scopesOf(party)) this.#countShapes(name, shapes, step);
     };
     count(1);
-    const refusal = this.#refusal(tenant);
+    const refusal = this.#tooMany(party) ?? (small ? undefined : this.#tooLarge(party));
     if (!refusal) return () => count(-1);
     count(-1);
     throw new TopicmuxError('quota_exceeded', refusal);
   }
 
-  #refusal(tenant: number): string | undefined {
-    if (this.#memory.isOverShare(tenant)) {
-      return 'The tenant has no room left for the names and patterns of open reads. Use wider patterns, or raise --selection-budget.';
-    }
-    if ((this.#shapes.get(tenant)?.size ?? 0) <= MAX_SHAPES) return undefined;
-    return `A tenant's open reads can arrange the wildcards of long patterns in ${MAX_SHAPES} different ways. Use fewer.`;
+  #tooMany(party: Party): string | undefined {
+    if (this.#reads.of(party).subject <= this.#maxSubjectReads) return undefined;
+    return `A subject can have ${this.#maxSubjectReads} reads and subscriptions open. End some, or raise --selection-budget.`;
   }
 
-  #countShapes(tenant: number, shapes: Set<string>, step: number): void {
-    const counts = this.#shapes.get(tenant) ?? new Map<string, number>();
+  #tooLarge(party: Party): string | undefined {
+    if (this.#memory.isOverShare(party)) {
+      const holder = party.subject === undefined ? 'tenant' : 'subject';
+      return `The ${holder} has no room left for the names, patterns and filters of open reads. Use wider patterns, or raise --selection-budget.`;
+    }
+    for (const [scope, name] of scopesOf(party)) {
+      if ((this.#shapes.get(name)?.size ?? 0) <= MAX_SHAPES[scope]) continue;
+      return `${HOLDERS[scope]} can arrange the wildcards of long patterns in ${MAX_SHAPES[scope]} different ways. Use fewer.`;
+    }
+    return undefined;
+  }
+
+  #countShapes(scope: string, shapes: Set<string>, step: number): void {
+    const counts = this.#shapes.get(scope) ?? new Map<string, number>();
     for (const shape of shapes) {
       const count = (counts.get(shape) ?? 0) + step;
       if (count > 0) counts.set(shape, count);
       else counts.delete(shape);
     }
-    if (counts.size > 0) this.#shapes.set(tenant, counts);
-    else this.#shapes.delete(tenant);
+    if (counts.size > 0) this.#shapes.set(scope, counts);
+    else this.#shapes.delete(scope);
   }
 }

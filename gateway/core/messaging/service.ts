@@ -20,15 +20,8 @@ import { Hub } from './hub.js';
 import { ManyReader } from './many-reader.js';
 import { Publisher } from './publisher.js';
 import { ReadPermits } from './read-permits.js';
-import {
-  checkCount,
-  DEFAULT_PAGE_MESSAGES,
-  MAX_PAGE_MESSAGES,
-  MAX_WAIT_MS,
-  planRead,
-  type ReadPlan,
-} from './read-plan.js';
-import type { Reader, ReadSource } from './reader.js';
+import { checkCount, DEFAULT_PAGE_MESSAGES, MAX_PAGE_MESSAGES, MAX_WAIT_MS, planRead } from './read-plan.js';
+import type { PartyPlan, Reader, ReadSource } from './reader.js';
 import { SelectionLoad } from './selection-load.js';
 import { Subscription, type SubscriptionHost } from './subscription.js';
 import { TopicReader } from './topic-reader.js';
@@ -97,7 +90,7 @@ export class MessagingService implements Messaging {
         if (this.#parts.draining.aborted) throw drainingError();
       });
     }
-    const subscription = this.#start(caller, plan, reader, 'fail');
+    const subscription = this.#start(caller, request, plan, reader, 'fail');
     this.#hub.join(subscription);
     return subscription;
   }
@@ -109,7 +102,7 @@ export class MessagingService implements Messaging {
     const plan = await this.#plan(caller, request, 'earliest');
     // A reserved topic is there from the start, as far as a reader can tell.
     if (plan.single && waitMs === 0 && !isReserved(plan.topics[0])) plan.ifMissing ??= 'fail';
-    const subscription = this.#start(caller, plan, await this.#openReader(plan, waitMs > 0), 'close');
+    const subscription = this.#start(caller, request, plan, await this.#openReader(plan, waitMs > 0), 'close');
     const start = subscription.cursor;
     const stop = (): void => subscription.close();
     signal.addEventListener('abort', stop);
@@ -137,27 +130,33 @@ export class MessagingService implements Messaging {
     this.#hub.close();
   }
 
-  async #plan(caller: Caller, request: PageRequest, defaultFrom: 'earliest' | 'latest'): Promise<ReadPlan> {
+  async #plan(caller: Caller, request: PageRequest, defaultFrom: 'earliest' | 'latest'): Promise<PartyPlan> {
     const { store, config } = this.#parts;
     const tenant = caller.tenant.id;
     // Compiling a filter is work like any other.
-    if (request.filter !== undefined) await takeTurn(tenant);
+    if (request.filter !== undefined) await takeTurn(caller);
     caller.assertValid();
     requireAccess(caller, 'tenant');
     const plan = planRead(request, { storeId: store.id, tenant, limits: config.limits, defaultFrom });
     caller.require('subscribe', plan.topics);
-    return plan;
+    return { ...plan, party: caller };
   }
 
-  #openReader(plan: ReadPlan, live: boolean): Promise<Reader> {
+  #openReader(plan: PartyPlan, live: boolean): Promise<Reader> {
     const { store } = this.#parts;
     return plan.single ? TopicReader.open(store, plan) : ManyReader.open(store, plan, live ? this.#hub.announced : []);
   }
 
-  #start(caller: Caller, plan: ReadPlan, reader: Reader, onDrain: 'fail' | 'close'): Subscription {
+  #start(
+    caller: Caller,
+    { filter }: ReadRequest,
+    plan: PartyPlan,
+    reader: Reader,
+    onDrain: 'fail' | 'close',
+  ): Subscription {
     if (this.#parts.draining.aborted) throw drainingError();
     const subscription = new Subscription(this.#host, plan, reader);
-    this.#open.set(subscription, { onDrain, unload: this.#load.admit(plan) });
+    this.#open.set(subscription, { onDrain, unload: this.#load.admit(caller, plan.topics, filter) });
     subscription.renew(caller);
     return subscription;
   }
@@ -166,13 +165,13 @@ export class MessagingService implements Messaging {
   async #awaitPage(subscription: Subscription, limit: number, waitMs: number): Promise<Page | undefined> {
     const { clock } = this.#parts;
     const bounds = { limit, maxBytes: MAX_PAGE_BYTES };
-    const endsAtMs = clock.now() + waitMs;
+    const endsAtMs = clock.monotonic() + waitMs;
     const first = await subscription.poll(bounds);
     const hasNews = (page: Page): boolean => page.messages.length > 0 || page.ended;
     if (!first || waitMs === 0 || hasNews(first)) return first;
     // A `last` page that stopped short of either end continues backwards, not by waiting.
     if (first.before !== undefined && (first.before !== null || !first.upToDate)) return first;
-    const cancel = clock.after(Math.min(waitMs, endsAtMs - clock.now()), () => subscription.close());
+    const cancel = clock.after(Math.min(waitMs, endsAtMs - clock.monotonic()), () => subscription.close());
     try {
       let page = await subscription.next(bounds);
       while (page && !hasNews(page)) page = await subscription.next(bounds);

@@ -13,8 +13,7 @@ import type { SendBudget } from '../send-budget.js';
 import { takeTurn } from '../turns.js';
 import type { Subscriber } from './hub.js';
 import type { ReadPermits } from './read-permits.js';
-import type { ReadPlan } from './read-plan.js';
-import type { Reach, Reader } from './reader.js';
+import type { PartyPlan, Reach, Reader } from './reader.js';
 import type { LiveBatch } from './tail.js';
 
 export interface SubscriptionHost {
@@ -34,7 +33,7 @@ interface Waiter {
 }
 
 export class Subscription implements Feed, Subscriber {
-  readonly plan: ReadPlan;
+  readonly plan: PartyPlan;
   cursor: Cursor;
   ended: boolean;
   /** Whether the last page read, returned or not, reached the end. */
@@ -48,7 +47,7 @@ export class Subscription implements Feed, Subscriber {
   #stopWatchingCaller: (() => void) | undefined;
   #stopWaitingForRoom: (() => void) | undefined;
 
-  constructor(host: SubscriptionHost, plan: ReadPlan, reader: Reader) {
+  constructor(host: SubscriptionHost, plan: PartyPlan, reader: Reader) {
     this.#host = host;
     this.plan = plan;
     this.#reader = reader;
@@ -127,14 +126,14 @@ export class Subscription implements Feed, Subscriber {
   }
 
   async #work(): Promise<void> {
-    const { tenant } = this.plan;
+    const { party } = this.plan;
     this.#working = true;
     try {
       while (this.#hasWork) {
-        await takeTurn(tenant);
+        await takeTurn(party);
         // What a full page left over is kept for just this one turn, in which the next call usually comes.
         if (!this.#waiter) this.#reader.letGo();
-        else if (this.#reader.behind) await this.#host.permits.run(tenant, () => this.#readPage());
+        else if (this.#reader.behind) await this.#host.permits.run(party, () => this.#readPage());
         else await this.#readPage();
       }
     } catch (error) {
@@ -147,7 +146,7 @@ export class Subscription implements Feed, Subscriber {
   async #readPage(): Promise<void> {
     const waiter = this.#waiter;
     if (!waiter) return;
-    const allowance = this.#host.sendBudget.allowance(this.plan.tenant);
+    const allowance = this.#host.sendBudget.allowance(this.plan.party);
     const backlog = waiter.bounds.backlog?.();
     if (backlog || allowance === 0) return this.#waitForRoom(backlog);
     const { limit, maxBytes } = waiter.bounds;
@@ -178,7 +177,7 @@ export class Subscription implements Feed, Subscriber {
       this.#stopWaitingForRoom = undefined;
       this.#wake();
     };
-    this.#stopWaitingForRoom = backlog ? () => {} : this.#host.sendBudget.onRoom(this.plan.tenant, resume);
+    this.#stopWaitingForRoom = backlog ? () => {} : this.#host.sendBudget.onRoom(this.plan.party, resume);
     void backlog?.then(resume);
   }
 }

@@ -10,8 +10,8 @@ import type { StoredMessage } from '../../../storage/message.js';
 import type { Partition, TopicRead, TopicSlice } from '../../../storage/partition.js';
 import type { Page } from '../messaging.js';
 import { type PageBounds, PageBuilder } from './page-builder.js';
-import type { ReadPlan, Start } from './read-plan.js';
-import { type Reach, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
+import type { Start } from './read-plan.js';
+import { type PartyPlan, type Reach, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
 import { type LiveBatch, Tail } from './tail.js';
 
 const PLACE_ONLY: PageBounds = { limit: 0, maxBytes: 0 };
@@ -20,7 +20,7 @@ const SEARCH_BYTES = 2 ** 20;
 export class TopicReader implements Reader {
   cursor: TopicCursor;
   ended = false;
-  readonly #plan: ReadPlan;
+  readonly #plan: PartyPlan;
   readonly #partition: Partition;
   readonly #tail = new Tail();
   /** The start was not an exact place, so until the first read it may follow a rising floor. */
@@ -30,14 +30,14 @@ export class TopicReader implements Reader {
   /** A `last` page that is still to be read. */
   #newest: { count: number; before: number } | undefined;
 
-  private constructor(source: ReadSource, plan: ReadPlan) {
+  private constructor(source: ReadSource, plan: PartyPlan) {
     this.#plan = plan;
     this.#partition = source.partitionOf(plan.tenant, plan.topics[0]);
     this.cursor = { kind: 'topic', scope: plan.scope, topicId: 0, offset: 0, sequence: 0 };
   }
 
   /** Fixes the position. With `last`, that is the end of the first page, unless `rewind` is called. */
-  static async open(source: ReadSource, plan: ReadPlan): Promise<TopicReader> {
+  static async open(source: ReadSource, plan: PartyPlan): Promise<TopicReader> {
     const reader = new TopicReader(source, plan);
     const { start } = plan;
     const slice = await reader.#slice(placeOf(start), PLACE_ONLY);
@@ -90,7 +90,7 @@ export class TopicReader implements Reader {
     let before: number | null = this.cursor.offset;
     while (count > 0 && before !== null) {
       checkStillWanted();
-      const page = new PageBuilder(this.#plan.tenant, this.#plan.filter, { limit: count, maxBytes: SEARCH_BYTES });
+      const page = new PageBuilder(this.#plan.party, this.#plan.filter, { limit: count, maxBytes: SEARCH_BYTES });
       before = (await this.#searchBack(page, before)).before;
       const oldest = page.messages.at(-1);
       if (!oldest) continue;
@@ -104,7 +104,7 @@ export class TopicReader implements Reader {
   async read(bounds: PageBounds): Promise<Page> {
     if (this.#newest) return this.#readNewest({ limit: this.#newest.count, maxBytes: bounds.maxBytes });
     const start = this.cursor;
-    const page = new PageBuilder(this.#plan.tenant, this.#plan.filter, bounds);
+    const page = new PageBuilder(this.#plan.party, this.#plan.filter, bounds);
     const upToDate = this.#tail.current ? await this.#readHeld(page) : await this.#readLog(page);
     return { messages: page.messages, start, cursor: this.cursor, upToDate, ended: this.ended };
   }
@@ -150,7 +150,7 @@ export class TopicReader implements Reader {
 
   async #readNewest(bounds: PageBounds): Promise<Page> {
     this.#newest = undefined;
-    const page = new PageBuilder(this.#plan.tenant, this.#plan.filter, bounds);
+    const page = new PageBuilder(this.#plan.party, this.#plan.filter, bounds);
     const { before, nextOffset } = await this.#searchBack(page, this.cursor.offset);
     const { cursor, ended } = this;
     return {

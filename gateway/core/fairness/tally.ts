@@ -1,0 +1,24 @@
+/** Counts what parties hold, such as connections, in each scope that they lie in. A count of 0 takes no memory. */
+import { type Party, type Scopes, scopesOf } from './party.js';
+
+export class Tally {
+  total = 0;
+  readonly #counts = new Map<string, number>();
+
+  /** A negative amount gives back. */
+  count(party: Party, amount: number): void {
+    this.total += amount;
+    for (const [, name] of scopesOf(party)) {
+      const count = (this.#counts.get(name) ?? 0) + amount;
+      if (count === 0) this.#counts.delete(name);
+      else this.#counts.set(name, count);
+    }
+  }
+
+  /** Keys lie only in their tenant, so their other two counts are 0. */
+  of(party: Party): Scopes {
+    const counts = { tenant: 0, tokens: 0, subject: 0 };
+    for (const [scope, name] of scopesOf(party)) counts[scope] = this.#counts.get(name) ?? 0;
+    return counts;
+  }
+}

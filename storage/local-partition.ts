@@ -45,7 +45,7 @@ function serve(engine: Engine, watchers: Watchers, { usageElsewhere }: Partition
   const view = new TopicView(engine, lifetimes, tombstones);
   const reader = new TopicReader(view);
   const many = new ManyReader(view);
-  const publisher = new Publisher({ engine, guards, lifetimes, usageElsewhere });
+  const publisher = new Publisher({ engine, guards, lifetimes, view, usageElsewhere });
   const housekeeping = new Housekeeping({ engine, guards, lifetimes, tombstones, many }, reader);
   const groups = new Groups({ engine, view, many, publisher, watch: (watcher) => watchers.add(watcher) });
   engine.onDurable = (records) => {

@@ -35,6 +35,11 @@ export interface Rules {
 /** For a log without topics, or one that is opened without a gateway. */
 export const NO_RULES: Rules = { tenant: () => undefined, reserved: {} };
 
+/** The part of a tenant's quota that tokens may not use: a tenth, rounded up, unless that would leave them nothing. */
+export function keptForKeys(quota: number | undefined): number {
+  return quota === undefined || quota <= 1 || quota === Infinity ? 0 : Math.ceil(quota / 10);
+}
+
 /** Resolves each setting alone: the first layer that has it wins. */
 export function resolveSettings(layers: readonly TopicSettings[]): TopicSettings {
   const resolved: Record<string, unknown> = {};

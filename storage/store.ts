@@ -12,6 +12,7 @@ import { LocalPartition } from './local-partition.js';
 import { keyedHashOf, type Manifest, newManifest, readManifest, secretOf } from './manifest.js';
 import { refuseBackup, refuseUnfinished } from './markers.js';
 import type { Partition, Usage } from './partition.js';
+import { StoreUsage } from './publish/store-usage.js';
 import type { Rules } from './rules.js';
 import { DEFAULT_PARTITIONS, type StoreSettings } from './settings.js';
 import { Space } from './space.js';
@@ -153,12 +154,9 @@ export class Store {
       async () => void (await Promise.all(partitions.map((partition) => partition.close()))),
     );
     const rules = options.rules(control);
+    const usage = new StoreUsage(partitions);
     for (let index = 0; index < context.partitions; index++) {
-      const usageElsewhere = (tenant: number): Usage => {
-        const others = partitions.filter((other) => other.index !== index).map((other) => other.usageNow(tenant));
-        const sum = (field: keyof Usage): number => others.reduce((total, usage) => total + usage[field], 0);
-        return { topics: sum('topics'), storedBytes: sum('storedBytes') };
-      };
+      const usageElsewhere = (tenant: number): Usage => usage.outside(index, tenant);
       partitions.push(await LocalPartition.open(context, { index, rules, usageElsewhere }));
     }
     this.partitions.push(...partitions);

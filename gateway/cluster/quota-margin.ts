@@ -3,15 +3,16 @@
  * quota that cannot matter. Near one, a write is acknowledged only once the other nodes have it.
  */
 import type { Partition } from '../../storage/partition.js';
-import type { TenantRules } from '../../storage/rules.js';
+import { keptForKeys, type TenantRules } from '../../storage/rules.js';
 
 /** More than a few requests of the largest default size can add. */
 const MARGIN_TOPICS = 50_000;
 const MARGIN_BYTES = 64 * 2 ** 20;
 
 export async function isNearQuota(rules: TenantRules, tenant: number, copies: readonly Partition[]): Promise<boolean> {
-  let topicsLeft = rules.maxTopics ?? Infinity;
-  let bytesLeft = rules.maxStoredBytes ?? Infinity;
+  // Tokens reach their limit first.
+  let topicsLeft = (rules.maxTopics ?? Infinity) - keptForKeys(rules.maxTopics);
+  let bytesLeft = (rules.maxStoredBytes ?? Infinity) - keptForKeys(rules.maxStoredBytes);
   for (const usage of await Promise.allSettled(copies.map((copy) => copy.usage(tenant)))) {
     if (usage.status === 'rejected') return true;
     topicsLeft -= usage.value.topics;

@@ -7,9 +7,10 @@ import type { Lifetimes } from '../deletion/lifetimes.js';
 import type { Engine } from '../engine/engine.js';
 import { storageFull } from '../failures.js';
 import { encodeFields } from '../log/extensions.js';
-import type { Draft } from '../message.js';
+import type { Draft, DraftOptions } from '../message.js';
 import { Outcome, type PublishBatch, type PublishResults, type SessionMark, type Usage } from '../partition.js';
-import type { TenantRules, TopicSettings } from '../rules.js';
+import type { TopicView } from '../read/topic-view.js';
+import { keptForKeys, type TenantRules, type TopicSettings } from '../rules.js';
 import { decodeResults, newResults, type Session } from '../state/sessions.js';
 import { tryAtomically } from './trial.js';
 import { type Circumstances, offsetOf, verdict } from './verdict.js';
@@ -18,6 +19,7 @@ export interface PublisherParts {
   engine: Engine;
   guards: Guards;
   lifetimes: Lifetimes;
+  view: Pick<TopicView, 'wasDeleted'>;
   /** What the tenant has in the other partitions. */
   usageElsewhere(tenant: number): Usage;
 }
@@ -29,6 +31,7 @@ interface Waiting {
 }
 
 const DOLLAR = 0x24;
+const NOTHING: Usage = { topics: 0, storedBytes: 0 };
 
 export class Publisher {
   readonly #parts: PublisherParts;
@@ -52,7 +55,7 @@ export class Publisher {
   }
 
   /** Creates a topic or replaces its own settings. The caller flushes. */
-  configure(tenant: number, topic: string, settings: TopicSettings): { created: boolean; head: Head } {
+  configure(tenant: number, topic: string, settings: TopicSettings, byToken = false): { created: boolean; head: Head } {
     const { engine, lifetimes } = this.#parts;
     const { state, journal } = engine;
     const rules = state.config.rules.tenant(tenant);
@@ -60,8 +63,10 @@ export class Publisher {
     const head = lifetimes.forWriting(state.catalog.named(tenant, topic));
     if (!head) {
       if (engine.context.space.full) throw storageFull();
-      if (!isReserved(topic) && this.#circumstances(tenant, rules, false).topicsLeft < 1) {
-        const message = `The tenant has reached its quota of ${rules.maxTopics} topics. Delete some, or raise it.`;
+      const { topicsLeft, kept } = this.#circumstances({ tenant, byToken }, rules);
+      if (!isReserved(topic) && topicsLeft - kept.topics < 1) {
+        const limit = topicsLeft < 1 ? 'its quota' : 'what tokens may use of its quota';
+        const message = `The tenant has reached ${limit} of ${rules.maxTopics} topics. Delete some, or raise it.`;
         throw new TopicmuxError('quota_exceeded', message);
       }
     }
@@ -109,7 +114,7 @@ export class Publisher {
     const { tenant, session, drafts } = batch;
     const results = newResults(drafts.length);
     const rules = state.config.rules.tenant(tenant);
-    const around = rules && this.#circumstances(tenant, rules, batch.internal === true);
+    const around = rules && this.#circumstances(batch, rules);
     state.catalog.trim();
     journal.atomically(() => {
       if (rules && around) state.catalog.together(() => this.#stage(batch, rules, around, results));
@@ -156,8 +161,9 @@ export class Publisher {
     }
   }
 
-  #circumstances(tenant: number, rules: TenantRules, internal: boolean): Circumstances {
-    const { engine, guards, usageElsewhere } = this.#parts;
+  #circumstances(sender: Pick<PublishBatch, 'tenant' | 'internal' | 'byToken'>, rules: TenantRules): Circumstances {
+    const { tenant, internal = false, byToken } = sender;
+    const { engine, guards, view, usageElsewhere } = this.#parts;
     const { state } = engine;
     let topicsLeft = Infinity;
     let bytesLeft = Infinity;
@@ -173,11 +179,18 @@ export class Publisher {
       internal,
       topicsLeft,
       bytesLeft,
+      kept: byToken
+        ? { topics: keptForKeys(rules.maxTopics), storedBytes: keptForKeys(rules.maxStoredBytes) }
+        : NOTHING,
       isGuarded: (draft) => {
         guarded ??= guards.any(tenant);
         return guarded && guards.covers(tenant, draft.topic);
       },
-      firstOffset: (topic, options) => state.ids.firstOffset(topic.topicId, options),
+      firstUse: (topic, draft) => {
+        const offset = state.ids.firstOffset(topic.topicId, draft.options as DraftOptions);
+        if (offset === undefined) return undefined;
+        return { offset, deleted: view.wasDeleted(state.catalog.named(tenant, draft.topic) as Head, offset) };
+      },
     };
   }
 

@@ -28,7 +28,10 @@ export function tryAtomically(
   const idOf = (options: DraftOptions): string => JSON.stringify([options.publisher, options.id]);
   const around: Circumstances = {
     ...real,
-    firstOffset: (topic, options) => (current.ids?.has(idOf(options)) ? 0 : real.firstOffset(topic, options)),
+    firstUse: (topic, draft) =>
+      current.ids?.has(idOf(draft.options as DraftOptions))
+        ? { offset: 0, deleted: false }
+        : real.firstUse(topic, draft),
   };
   const topicOf = (draft: Draft): TrialTopic => {
     const name = draft.topic;

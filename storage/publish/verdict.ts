@@ -1,7 +1,7 @@
 /** Whether a draft is stored. The trial of an atomic batch and the real run share this one rule. */
 import { formatGeneration } from '../../sdk/protocol/names.js';
-import type { Draft, DraftOptions } from '../message.js';
-import { Outcome } from '../partition.js';
+import type { Draft } from '../message.js';
+import { Outcome, type Usage } from '../partition.js';
 import type { TopicSettings } from '../rules.js';
 
 /** What the rule needs of a topic that exists. */
@@ -11,14 +11,23 @@ export interface TopicShape {
   readonly sealed: boolean;
 }
 
+/** The message that first carried an id. */
+export interface FirstUse {
+  offset: number;
+  deleted: boolean;
+}
+
 /** What the rule needs of everything else. The quotas count down as drafts are accepted. */
 export interface Circumstances {
   partition: number;
   internal: boolean;
   topicsLeft: number;
   bytesLeft: number;
+  /** How much of what is left this batch may not use, because it is kept for keys. */
+  kept: Usage;
   isGuarded(draft: Draft): boolean;
-  firstOffset(topic: TopicShape, options: DraftOptions): number | undefined;
+  /** Call it only for a draft that has an id. */
+  firstUse(topic: TopicShape, draft: Draft): FirstUse | undefined;
 }
 
 export function verdict(
@@ -35,18 +44,21 @@ export function verdict(
     }
   }
   if (topic) {
-    if (options?.id !== undefined && around.firstOffset(topic, options) !== undefined) return Outcome.Duplicate;
+    const first = options?.id === undefined ? undefined : around.firstUse(topic, draft);
+    if (first) return first.deleted ? Outcome.IdDeleted : Outcome.Duplicate;
     if (topic.sealed) return Outcome.Sealed;
   } else if (!around.internal) {
     if (around.isGuarded(draft)) return Outcome.Guarded;
     if (settings?.autoCreate === false) return Outcome.NotCreated;
     if (around.topicsLeft < 1) return Outcome.TopicQuota;
+    if (around.topicsLeft - around.kept.topics < 1) return Outcome.TokenTopicQuota;
   }
   if (settings?.compact && options?.key === undefined && !around.internal) return Outcome.KeyRequired;
   if (options?.expectedOffset !== undefined && options.expectedOffset !== (topic?.nextOffset ?? 0)) {
     return Outcome.OffsetConflict;
   }
   if (bytes > around.bytesLeft) return Outcome.BytesQuota;
+  if (bytes > around.bytesLeft - around.kept.storedBytes) return Outcome.TokenBytesQuota;
   if (!topic) around.topicsLeft--;
   around.bytesLeft -= bytes;
   return Outcome.Stored;
@@ -55,6 +67,6 @@ export function verdict(
 /** The offset that goes with an outcome other than `Stored`. */
 export function offsetOf(outcome: Outcome, draft: Draft, topic: TopicShape | undefined, around: Circumstances): number {
   if (!topic) return 0;
-  if (outcome !== Outcome.Duplicate) return topic.nextOffset;
-  return around.firstOffset(topic, draft.options as DraftOptions) as number;
+  if (outcome !== Outcome.Duplicate && outcome !== Outcome.IdDeleted) return topic.nextOffset;
+  return (around.firstUse(topic, draft) as FirstUse).offset;
 }

@@ -55,6 +55,25 @@ export class TopicView {
     return record !== undefined && this.shows(head, record);
   }
 
+  /**
+   * Whether a deletion has taken the message at an offset that the topic has used. A message that retention took before
+   * a later deletion in its topic counts too, since nothing records which of the two removed it.
+   */
+  wasDeleted(head: Head, offset: number): boolean {
+    const { state, log } = this.engine;
+    const beforeDeletion = offset < (state.config.detailsOf(head)?.deletedBelow ?? 0);
+    if (!beforeDeletion && !this.#lifetimes.hasTombstones(head.tenant)) return false;
+    let held: Entry | undefined;
+    state.index.walk({ topic: head, column: Column.Offset, from: offset }, (entry) => {
+      if (entry.offset === offset && state.holdsEntry(head, entry)) held = entry;
+      return false;
+    });
+    if (!held) return beforeDeletion;
+    // A deletion that covers a message which is not yet durable is not durable either, so nobody has heard of it.
+    if (held.sequence > log.sequence) return false;
+    return offset < this.#tombstones.floorOf(head) || !this.showsEntry(head, held);
+  }
+
   stateOf(head: Head): TopicState {
     const { state, log } = this.engine;
     const details = state.config.detailsOf(head);

@@ -31,7 +31,7 @@ export class ModelTopic {
   doubtful = new Set<number>();
   /** The bytes of deleted messages, by offset, that counts and limits may include until the next erasure. */
   unswept = new Map<number, number>();
-  ids = new Map<string, { offset: number; untilMs: number }>();
+  ids = new Map<string, { offset: number; untilMs: number; deleted?: true }>();
 
   constructor(
     readonly tenant: number,
@@ -54,6 +54,21 @@ export class ModelTopic {
     for (const offset of other.doubtful) this.doubtful.add(offset);
     for (const [offset, bytes] of other.unswept) this.unswept.set(offset, bytes);
     this.floor = Math.min(this.floor, other.floor);
+  }
+
+  surelyHolds(offset: number) {
+    return !this.doubtful.has(offset) && this.messages.some((message) => message.offset === offset);
+  }
+
+  heldIds() {
+    return [...this.ids].filter(([, { offset }]) => this.surelyHolds(offset));
+  }
+
+  /** `held` is what `heldIds` gave just before a deletion. */
+  noteDeleted(held: ReturnType<ModelTopic['heldIds']>) {
+    for (const [id, first] of held) {
+      if (!this.messages.some(({ offset }) => offset === first.offset)) this.ids.set(id, { ...first, deleted: true });
+    }
   }
 
   remove(isCovered: (message: ModelMessage) => boolean, { counted }: { counted: 'at once' | 'later' }) {

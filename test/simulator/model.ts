@@ -34,6 +34,8 @@ export interface PlainIntent {
 
 interface Result {
   outcome: Outcome;
+  /** Another outcome that is as right. */
+  or?: Outcome;
   offset?: number;
   topicId?: number;
 }
@@ -124,8 +126,9 @@ export class PartitionModel implements Model<PartitionModel> {
       const kept = { ...session.results, [mark?.number ?? 0]: results };
       if (mark) this.#sessions.set(key, { highest: mark.number, confirmed, results: kept });
     }
-    for (const [index, { outcome, offset, topicId }] of answer ? results.entries() : []) {
+    for (const [index, { outcome, or, offset, topicId }] of answer ? results.entries() : []) {
       const what = `of draft ${index} for ${drafts[index].topic}`;
+      if (or !== undefined && answer?.outcomes[index] === or) continue;
       demandEqual(answer?.outcomes[index], outcome, `The outcome ${what}`);
       if (offset !== undefined) demandEqual(answer?.offsets[index], offset, `The offset ${what}`);
       if (topicId !== undefined) demandEqual(answer?.topicIds[index], topicId, `The topic id ${what}`);
@@ -142,7 +145,9 @@ export class PartitionModel implements Model<PartitionModel> {
 
   apply(intents: PlainIntent[]) {
     for (const intent of intents) {
+      const before = [...this.topics.values()].map((topic) => [topic, topic.heldIds()] as const);
       if (intent.id > this.#counts.intent) this.#delete(intent);
+      for (const [topic, ids] of before) topic.noteDeleted(ids);
       this.#counts.intent = Math.max(this.#counts.intent, intent.id);
     }
     this.age();
@@ -183,7 +188,13 @@ export class PartitionModel implements Model<PartitionModel> {
     if (generation !== undefined && generation !== formatGeneration(this.index, topic?.topicId ?? 0)) {
       return { outcome: Outcome.WrongGeneration };
     }
-    if (topic?.ids.has(id)) return { outcome: Outcome.Duplicate, offset: topic.ids.get(id)?.offset };
+    const first = topic?.ids.get(id);
+    if (first?.deleted) return { outcome: Outcome.IdDeleted, offset: first.offset };
+    if (topic && first) {
+      // What retention took before a later deletion may be reported as deleted too.
+      const or = topic.surelyHolds(first.offset) ? undefined : Outcome.IdDeleted;
+      return { outcome: Outcome.Duplicate, or, offset: first.offset };
+    }
     if (topic?.sealed) return { outcome: Outcome.Sealed };
     if (!topic && !internal && guards.some(({ pattern }) => covers(pattern, name))) return { outcome: Outcome.Guarded };
     if (!topic && !internal && settings.autoCreate === false) return { outcome: Outcome.NotCreated };

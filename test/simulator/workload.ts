@@ -32,6 +32,7 @@ export class Workload {
   readonly #namesPerTenant: number;
   readonly #producers = new Map<number, Producer>();
   #markers = 0;
+  #batches = 0;
   #lastIntent = 0;
 
   constructor(random: Random, machine: Machine, tenants: Tenants) {
@@ -93,6 +94,11 @@ export class Workload {
       return this.#draft(name, partition, models[partition].topic(tenant, name), size > 8);
     });
     const batch: PlainBatch = { tenant, drafts, atomic: random.chance(0.3) };
+    // The model cannot always tell a duplicate from a deleted id, and here that would decide what else is stored.
+    if (batch.atomic && size > 1) {
+      const suffix = ` of batch ${++this.#batches}`;
+      for (const { options } of drafts) if (options.id !== undefined) options.id += suffix;
+    }
     if (!random.chance(0.4)) return { partition, batch };
     const producer = this.#producer(tenant);
     const confirmed = Math.max(0, producer.number - random.below(6));

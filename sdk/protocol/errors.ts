@@ -33,7 +33,7 @@ export type ErrorCode = keyof typeof CODES;
 
 /** Fields that some codes carry beside their message. */
 export interface ErrorDetails {
-  /** With `offset_conflict`: the offset that the next message will get. */
+  /** With `offset_conflict`, or an offset far past a topic's end: the offset that the next message will get. */
   nextOffset?: number;
   /** With `cursor_expired`: the oldest offset that can still be read. */
   firstOffset?: number;

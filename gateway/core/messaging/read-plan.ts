@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import { type Cursor, parseCursor } from '../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
+import { type Clock, sleep } from '../../../storage/clock.js';
 import type { Limits } from '../../config.js';
 import { malformed } from '../errors.js';
 import { compileFilter, type Filter } from '../filter/filter.js';
@@ -11,6 +12,8 @@ import type { PageRequest } from '../messaging.js';
 export const DEFAULT_PAGE_MESSAGES = 100;
 export const MAX_PAGE_MESSAGES = 10_000;
 export const MAX_WAIT_MS = 60_000;
+const MAX_TIME_AHEAD_MS = 2000;
+const MAX_OFFSETS_AHEAD = 1_000_000;
 
 // A "+" in a query string arrives as a space.
 const RFC_3339 = /^(\d{4}-\d\d-\d\d)[T ]([01]\d|2[0-3])(:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+ -]\d\d:\d\d)$/i;
@@ -86,6 +89,27 @@ export function parseFrom(from: unknown): From {
   if (!Number.isNaN(timeMs)) return { kind: 'time', timeMs };
   const forms = 'earliest, latest, an offset, or a time with its zone such as 2030-01-31T12:00:00Z';
   throw malformed('from', `${forms}, not ${quote(text)}`);
+}
+
+/**
+ * A position is a place in the log, and a time that has not come has none yet. This waits out the small difference
+ * between a client's clock and ours, and refuses a time that is further ahead.
+ */
+export async function reachTime(clock: Clock, timeMs: number): Promise<void> {
+  const nowMs = clock.now();
+  if (timeMs - nowMs > MAX_TIME_AHEAD_MS) {
+    const times = `${new Date(timeMs).toISOString()} is ahead of the gateway's ${new Date(nowMs).toISOString()}`;
+    throw refusal(`"from" is in the future: ${times}. For messages from now on, use "latest".`);
+  }
+  if (timeMs > nowMs) await sleep(clock, timeMs - nowMs + 1);
+}
+
+/** An offset may lie ahead of a topic's end. One that is far ahead is a mistake, most often a time given as a number. */
+export function checkOffset(name: string, offset: number, nextOffset: number): void {
+  if (offset <= nextOffset + MAX_OFFSETS_AHEAD) return;
+  const advice = name === 'from' ? ' For a time, use RFC 3339 text such as 2030-01-31T12:00:00Z.' : '';
+  const message = `"${name}" is an offset, and ${offset} is far past the end of the topic, which is ${nextOffset}.${advice}`;
+  throw new TopicmuxError('invalid_request', message, { nextOffset });
 }
 
 function parseTime(text: string): number {

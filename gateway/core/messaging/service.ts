@@ -20,7 +20,7 @@ import { Hub } from './hub.js';
 import { ManyReader } from './many-reader.js';
 import { Publisher } from './publisher.js';
 import { ReadPermits } from './read-permits.js';
-import { checkCount, DEFAULT_PAGE_MESSAGES, MAX_PAGE_MESSAGES, MAX_WAIT_MS, planRead } from './read-plan.js';
+import { checkCount, DEFAULT_PAGE_MESSAGES, MAX_PAGE_MESSAGES, MAX_WAIT_MS, planRead, reachTime } from './read-plan.js';
 import type { PartyPlan, Reader, ReadSource } from './reader.js';
 import { SelectionLoad } from './selection-load.js';
 import { Subscription, type SubscriptionHost } from './subscription.js';
@@ -139,6 +139,7 @@ export class MessagingService implements Messaging {
     requireAccess(caller, 'tenant');
     const plan = planRead(request, { storeId: store.id, tenant, limits: config.limits, defaultFrom });
     caller.require('subscribe', plan.topics);
+    if (plan.start.kind === 'time') await reachTime(this.#parts.clock, plan.start.timeMs);
     return { ...plan, party: caller };
   }
 

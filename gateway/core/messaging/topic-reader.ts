@@ -10,7 +10,7 @@ import type { StoredMessage } from '../../../storage/message.js';
 import type { Partition, TopicRead, TopicSlice } from '../../../storage/partition.js';
 import type { Page } from '../messaging.js';
 import { type PageBounds, PageBuilder } from './page-builder.js';
-import type { Start } from './read-plan.js';
+import { checkOffset, type Start } from './read-plan.js';
 import { type PartyPlan, type Reach, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
 import { type LiveBatch, Tail } from './tail.js';
 
@@ -54,6 +54,8 @@ export class TopicReader implements Reader {
     }
     reader.#check(slice);
     if (!state && plan.ifMissing === 'fail') throw topicNotFound(plan.topics[0]);
+    if (start.kind === 'offset') checkOffset('from', start.offset, state?.nextOffset ?? 0);
+    if (start.kind === 'newest' && start.before < Infinity) checkOffset('before', start.before, state?.nextOffset ?? 0);
     reader.ended = state?.sealed === true && reader.cursor.offset >= state.nextOffset;
     return reader;
   }

@@ -9,12 +9,13 @@ import { type AddressInfo, isIPv6, type Socket } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import { type Clock, systemClock } from '../storage/clock.js';
 import type { Disk } from '../storage/disk.js';
+import { SteadyClock } from '../storage/steady-clock.js';
 import { Closers } from './closers.js';
 import type { Config } from './config.js';
 import type { Core } from './core/core.js';
 import { openCore } from './core/open-core.js';
 import { createHttpServer } from './http/server.js';
-import { createLog } from './log.js';
+import { createLog, type Log } from './log.js';
 import { checkSystem, explainFolderError, explainListenError } from './start-errors.js';
 import { loadTls } from './tls.js';
 import { attachWebSocket } from './ws/index.js';
@@ -36,10 +37,13 @@ export interface Injections {
   disk?: Disk;
 }
 
-export async function runGateway(config: Config, { clock = systemClock, disk }: Injections = {}): Promise<Gateway> {
+export async function runGateway(config: Config, injections: Injections = {}): Promise<Gateway> {
   checkSystem();
-  const log = createLog(config.logLevel, clock);
+  const { clock: system = systemClock, disk } = injections;
+  const clock = new SteadyClock(system, (level, message, fields) => log[level](message, fields));
+  const log: Log = createLog(config.logLevel, clock);
   const closers = new Closers();
+  closers.add(clock.watch());
   const drain = new AbortController();
   // Every request that waits listens to it.
   setMaxListeners(0, drain.signal);

@@ -1,8 +1,8 @@
 /** Opens the store and builds the core on it. What is opened here is closed here, newest first. */
 import { quote } from '../../sdk/protocol/errors.js';
-import type { Clock } from '../../storage/clock.js';
 import { type Disk, nodeDisk } from '../../storage/disk.js';
 import { LostEnd } from '../../storage/failures.js';
+import type { SteadyClock } from '../../storage/steady-clock.js';
 import { Store, type StoreOptions } from '../../storage/store.js';
 import type { Closers } from '../closers.js';
 import type { Cluster } from '../cluster/cluster.js';
@@ -53,7 +53,7 @@ const OPERATIONS = [
 
 export interface Surroundings extends Pick<Core, 'draining' | 'tls'> {
   config: Config;
-  clock: Clock;
+  clock: SteadyClock;
   log: Log;
   disk: Disk | undefined;
 }

@@ -7,6 +7,7 @@
  */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { FactRow } from '../catalog/schema.js';
+import { Deadline } from '../clock.js';
 import type { Chore } from '../engine/chore.js';
 import type { Engine } from '../engine/engine.js';
 import { isCheckpointDamage, reasonOf } from '../failures.js';
@@ -31,16 +32,21 @@ export class Compactor {
   readonly #chore: Chore;
   /** The earliest deadline of those who wait for the next pass. */
   #askedByMs: number | undefined;
+  /** By the monotonic clock. */
   #lastErasureMs: number;
+  /** When the oldest thing died that is still to be erased. */
+  #owed: Deadline;
   /** When SQLite must be rid of what has been dropped at the upstream's word. */
-  #scrubAtMs = Infinity;
+  #scrubBy: Deadline;
   /** Files that a rewrite has replaced and failed to remove. */
   readonly #leftovers = new Set<string>();
 
   constructor(engine: Engine) {
     const { context, state, signal } = engine;
     this.#engine = engine;
-    this.#lastErasureMs = context.clock.now();
+    this.#lastErasureMs = context.clock.monotonic();
+    this.#owed = new Deadline(context.clock);
+    this.#scrubBy = new Deadline(context.clock);
     this.#chore = engine.upkeep('Compaction', () => this.#work());
     const wakeWhenDue = (): void => this.#chore.wakeAt(this.#erasureDueAt());
     state.garbage.onOwed = wakeWhenDue;
@@ -64,7 +70,7 @@ export class Compactor {
     this.#askedByMs = undefined;
     try {
       if (this.#engine.upstream) await this.#follow(this.#engine.upstream.dropped, askedByMs);
-      if (!this.#engine.committer.leading) return this.#scrubAtMs;
+      if (!this.#engine.committer.leading) return clock.now() + this.#scrubBy.leftMs;
       if (askedByMs !== undefined || this.#erasureDueAt() <= clock.now()) await this.#erase(askedByMs ?? Infinity);
       const { horizon, nextExpiryMs } = await this.#findGarbage();
       const select = (): Segment[][] => this.#select(horizon, (segment) => this.#deadShare(segment) >= RECLAIMED_SHARE);
@@ -72,7 +78,8 @@ export class Compactor {
       if (opensAt <= clock.now()) await this.#withSecondTry(() => this.#rewrite(select(), horizon, undefined));
       // Expired facts are found in batches.
       const expiryMs = nextExpiryMs + Math.min(settings.eraseWithinMs / 8, 60_000);
-      return Math.min(this.#erasureDueAt(), this.#scrubAtMs, expiryMs, opensAt > clock.now() ? opensAt : Infinity);
+      const scrubAtMs = clock.now() + this.#scrubBy.leftMs;
+      return Math.min(this.#erasureDueAt(), scrubAtMs, expiryMs, opensAt > clock.now() ? opensAt : Infinity);
     } finally {
       this.progress = undefined;
     }
@@ -81,10 +88,19 @@ export class Compactor {
   #erasureDueAt(): number {
     const { context, state } = this.#engine;
     const { compactionWindow, eraseWithinMs } = context.settings;
-    const { since } = state.garbage;
-    if (since === Infinity || !this.#engine.committer.leading) return Infinity;
-    if (context.space.full) return this.#lastErasureMs + FULL_DISK_PAUSE_MS;
+    const { clock } = context;
+    if (state.garbage.since === Infinity || !this.#engine.committer.leading) return Infinity;
+    const since = this.#owedSince();
+    if (context.space.full) return clock.now() + this.#lastErasureMs + FULL_DISK_PAUSE_MS - clock.monotonic();
     return erasureStartsAt(compactionWindow, since, since + eraseWithinMs);
+  }
+
+  /** In a log that is stamped ahead of the clock, things seem to die in the future. They count from when they are seen. */
+  #owedSince(): number {
+    const { context, state } = this.#engine;
+    const nowMs = context.clock.now();
+    this.#owed.bringForward(Math.min(state.garbage.since, nowMs));
+    return nowMs + this.#owed.leftMs;
   }
 
   async #erase(askedByMs: number): Promise<void> {
@@ -99,12 +115,13 @@ export class Compactor {
     if (garbage.since === Infinity && this.#leftovers.size === 0) return;
     if (garbage.isMarked(log.active)) await committer.roll();
     if (checkpointer.sequence < log.active.base - 1) await engine.checkpoint();
-    const deadlineMs = Math.min(askedByMs, garbage.since + context.settings.eraseWithinMs);
+    const deadlineMs = Math.min(askedByMs, this.#owedSince() + context.settings.eraseWithinMs);
     const select = (): Segment[][] => this.#select(checkpointer.sequence, (segment) => garbage.isMarked(segment));
     await this.#withSecondTry(() => this.#rewrite(select(), horizon, deadlineMs));
     await this.#scrub();
     erased();
-    this.#lastErasureMs = context.clock.now();
+    this.#owed = new Deadline(context.clock);
+    this.#lastErasureMs = context.clock.monotonic();
     engine.checkpointSoon();
   }
 
@@ -143,13 +160,13 @@ export class Compactor {
     if (sequences.length > 0) {
       const { sequence: horizon } = checkpointer;
       const only = (sequence: number): boolean => from(sequence) === sequence;
-      this.#scrubAtMs = Math.min(this.#scrubAtMs, soonMs);
+      this.#scrubBy.bringForward(soonMs);
       await this.#rewrite(this.#select(horizon, holdsSome), horizon, Math.min(soonMs, askedByMs ?? Infinity), only);
       engine.upstream?.forgetGone();
     }
-    if (!askedToScrub && this.#scrubAtMs > context.clock.now()) return;
+    if (!askedToScrub && this.#scrubBy.leftMs > 0) return;
     await this.#scrub();
-    this.#scrubAtMs = Infinity;
+    this.#scrubBy = new Deadline(context.clock);
   }
 
   /** Marks the segments of all that has died up to the checkpoint, whose sequence is the horizon. */
@@ -200,12 +217,12 @@ export class Compactor {
       (segment) => !only && state.garbage.isMarked(segment) && !chosen.has(segment),
     );
     let failure: { error: unknown } | undefined;
-    let halfwayMs = Infinity;
+    const halfway = new Deadline(clock);
     const pace = async (bytes: number): Promise<void> => {
       // Half the time that the pass had is shared out over the bytes; the other half is for the scrub and the unforeseen.
       const endMs = Math.min(deadlineMs ?? this.#erasureDueAt(), this.#askedByMs ?? Infinity);
-      halfwayMs = Math.min(halfwayMs, (clock.now() + endMs) / 2);
-      const maxWaitMs = context.space.full ? 0 : (halfwayMs - clock.now()) * (bytes / Math.max(leftBytes, bytes));
+      halfway.bringForward((clock.now() + endMs) / 2);
+      const maxWaitMs = context.space.full ? 0 : halfway.leftMs * (bytes / Math.max(leftBytes, bytes));
       leftBytes -= bytes;
       this.progress = 1 - leftBytes / totalBytes;
       await context.pacer.spend(bytes, maxWaitMs, engine.signal);

@@ -7,7 +7,7 @@ const BURST_MS = 20;
 export class Pacer {
   readonly #clock: Clock;
   readonly #bytesPerMs: number;
-  #freeAtMs = 0;
+  #freeAtMs = -Infinity;
 
   constructor(clock: Clock, bytesPerSecond: number) {
     this.#clock = clock;
@@ -16,7 +16,7 @@ export class Pacer {
 
   /** Waits for the time that `bytes` are worth, but never longer than `maxWaitMs`. */
   async spend(bytes: number, maxWaitMs: number, signal: AbortSignal): Promise<void> {
-    const now = this.#clock.now();
+    const now = this.#clock.monotonic();
     const waitMs = Math.min(Math.max(this.#freeAtMs - now, 0) + bytes / this.#bytesPerMs, Math.max(maxWaitMs, 0));
     this.#freeAtMs = now + waitMs;
     if (waitMs > BURST_MS) await sleep(this.#clock, waitMs, signal);

@@ -29,16 +29,16 @@ export class Background {
 
   #schedule(): void {
     this.#scheduled = this.#waiting.length > 0;
-    const sinceMs = this.#clock.now();
+    const sinceMs = this.#clock.monotonic();
     if (this.#scheduled) setImmediate(setImmediate, () => void this.#run(sinceMs));
   }
 
   async #run(sinceMs: number): Promise<void> {
-    const startMs = this.#clock.now();
+    const startMs = this.#clock.monotonic();
     const endMs = startMs + Math.floor((startMs - sinceMs) * SHARE_OF_WAIT);
     for (let slices = 0; slices < MAX_SLICES_PER_TURN && this.#waiting.length > 0; slices++) {
       await runStep(this.#waiting.shift() as () => void);
-      if (this.#clock.now() >= endMs) break;
+      if (this.#clock.monotonic() >= endMs) break;
     }
     this.#schedule();
   }

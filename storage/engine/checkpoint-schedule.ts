@@ -20,8 +20,9 @@ export interface ScheduleParts {
 export class CheckpointSchedule {
   readonly #parts: ScheduleParts;
   readonly #chore: Chore;
+  /** Both by the monotonic clock. */
   #firstChangeMs = Infinity;
-  #lastChangeMs = 0;
+  #lastChangeMs = -Infinity;
   #demanded = false;
   #saving = false;
 
@@ -31,7 +32,7 @@ export class CheckpointSchedule {
   }
 
   changed(): void {
-    this.#lastChangeMs = this.#parts.clock.now();
+    this.#lastChangeMs = this.#parts.clock.monotonic();
     this.#firstChangeMs = Math.min(this.#firstChangeMs, this.#lastChangeMs);
     // The running checkpoint will look again when it ends.
     if (!this.#saving) this.#chore.wakeAt(this.#dueAt());
@@ -48,11 +49,13 @@ export class CheckpointSchedule {
     return this.#chore.join();
   }
 
+  /** A time of day, as the chore takes it. */
   #dueAt(): number {
-    const { checkpointer, eraseWithinMs } = this.#parts;
+    const { checkpointer, clock, eraseWithinMs } = this.#parts;
     if (checkpointer.pressure >= 1) return 0;
     if (this.#firstChangeMs === Infinity) return checkpointer.idleDueAt;
-    return Math.min(this.#lastChangeMs + QUIET_MS, this.#firstChangeMs + Math.min(MAX_UNSAVED_MS, eraseWithinMs / 8));
+    const latestMs = this.#firstChangeMs + Math.min(MAX_UNSAVED_MS, eraseWithinMs / 8);
+    return clock.now() + Math.min(this.#lastChangeMs + QUIET_MS, latestMs) - clock.monotonic();
   }
 
   async #work(): Promise<number> {
@@ -63,9 +66,9 @@ export class CheckpointSchedule {
     this.#firstChangeMs = Infinity;
     this.#saving = true;
     try {
-      await checkpointer.save({ signal, quiet: this.#lastChangeMs + QUIET_MS <= clock.now() });
+      await checkpointer.save({ signal, quiet: this.#lastChangeMs + QUIET_MS <= clock.monotonic() });
     } catch (error) {
-      this.#firstChangeMs = Math.min(firstChangeMs, clock.now());
+      this.#firstChangeMs = Math.min(firstChangeMs, clock.monotonic());
       throw error;
     } finally {
       this.#saving = false;
@@ -73,7 +76,7 @@ export class CheckpointSchedule {
     signal.throwIfAborted();
     saved();
     // Heads that were only written to a file go to SQLite in the next quiet moment.
-    if (checkpointer.hasHeadFile) this.#firstChangeMs = Math.min(this.#firstChangeMs, clock.now());
+    if (checkpointer.hasHeadFile) this.#firstChangeMs = Math.min(this.#firstChangeMs, clock.monotonic());
     return this.#dueAt();
   }
 }

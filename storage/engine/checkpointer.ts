@@ -113,7 +113,7 @@ export class Checkpointer {
     const retired = this.#retired.length;
     const summary = state.summary();
     // A later record may renew what would have expired, so this is no later than the time of any record left out.
-    const now = state.sequence < log.sequence ? state.time : context.clock.now();
+    const now = Math.min(state.sequence < log.sequence ? state.time : Infinity, context.clock.now());
     const pinned = state.catalog.freeze(room);
     const headFile = toHeadFile ? newHeadFile(summary.sequence, pinned.length) : undefined;
     const heads = headFile ? new Uint8Array() : pinned;

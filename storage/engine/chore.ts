@@ -1,4 +1,4 @@
-import { type Clock, nextTurn } from '../clock.js';
+import { type Clock, Deadline, MAX_SLEEP_MS, nextTurn } from '../clock.js';
 
 const FIRST_RETRY_MS = 500;
 const MAX_RETRY_MS = 30_000;
@@ -9,16 +9,21 @@ export class Chore {
   readonly #signal: AbortSignal;
   readonly #work: () => Promise<number>;
   readonly #failed: (error: unknown) => void;
-  #wakeAtMs = Infinity;
+  #due: Deadline;
   #cancel: (() => void) | undefined;
   #running: Promise<void> | undefined;
   #queued: Promise<void> | undefined;
   #retryMs = 0;
-  #restUntilMs = 0;
+  /** By the monotonic clock. */
+  #restUntilMs = -Infinity;
 
-  /** `work` resolves with when it next has something to do. After a failure it is tried again, ever less often. */
+  /**
+   * `work` resolves with the time of day at which it next has something to do. After a failure it is tried again, ever
+   * less often.
+   */
   constructor(clock: Clock, signal: AbortSignal, work: () => Promise<number>, failed: (error: unknown) => void) {
     this.#clock = clock;
+    this.#due = new Deadline(clock);
     this.#signal = signal;
     this.#work = work;
     this.#failed = failed;
@@ -26,8 +31,7 @@ export class Chore {
   }
 
   wakeAt(timeMs: number): void {
-    if (timeMs >= this.#wakeAtMs || this.#signal.aborted) return;
-    this.#wakeAtMs = timeMs;
+    if (this.#signal.aborted || !this.#due.bringForward(timeMs)) return;
     if (!this.#running && !this.#queued) this.#arm();
   }
 
@@ -56,16 +60,16 @@ export class Chore {
     await nextTurn();
     this.#running = this.#queued;
     this.#queued = undefined;
-    this.#wakeAtMs = Infinity;
+    this.#due = new Deadline(this.#clock);
     try {
       this.#signal.throwIfAborted();
       this.wakeAt(await this.#work());
       this.#retryMs = 0;
-      this.#restUntilMs = 0;
+      this.#restUntilMs = -Infinity;
     } catch (error) {
       this.#retryMs = Math.min(Math.max(2 * this.#retryMs, FIRST_RETRY_MS), MAX_RETRY_MS);
-      this.#restUntilMs = this.#clock.now() + this.#retryMs;
-      this.wakeAt(this.#restUntilMs);
+      this.#restUntilMs = this.#clock.monotonic() + this.#retryMs;
+      this.wakeAt(0);
       if (!this.#signal.aborted) this.#failed(error);
       throw error;
     } finally {
@@ -76,9 +80,9 @@ export class Chore {
 
   #arm(): void {
     this.#cancel?.();
-    if (this.#wakeAtMs === Infinity || this.#signal.aborted) return;
-    const delayMs = Math.max(this.#wakeAtMs, this.#restUntilMs) - this.#clock.now();
-    if (delayMs > 0) this.#cancel = this.#clock.after(delayMs, () => void this.run());
+    const delayMs = Math.max(this.#due.leftMs, this.#restUntilMs - this.#clock.monotonic());
+    if (delayMs === Infinity || this.#signal.aborted) return;
+    if (delayMs > 0) this.#cancel = this.#clock.after(Math.min(delayMs, MAX_SLEEP_MS), () => this.#arm());
     else void this.run();
   }
 }

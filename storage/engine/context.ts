@@ -10,6 +10,7 @@ import { ReadTurns } from '../read/read-turns.js';
 import type { StoreSettings } from '../settings.js';
 import type { Space } from '../space.js';
 import type { KeyedHash } from '../state/message-ids.js';
+import { MAX_CORRECTION_MS } from '../steady-clock.js';
 import { Background } from './background.js';
 import type { Upstream } from './upstream.js';
 
@@ -36,6 +37,8 @@ export interface StoreContext extends Omit<ContextOptions, 'jobs'> {
   turns: ReadTurns;
   background: Background;
   checkpoints: CheckpointQueue;
+  /** Hears the time of the last record of each log that opens, and reports one that is ahead of the clock. */
+  checkLogTime(timeMs: number): void;
 }
 
 /** Lets one partition checkpoint at a time, so that one buffer serves for the heads of them all. */
@@ -60,6 +63,17 @@ export class CheckpointQueue {
   }
 }
 
+/** The logs of one store are usually ahead together, and are then reported once. */
+function logTimeCheck({ clock, report }: ContextOptions): StoreContext['checkLogTime'] {
+  let reportedMs = 0;
+  return (timeMs) => {
+    if (timeMs <= Math.max(clock.now(), reportedMs) + MAX_CORRECTION_MS) return;
+    reportedMs = timeMs;
+    const message = 'The log is stamped ahead of the clock. New messages get its time until the clock has caught up';
+    report('warn', message, { aheadSeconds: Math.round((timeMs - clock.now()) / 1000) });
+  };
+}
+
 export function createContext(options: ContextOptions): StoreContext {
   const { disk, clock, settings, partitions } = options;
   return {
@@ -71,5 +85,6 @@ export function createContext(options: ContextOptions): StoreContext {
     turns: new ReadTurns(clock),
     background: new Background(clock),
     checkpoints: new CheckpointQueue(Math.min(Math.ceil(settings.cacheBytes / partitions), 2 ** 30)),
+    checkLogTime: logTimeCheck(options),
   };
 }

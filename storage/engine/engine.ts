@@ -101,6 +101,7 @@ export class Engine {
     this.compactor = new Compactor(this);
     this.committer.markWhenIdle();
     this.checkpointSoon();
+    context.checkLogTime(this.state.time);
   }
 
   static async open(context: StoreContext, options: EngineOptions): Promise<Engine> {

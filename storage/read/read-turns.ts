@@ -37,7 +37,7 @@ export class ReadTurns {
   }
 
   #turn(): void {
-    const endMs = this.#clock.now() + TURN_MS;
+    const endMs = this.#clock.monotonic() + TURN_MS;
     let budget = SLICES_PER_TURN;
     for (const [tenant, queue] of this.#queues) {
       const slice = queue.slices[queue.next++];
@@ -48,7 +48,7 @@ export class ReadTurns {
       }
       if (queue.slices.length > 0) this.#queues.set(tenant, queue);
       slice();
-      if (--budget === 0 || this.#clock.now() >= endMs) break;
+      if (--budget === 0 || this.#clock.monotonic() >= endMs) break;
     }
     this.#scheduled = false;
     this.#schedule();

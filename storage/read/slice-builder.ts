@@ -26,14 +26,14 @@ export class SliceBuilder {
     this.#limit = bounds.limit;
     this.#maxBytes = Math.min(bounds.maxBytes, MAX_SLICE_BYTES);
     this.#clock = clock;
-    this.#endMs = clock.now() + TURN_MS;
+    this.#endMs = clock.monotonic() + TURN_MS;
     gathered.clear();
   }
 
   /** Call it before looking at each record or entry. False means that the slice ends here. */
   step(): boolean {
     if (this.count >= this.#limit || ++this.steps > MAX_STEPS) return false;
-    return this.steps % MIN_STEPS !== 0 || this.#clock.now() < this.#endMs;
+    return this.steps % MIN_STEPS !== 0 || this.#clock.monotonic() < this.#endMs;
   }
 
   /** False means that the message does not fit, and the slice ends before it. */

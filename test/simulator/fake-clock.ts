@@ -8,6 +8,7 @@ interface Timer {
 /** Time that moves only when told to. Like real timers, its own ignore a step of the wall clock. */
 export class FakeClock implements Clock {
   #elapsedMs = 0;
+  #suspendedMs = 0;
   #wallMs: number;
   /** In the order in which they will fire. */
   readonly #timers: Timer[] = [];
@@ -52,5 +53,15 @@ export class FakeClock implements Clock {
   /** Sets the wall clock forwards or backwards, as a time daemon may. */
   step(ms: number) {
     this.#wallMs += ms;
+  }
+
+  /** The system sleeps: the wall clock and the uptime go on, and the monotonic clock and the timers do not. */
+  suspend(ms: number) {
+    this.#wallMs += ms;
+    this.#suspendedMs += ms;
+  }
+
+  uptime() {
+    return this.#elapsedMs + this.#suspendedMs;
   }
 }

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { compileFilter } from '../../gateway/core/filter/filter.js';
+import { compileFilter, storedFilter } from '../../gateway/core/filter/filter.js';
 import { Format } from '../../storage/message.js';
 import { sampleMessage } from './sample-message.js';
 
@@ -60,18 +60,30 @@ describe('a filter', () => {
     expect([compileFilter(source, LIMITS)(order, () => count++), count]).toEqual([matched, failures]);
   });
 
-  test('sees data only in JSON, and needs true, not a truthy value', () => {
-    const text = sampleMessage('{"a":1}', { format: Format.Text });
-    expect(matches('data.a == 1', text)).toBe(false);
-    expect(matches('offset == 3', text)).toBe(true);
+  test('needs true, not a truthy value', () => {
     expect(matches('data.amount', order)).toBe(false);
     expect(matches('data == null', sampleMessage(' null '))).toBe(true);
+  });
+
+  test.each([Format.Text, Format.Bytes])('sees data in any payload that is JSON, of format %i too', (format) => {
+    const matching = (payload) => matches('data.a == 1 || !has(data.a)', sampleMessage(payload, { format }));
+    expect(['{"a":1}', '\ufeff {"a": 1}\n'].map(matching)).toEqual([true, true]);
+    const broken = ['', 'a=1', '{"a":1', '{"a":1} x', Buffer.from('{"\xff":1}', 'latin1'), '['.repeat(5000)];
+    expect(broken.filter(matching)).toEqual([]);
+    expect(matches('data.a == 1 || offset == 3', sampleMessage('a=1', { format }))).toBe(true);
+  });
+
+  test('that a group has stored is not refused for a part that always fails, and matches by the rest', () => {
+    const filter = storedFilter('timestamp(timestamp) > timestamp("2020-01-01") || key == "ana"');
+    let failures = 0;
+    expect([order, sampleMessage('1')].map((message) => filter(message, () => failures++))).toEqual([true, false]);
+    expect(failures).toBe(1);
   });
 
   test.each([
     ['', 'empty'],
     ['data.a ==', 'Unexpected'],
-    ['header.type == "x"', 'Unknown variable: header'],
+    ['header.type == "x"', 'in "header", there is no variable'],
     ['topic > 5', 'no such overload'],
     ['offset + 1', 'true or false'],
     ['topic.nothing()', 'nothing'],
@@ -79,8 +91,32 @@ describe('a filter', () => {
     ['topic.matches("(a)\\\\1")', 'escape'],
     ['topic.matches(key)', 'string in quotes'],
     ['topic.matches("(abcdefgh){1000}")', 'too large'],
-    ['_expressions == []', 'Unknown variable'],
-    ['[1].all(_other, true)', 'cannot begin'],
+    ['timestamp(data.at) > timestamp("2020-01-01")', 'a date, a time and an offset'],
+    ['timestamp(data.at) > timestamp("2021-02-29T00:00:00Z")', 'no such date'],
+    ['data.all(d, duration(d) > duration("7" + "d"))', 'the units h, m, s'],
+    ['timestamp(timestamp) > timestamp(0)', 'timestamp(timestamp / 1000)'],
+    ['timestamp(data.at).getHours("Mars/Olympus") == 1', 'a time zone is'],
+    ['timestamp(data.at).getHours("+0200") == 1', 'a time zone is'],
+    ['data.at > timestamp("2020-01-01T00:00:00Z")', 'timestamp() converts'],
+    ['data.at.getHours() == 1', 'no such overload'],
+    ['data.name.startsWith(1)', 'no such overload'],
+    ['key > 5', '(null or string, int)'],
+    ['headers.count > 5', '(string, int)'],
+    ['headers.count == 5', 'never equal'],
+    ['headers.count in [1, 2]', 'never equal'],
+    ['headers.exists(name, name == 1)', 'never equal'],
+    ['key.name == "a"', 'a map is needed'],
+    ['topic.all(c, true)', 'a list or a map is needed'],
+    ['data.tags.exists(t, size(t))', 'true or false'],
+    ['has(data["a"])', 'takes a field'],
+    ['offset / 0 == 1', 'divides by zero'],
+    ['data.n % (2 - 2) == 1', 'divides by zero'],
+    ['data.tags[-1] == "a"', 'whole number from 0'],
+    ['topic.substring(-1) == "a"', 'outside the string'],
+    ['data.n == int("1.5")', 'not an integer'],
+    ['data.n == 9223372036854775808', 'out of range'],
+    ['data.n in {1: "a", 1u: "b"}', 'same key twice'],
+    ['data.a == data.b in [true]', 'parentheses'],
     [`${'('.repeat(500)}true${')'.repeat(500)}`, 'maxDepth'],
     [`${'!'.repeat(4000)}true`, ''],
     [`${'1+'.repeat(2000)}1 == 2`, ''],
@@ -118,11 +154,32 @@ describe('the work of a filter is bounded', () => {
     'size(data.text.split("").join(data.text)) > 0',
     'data.list.all(a, !data.text.matches("b"))',
     'duration(data.digits) > duration("1s")',
+    'data.list.all(a, timestamp(a).getHours("Europe/Paris") >= 0)',
+    'data.list.all(a, data.list == data.list)',
+    `size(("${'a'.repeat(1000)}".split("").join("${'b'.repeat(1000)}")).split("").join(data.text)) > 0`,
     doubling('data.list'),
     doubling('data.text'),
     `[[1]]${'.map(a, [a, a])'.repeat(40)} == [[1]]${'.map(a, [a, a])'.repeat(40)}`,
   ])('%.90s does not match', (source) => {
     expect(matches(source, large)).toBe(false);
+  });
+
+  test('the bound falls at the same element, whatever ran before and whatever is cached', () => {
+    const source = 'data.all(n, timestamp(n).getHours("America/Lima") >= 0)';
+    const firstTooLong = () => {
+      let [low, high] = [0, 1024];
+      while (low < high) {
+        const length = (low + high) >> 1;
+        if (matches(source, sampleMessage(JSON.stringify(Array(length).fill(0))))) low = length + 1;
+        else high = length;
+      }
+      return low;
+    };
+    const cold = firstTooLong();
+    expect(cold).toBeGreaterThan(100);
+    expect(cold).toBeLessThan(1024);
+    expect(matches('data.list.all(a, data.list == data.list)', large)).toBe(false);
+    expect(firstTooLong()).toBe(cold);
   });
 
   test('a pattern that makes a backtracking engine explode is answered', () => {

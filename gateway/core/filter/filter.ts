@@ -1,25 +1,19 @@
 /**
- * CEL filters. A filter that compiles never throws: a message on which it cannot be evaluated, or not within the
- * meter's bound, does not match.
+ * CEL filters. A filter's result depends on its source and the message alone. One that compiles never throws: a message
+ * on which it cannot be evaluated, or not within the meter's bound, does not match.
  */
 
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { Format, type StoredMessage } from '../../../storage/message.js';
+import type { StoredMessage } from '../../../storage/message.js';
 import { PassingCache } from '../../../storage/passing-cache.js';
 import type { Limits } from '../../config.js';
 import { tooLarge } from '../errors.js';
-import { type Expression, running, written } from './environment.js';
-import { type JsonValue, parseExactJson } from './exact-json.js';
-import { meterIsExhausted, resetMeter } from './meter.js';
-import { metered } from './metered.js';
+import { compile, type Program } from './compiler.js';
+import { MAX_STEPS, resetMeter } from './meter.js';
+import { Evaluation } from './variables.js';
 
 /** Says whether a message matches. If the filter cannot be evaluated on it, calls `onFailure` and returns false. */
 export type Filter = (message: StoredMessage, onFailure?: () => void) => boolean;
-
-interface Program {
-  run: (variables: Variables) => unknown;
-  expressions: Expression[];
-}
 
 const REMEDY = 'Write CEL over topic, key, publisher, headers, timestamp, offset and data, such as: key == "ana"';
 const PROGRAMS_BYTES = 64 * 2 ** 20;
@@ -32,15 +26,11 @@ const BYTES_PER_INSTRUCTION = 100;
  */
 const programs = new PassingCache<Program>({
   maxSize: PROGRAMS_BYTES,
-  sizeCalculation: ({ expressions }, source) => {
-    const instructions = expressions.reduce((sum, { compiled }) => sum + compiled.programSize(), 0);
-    return Math.min(PROGRAMS_BYTES, source.length * BYTES_PER_CHARACTER + instructions * BYTES_PER_INSTRUCTION);
-  },
+  sizeCalculation: ({ instructions }, source) =>
+    Math.min(PROGRAMS_BYTES, source.length * BYTES_PER_CHARACTER + instructions * BYTES_PER_INSTRUCTION),
 });
-/** A live message meets many filters, and is parsed for the first. */
-const parsedPayloads = new WeakMap<StoredMessage, JsonValue>();
 
-/** Throws `invalid_filter`, or `too_large`. */
+/** Takes a filter that a client gives. Throws `invalid_filter`, or `too_large`. */
 export function compileFilter(source: string, limits: Pick<Limits, 'filterBytes'>): Filter {
   if (typeof source !== 'string' || source.trim() === '') {
     throw new TopicmuxError('invalid_filter', 'The filter is empty. Give a CEL expression, or leave it out.');
@@ -48,7 +38,13 @@ export function compileFilter(source: string, limits: Pick<Limits, 'filterBytes'
   if (Buffer.byteLength(source) > limits.filterBytes) {
     throw tooLarge('The filter', limits.filterBytes, '--max-filter-size');
   }
-  programOf(source);
+  const { fault } = programOf(source);
+  if (fault !== undefined) throw invalidFilter(fault);
+  return storedFilter(source);
+}
+
+/** Takes a filter that was accepted before, perhaps under other limits and checks. It is not judged again. */
+export function storedFilter(source: string): Filter {
   return (message, onFailure) => {
     const result = evaluate(programOf(source), message);
     if (result === undefined) onFailure?.();
@@ -59,95 +55,34 @@ export function compileFilter(source: string, limits: Pick<Limits, 'filterBytes'
 function programOf(source: string): Program {
   let program = programs.get(source);
   if (!program) {
-    program = compile(source);
+    program = compileOrRefuse(source.replace(/^\ufeff/, ''));
     programs.admit(source, program);
   }
   return program;
 }
 
-function compile(source: string): Program {
-  const text = source.replace(/^\ufeff/, '');
+function compileOrRefuse(text: string): Program {
   try {
-    const parsed = written.parse(text);
-    const { valid, type, error } = parsed.check();
-    if (!valid) throw error;
-    if (type !== 'bool' && type !== 'dyn') throw new Error(`its type is ${type}, where true or false is needed`);
-    const { source: meteredSource, expressions } = metered(parsed.ast);
-    const run = running.parse(meteredSource);
-    const checked = run.check();
-    if (!checked.valid) throw checked.error;
-    return { run, expressions };
+    return compile(text);
   } catch (cause) {
     const { summary, message, range } = cause as Error & { summary?: string; range?: { start: number } };
     // The cause may repeat parts of the filter, and names only the first half of a surrogate pair.
     const [character = ''] = text.slice(range?.start);
-    const reason = quote((summary ?? message).replace(/\p{Cs}/u, character))
-      .slice(1, -1)
-      .replaceAll('\\"', '"');
-    throw new TopicmuxError('invalid_filter', `The filter is not valid: ${reason}. ${REMEDY}`);
+    const reason = quote((summary ?? message).replace(/\p{Cs}/u, character));
+    throw invalidFilter(reason.slice(1, -1).replaceAll('\\"', '"'));
   }
 }
 
-function evaluate({ run, expressions }: Program, message: StoredMessage): boolean | undefined {
-  // A missing field is an error in CEL, and an everyday one here. Its stack would cost more than the whole filter.
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 0;
-  resetMeter(message.payloadEnd - message.payloadStart);
+function invalidFilter(reason: string): TopicmuxError {
+  return new TopicmuxError('invalid_filter', `The filter is not valid: ${reason}. ${REMEDY}`);
+}
+
+function evaluate({ root }: Program, message: StoredMessage): boolean | undefined {
+  resetMeter(MAX_STEPS, message.payloadEnd - message.payloadStart);
   try {
-    const result = run(new Variables(message, expressions));
-    return typeof result === 'boolean' && !meterIsExhausted() ? result : undefined;
+    const result = root.run(new Evaluation(message));
+    return typeof result === 'boolean' ? result : undefined;
   } catch {
     return undefined;
-  } finally {
-    Error.stackTraceLimit = stackTraceLimit;
-  }
-}
-
-/** What a filter sees of a message. Each part is made when it is asked for. */
-class Variables {
-  readonly #message: StoredMessage;
-  #headers: Map<string, string> | undefined;
-
-  constructor(
-    message: StoredMessage,
-    readonly _expressions: Expression[],
-  ) {
-    this.#message = message;
-  }
-
-  get topic(): string {
-    return this.#message.topic;
-  }
-
-  get key(): string | null {
-    return this.#message.fields?.key ?? null;
-  }
-
-  get publisher(): string | null {
-    return this.#message.fields?.publisher ?? null;
-  }
-
-  get headers(): Map<string, string> {
-    this.#headers ??= new Map(Object.entries(this.#message.fields?.headers ?? {}));
-    return this.#headers;
-  }
-
-  get timestamp(): bigint {
-    return BigInt(Math.trunc(this.#message.timestamp));
-  }
-
-  get offset(): bigint {
-    return BigInt(this.#message.offset);
-  }
-
-  get data(): JsonValue | undefined {
-    const message = this.#message;
-    if (message.format !== Format.Json) return undefined;
-    let value = parsedPayloads.get(message);
-    if (value === undefined) {
-      value = parseExactJson(message.bytes, message.payloadStart, message.payloadEnd);
-      parsedPayloads.set(message, value);
-    }
-    return value;
   }
 }

@@ -53,6 +53,7 @@ export interface Config {
   sessionRetentionMs: number;
   authTimeoutMs: number;
   heartbeatMs: number;
+  keepAliveMs: number;
   drainTimeoutMs: number;
   logLevel: LogLevel;
   limits: Limits;
@@ -121,6 +122,7 @@ export const SETTINGS = {
   sessionRetention: setting(kind.duration(1), '10m', 'how long an SDK client may be away and still resend exactly once'),
   authTimeout: setting(kind.duration(1), '10s', 'how long a new socket has to authenticate'),
   heartbeat: setting(kind.duration(1), '15s', 'how often quiet sockets and streams are checked and kept alive'),
+  keepAlive: setting(kind.duration(1000), '620s', "how long an idle HTTP connection stays open; keep it above a load balancer's"),
   drainTimeout: setting(kind.duration(0), '10s', 'how long a shutdown waits for open requests'),
 
   kafka: setting(cluster.brokers, undefined, 'Kafka brokers; with this the gateway is a node of a cluster'),
@@ -190,6 +192,7 @@ export function resolveConfig(options: ConfigOptions, label: (name: SettingName)
     sessionRetentionMs: get('sessionRetention'),
     authTimeoutMs: get('authTimeout'),
     heartbeatMs: get('heartbeat'),
+    keepAliveMs: get('keepAlive'),
     drainTimeoutMs: get('drainTimeout'),
     logLevel: get('logLevel'),
     limits: {

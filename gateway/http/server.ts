@@ -22,6 +22,8 @@ import { Status } from './schemas.js';
 
 /** How long a client has to send a whole request. It does not bound the answer. */
 const REQUEST_TIMEOUT_MS = 300_000;
+/** 24 days. A socket's timer takes no more. */
+const MAX_KEEP_ALIVE_MS = 24 * 86_400_000;
 const PREFLIGHT_CACHE_SECONDS = 7200;
 /** What a stalled stream holds of the send budget before it gets no more. From Node 22 the default is four times this. */
 const SOCKET_BUFFER_BYTES = 16 * 1024;
@@ -52,7 +54,7 @@ export async function createHttpServer(core: Core): Promise<FastifyInstance> {
 }
 
 function createApp(core: Core): FastifyInstance {
-  const { authTimeoutMs } = core.config;
+  const { authTimeoutMs, keepAliveMs } = core.config;
   const maxHeaderSize = headBytes(core.config);
   const limits: ServerOptions = {
     maxHeaderSize,
@@ -68,6 +70,7 @@ function createApp(core: Core): FastifyInstance {
   };
   const options = {
     requestTimeout: REQUEST_TIMEOUT_MS,
+    keepAliveTimeout: Math.min(keepAliveMs, MAX_KEEP_ALIVE_MS),
     routerOptions: { maxParamLength: maxHeaderSize },
     exposeHeadRoutes: false,
     return503OnClosing: false,
@@ -144,7 +147,7 @@ function addOperation(app: FastifyInstance, authenticated: Authenticated, operat
     ...describeRoute(name, summary, { params, querystring, body, response: { '2xx': response } }),
     handler: authenticated(async ({ bodies, request, reply, caller, query, watch }) => {
       requireAccess(caller, operation.access);
-      const body = method === 'GET' ? undefined : await bodies.json(request.raw, caller.tenant.id);
+      const body = method === 'GET' ? undefined : await bodies.json(request.raw, caller);
       const params = { ...(request.params as object) };
       const result = await invokeOperation(operation, { caller, params, query, body, signal: watch() });
       return reply.code(result.status ?? 200).send(result.body);

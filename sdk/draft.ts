@@ -10,6 +10,8 @@ export interface MessageOptions {
   key?: string;
   /** A repeat of this id within the gateway's window stores nothing. The client's own retries need none. */
   id?: string;
+  /** `false` stores the message even if its `id` is a repeat. An export sets it where two messages share an id. */
+  dedupe?: boolean;
   headers?: Record<string, string>;
   /** In place of the type that the payload implies. */
   contentType?: string;
@@ -26,7 +28,7 @@ export interface MessageOptions {
 /** Aborting stops the wait, not the publish: the message may still be stored. */
 export interface PublishOptions extends MessageOptions, Abortable {}
 
-const OPTIONS = [...TEXT_FIELDS, 'headers', 'expectedOffset', 'final', 'signal'];
+const OPTIONS = [...TEXT_FIELDS, 'headers', 'expectedOffset', 'final', 'dedupe', 'signal'];
 const LONE_SURROGATE = /\p{Cs}/u;
 
 /** The method is several times faster on long text, but older browsers lack it. */
@@ -43,12 +45,13 @@ function checkText(what: string, value: unknown): void {
 function checkMessageOptions(options: PublishOptions): void {
   checkOptionNames(options, OPTIONS);
   for (const name of TEXT_FIELDS) if (options[name] !== undefined) checkText(name, options[name]);
-  const { headers, expectedOffset, final, signal } = options;
+  const { headers, expectedOffset, final, dedupe, signal } = options;
   signal?.throwIfAborted();
   if (expectedOffset !== undefined && !(Number.isSafeInteger(expectedOffset) && expectedOffset >= 0)) {
     throw invalid('expectedOffset must be a whole number, 0 or more.');
   }
   if (final !== undefined && typeof final !== 'boolean') throw invalid('final must be true or false.');
+  if (dedupe !== undefined && typeof dedupe !== 'boolean') throw invalid('dedupe must be true or false.');
   if (headers === undefined) return;
   if (typeof headers !== 'object' || headers === null || Symbol.iterator in headers) {
     throw invalid('headers must be a plain object of strings.');

@@ -23,7 +23,8 @@ export async function* exportMessages(
       if (sequence > ends[partition]) continue;
       const { topic, data, contentType, key, id, publisher, final, headers: all } = message;
       const headers = Object.fromEntries(Object.entries(all).filter(([name]) => !RESERVED_HEADER.test(name)));
-      yield { topic, data, contentType, key, id: ids.once(topic, publisher, id), publisher, final, headers };
+      const exported = { topic, data, contentType, key, id, publisher, final, headers };
+      yield ids.repeats(topic, publisher, id) ? { ...exported, dedupe: false } : exported;
     }
   }
 }

@@ -30,6 +30,8 @@ export interface MessageFields {
 export interface DraftOptions extends MessageFields {
   expectedOffset?: number;
   generation?: string;
+  /** False stores the draft even if its id has been seen. */
+  dedupe?: boolean;
 }
 
 /** A message to store. It points into the buffers that it arrived in, which stay unchanged until it is answered. */

@@ -34,6 +34,7 @@ export const PublishQuery = closed({
   expectedOffset: offset('Store only at this offset.'),
   generation: text('Store only in this life of the topic.'),
   final: Type.Optional(Type.Boolean({ description: 'Seal the topic with this message.' })),
+  dedupe: Type.Optional(Type.Boolean({ description: 'false stores the message even if its id is a repeat.' })),
 });
 
 export const BatchMessage = closed({

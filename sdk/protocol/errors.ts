@@ -11,6 +11,7 @@ const CODES = {
   quota_exceeded: { status: 403, retryable: false },
   topic_not_found: { status: 404, retryable: false },
   not_found: { status: 404, retryable: false },
+  method_not_allowed: { status: 405, retryable: false },
   offset_conflict: { status: 409, retryable: false },
   topic_in_use: { status: 409, retryable: false },
   topic_sealed: { status: 409, retryable: false },

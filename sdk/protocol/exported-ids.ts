@@ -1,9 +1,9 @@
 /**
  * Which ids an export has written. A topic may hold one id twice, a dedupe window apart, but an import comes all at
- * once and would store only the first. So an export gives each id once, and later messages go without it.
+ * once and would store only the first. So an export marks the later messages with `dedupe: false`.
  *
  * Invariant: a repeat is always recognised. Memory is bounded by a series of Bloom filters, whose only mistake is to
- * take a new id for a repeat. That costs a message its id, never the message itself.
+ * take a new id for a repeat. That message is marked needlessly, and an import stores it with its id all the same.
  */
 const FIRST_BITS = 2 ** 18;
 /** 16 MiB. Once that is full, mistakes grow from a few in a million to one in a thousand at ten million ids. */
@@ -17,13 +17,13 @@ export class ExportedIds {
   /** How many more ids the newest filter takes. */
   #room = 0;
 
-  /** The id to export with this message. */
-  once(topic: string, publisher: string | undefined, id: string | undefined): string | undefined {
-    if (id === undefined) return undefined;
+  /** Notes a message's id, and says whether it may have come before. */
+  repeats(topic: string, publisher: string | undefined, id: string | undefined): boolean {
+    if (id === undefined) return false;
     const probes = probesOf(JSON.stringify([topic, publisher, id]));
     const holds = (filter: Uint8Array): boolean =>
       probes.every((probe) => filter[(probe >>> 3) % filter.length] & (1 << (probe & 7)));
-    if (this.#filters.some(holds)) return undefined;
+    if (this.#filters.some(holds)) return true;
 
     const bits = FIRST_BITS * GROWTH ** this.#filters.length;
     if (this.#room <= 0 && bits <= MOST_BITS) {
@@ -33,7 +33,7 @@ export class ExportedIds {
     this.#room--;
     const newest = this.#filters[this.#filters.length - 1];
     for (const probe of probes) newest[(probe >>> 3) % newest.length] |= 1 << (probe & 7);
-    return id;
+    return false;
   }
 }
 

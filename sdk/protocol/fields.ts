@@ -16,21 +16,23 @@ export interface Fields {
   generation?: string;
   expectedOffset?: number;
   final?: boolean;
+  dedupe?: boolean;
   headers?: Record<string, string>;
 }
 
 /** These have the tags 1 to 5. */
 export const TEXT_FIELDS = ['key', 'id', 'publisher', 'contentType', 'generation'] as const;
-const Tag = { ExpectedOffset: 6, Final: 7, HeaderName: 8, HeaderValue: 9 } as const;
+const Tag = { ExpectedOffset: 6, Final: 7, HeaderName: 8, HeaderValue: 9, NoDedupe: 10 } as const;
 
 export function writeFields(writer: Writer, fields: Readonly<Fields> | undefined): void {
   if (fields === undefined) {
     writer.byte(0);
     return;
   }
-  const { expectedOffset, final, headers = {} } = fields;
+  const { expectedOffset, final, dedupe, headers = {} } = fields;
   const names = Object.keys(headers);
   let count = 2 * names.length + (final ? 1 : 0) + (expectedOffset === undefined ? 0 : 1);
+  if (dedupe === false) count++;
   for (const name of TEXT_FIELDS) if (fields[name] !== undefined) count++;
   writer.number(count);
   for (let index = 0; index < TEXT_FIELDS.length; index++) {
@@ -39,6 +41,7 @@ export function writeFields(writer: Writer, fields: Readonly<Fields> | undefined
   }
   if (expectedOffset !== undefined) writer.byte(Tag.ExpectedOffset).text(String(expectedOffset));
   if (final) writer.byte(Tag.Final).text('');
+  if (dedupe === false) writer.byte(Tag.NoDedupe).text('');
   for (const name of names) writer.byte(Tag.HeaderName).text(name).byte(Tag.HeaderValue).text(headers[name]);
 }
 
@@ -60,7 +63,7 @@ export function readFields(reader: Reader, strict?: { maxHeaders: number }): Fie
       if (--count === 0) throw malformed('the count of fields leaves out a header value');
       continue;
     }
-    if (strict && (tag < 1 || tag > Tag.Final || seenTags & (1 << tag))) {
+    if (strict && (tag < 1 || tag > Tag.NoDedupe || tag === Tag.HeaderValue || seenTags & (1 << tag))) {
       throw malformed(`field tag ${tag} is unknown, misplaced or repeated`);
     }
     seenTags |= 1 << tag;
@@ -69,6 +72,7 @@ export function readFields(reader: Reader, strict?: { maxHeaders: number }): Fie
     else {
       reader.skip();
       if (tag === Tag.Final) fields.final = true;
+      else if (tag === Tag.NoDedupe) fields.dedupe = false;
     }
   }
   return fields;

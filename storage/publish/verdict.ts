@@ -44,7 +44,7 @@ export function verdict(
     }
   }
   if (topic) {
-    const first = options?.id === undefined ? undefined : around.firstUse(topic, draft);
+    const first = options?.id === undefined || options.dedupe === false ? undefined : around.firstUse(topic, draft);
     if (first) return first.deleted ? Outcome.IdDeleted : Outcome.Duplicate;
     if (topic.sealed) return Outcome.Sealed;
   } else if (!around.internal) {

@@ -12,7 +12,8 @@ const RUNS = { seed: 4884, numRuns: 500 };
 const { limits } = resolveConfig({});
 
 const payloadOf = (draft) => draft.payloadBytes.subarray(draft.payloadStart, draft.payloadEnd);
-const parse = async (body) => (await parseBatch(Buffer.from(body), 1, limits)).drafts;
+const parse = async (body) =>
+  (await parseBatch(Buffer.from(body), { tenant: { id: 1 }, subject: undefined }, limits)).drafts;
 
 const text = fc.string({ unit: 'binary', minLength: 1 });
 const message = fc.record(

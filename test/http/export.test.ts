@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { ExportedIds } from '../../sdk/protocol/exported-ids.js';
+import { collect, connectTo } from '../sdk/support.js';
 import { startTestGateway } from '../support/gateway.js';
 import { createTenant, EventStream, failure, fill, publishAll, range, readAll } from './clients.js';
 
@@ -66,29 +67,40 @@ test('an export leaves out what came after it began, and one that is cut short i
   await expect(cut.response.toArray()).rejects.toMatchObject({ code: 'ECONNRESET' });
 });
 
-test('messages that shared an id, a dedupe window apart, all survive an export and an import', async () => {
-  const { http } = await startTestGateway({ dedupeWindow: '1ms' });
-  const repeat = async (data) => (await publishAll(http, [{ topic: 'a', id: 'daily', data }]))[0].duplicate;
+const transfers = {
+  HTTP: async (from, to) => publishAll(to.http, (await from.http.get('/v1/export?topics=**')).text),
+  'the SDK': async (from, to) => (await connectTo(to)).publishBatch(await collect((await connectTo(from)).export())),
+};
+
+test.each(Object.keys(transfers))('over %s, messages that share an id all arrive, each with its id', async (way) => {
+  const original = await startTestGateway({ dedupeWindow: '1ms' });
+  const repeat = async (data) => (await publishAll(original.http, [{ topic: 'a', id: 'daily', data }]))[0].duplicate;
   await repeat(1);
   await expect.poll(() => repeat(2)).toBe(false);
-  await publishAll(http, [
+  await publishAll(original.http, [
     { topic: 'a', id: 'daily', publisher: 'ana', data: 3 },
     { topic: 'b', id: 'daily', data: 4 },
   ]);
 
-  const { http: copy } = await startTestGateway();
-  await publishAll(copy, (await http.get('/v1/export?topics=**')).text);
-  const { messages } = await readAll(copy, '/v1/messages?topics=**');
-  expect(messages.map(({ data, id }) => `${data} ${id}`).sort()).toEqual([
-    '1 daily',
-    '2 undefined',
-    '3 daily',
-    '4 daily',
-  ]);
+  const copy = await startTestGateway();
+  await transfers[way](original, copy);
+  const { messages } = await readAll(copy.http, '/v1/messages?topics=**');
+  expect(messages.map(({ data, id }) => `${data} ${id}`).sort()).toEqual(['1 daily', '2 daily', '3 daily', '4 daily']);
+  // The imported ids go on guarding against repeats.
+  expect(await publishAll(copy.http, [{ topic: 'a', id: 'daily', data: 5 }])).toMatchObject([{ duplicate: true }]);
 });
 
-test('an export recognises every repeated id, however many came between, and keeps the others', () => {
+test('dedupe=false stores a repeated id, and any value but true or false is refused', async () => {
+  const { http } = await startTestGateway();
+  const publish = (query) => http.post(`/v1/topics/a/messages${query}`, 'x', { headers: { 'idempotency-key': 'one' } });
+  const answers = [await publish(''), await publish('?dedupe=true'), await publish('?dedupe=false')];
+  expect(answers.map(({ body }) => `${body.offset} ${body.duplicate}`)).toEqual(['0 false', '0 true', '1 false']);
+  const refused = await http.post('/v1/messages', [{ topic: 'a', id: 'one', dedupe: 'false', data: 1 }]);
+  expect(failure(refused)).toEqual([400, 'invalid_request']);
+});
+
+test('an export recognises every repeated id, however many came between', () => {
   const ids = new ExportedIds();
-  const kept = () => range(30_000).filter((n) => ids.once(`t.${n % 7}`, undefined, `id-${n}`) !== undefined).length;
-  expect([kept(), kept()]).toEqual([30_000, 0]);
+  const repeats = () => range(30_000).filter((n) => ids.repeats(`t.${n % 7}`, undefined, `id-${n}`)).length;
+  expect([repeats(), repeats()]).toEqual([0, 30_000]);
 });

@@ -89,12 +89,13 @@ function checkOptions(options: DraftOptions, limits: Limits): void {
   checkText('key', options.key, limits.keyBytes);
   checkText('id', options.id, limits.keyBytes);
   checkText('publisher', options.publisher, limits.keyBytes);
-  const { generation, contentType, final, expectedOffset, headers } = options;
+  const { generation, contentType, final, dedupe, expectedOffset, headers } = options;
   if (generation !== undefined && !(isText(generation) && generation && generation.length <= MAX_GENERATION_BYTES)) {
     throw malformed('generation', 'a string that an earlier answer gave');
   }
   if (contentType !== undefined && typeof contentType !== 'string') throw malformed('contentType', 'a string');
   if (final !== undefined && typeof final !== 'boolean') throw malformed('final', 'true or false');
+  if (dedupe !== undefined && typeof dedupe !== 'boolean') throw malformed('dedupe', 'true or false');
   if (expectedOffset !== undefined && !(Number.isSafeInteger(expectedOffset) && expectedOffset >= 0)) {
     throw malformed('expectedOffset', 'a whole number, 0 or more');
   }

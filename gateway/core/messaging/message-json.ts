@@ -15,7 +15,7 @@ export function messageMembers(message: StoredMessage, encoding: PayloadEncoding
   const place = `"generation":"${generation}","offset":${message.offset},"timestamp":${message.timestamp}`;
   const headers = fields?.headers ? JSON.stringify(fields.headers) : '{}';
   const data = (encoding === undefined && dataMember(message)) || base64Member(message);
-  return `"topic":${JSON.stringify(message.topic)},${place},"headers":${headers},${optionMembers(message, fields?.id)},${data}`;
+  return `"topic":${JSON.stringify(message.topic)},${place},"headers":${headers},${optionMembers(message)},${data}`;
 }
 
 /** One line that a batch takes back, to store the same bytes with the same fields. */
@@ -26,15 +26,15 @@ export function exportLine(message: StoredMessage, ids: ExportedIds): string {
   // A line cannot hold a line break, and a batch would drop the white space around a value.
   const exact = readable !== undefined && !/[\r\n]|^"data":[ \t]|[ \t]$/.test(readable);
   const data = exact ? readable : base64Member(message);
-  const id = ids.once(message.topic, message.fields?.publisher, message.fields?.id);
-  return `{"topic":${JSON.stringify(message.topic)},${headers}${optionMembers(message, id)},${data}}\n`;
+  const repeat = ids.repeats(message.topic, message.fields?.publisher, message.fields?.id) ? '"dedupe":false,' : '';
+  return `{"topic":${JSON.stringify(message.topic)},${headers}${optionMembers(message)},${repeat}${data}}\n`;
 }
 
-function optionMembers(message: StoredMessage, id: string | undefined): string {
+function optionMembers(message: StoredMessage): string {
   const { fields } = message;
   let members = `"contentType":${JSON.stringify(contentTypeOf(message))}`;
   if (fields?.key !== undefined) members += `,"key":${JSON.stringify(fields.key)}`;
-  if (id !== undefined) members += `,"id":${JSON.stringify(id)}`;
+  if (fields?.id !== undefined) members += `,"id":${JSON.stringify(fields.id)}`;
   if (fields?.publisher !== undefined) members += `,"publisher":${JSON.stringify(fields.publisher)}`;
   return fields?.final ? `${members},"final":true` : members;
 }

@@ -29,7 +29,7 @@ export class Batch {
   /** Whether an attempt may have stored some of it. From then on its `keepUntil` is fixed. */
   uncertain = false;
   keepUntil = 0;
-  /** `keepUntil`, roughly, by this machine's clock. */
+  /** `keepUntil`, roughly, by `performance.now()`. */
   giveUpAt = 0;
   #sent = false;
 

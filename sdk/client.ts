@@ -7,12 +7,14 @@ import { Consumers, type Group } from './group.js';
 import type { Page } from './message.js';
 import {
   type ConnectOptions,
+  checkNoMoreArguments,
   checkOptionNames,
   checkOptions,
   invalid,
   type Settings,
   settingsOf,
   signalOf,
+  withOwn,
 } from './options.js';
 import { TopicmuxError } from './protocol/errors.js';
 import { ClientFrame } from './protocol/frames.js';
@@ -28,7 +30,8 @@ import { type Abortable, abortable, MAX_TIMER_MS } from './waiting.js';
 const CLOSE_TIMEOUT_MS = 10_000;
 
 /** Resolves once a gateway has accepted the credential. From then on the client reconnects by itself. */
-export async function connect(options: ConnectOptions): Promise<Client> {
+export async function connect(options: ConnectOptions, ...extra: []): Promise<Client> {
+  checkNoMoreArguments(extra);
   const settings = settingsOf(options);
   const connection = new Connection(settings, await socketOpener(settings.WebSocket));
   const client = new Client(connection, settings);
@@ -88,76 +91,115 @@ export class Client {
     return this.#connection.state;
   }
 
+  /** The name of the tenant that the client acts on. It never changes. */
+  get tenant(): string {
+    return this.#connection.credential.user?.tenant as string;
+  }
+
+  /** While `reconnecting`, why the latest attempt failed. Once `closed`, why it closed, unless that was by `close()`. */
+  get error(): TopicmuxError | undefined {
+    return this.#connection.error;
+  }
+
   /** What the publishes that await their answers take in memory. */
   get bufferedBytes(): number {
     return this.#publisher.bufferedBytes;
   }
 
   /** Calls `listener` after each change of `state`, until the returned function is called. */
-  onStateChange(listener: StateListener): () => void {
+  onStateChange(listener: StateListener, ...extra: []): () => void {
+    checkNoMoreArguments(extra);
+    if (typeof listener !== 'function') throw invalid('onStateChange takes a function.');
     this.#connection.listeners.add(listener);
     return () => this.#connection.listeners.delete(listener);
   }
 
   /** Stores bytes, a string (as text) or any other JSON value. Resolves when the message is durable. */
-  publish(topic: string, data: unknown, options?: PublishOptions): Promise<Acknowledgement> {
-    return abortable(this.#publisher.publish(topic, data, options), options?.signal);
+  publish(topic: string, data: unknown, options?: PublishOptions, ...extra: []): Promise<Acknowledgement> {
+    return abortable(this.#publisher.publish(topic, data, options, extra), options?.signal);
   }
 
   /** Stores each topic's messages together or not at all. One malformed message refuses them all. */
-  async publishBatch(messages: readonly BatchMessage[], options: Abortable = {}): Promise<BatchResults> {
+  async publishBatch(messages: readonly BatchMessage[], options: Abortable = {}, ...extra: []): Promise<BatchResults> {
+    checkNoMoreArguments(extra);
     const signal = signalOf(options);
     signal?.throwIfAborted();
     return abortable(this.#publisher.publishBatch(messages), signal);
   }
 
   /** Resolves when every publish made so far has succeeded or failed. */
-  async flush(options: Abortable = {}): Promise<void> {
+  async flush(options: Abortable = {}, ...extra: []): Promise<void> {
+    checkNoMoreArguments(extra);
     const signal = signalOf(options);
     await abortable(this.#publisher.flush(), signal);
   }
 
   /** Back-pressure for a producer that does not await each publish: resolves when few enough are outstanding. */
-  async writable(options: Abortable = {}): Promise<void> {
+  async writable(options: Abortable = {}, ...extra: []): Promise<void> {
+    checkNoMoreArguments(extra);
     const signal = signalOf(options);
     await abortable(this.#publisher.writable(), signal);
   }
 
   /** History if it is asked for, then live messages, with no gap or repeat. */
-  subscribe(topics: Topics, options: SubscribeOptions = {}): Subscription {
+  subscribe(topics: Topics, options: SubscribeOptions = {}, ...extra: []): Subscription {
+    // These are thrown at once: a caller who passes a callback never iterates, and would never meet the error.
+    if (typeof options === 'function') throw invalid('subscribe takes no callback. Iterate over it with for await.');
+    checkNoMoreArguments(extra);
     return this.#subscriptions.open(topics, options);
   }
 
   /** A consumer group to take work from. `groups.put` defines one. */
-  group(name: string): Group {
-    return { consume: (options) => this.#consumers.open(name, options) };
+  group(name: string, ...extra: []): Group {
+    checkNoMoreArguments(extra);
+    return {
+      consume: (options, ...more: []) => {
+        checkNoMoreArguments(more);
+        return this.#consumers.open(name, options);
+      },
+    };
   }
 
   /** One page, from the earliest message unless the options say otherwise. */
-  async read(topics: Topics, options: ReadOptions = {}): Promise<Page> {
+  async read(topics: Topics, options: ReadOptions = {}, ...extra: []): Promise<Page> {
+    checkNoMoreArguments(extra);
     const { signal, wait, ...selection } = checkOptions(options);
-    const request = { ...selection, topics, cursor: selection.cursor ?? undefined, wait: durationOf(wait) };
+    const request = {
+      ...withOwn(selection, { topics }),
+      cursor: selection.cursor ?? undefined,
+      wait: durationOf(wait),
+    };
     return this.#requests.send(ClientFrame.Read, request, { repeatable: true, signal });
   }
 
   /** Every message that these topics had when it began, in the form that `publishBatch` takes. */
-  export(topics: Topics = '**', options: Abortable = {}): AsyncIterableIterator<BatchMessage & { data: Uint8Array }> {
-    return exportMessages((page) => this.read([topics].flat(), { ...page, signal: signalOf(options) }));
+  export(
+    topics: Topics = '**',
+    options: Abortable = {},
+    ...extra: []
+  ): AsyncIterableIterator<BatchMessage & { data: Uint8Array }> {
+    return exportMessages((page) => this.read([topics].flat(), { ...page, signal: signalOf(options) }, ...extra));
   }
 
   /** Calls `getToken` now, for when the user's rights have changed. What the new token does not allow ends. */
-  async renew(): Promise<void> {
+  async renew(options: Abortable = {}, ...extra: []): Promise<void> {
+    checkNoMoreArguments(extra);
+    const signal = signalOf(options);
     if (!this.#renewal) throw invalid('Only a client that was given getToken can renew.');
-    return this.#renewal.renew();
+    signal?.throwIfAborted();
+    return abortable(this.#renewal.renew(), signal);
   }
 
   /**
    * Ends subscriptions and consumers, and closes the socket. While connected, it first waits up to `timeoutMs` for the publishes
    * made so far. Whatever is still outstanding rejects with `closed`, or `outcome_unknown` if it had been sent.
    */
-  async close(options: { timeoutMs?: number } = {}): Promise<void> {
+  async close(options: { timeoutMs?: number } = {}, ...extra: []): Promise<void> {
+    checkNoMoreArguments(extra);
     checkOptionNames(options, ['timeoutMs']);
-    this.#closing ??= this.#close(options.timeoutMs ?? CLOSE_TIMEOUT_MS);
+    const timeoutMs = options.timeoutMs ?? CLOSE_TIMEOUT_MS;
+    if (typeof timeoutMs !== 'number' || !(timeoutMs >= 0)) throw invalid('timeoutMs must be a number, 0 or more.');
+    this.#closing ??= this.#close(timeoutMs);
     await this.#closing;
   }
 

@@ -4,13 +4,14 @@
  * Invariant: there is at most one link, and each channel hears `opened` and `lost` in strict alternation, then
  * `closed` once. What must outlast a link belongs to the channels.
  */
+import { Credential } from './credential.js';
 import { type Ending, Link } from './link.js';
-import { cleanCredential, type Settings } from './options.js';
+import type { Settings } from './options.js';
 import type { Reader } from './protocol/bytes.js';
 import { TopicmuxError } from './protocol/errors.js';
 import { PROTOCOL_VERSION, type SocketLimits } from './protocol/frames.js';
 import type { OpenSocket } from './socket.js';
-import { abortable, backoffMs, deferred } from './waiting.js';
+import { backoffMs, deferred } from './waiting.js';
 
 export type ConnectionState = 'connected' | 'reconnecting' | 'closed';
 /** `error` is why the connection was lost, or why the client closed if that was not by `close()`. */
@@ -23,6 +24,8 @@ export interface Channel {
   frame?(type: number, id: number, reader: Reader): void;
   /** `orderly` says that the gateway answered everything that had an effect. */
   lost(orderly: boolean): void;
+  /** `getToken` gave a token of another user, and no link was opened with it. */
+  userChanged?(error: TopicmuxError): void;
   closed?(error: TopicmuxError): void;
 }
 
@@ -31,7 +34,6 @@ const STEADY_TICKS = 2;
 /** After a silence the heartbeat slows, up to this factor, so that a large frame can cross a slow network. */
 const MAX_PATIENCE = 8;
 const PATIENT_TICKS = 16;
-const GET_TOKEN_TIMEOUT_MS = 30_000;
 
 export class Connection {
   state: ConnectionState = 'reconnecting';
@@ -41,6 +43,9 @@ export class Connection {
   limits!: SocketLimits;
   /** Set once closed: what every later call fails with. */
   failure: TopicmuxError | undefined;
+  /** Why there is no link: the latest loss or failed attempt. */
+  error: TopicmuxError | undefined;
+  readonly credential: Credential;
   readonly channels: Channel[] = [];
   readonly listeners = new Set<StateListener>();
   readonly #settings: Settings;
@@ -58,6 +63,7 @@ export class Connection {
   constructor(settings: Settings, openSocket: OpenSocket) {
     this.#settings = settings;
     this.#openSocket = openSocket;
+    this.credential = new Credential(settings, this.#closing.signal, (error) => this.close(error));
   }
 
   /** Rejects when every address has failed once, or at the first refusal. */
@@ -68,23 +74,6 @@ export class Connection {
 
   nextId(): number {
     return ++this.#lastId;
-  }
-
-  async credential(): Promise<string> {
-    const { key, token, getToken } = this.#settings;
-    if (!getToken) return cleanCredential(key ?? token);
-    let timer: ReturnType<typeof setTimeout> | undefined;
-    const late = new Promise((_, reject) => {
-      timer = setTimeout(() => reject(new Error('it did not return in time')), GET_TOKEN_TIMEOUT_MS);
-    });
-    try {
-      return cleanCredential(await abortable(Promise.race([getToken(), late]), this.#closing.signal));
-    } catch (cause) {
-      if (cause instanceof TopicmuxError) throw cause;
-      throw new TopicmuxError('unavailable', `getToken failed: ${(cause as Error)?.message ?? cause}`, { cause });
-    } finally {
-      clearTimeout(timer);
-    }
   }
 
   close(error: TopicmuxError): void {
@@ -102,14 +91,15 @@ export class Connection {
     const { urls, tenant, heartbeatMs } = this.#settings;
     const url = urls[this.#urlIndex++ % urls.length];
     try {
-      const hello = { version: PROTOCOL_VERSION, credential: await this.credential(), tenant, session: this.#session };
+      const credential = await this.credential.get();
+      const hello = { version: PROTOCOL_VERSION, credential, tenant, session: this.#session };
       if (this.failure) return;
       const link: Link = new Link(this.#openSocket(url), url, hello, heartbeatMs * this.#patience, {
-        welcomed: () => this.#opened(link),
+        welcomed: () => this.#welcomed(link, credential),
         frame: (type, id, reader) => {
           for (const channel of this.channels) channel.frame?.(type, id, reader);
         },
-        ended: (error, ending) => this.#ended(link, error, ending),
+        ended: (error, ending) => this.#ended(link, credential, error, ending),
       });
       this.#attempt = link;
     } catch (cause) {
@@ -117,11 +107,19 @@ export class Connection {
         cause instanceof TopicmuxError
           ? cause
           : new TopicmuxError('unavailable', `Cannot open a socket to ${url}: ${cause}`, { cause });
-      this.#redial(error, error.retryable);
+      this.#redial(error, false);
     }
   }
 
-  #opened(link: Link): void {
+  #welcomed(link: Link, credential: string): void {
+    if (!this.credential.isSameUser(link.welcome)) {
+      const message = 'getToken gave a token for another tenant or subject. Use a new client for another user.';
+      const error = new TopicmuxError('forbidden', message);
+      link.end(error, 'lost');
+      for (const channel of this.channels) channel.userChanged?.(error);
+      return;
+    }
+    this.credential.accepted = credential;
     this.link = link;
     this.limits = link.welcome.limits;
     for (const channel of this.channels) channel.opened(link);
@@ -129,7 +127,7 @@ export class Connection {
     this.#announce('connected', undefined);
   }
 
-  #ended(link: Link, error: TopicmuxError, ending: Ending): void {
+  #ended(link: Link, greeting: string, error: TopicmuxError, ending: Ending): void {
     const wasOpen = link === this.link;
     this.link = undefined;
     if (wasOpen) {
@@ -141,27 +139,28 @@ export class Connection {
     if (ending === 'silence' && (wasOpen || this.#settings.urls.length === 1)) {
       this.#patience = Math.min(MAX_PATIENCE, 2 * this.#patience);
     }
-    const renewable = error.code === 'token_expired' && wasOpen && this.#settings.getToken !== undefined;
-    // The gateway may still be counting the connection that this one replaces.
-    const crowded = error.code === 'quota_exceeded' && this.limits !== undefined;
-    this.#redial(error, error.retryable || renewable || crowded);
+    // A frame that broke the protocol would be sent again on every new link, so that too is final.
+    const broken = wasOpen && error.code === 'invalid_request';
+    this.#redial(error, broken || this.credential.isWithdrawn(wasOpen ? this.credential.accepted : greeting, error));
     if (wasOpen && !this.failure) this.#announce('reconnecting', error);
   }
 
-  #redial(error: TopicmuxError, worthwhile: boolean): void {
+  #redial(error: TopicmuxError, final: boolean): void {
     if (this.failure) return;
     const addresses = this.#settings.urls.length;
     const everOpened = this.limits !== undefined;
-    if (!worthwhile || (!everOpened && this.#urlIndex >= addresses)) {
+    if (everOpened ? final : !error.retryable || this.#urlIndex >= addresses) {
       this.close(error);
       return;
     }
+    this.error = error;
     const delayMs = everOpened ? backoffMs(Math.floor(this.#failures++ / addresses)) : 0;
     this.#timer = setTimeout(() => void this.#dial(), delayMs);
   }
 
   #announce(state: ConnectionState, error: TopicmuxError | undefined): void {
     this.state = state;
+    this.error = error;
     // A listener runs apart, so that it can neither throw into the client nor call it halfway through a change.
     for (const listener of this.listeners) queueMicrotask(() => listener(state, error));
   }

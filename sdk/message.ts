@@ -1,4 +1,5 @@
 /** Messages as a reader gets them. A page carries two cursors; a message's own is worked out only if it is wanted. */
+import { checkNoMoreArguments } from './options.js';
 import type { Reader } from './protocol/bytes.js';
 import { advanceCursor, type Cursor, formatCursor, type MessagePlace, parseCursor } from './protocol/cursor.js';
 import { CONTENT_TYPES, readFields } from './protocol/fields.js';
@@ -82,11 +83,13 @@ export class MessageContent {
     places?.push({ partition, sequence, topicId, offset: this.offset });
   }
 
-  text(): string {
+  text(...extra: []): string {
+    checkNoMoreArguments(extra);
     return textDecoder.decode(this.data);
   }
 
-  json<T>(): T {
+  json<T>(...extra: []): T {
+    checkNoMoreArguments(extra);
     return JSON.parse(this.text().replace(/^\ufeff/, ''));
   }
 }

@@ -11,8 +11,9 @@ export interface ConnectOptions extends Abortable {
   /** A token that is never renewed: the client closes when it expires. */
   token?: string;
   /**
-   * Called for each connection, and again before its token expires. If it throws, the client tries again later,
-   * unless it threw a `TopicmuxError` that is not retryable: that closes the client.
+   * Called for each connection, and again before its token expires. If it throws, or returns anything but a valid
+   * token, the client tries again later. To close the client, throw a `TopicmuxError` with the code `unauthorized`,
+   * `token_expired` or `forbidden`.
    */
   getToken?: () => string | Promise<string>;
   /** With the admin key: the tenant to act on, in place of `default`. */
@@ -69,6 +70,12 @@ export function checkOptionNames(options: object, known: readonly string[]): voi
   for (const name in checkOptions(options)) {
     if (!known.includes(name)) throw invalid(`${quote(name)} is not an option here. Use ${known.join(', ')}.`);
   }
+}
+
+/** Adds what a method sets by itself to options that the gateway checks. An option of the same name would be lost. */
+export function withOwn<T extends object, Own extends object>(options: T, own: Own | undefined): T & Own {
+  for (const name in own) if (name in options) throw invalid(`${quote(name)} is not an option here. Leave it out.`);
+  return { ...options, ...(own as Own) };
 }
 
 /** For a call whose only option is `signal`. */

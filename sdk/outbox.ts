@@ -26,7 +26,6 @@ export class Outbox implements Channel {
   readonly #batches: Batch[] = [];
   readonly #progressed: () => void;
   #link: Link | undefined;
-  #owner = '';
   /** The first this many batches await their answer on the link. */
   #sent = 0;
   #sentBytes = 0;
@@ -48,7 +47,7 @@ export class Outbox implements Channel {
 
   /** Whether the gateway has lately refused a batch for its rate. */
   get throttled(): boolean {
-    return Date.now() < this.#throttledUntil;
+    return performance.now() < this.#throttledUntil;
   }
 
   add(batch: Batch): void {
@@ -59,10 +58,6 @@ export class Outbox implements Channel {
   }
 
   opened(link: Link): void {
-    const owner = `${link.welcome.tenant}/${link.welcome.actor}`;
-    // Under another name the gateway would not recognise a repeat. A deadline that has passed has it refuse them.
-    if (owner !== this.#owner) for (const batch of this.#batches) batch.keepUntil = 0;
-    this.#owner = owner;
     this.#link = link;
     this.#window = link.welcome.limits.batches;
     this.#setTimer();
@@ -91,6 +86,15 @@ export class Outbox implements Channel {
     this.#link = undefined;
     this.#rewind(orderly);
     this.#giveUpLate();
+  }
+
+  /** Only the user who sent a batch can send it again, and that user has probably left. So its callers are told now. */
+  userChanged(error: TopicmuxError): void {
+    while (this.#batches[0]?.uncertain) {
+      this.#batches[0].fail(error);
+      this.#dropOldest();
+    }
+    this.#progressed();
   }
 
   closed(error: TopicmuxError): void {
@@ -122,7 +126,7 @@ export class Outbox implements Channel {
       }
       if (!batch.uncertain) {
         batch.keepUntil = this.#link.keepUntil;
-        batch.giveUpAt = Date.now() + keepMs;
+        batch.giveUpAt = performance.now() + keepMs;
       }
       this.#sent++;
       this.#sentBytes += batch.bytes.length;
@@ -134,7 +138,7 @@ export class Outbox implements Channel {
     link.keepUntil = keepUntil;
     this.#rewind(untouched);
     this.#window = 1;
-    if (error.code === 'rate_limited') this.#throttledUntil = Date.now() + THROTTLED_MS;
+    if (error.code === 'rate_limited') this.#throttledUntil = performance.now() + THROTTLED_MS;
     // This code says that the batch's `keepUntil` had passed. One that was never stored simply gets a new one.
     const late = error.code === 'outcome_unknown';
     if (late && batch.uncertain) {
@@ -153,12 +157,12 @@ export class Outbox implements Channel {
 
   /** Spares callers a wait whose end is already known. Giving up early is safe; the gateway guards the deadline. */
   #giveUpLate(): void {
-    while (this.#batches[0]?.uncertain && this.#batches[0].giveUpAt <= Date.now()) {
+    while (this.#batches[0]?.uncertain && this.#batches[0].giveUpAt <= performance.now()) {
       this.#batches[0].fail(new TopicmuxError('unavailable', 'The gateway was away too long to send it again.'));
       this.#dropOldest();
     }
     const oldest = this.#batches[0];
-    if (oldest?.uncertain) this.#setTimer(() => this.#giveUpLate(), oldest.giveUpAt - Date.now());
+    if (oldest?.uncertain) this.#setTimer(() => this.#giveUpLate(), oldest.giveUpAt - performance.now());
     else this.#setTimer();
     this.#progressed();
   }

@@ -8,7 +8,7 @@
 import { type Acknowledgement, Batch, HEADER_BYTES } from './batch.js';
 import type { Channel, Connection } from './connection.js';
 import { type MessageOptions, type PublishOptions, payloadOf, writeDraft } from './draft.js';
-import { invalid } from './options.js';
+import { checkNoMoreArguments, invalid } from './options.js';
 import { Outbox, WINDOW_BYTES } from './outbox.js';
 import { Writer } from './protocol/bytes.js';
 import { TopicmuxError } from './protocol/errors.js';
@@ -53,9 +53,10 @@ export class Publisher implements Channel {
     return this.#outbox.bytes + this.#writer.length - HEADER_BYTES;
   }
 
-  publish(topic: string, data: unknown, options: PublishOptions | undefined): Promise<Acknowledgement> {
+  publish(topic: string, data: unknown, options: PublishOptions | undefined, extra: []): Promise<Acknowledgement> {
     // Whatever the executor throws rejects this one publish.
     return new Promise((resolve, reject) => {
+      if (extra.length > 0) checkNoMoreArguments(extra);
       const { limits } = this.#connection;
       const name = normalizeTopic(topic);
       const payload = payloadOf(data, options, limits);
@@ -134,6 +135,7 @@ export class Publisher implements Channel {
   #writeOfBatch(writer: Writer, message: BatchMessage, index: number): string {
     try {
       const { topic, data, ...options } = { ...message };
+      if ('signal' in options) throw invalid('signal is an option of the whole batch. Pass it after the messages.');
       const name = normalizeTopic(topic);
       writeDraft(writer, name, payloadOf(data, options, this.#connection.limits), options);
       return name;

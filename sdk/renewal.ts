@@ -1,7 +1,6 @@
 /** Gives an open socket a new token before its old one expires. If that fails, the next connection brings one. */
 import type { Channel, Connection } from './connection.js';
 import type { Link } from './link.js';
-import type { TopicmuxError } from './protocol/errors.js';
 import { ClientFrame, type Renewed } from './protocol/frames.js';
 import type { Requests } from './requests.js';
 import { backoffMs, MAX_TIMER_MS } from './waiting.js';
@@ -25,8 +24,10 @@ export class Renewal implements Channel {
   /** Renewals run one after another, so that an older token never replaces a newer one. */
   renew(): Promise<void> {
     const renewal = this.#latest.then(async () => {
-      const credential = await this.#connection.credential();
-      this.#plan(await this.#requests.send<Renewed>(ClientFrame.Renew, { credential }, { repeatable: true }));
+      const credential = await this.#connection.credential.get();
+      const renewed = await this.#requests.send<Renewed>(ClientFrame.Renew, { credential }, { repeatable: true });
+      this.#connection.credential.accepted = credential;
+      this.#plan(renewed);
     });
     this.#latest = renewal.catch(() => {});
     return renewal;
@@ -50,9 +51,7 @@ export class Renewal implements Channel {
     clearTimeout(this.#timer);
     if (!this.#connection.link) return;
     const attempt = (): void => {
-      this.renew().catch((error: TopicmuxError) => {
-        if (error.retryable) this.#renewAfter(backoffMs(this.#failures++));
-      });
+      this.renew().catch(() => this.#renewAfter(backoffMs(this.#failures++)));
     };
     this.#timer = setTimeout(attempt, Math.min(Math.max(delayMs, MIN_DELAY_MS), MAX_TIMER_MS));
   }

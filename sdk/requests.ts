@@ -7,8 +7,9 @@
 import type { Channel, Connection } from './connection.js';
 import { errorFrom } from './link.js';
 import { readPage } from './message.js';
+import { kindOf } from './options.js';
 import type { Reader } from './protocol/bytes.js';
-import { TopicmuxError } from './protocol/errors.js';
+import { quote, TopicmuxError } from './protocol/errors.js';
 import { ClientFrame, jsonFrame, ServerFrame, startFrame } from './protocol/frames.js';
 import { type Abortable, onAbort, retryDelayMs } from './waiting.js';
 
@@ -31,19 +32,28 @@ export function requestFrame(connection: Connection, type: number, id: number, b
   if (connection.failure) throw connection.failure;
   let frame: Uint8Array;
   try {
-    frame = jsonFrame(type, id, body, refuseNonFinite);
+    frame = jsonFrame(type, id, body, refuseLoss);
   } catch (cause) {
-    throw new TopicmuxError('invalid_request', `The request has no JSON form (${cause}).`, { cause });
+    throw new TopicmuxError('invalid_request', `The request cannot be sent: ${(cause as Error)?.message}`, { cause });
   }
   const { jsonBytes } = connection.limits;
   if (frame.length <= jsonBytes) return frame;
   throw new TopicmuxError('too_large', `The request is over the gateway's limit of ${jsonBytes} bytes. Split it up.`);
 }
 
-/** JSON would write null, which in a setting means "unlimited". */
-function refuseNonFinite(name: string, value: unknown): unknown {
-  if (typeof value === 'number' && !Number.isFinite(value)) throw new RangeError(`${name} is ${value}`);
-  return value;
+const JSON_KINDS = ['Object', 'Array', 'String', 'Number', 'Boolean', 'Null', 'Undefined'];
+
+/**
+ * JSON would leave out a function, write a `Map` as `{}`, and write NaN or an invalid `Date` as null, which in a
+ * setting means "unlimited". `value` has been through `toJSON`, and `this` holds it as it was given.
+ */
+function refuseLoss(this: Record<string, unknown>, name: string, value: unknown): unknown {
+  const refuse = (what: string): never => {
+    throw new TypeError(`${quote(name)} is ${what}, which JSON cannot carry.`);
+  };
+  if (typeof value === 'number' && !Number.isFinite(value)) refuse(String(value));
+  if (value === null && kindOf(this[name]) === 'Date') refuse('an invalid Date');
+  return JSON_KINDS.includes(kindOf(value)) ? value : refuse(`of the type ${kindOf(value)}`);
 }
 
 export class Requests implements Channel {

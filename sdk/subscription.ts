@@ -8,7 +8,7 @@
 import type { Channel, Connection } from './connection.js';
 import { errorFrom } from './link.js';
 import { type Message, type Page, readPage } from './message.js';
-import { checkOptions, checkPositive } from './options.js';
+import { checkNoMoreArguments, checkOptions, checkPositive, withOwn } from './options.js';
 import type { Reader } from './protocol/bytes.js';
 import { TopicmuxError } from './protocol/errors.js';
 import { ClientFrame, ServerFrame, startFrame } from './protocol/frames.js';
@@ -92,7 +92,7 @@ class Stream implements Subscription {
     owner.active.set(this.#id, this);
     try {
       const { signal, bufferBytes = DEFAULT_BUFFER_BYTES, ...selection } = checkOptions(options);
-      this.#request = { ...selection, topics: Array.isArray(topics) ? [...topics] : topics };
+      this.#request = withOwn(selection, { topics: Array.isArray(topics) ? [...topics] : topics });
       this.#request.cursor ??= undefined;
       this.#windowBytes = checkPositive('bufferBytes', bufferBytes);
       this.#stopListening = onAbort(signal, () => this.#discard({ error: signal?.reason }));
@@ -140,7 +140,8 @@ class Stream implements Subscription {
     return DONE;
   }
 
-  close(): void {
+  close(...extra: []): void {
+    checkNoMoreArguments(extra);
     this.#discard({});
   }
 
@@ -152,10 +153,8 @@ class Stream implements Subscription {
     const room = this.#windowBytes - this.#bufferedBytes;
     this.#owedBytes = Math.min(0, room);
     try {
-      const frame = requestFrame(connection, ClientFrame.Subscribe, this.#id, {
-        ...request,
-        credit: Math.max(0, room),
-      });
+      const body = withOwn(request, { credit: Math.max(0, room) });
+      const frame = requestFrame(connection, ClientFrame.Subscribe, this.#id, body);
       connection.link?.send(frame);
       this.#live = connection.link !== undefined;
     } catch (error) {
@@ -203,8 +202,8 @@ class Stream implements Subscription {
   #mayFindRoom({ code }: TopicmuxError): boolean {
     const { link } = this.#owner.connection;
     if (code !== 'quota_exceeded' || this.#resumeCursor === undefined || !link) return false;
-    this.#crowdedSinceMs ??= Date.now();
-    return Date.now() - this.#crowdedSinceMs < link.welcome.keepMs;
+    this.#crowdedSinceMs ??= performance.now();
+    return performance.now() - this.#crowdedSinceMs < link.welcome.keepMs;
   }
 
   #discard(ending: { error?: unknown }): void {

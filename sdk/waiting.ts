@@ -40,7 +40,8 @@ export function deferred<T = void>(): Deferred<T> {
 
 /** Settles as `promise` does, unless `signal` aborts first. */
 export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  if (!signal) return promise;
+  // What is not a signal has been refused by the call's own checks, so `promise` holds that error.
+  if (typeof signal?.aborted !== 'boolean') return promise;
   return new Promise((resolve, reject) => {
     const stop = onAbort(signal, () => reject(signal.reason));
     promise.then(resolve, reject).finally(stop);

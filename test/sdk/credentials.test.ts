@@ -53,14 +53,10 @@ test('a renewed token reaches the open socket, its subscriptions and its long-po
 
 test('a token that expires unrenewed ends everything with token_expired', async () => {
   const { gateway, mint } = await setUp();
-  const token = await mint('3s');
-  for (const client of await Promise.all(
-    [{ token }, { getToken: () => token }].map((each) => connectTo(gateway, each)),
-  )) {
-    const waits = [collect(client.subscribe('t')), client.read('t', { wait: '60s' })];
-    expect(await Promise.all(waits.map(outcomeOf))).toEqual(['token_expired', 'token_expired']);
-    expect([client.state, await outcomeOf(client.publish('t', 'x'))]).toEqual(['closed', 'token_expired']);
-  }
+  const client = await connectTo(gateway, { token: await mint('3s') });
+  const waits = [collect(client.subscribe('t')), client.read('t', { wait: '60s' })];
+  expect(await Promise.all(waits.map(outcomeOf))).toEqual(['token_expired', 'token_expired']);
+  expect([client.state, await outcomeOf(client.publish('t', 'x'))]).toEqual(['closed', 'token_expired']);
 });
 
 test('when getToken is down past the expiry, nothing is delivered, and nothing is lost once it is back', async () => {
@@ -77,7 +73,79 @@ test('when getToken is down past the expiry, nothing is delivered, and nothing i
   expect((await published).offset).toBe(1);
 });
 
-test('getToken can close the client by throwing an error that is not retryable', async () => {
+test('the client outlives whatever getToken returns or throws for a while, and says what is wrong', async () => {
+  const { gateway, admin, mint } = await setUp();
+  await admin.tenants.put('other');
+  const other = await connectTo(gateway, { tenant: 'other' });
+  const foreign = (await other.tokens.create({ subject: 'ana', ttl: '1h', grants: EVERYTHING })).token;
+  const [expired, bens, revoked] = [await mint('1ms'), await mint('1h', EVERYTHING, 'ben'), await mint()];
+  await admin.tokens.revoke('ana');
+  const troubles = [
+    ['unauthorized', () => '<h1>Bad gateway</h1>'],
+    ['too_large', () => '<p>Bad gateway</p>'.repeat(1000)],
+    ['unauthorized', () => ''],
+    ['unauthorized', () => undefined],
+    ['unauthorized', () => ({ error: 'down' })],
+    ['unauthorized', () => revoked],
+    ['token_expired', () => expired],
+    ['forbidden', () => bens],
+    ['forbidden', () => foreign],
+    ['unavailable', () => Promise.reject(null)],
+    ['closed', () => Promise.reject(new TopicmuxError('closed', "The backend's own client has closed."))],
+    ['internal', () => Promise.reject(new TopicmuxError('internal', 'A fault'))],
+  ];
+  const outlive = async ([code, trouble], index) => {
+    const relay = await startRelay(gateway);
+    let issue = () => mint();
+    const client = await connectTo(relay, { getToken: () => issue() });
+    const subscription = client.subscribe(`t.${index}`);
+    await subscription.ready;
+    issue = trouble;
+    relay.cut();
+    await expect.poll(() => [client.state, client.error?.code]).toEqual(['reconnecting', code]);
+    const published = client.publish(`t.${index}`, 'queued');
+    issue = () => mint();
+    await published;
+    expect(await take(subscription, 1)).toMatchObject([{ publisher: 'ana' }]);
+    expect([client.state, client.error, client.tenant]).toEqual(['connected', undefined, 'default']);
+  };
+  await Promise.all(troubles.map(outlive));
+});
+
+test('a renewal that is refused is tried again on the open socket', async () => {
+  const { gateway, mint } = await setUp();
+  const answers = [() => mint('6s'), () => '<h1>Bad gateway</h1>', () => '', () => mint()];
+  const client = await connectTo(gateway, { getToken: () => answers.shift()() });
+  const states = [];
+  client.onStateChange((state) => states.push(state));
+  await expect.poll(() => answers.length).toBe(0);
+  expect([(await client.publish('t', 'x')).offset, states]).toEqual([0, []]);
+});
+
+test('a token that was revoked while the client was away closes it', async () => {
+  const { gateway, admin, mint } = await setUp();
+  const relay = await startRelay(gateway);
+  let token = await mint();
+  const client = await connectTo(relay, { getToken: () => token });
+  token = await mint('2h');
+  await client.renew();
+  relay.refusing = true;
+  relay.cut();
+  await expect.poll(() => client.state).toBe('reconnecting');
+  await admin.tokens.revoke('ana');
+  relay.refusing = false;
+  await expect.poll(() => [client.state, client.error?.code]).toEqual(['closed', 'unauthorized']);
+});
+
+test('getToken closes a connected client at once when it says that the user has signed out', async () => {
+  const { gateway, mint } = await setUp();
+  let issue = () => mint();
+  const client = await connectTo(gateway, { getToken: () => issue() });
+  issue = () => Promise.reject(new TopicmuxError('unauthorized', 'Signed out'));
+  expect([await outcomeOf(client.renew()), client.state]).toEqual(['unauthorized', 'closed']);
+});
+
+test('getToken can close a reconnecting client by throwing unauthorized', async () => {
   const { gateway, mint } = await setUp();
   const relay = await startRelay(gateway);
   let issue = () => mint();

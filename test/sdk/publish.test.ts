@@ -143,7 +143,7 @@ test('publishes over a rate quota are retried in order', async () => {
 
 test('batches shrink after a rate limit, and grow again ten seconds later', async () => {
   // The gateway and the client share this clock, which moves only when it is told to.
-  vi.useFakeTimers({ toFake: ['Date'] });
+  vi.useFakeTimers({ toFake: ['Date', 'performance'] });
   onTestFinished(() => void vi.useRealTimers());
   const gateway = await startTestGateway({ embedded: true });
   const admin = await connectTo(gateway);
@@ -180,9 +180,9 @@ test('batches shrink after a rate limit, and grow again ten seconds later', asyn
   await admin.tenants.put('slow');
   await overRate;
   expect(await largestBatchKiB()).toBe(64);
-  vi.setSystemTime(Date.now() + 9000);
+  vi.advanceTimersByTime(9000);
   expect(await largestBatchKiB()).toBe(64);
-  vi.setSystemTime(Date.now() + 1000);
+  vi.advanceTimersByTime(1000);
   expect(await largestBatchKiB()).toBe(256);
 });
 

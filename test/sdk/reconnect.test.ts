@@ -50,6 +50,22 @@ test('outcome_unknown comes when that time is up, even if the gateway never retu
   expect([await outcome, client.state]).toEqual(['outcome_unknown', 'reconnecting']);
 });
 
+test("a step of the client's clock gives up no publish", async () => {
+  const relay = await startRelay(await startTestGateway());
+  const client = await connectTo(relay);
+  relay.loseAnswers();
+  relay.refusing = true;
+  // Only the sending sees the wrong date: the gateway runs in this process too.
+  const stepped = vi.spyOn(Date, 'now').mockReturnValue(0);
+  const sent = client.publish('t', 'sent');
+  void client.flush();
+  stepped.mockRestore();
+  relay.cut();
+  await expect.poll(() => client.state).toBe('reconnecting');
+  relay.refusing = false;
+  expect((await sent).offset).toBe(0);
+});
+
 test('closing while away gives outcome_unknown for what was sent, and closed for what was not', async () => {
   const { client, outcome } = await loseAnAnswer(await startTestGateway());
   const unsent = [client.publish('t', 'queued'), client.topics.delete('t')].map(outcomeOf);

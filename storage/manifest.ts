@@ -46,6 +46,14 @@ export function writeManifest(disk: Disk, folder: string, manifest: Manifest): P
   return writeCheckedJson(disk, join(folder, MANIFEST_FILE), manifest);
 }
 
+/**
+ * Marks a folder of an earlier format as this one. Its records need no change, but an earlier release would misread some
+ * that are about to be written, so it has to refuse the folder from here on.
+ */
+export async function upgradeManifest(disk: Disk, folder: string, manifest: Manifest): Promise<void> {
+  if (manifest.format < FORMAT_VERSION) await writeManifest(disk, folder, { ...manifest, format: FORMAT_VERSION });
+}
+
 /** Undefined if the folder has none. */
 export function readManifest(disk: Disk, folder: string): Manifest | undefined {
   if (!disk.list(folder).includes(MANIFEST_FILE)) return undefined;

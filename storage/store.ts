@@ -9,7 +9,7 @@ import type { Report } from './failures.js';
 import { createStore } from './layout.js';
 import { LocalControl } from './local-control.js';
 import { LocalPartition } from './local-partition.js';
-import { keyedHashOf, type Manifest, newManifest, readManifest, secretOf } from './manifest.js';
+import { keyedHashOf, type Manifest, newManifest, readManifest, secretOf, upgradeManifest } from './manifest.js';
 import { refuseBackup, refuseUnfinished } from './markers.js';
 import type { Partition, Usage } from './partition.js';
 import { StoreUsage } from './publish/store-usage.js';
@@ -85,6 +85,7 @@ export class Store {
       if (!found || manifest !== found) await createStore(context, store.#manifest);
       // A first start that was killed may have left the manifest's name only in the page cache.
       else await disk.syncFolder(folder);
+      await upgradeManifest(disk, folder, store.#manifest);
       await store.#openPartitions(context, options);
       return store;
     } catch (error) {

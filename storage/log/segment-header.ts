@@ -4,7 +4,7 @@ import { crc32 } from 'node:zlib';
 import { getU64, setU64, viewOf } from '../numbers.js';
 import { newerFormat } from './extensions.js';
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 const MAGIC = 'TOPICMUX';
 const COPY_BYTES = 48;

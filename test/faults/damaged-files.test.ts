@@ -124,15 +124,15 @@ test('a newer format is refused by name', async () => {
   const seed = await seededStore();
   const data = copyOf(seed);
   const path = join(data, 'manifest.json');
-  writeFileSync(path, readFileSync(path, 'utf8').replace('"format": 1', '"format": 2'));
-  await expectRefused(data, [path, 'format 2', 'Upgrade']);
+  writeFileSync(path, readFileSync(path, 'utf8').replace('"format": 2', '"format": 3'));
+  await expectRefused(data, [path, 'format 3', 'Upgrade']);
 
   const [file] = segmentsIn(seed);
   alter(seed, file, (bytes) => {
-    bytes.writeUInt16LE(2, 8);
+    bytes.writeUInt16LE(3, 8);
     bytes.writeUInt32LE(crc32(bytes.subarray(0, 44)), 44);
   });
-  await expectRefused(seed, [file, 'format 2', 'Upgrade']);
+  await expectRefused(seed, [file, 'format 3', 'Upgrade']);
 });
 
 test('with both copies of a tombstone and the checkpoint gone, the gateway refuses to bring the topic back', async () => {

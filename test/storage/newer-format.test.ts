@@ -61,8 +61,8 @@ test('a segment of a newer format is refused by name', async () => {
   await rig.crash();
   const [path] = rig.segments();
   const copy = readWholeFile(rig.disk, path).subarray(0, 48);
-  copy.writeUInt16LE(2, 8);
+  copy.writeUInt16LE(3, 8);
   copy.writeUInt32LE(crc32(copy.subarray(0, 44)), 44);
   rig.disk.node(path).write(Buffer.concat([copy, copy]), 0);
-  await expect(rig.open()).rejects.toThrow(/partition-00\/0+1\.log in format 2.*Upgrade topicmux/);
+  await expect(rig.open()).rejects.toThrow(/partition-00\/0+1\.log in format 3.*Upgrade topicmux/);
 });

@@ -22,18 +22,21 @@ export interface SegmentHeader extends LogIdentity {
   base: number;
   /** Starts every checksum in the file, so that a record inside a payload cannot pass for one of the segment's. */
   salt: number;
+  /** The format of the release that made the file. Later records in it may be of a later one. */
+  format: number;
   /** Whether records have been left out. */
   compacted: boolean;
 }
 
 export function newSegmentHeader(identity: LogIdentity, base: number, compacted: boolean): SegmentHeader {
-  return { storeId: identity.storeId, partition: identity.partition, base, salt: randomInt(1, 2 ** 32), compacted };
+  const { storeId, partition } = identity;
+  return { format: FORMAT_VERSION, storeId, partition, base, salt: randomInt(1, 2 ** 32), compacted };
 }
 
 export function encodeSegmentHeader(header: SegmentHeader): Buffer {
   const copy = Buffer.alloc(COPY_BYTES);
   copy.write(MAGIC, 0, 'latin1');
-  copy.writeUInt16LE(FORMAT_VERSION, 8);
+  copy.writeUInt16LE(header.format, 8);
   copy.writeUInt16LE(header.partition, 10);
   copy.writeUInt32LE(header.compacted ? COMPACTED : 0, 12);
   copy.write(header.storeId, 16, 'hex');
@@ -51,6 +54,7 @@ export function decodeSegmentHeader(bytes: Buffer, file: string): SegmentHeader 
     const version = copy.readUInt16LE(8);
     if (version > FORMAT_VERSION) throw newerFormat(`the segment ${file} in format ${version}`);
     return {
+      format: version,
       partition: copy.readUInt16LE(10),
       compacted: (copy.readUInt32LE(12) & COMPACTED) !== 0,
       storeId: copy.toString('hex', 16, 32),

@@ -10,7 +10,7 @@ import type { Control, FactChange } from '../../../storage/control.js';
 import { PatternTrie } from '../../../storage/pattern-trie.js';
 import { type Rules, resolveSettings, type TenantRules, type TopicSettings } from '../../../storage/rules.js';
 import { COUNTERS, NAMES, NO_TENANT, POLICIES, TENANTS, type TenantFact } from '../facts.js';
-import { compileFilter, type Filter } from '../filter/filter.js';
+import { type Filter, storedFilter } from '../filter/filter.js';
 import { PolicyLoad } from './policy-load.js';
 
 export const DEFAULT_TENANT = 'default';
@@ -86,9 +86,9 @@ export class Tenants implements Rules {
     return (this.#cache.get(id) ?? this.#load(id)) || undefined;
   }
 
-  /** A group keeps working when the limit on a filter's size is lowered. */
+  /** A group keeps working when the limit on a filter's size is lowered, or the checks grow stricter. */
   compileFilter(source: string): Filter {
-    return compileFilter(source, { filterBytes: Infinity });
+    return storedFilter(source);
   }
 
   /** Reads past the cache, so it sees a change that is not durable yet: what a read-then-write needs. */

@@ -1,4 +1,5 @@
 /** `topicmux/sdk`: the client, for Node and browsers. Everything exported here is a promise to its users. */
+/// <reference lib="es2022" preserve="true" />
 export type { Acknowledgement } from './batch.js';
 export { type Client, connect } from './client.js';
 export type { ConnectionState, StateListener } from './connection.js';

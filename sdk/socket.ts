@@ -1,4 +1,4 @@
-/** Finds a WebSocket class, and the address to give it. Nothing here makes a bundler pull in `ws`. */
+/** Finds a WebSocket class, and the address to give it. A bundle for Node takes in `ws`, and one for browsers does not. */
 import { TopicmuxError } from './protocol/errors.js';
 import { SOCKET_PATH } from './protocol/frames.js';
 
@@ -17,6 +17,7 @@ export interface Socket {
 
 /** A class like the browser's `WebSocket`. */
 export type SocketClass = new (url: string) => object;
+type WsClass = new (url: string, options: object) => Socket;
 export type OpenSocket = (url: string) => Socket;
 
 const LOOPBACK = /^ws:\/\/(localhost|127(\.\d+){3}|\[::1\])[:/]/;
@@ -37,21 +38,23 @@ export function socketUrl(address: string | URL): string {
 
 export async function socketOpener(custom: SocketClass | undefined): Promise<OpenSocket> {
   const host = globalThis as { WebSocket?: SocketClass; process?: { versions?: { node?: string } } };
-  const fromWs = !custom && host.process?.versions?.node ? await wsOpener() : undefined;
-  if (fromWs) return fromWs;
+  let reason = '';
+  if (!custom && host.process?.versions?.node) {
+    try {
+      // Bundlers follow only a literal name, and `browser` in package.json empties this one for a browser.
+      // The cast keeps Node's types out of the SDK.
+      const { WebSocket }: { WebSocket?: WsClass } = await import('ws' as string);
+      if (WebSocket) return wsOpener(WebSocket);
+    } catch (error) {
+      reason = `, and "ws" did not load (${error})`;
+    }
+  }
   const Class = custom ?? host.WebSocket;
   if (Class) return (url) => new Class(url) as Socket;
-  throw new TopicmuxError('invalid_request', 'There is no WebSocket here. Install "ws", or pass the WebSocket option.');
+  throw new TopicmuxError('invalid_request', `There is no WebSocket here${reason}. Pass the WebSocket option.`);
 }
 
-async function wsOpener(): Promise<OpenSocket | undefined> {
-  // A computed name is one that bundlers leave alone.
-  const name = 'WS'.toLowerCase();
-  const module: { WebSocket?: new (url: string, options: object) => Socket } = await import(
-    /* webpackIgnore: true */ /* @vite-ignore */ name
-  ).catch(() => ({}));
-  const Class = module.WebSocket;
-  if (!Class) return undefined;
+function wsOpener(Class: WsClass): OpenSocket {
   return (url) => {
     // Masking protects proxies that can read the stream. Where there can be none, a mask of zeros saves both sides
     // a pass over every byte.

@@ -16,6 +16,7 @@ const { metafile } = await build({
   logLevel: 'warning',
 });
 
-const libraries = new Set(Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/[^/]+/.exec(path) ?? []));
+const bundled = Object.keys(metafile.inputs).filter((path) => metafile.inputs[path].bytes > 0);
+const libraries = new Set(bundled.flatMap((path) => /.*node_modules\/[^/]+/.exec(path) ?? []));
 const notices = [...libraries].map((folder) => `${folder.split('/').at(-1)}\n\n${readFileSync(`${folder}/LICENSE`)}`);
 writeFileSync(`${outdir}/licenses.txt`, notices.join('\n\n'));

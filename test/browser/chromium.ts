@@ -45,5 +45,8 @@ export async function bundleSdk() {
     metafile: true,
     write: false,
   });
-  return { script: outputFiles[0].text, inputs: Object.keys(metafile.inputs) };
+  return {
+    script: outputFiles[0].text,
+    inputs: Object.keys(metafile.inputs).filter((path) => metafile.inputs[path].bytes > 0),
+  };
 }

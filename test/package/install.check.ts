@@ -19,8 +19,7 @@ beforeAll(async () => {
   clone = workspace.path('clone');
   await workspace.run(workspace.folder, 'git', 'clone', '--quiet', repository, clone);
   await workspace.run(clone, 'npm', 'ci');
-  const packed = await workspace.run(clone, 'npm', 'pack', '--silent', '--pack-destination', workspace.folder);
-  tarball = workspace.path(packed.trim().split('\n').at(-1));
+  tarball = await workspace.pack(clone);
 });
 afterAll(() => workspace.remove());
 
@@ -126,7 +125,8 @@ test('a browser app bundles the SDK in 20 KiB gzipped, with no native code built
     metafile: true,
     write: false,
   });
-  expect(Object.keys(metafile.inputs).filter((input) => !input.includes('topicmux/dist/sdk/'))).toEqual(['<stdin>']);
+  const inputs = Object.keys(metafile.inputs).filter((input) => metafile.inputs[input].bytes > 0);
+  expect(inputs.filter((input) => !input.includes('topicmux/dist/sdk/'))).toEqual(['<stdin>']);
   expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(20 * 1024);
 });
 

@@ -62,6 +62,12 @@ export class Workspace {
     return repository;
   }
 
+  /** Builds and packs a checkout, and returns the tarball's path. */
+  async pack(checkout: string) {
+    const printed = await this.run(checkout, 'npm', 'pack', '--silent', '--pack-destination', this.folder);
+    return this.path(printed.trim().split('\n').at(-1));
+  }
+
   /** A new project that has run `npm install` with these arguments. */
   async install(name: string, ...args: string[]) {
     const project = this.path(name);

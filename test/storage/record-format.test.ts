@@ -170,7 +170,14 @@ test('a fact keeps its address through a record', () => {
 
 test('a segment header survives any damage to one copy, and is refused with both damaged', () => {
   const storeId = fc.stringMatching(/^[0-9a-f]{32}$/);
-  const header = fc.record({ storeId, partition: fc.nat(0xffff), base: whole, salt: u32, compacted: fc.boolean() });
+  const header = fc.record({
+    format: fc.constantFrom(1, 2),
+    storeId,
+    partition: fc.nat(0xffff),
+    base: whole,
+    salt: u32,
+    compacted: fc.boolean(),
+  });
   const copyBits = 4 * SEGMENT_HEADER_BYTES;
   fc.assert(
     fc.property(header, fc.nat(2 * copyBits - 1), fc.nat(copyBits - 1), (given, bit, other) => {

@@ -1,8 +1,8 @@
 /**
  * One worker's loop over a group.
  *
- * Invariant: it hands out only jobs whose leases are fresh. A job that has waited in the buffer is extended as it is
- * handed out, or handed back if it has waited too long; a lost connection empties the buffer.
+ * Invariant: it hands out only jobs whose leases are fresh. Jobs that have waited in the buffer are extended when
+ * one is handed out, or handed back if they have waited too long; a lost connection empties the buffer.
  */
 import type { Connection } from './connection.js';
 import { type Job, type JobOwner, type NackDetails, ReceivedJob, type Verb } from './group-job.js';
@@ -28,11 +28,15 @@ const PULL_WAIT = '30s';
 /** Left to itself it fetches what the loop gets through in this long, within a bound. */
 const PACE_MS = 250;
 const MAX_PACED_PREFETCH = 2000;
-/** Shares of `ackWait` that a job may spend in the buffer before it is extended, and before it is handed back. */
-const EXTEND_AFTER = 1 / 10;
+/**
+ * Shares of `ackWait` that a job may spend in the buffer before it is extended, and before it is handed back. The
+ * gateway adds a tenth to each lease, so a job has a whole `ackWait` from when it is handed out.
+ */
+const EXTEND_AFTER = 1 / 20;
 const RELEASE_AFTER = 1 / 2;
 /** When it fetched only for its pace, a job that has waited this long is behind one that has stalled. */
 const PACED_STALE_MS = 4 * PACE_MS;
+const LEFT_UNSETTLED = { reason: 'The worker left its loop, by an exception or a break, without settling the job' };
 const DONE = { done: true, value: undefined } as const;
 
 export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
@@ -45,6 +49,10 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   #buffer: ReceivedJob[] = [];
   #next = 0;
   readonly #unsettled = new Set<ReceivedJob>();
+  /** The last job handed out, until the loop asks for another. */
+  #inHand: ReceivedJob | undefined;
+  #pulledAt = 0;
+  #ackWaitMs = 0;
   readonly #takers: Deferred<IteratorResult<Job>>[] = [];
   readonly #pace = { startedAt: 0, current: 0, previous: 0 };
   #failures = 0;
@@ -73,6 +81,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     if (signal?.aborted) this.fail(signal.reason);
     if (this.#failure || this.#stopping) return this.#end();
     this.#stalled = false;
+    this.#inHand = undefined;
     const job = this.#takers.length === 0 ? this.#take() : undefined;
     const taker = job ? undefined : deferred<IteratorResult<Job>>();
     if (taker) this.#takers.push(taker);
@@ -80,18 +89,31 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     return taker?.promise ?? Promise.resolve({ done: false, value: job as Job });
   }
 
+  /** A loop calls it on its way out. It cannot say whether by `break` or by an exception, so both are failures. */
+  return(): Promise<IteratorResult<Job>> {
+    const job = this.#inHand;
+    const interrupted = this.#parts.signal?.aborted || this.#failure || this.#stopping;
+    if (job && this.#unsettled.has(job) && !interrupted) void this.settle(job, 'nack', LEFT_UNSETTLED);
+    return this.close();
+  }
+
   /** Sends what has been settled, hands back the rest without counting an attempt, and resolves when that is done. */
-  async return(): Promise<IteratorResult<Job>> {
+  async close(): Promise<IteratorResult<Job>> {
     this.#stopping ??= this.#stop();
     await this.#stopping;
     return DONE;
   }
 
   settle(job: ReceivedJob, verb: Verb, details?: NackDetails): Promise<void> {
-    if (verb !== 'extend') this.#unsettled.delete(job);
+    const wasUnsettled = verb !== 'extend' && this.#unsettled.delete(job);
     // The gateway returns the topic's later messages too, and will send them again behind this one.
-    if (verb === 'nack') this.#dropBuffered((other) => isBehind(other, job));
-    return this.#settler.add(job.delivery, verb, details);
+    if (verb === 'nack' || verb === 'release') this.#dropBuffered((other) => isBehind(other, job));
+    const settled = this.#settler.add(job.delivery, verb, details);
+    if (verb === 'nack' && wasUnsettled) {
+      // A nack with a bad option has settled nothing.
+      settled.catch(({ code }) => code === 'invalid_request' && this.#unsettled.add(job));
+    }
+    return settled;
   }
 
   /** Asks for more if the loop has started and the buffer is at most half full. */
@@ -108,6 +130,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
       const id = connection.nextId();
       connection.link.send(requestFrame(connection, ClientFrame.Pull, id, { group, limit, wait: PULL_WAIT }));
       this.pullId = id;
+      this.#pulledAt = performance.now();
     } catch (error) {
       this.fail(error);
     }
@@ -117,7 +140,9 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     const now = performance.now();
     const ackWaitMs = reader.number();
     const staleMs = Math.min(RELEASE_AFTER * ackWaitMs, this.#parts.prefetch === undefined ? PACED_STALE_MS : Infinity);
-    const arrival = { owner: this, extendAt: now + EXTEND_AFTER * ackWaitMs, staleAt: now + staleMs };
+    // The answer may have lain unread while the process was busy, so its leases may be as old as the pull.
+    const arrival = { owner: this, extendAt: this.#pulledAt + EXTEND_AFTER * ackWaitMs, staleAt: now + staleMs };
+    this.#ackWaitMs = ackWaitMs;
     this.#buffer = this.#buffer.slice(this.#next);
     this.#next = 0;
     for (let count = reader.number(); count > 0; count--) this.#buffer.push(new ReceivedJob(reader, arrival));
@@ -161,7 +186,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
 
   async #end(): Promise<IteratorResult<Job>> {
     const failure = this.#stopping ? undefined : this.#failure;
-    await this.return();
+    await this.close();
     if (failure) throw failure.error;
     return DONE;
   }
@@ -211,8 +236,8 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
       this.#releaseStale(now);
       return this.#take();
     }
+    if (now >= extendAt) this.#extendBuffered(now);
     const job = this.#buffer[this.#next++];
-    if (now >= extendAt) void job.extend();
     const pace = this.#pace;
     if (now - pace.startedAt >= PACE_MS) {
       pace.previous = now - pace.startedAt < 2 * PACE_MS ? pace.current : 0;
@@ -221,7 +246,17 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     }
     pace.current++;
     this.#unsettled.add(job);
+    this.#inHand = job;
     return job;
+  }
+
+  /** The loop may keep the process busy from now on, so the request cannot wait for the settler's next round. */
+  #extendBuffered(now: number): void {
+    for (const job of this.#buffer.slice(this.#next)) {
+      ReceivedJob.arrivalOf(job).extendAt = now + EXTEND_AFTER * this.#ackWaitMs;
+      void job.extend();
+    }
+    this.#settler.flush();
   }
 
   /** While the loop is busy with one job, those behind it must not time out and be blamed for it. */

@@ -1,9 +1,9 @@
 /** One delivery of one message, as a worker gets it. */
 import { type Message, MessageContent } from './message.js';
-import { checkOptionNames } from './options.js';
+import { checkNoMoreArguments, checkOptionNames } from './options.js';
 import type { Reader } from './protocol/bytes.js';
 import { shorten } from './protocol/errors.js';
-import type { NackRequest } from './protocol/groups.js';
+import { MAX_REASON_CHARACTERS, type NackRequest } from './protocol/groups.js';
 import { durationOf } from './selection.js';
 
 export interface NackOptions {
@@ -28,6 +28,8 @@ export interface Job extends Omit<Message, 'cursor'> {
   ack(): Promise<void>;
   /** Reports a failure. The message comes again, and its topic's later ones behind it. */
   nack(options?: NackOptions): Promise<void>;
+  /** Hands the message back untried, with its topic's later ones. It counts no attempt, and there is no pause. */
+  release(): Promise<void>;
   /** Gives the job a whole `ackWait` from now. */
   extend(): Promise<void>;
 }
@@ -42,12 +44,10 @@ export interface JobOwner {
 /** What the jobs of one pull share. */
 export interface Arrival {
   owner: JobOwner;
-  /** By `performance.now()`: from when a job is extended as it is handed out, and when it is handed back instead. */
+  /** By `performance.now()`: from when its buffered jobs need extending, and when they are handed back instead. */
   extendAt: number;
   staleAt: number;
 }
-
-const MAX_REASON_CHARACTERS = 1024;
 
 export class ReceivedJob extends MessageContent implements Job {
   readonly delivery: string;
@@ -65,22 +65,37 @@ export class ReceivedJob extends MessageContent implements Job {
     return job.#arrival;
   }
 
-  ack(): Promise<void> {
-    return this.#arrival.owner.settle(this, 'ack');
+  ack(...extra: []): Promise<void> {
+    return this.#settle('ack', extra);
   }
 
-  nack(options: NackOptions = {}): Promise<void> {
+  nack(options: NackOptions = {}, ...extra: []): Promise<void> {
+    return this.#settle('nack', extra, options);
+  }
+
+  release(...extra: []): Promise<void> {
+    return this.#settle('release', extra);
+  }
+
+  extend(...extra: []): Promise<void> {
+    return this.#settle('extend', extra);
+  }
+
+  /** It is not `async`, because the owner's promise may be left unawaited and a wrapper around it could not. */
+  #settle(verb: Verb, extra: [], options?: NackOptions): Promise<void> {
     try {
-      checkOptionNames(options, ['delay', 'reason', 'terminal']);
+      checkNoMoreArguments(extra);
+      return this.#arrival.owner.settle(this, verb, options === undefined ? undefined : detailsOf(options));
     } catch (error) {
       return Promise.reject(error);
     }
-    const { delay, reason, terminal } = options;
-    const text = reason === undefined ? undefined : shorten(String(reason), MAX_REASON_CHARACTERS);
-    return this.#arrival.owner.settle(this, 'nack', { delay: durationOf(delay), reason: text, terminal });
   }
+}
 
-  extend(): Promise<void> {
-    return this.#arrival.owner.settle(this, 'extend');
-  }
+function detailsOf(options: NackOptions): NackDetails {
+  checkOptionNames(options, ['delay', 'reason', 'terminal']);
+  const { delay, reason, terminal } = options;
+  // The gateway cuts it too, but only if the request that holds it is within the size limit.
+  const text = reason === undefined ? undefined : shorten(String(reason), MAX_REASON_CHARACTERS);
+  return { delay: durationOf(delay), reason: text, terminal };
 }

@@ -2,7 +2,7 @@
  * Gathers a consumer's acks, nacks, extensions and releases into batches.
  *
  * Invariant: one round of batches is on its way at a time, so whatever is asked for during a commit shares the next.
- * Within a round acks go first, since returning an earlier message would supersede them.
+ * Only `flush` starts one early. Within a round acks go first, since returning an earlier message would supersede them.
  */
 import type { NackDetails, Verb } from './group-job.js';
 import { errorFrom } from './link.js';
@@ -31,6 +31,7 @@ export class Settler {
   #waiting: Batch[] = [];
   /** The newest waiting batch of each verb and details. */
   readonly #open = new Map<string, Batch>();
+  readonly #sent: Promise<void>[] = [];
   #sending: Promise<void> | undefined;
 
   constructor(requests: Requests, group: string, jsonBytes: number) {
@@ -55,6 +56,14 @@ export class Settler {
     return outcome.promise;
   }
 
+  /** Sends what is waiting before it returns, for when the process may be too busy to do so later. */
+  flush(): void {
+    const round = this.#waiting.sort((one, other) => ORDER.indexOf(one.verb) - ORDER.indexOf(other.verb));
+    this.#waiting = [];
+    this.#open.clear();
+    for (const batch of round) this.#sent.push(this.#send(batch));
+  }
+
   /** Resolves when all that has been added has its answer. */
   async idle(): Promise<void> {
     await this.#sending;
@@ -62,11 +71,9 @@ export class Settler {
 
   async #sendAll(): Promise<void> {
     await undefined;
-    while (this.#waiting.length > 0) {
-      const round = this.#waiting.sort((one, other) => ORDER.indexOf(one.verb) - ORDER.indexOf(other.verb));
-      this.#waiting = [];
-      this.#open.clear();
-      await Promise.all(round.map((batch) => this.#send(batch)));
+    while (this.#waiting.length > 0 || this.#sent.length > 0) {
+      this.flush();
+      await Promise.all(this.#sent.splice(0));
     }
     this.#sending = undefined;
   }

@@ -17,8 +17,9 @@ export interface ConsumeOptions extends Abortable {
 
 export interface Group {
   /**
-   * Jobs, for as long as the loop asks for them. Leaving the loop, or aborting, hands back those that are not
-   * settled. It carries on across lost connections, and ends with an error that no retry would cure.
+   * Jobs, for as long as the loop asks for them. Leaving the loop with the job in hand unsettled counts an attempt
+   * against it, and hands back the other unsettled jobs. An abort hands back all of them, and counts none.
+   * It carries on across lost connections, and ends with an error that no retry would cure.
    */
   consume(options?: ConsumeOptions): AsyncIterableIterator<Job>;
 }
@@ -56,7 +57,7 @@ export class Consumers implements Channel {
 
   /** Ends every loop without an error. */
   async stop(): Promise<void> {
-    await Promise.all(Array.from(this.#all, (consumer) => consumer.return()));
+    await Promise.all(Array.from(this.#all, (consumer) => consumer.close()));
   }
 
   opened(): void {
@@ -76,7 +77,7 @@ export class Consumers implements Channel {
 
   closed(error: TopicmuxError): void {
     for (const consumer of this.#all) {
-      if (error.code === 'closed') void consumer.return();
+      if (error.code === 'closed') void consumer.close();
       else consumer.fail(error);
     }
   }

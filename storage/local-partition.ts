@@ -198,8 +198,12 @@ export class LocalPartition implements api.Partition {
     return this.#host.write(({ groups }) => groups.settleGroup(spec, request));
   }
 
-  abandonGroup(spec: group.GroupSpec, request: group.Abandonment): Promise<group.LetterNotice> {
+  abandonGroup(spec: group.GroupSpec, request: group.Abandonment): Promise<group.LetterNotice & group.SuspectNotice> {
     return this.#host.write(({ groups }) => groups.abandonGroup(spec, request));
+  }
+
+  groupHoldings(spec: group.GroupSpec, holder: string | undefined): Promise<group.Holdings> {
+    return this.#host.write(({ groups }) => groups.groupHoldings(spec, holder));
   }
 
   describeGroup(spec: group.GroupSpec): Promise<group.GroupCounts & group.LetterNotice> {

@@ -28,7 +28,7 @@ async function pull(exchange: Exchange): Promise<void> {
   const { core, caller, request, bodies } = exchange;
   requireAccess(caller, 'tenant');
   checkParameters(undefined, exchange.query, 'query parameter');
-  const { encoding, ...options } = checkBody(PullBody, await bodies.json(request.raw, caller.tenant.id));
+  const { encoding, ...options } = checkBody(PullBody, await bodies.json(request.raw, caller));
   const { group } = request.params as Static<typeof GroupParams>;
   const signal = exchange.watch();
   const waits = options.wait !== undefined && parseDuration(options.wait, '"wait"') > 0;

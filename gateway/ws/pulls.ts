@@ -4,12 +4,12 @@
  * Invariant: each pull is answered, even a cancelled one, so the client knows of all that it holds. When the socket
  * ends, what it still holds is abandoned, but only after the settlements that it sent before have been made.
  */
-import { randomUUID } from 'node:crypto';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { ServerFrame, startFrame } from '../../sdk/protocol/frames.js';
-import { checkGroupName } from '../core/groups/definition.js';
+import type { Caller } from '../core/caller.js';
 import { PULL_FIELDS } from '../core/groups/schemas.js';
-import type { Deliveries } from '../core/groups/service.js';
+import type { Taken } from '../core/groups/take.js';
+import { Worker } from '../core/groups/worker.js';
 import { checkBody } from '../core/schema-check.js';
 import { Strict } from '../core/schemas.js';
 import { Type } from '../core/typebox.js';
@@ -22,10 +22,9 @@ const DELIVERY_OVERHEAD_BYTES = 96;
 
 export class Pulls {
   readonly #peer: Peer;
-  readonly #holder = randomUUID();
+  /** Made by the first pull. */
+  #worker: Worker | undefined;
   readonly #running = new Map<number, { interrupt: AbortController; done: Promise<void> }>();
-  /** The groups that have given it anything. */
-  readonly #groups = new Set<string>();
 
   constructor(peer: Peer) {
     this.#peer = peer;
@@ -43,11 +42,11 @@ export class Pulls {
       throw new TopicmuxError('rate_limited', message);
     }
     const interrupt = new AbortController();
+    this.#worker ??= new Worker(core);
     const run = async (): Promise<void> => {
       while (outlet.congested) await outlet.room();
-      const request = { ...options, holder: this.#holder, signal: interrupt.signal };
+      const request = { ...options, worker: this.#worker, signal: interrupt.signal };
       const deliveries = await core.groups.pull(this.#peer.caller, group, request);
-      if (deliveries.messages.length > 0) this.#groups.add(checkGroupName(group));
       outlet.send(deliveriesFrame(id, deliveries));
     };
     const done = run()
@@ -68,19 +67,32 @@ export class Pulls {
     for (const { interrupt } of this.#running.values()) interrupt.abort();
   }
 
-  /** Call it once the socket has closed. A gateway that is shutting down counts no attempt against its workers. */
+  /** A socket that holds a lease is not dropped for silence: its process may be busy, for as long as `ackWait`. */
+  async holdsLeases(): Promise<boolean> {
+    return this.#worker?.holdsAny() ?? false;
+  }
+
+  /** Call it once the socket has closed. No message is suspected for a shutdown, or for the end of a credential. */
   async close(settled: Promise<void>): Promise<void> {
     const { core, caller } = this.#peer;
+    const faultless = core.draining.aborted || !isValid(caller);
     await Promise.all([settled, ...Array.from(this.#running.values(), ({ done }) => done)]);
-    const blame = !core.draining.aborted;
-    for (const group of this.#groups)
-      await core.groups.abandon(caller.tenant.id, group, { holder: this.#holder, blame });
+    if (this.#worker) await core.groups.abandon(this.#worker, faultless);
   }
 }
 
-function deliveriesFrame(id: number, { ackWaitMs, messages, handles, attempts }: Deliveries): Uint8Array {
+function isValid(caller: Caller): boolean {
+  try {
+    caller.assertValid();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function deliveriesFrame(id: number, { group, messages, handles, attempts }: Taken): Uint8Array {
   const bytes = messages.reduce((sum, { recordBytes }) => sum + recordBytes + DELIVERY_OVERHEAD_BYTES, 32);
-  const writer = startFrame(ServerFrame.Deliveries, id, bytes).number(ackWaitMs).number(messages.length);
+  const writer = startFrame(ServerFrame.Deliveries, id, bytes).number(group.spec.ackWaitMs).number(messages.length);
   for (let index = 0; index < messages.length; index++) {
     writeMessage(writer, messages[index]);
     writer.text(handles[index]).number(attempts[index]);

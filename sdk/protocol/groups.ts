@@ -1,10 +1,13 @@
 /** The JSON of consumer groups, the same over HTTP and the WebSocket. Durations are text such as `30s`. */
 import type { ErrorBody } from './errors.js';
 
+/** A nack's reason is cut to this length. */
+export const MAX_REASON_CHARACTERS = 1024;
+
 export interface GroupConfig {
   /** Names and patterns. */
   topics: readonly string[];
-  /** A CEL expression. A message that it refuses counts as finished. */
+  /** A CEL expression. A message that it refuses, or cannot evaluate, counts as finished. */
   filter?: string | null;
   /** Where a new group starts: `earliest` (the default), `latest` or an RFC 3339 time. An existing one keeps its place. */
   from?: string;
@@ -14,7 +17,7 @@ export interface GroupConfig {
   maxInFlightPerTopic?: number;
   /** How often a message may fail before it moves to `deadLetter` (5). */
   maxDeliveries?: number;
-  /** The pause after each failure. The last one repeats; without any there is no pause. */
+  /** The pause after each failure (1s, 5s, 15s, 1m, 5m). The last one repeats. An empty list means no pause. */
   backoff?: readonly string[];
   /** A topic that the group does not match. Without one, a message is retried for ever. */
   deadLetter?: string | null;
@@ -32,6 +35,8 @@ export interface GroupInfo extends GroupDefinition {
   inFlight: number;
   /** Topics with a message that has failed and is not finished. */
   stuck: number;
+  /** Messages that the group passed over because its filter could not evaluate them. A seek or a new filter resets it. */
+  filterFailures: number;
 }
 
 export interface StuckTopic {
@@ -39,7 +44,7 @@ export interface StuckTopic {
   generation: string;
   /** The message that holds the topic up. */
   offset: number;
-  /** How many of its deliveries have failed. */
+  /** How many of its deliveries have failed. One that was lost together with other messages is not counted. */
   attempts: number;
   /** How the last one did. */
   cause: 'nack' | 'timeout' | 'disconnect';
@@ -64,6 +69,7 @@ export interface SettleRequest {
 export interface NackRequest extends SettleRequest {
   /** In place of the group's backoff. */
   delay?: string;
+  /** Only the first 1,024 characters are kept. */
   reason?: string;
   /** Moves the messages to the dead-letter topic without further attempts. */
   terminal?: boolean;

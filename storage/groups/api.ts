@@ -1,6 +1,10 @@
 /**
  * What the gateway may ask of a partition about consumer groups. A partition keeps no definitions: each call brings
  * its group's, and one with an epoch that has been replaced finds nothing to pull and nothing to settle.
+ *
+ * A time-out or a disconnection does not say which message broke the worker. So every message that the worker held
+ * becomes a *suspect*, which no ordinary pull takes, and only one that it held alone gains an attempt. A worker's
+ * messages come from many partitions, so it is the gateway that says which one was alone.
  */
 import type { Format, MessageFields, StoredMessage } from '../message.js';
 
@@ -12,7 +16,9 @@ export interface PartitionGroups {
   /** Resolves when the outcome is durable. */
   settleGroup(group: GroupSpec, request: GroupSettlement): Promise<Settled>;
   /** Makes whatever the holder has leased available at once. */
-  abandonGroup(group: GroupSpec, request: Abandonment): Promise<LetterNotice>;
+  abandonGroup(group: GroupSpec, request: Abandonment): Promise<LetterNotice & SuspectNotice>;
+  /** What a connection has leased. With no holder: what pulls without one have leased in `Isolation.OwnWorker`. */
+  groupHoldings(group: GroupSpec, holder: string | undefined): Promise<Holdings>;
   describeGroup(group: GroupSpec): Promise<GroupCounts & LetterNotice>;
   /** In order of topic id. */
   stuckTopics(group: GroupSpec, range: { after: number; limit: number }): Promise<StuckPage>;
@@ -40,6 +46,8 @@ export interface GroupSpec {
   topics: string[];
   /** Compiled by `Rules.compileFilter`. */
   filter?: string;
+  /** The revision that last changed the filter, if any has. */
+  filterRevision?: number;
   ackWaitMs: number;
   maxInFlightPerTopic: number;
   maxDeliveries: number;
@@ -57,18 +65,40 @@ export interface GroupChange {
 /** The `epoch` of a change that deletes its group. */
 export const LAST_EPOCH = Number.MAX_SAFE_INTEGER;
 
+/** How far a message is kept from others when it is next delivered. The numbers are stored in the log. */
+export const Isolation = {
+  None: 0,
+  /** It is a suspect, and is the only message of its pull. */
+  OwnPull: 1,
+  /** That was not enough to tell it from others, so its worker must hold nothing else. */
+  OwnWorker: 2,
+} as const;
+export type Isolation = (typeof Isolation)[keyof typeof Isolation];
+
 export interface GroupPull {
   /** At most 65,536. */
   limit: number;
   maxBytes: number;
   /** Names a connection, whose loss `abandonGroup` will report. */
   holder?: string;
+  /** Asks for one suspect that needs this much isolation, in place of ordinary messages. */
+  isolation?: Isolation;
 }
 
 export interface Abandonment {
   holder: string;
-  /** Whether it counts as a failed attempt. */
-  blame: boolean;
+  /** What its messages get: nothing against them, suspicion, or a failed attempt as well. */
+  outcome: 'release' | 'suspect' | 'blame';
+}
+
+export interface SuspectNotice {
+  /** The kinds of isolation for which a suspect is waiting to be delivered. */
+  suspectsDue: Isolation[];
+}
+
+export interface Holdings extends SuspectNotice {
+  /** At most two of the deliveries, which is enough to tell none from one and from several. */
+  held: { lease: number; slot: number }[];
 }
 
 export interface LetterNotice {
@@ -76,7 +106,7 @@ export interface LetterNotice {
   lettersInMs: number;
 }
 
-export interface Pulled extends LetterNotice {
+export interface Pulled extends LetterNotice, SuspectNotice {
   /** Below 2^48. With a message's index in `messages`, which is its slot, it names one delivery. */
   lease: number;
   messages: StoredMessage[];
@@ -87,7 +117,10 @@ export interface Pulled extends LetterNotice {
 }
 
 export type Verdict =
-  { kind: 'ack' | 'extend' | 'release' } | { kind: 'nack'; delayMs?: number; reason?: string; terminal?: boolean };
+  | { kind: 'ack' | 'extend' | 'release' }
+  | { kind: 'nack'; delayMs?: number; reason?: string; terminal?: boolean }
+  /** From the gateway, not the worker: whether a time-out of this delivery would be its message's own failure. */
+  | { kind: 'alone'; alone: boolean };
 
 export interface GroupSettlement {
   verdict: Verdict;
@@ -105,6 +138,7 @@ export interface GroupCounts {
   lag: number;
   inFlight: number;
   stuck: number;
+  filterFailures: number;
 }
 
 /** How a delivery failed. The words are stored in the log. */

@@ -18,18 +18,18 @@ const STRETCH_SAMPLE = { limit: 512, maxBytes: 2 ** 20 };
 const READS_PER_STRETCH = 8;
 
 export async function countGroup(view: TopicView, many: ManyReader, group: LoadedGroup): Promise<GroupCounts> {
-  const { position, ledger } = group.progress;
+  const { position, ledger, filterTally } = group.progress;
   const topics = [...ledger.topics.values()];
   const size = Math.min(topics.length, SAMPLED_TOPICS);
   const sample = Array.from({ length: size }, (_, index) => topics[Math.floor((index * topics.length) / size)]);
-  const found = { lag: 0, inFlight: 0, stuck: 0 };
+  const found = { lag: 0, inFlight: 0, stuck: 0, filterFailures: filterTally?.failures ?? 0 };
   await inSlices(view, group, sample, (topic, backlog) => countTopic(topic, backlog, found));
   const ahead = group.caughtUp ? 0 : await countAhead(view, many, group, position);
   if (size === topics.length) return { ...found, lag: found.lag + ahead };
   const lag = Math.round((found.lag * topics.length) / size) + ahead;
   // A sample with nothing left stands for topics that were deleted together.
   if (found.lag === 0) return { ...found, lag };
-  return { lag, inFlight: group.leases.inFlight, stuck: topics.filter((topic) => topic.hasFailed).length };
+  return { ...found, lag, inFlight: group.leases.inFlight, stuck: topics.filter((topic) => topic.hasFailed).length };
 }
 
 export async function listStuck(
@@ -43,15 +43,18 @@ export async function listStuck(
     if (topic.topicId > after && topic.hasFailed) ids.push(topic.topicId);
   const chosen = Array.from(Float64Array.from(ids).sort().subarray(0, limit));
   const topics: Stuck[] = [];
+  // How far the date has been set, in whole seconds, since the group's own time started from it.
+  const clockStepMs = 1000 * Math.round((view.engine.context.clock.now() - progress.now()) / 1000);
   const candidates = chosen.map((id) => progress.ledger.topics.get(id) as Unfinished);
   await inSlices(view, group, candidates, (topic, backlog) => {
     for (const mark of topic.marks) {
-      const { sequence, attempts, cause, retryAt, letter } = mark;
+      const { sequence, attempts, cause, letter } = mark;
       const record = cause !== 'done' && backlog.message(sequence);
       if (!record || record === BEHIND) continue;
       const held = topic.held.some((delivery) => delivery.sequence === sequence);
       const state = held ? 'inFlight' : letter > 0 ? 'deadLettering' : 'waiting';
       const place = { topic: record.name, topicId: topic.topicId, offset: record.offset };
+      const retryAt = progress.retryAt(mark) + clockStepMs;
       topics.push({ ...place, attempts, cause, reason: progress.reasonOf(mark), state, retryAt });
       return;
     }

@@ -18,6 +18,7 @@ import { readScan } from './ledger.js';
 import { storeLetters, takeLetters } from './letters.js';
 import type { LoadedGroup } from './loaded-group.js';
 import { Pull } from './pull.js';
+import { finishReview } from './review.js';
 import { Roster } from './roster.js';
 import type { Delivery } from './unfinished.js';
 
@@ -50,7 +51,7 @@ export class Groups implements api.PartitionGroups {
   }
 
   async pullGroup(spec: api.GroupSpec, request: api.GroupPull): Promise<api.Pulled> {
-    const nothing = { lease: 0, messages: [], attempts: [], more: false, ...NO_LETTERS };
+    const nothing = { lease: 0, messages: [], attempts: [], more: false, suspectsDue: [], ...NO_LETTERS };
     const group = this.#roster.use(spec);
     if (!group) return nothing;
     const parts = { ...this.#parts, arrivals: this.#arrivals, room: this.#roster.room.bind(this.#roster) };
@@ -58,18 +59,19 @@ export class Groups implements api.PartitionGroups {
     this.#parts.engine.signal.throwIfAborted();
     if (group.closed) return nothing;
     const { progress } = group;
-    if (progress.position - progress.ledger.saved.position > UNSAVED_RECORDS) progress.save();
+    const { saved } = progress.ledger;
+    if (progress.position - saved.position > UNSAVED_RECORDS || progress.filterTally !== saved.filter) progress.save();
     // Those who wait have a new time-out to watch for.
     if (pulled.messages.length > 0) group.wake();
-    return { ...pulled, lettersInMs: group.lettersInMs };
+    return { ...pulled, suspectsDue: progress.suspectsDue, lettersInMs: group.lettersInMs };
   }
 
   async awaitGroup(spec: api.GroupSpec, waitMs: number, signal?: AbortSignal): Promise<void> {
     const { context } = this.#parts.engine;
     const group = this.#roster.use(spec);
     if (!group) return sleep(context.clock, Math.min(waitMs, STALE_PAUSE_MS), signal);
-    for (const endsAt = context.clock.now() + waitMs; !group.closed && !signal?.aborted; ) {
-      const delayMs = Math.min(endsAt, this.#workAt(group)) - context.clock.now();
+    for (const endsAt = group.progress.now() + waitMs; !group.closed && !signal?.aborted; ) {
+      const delayMs = Math.min(endsAt, this.#workAt(group)) - group.progress.now();
       if (delayMs <= 0) return;
       await group.changed(delayMs, signal);
     }
@@ -77,7 +79,8 @@ export class Groups implements api.PartitionGroups {
 
   async settleGroup(spec: api.GroupSpec, { verdict, leases, slots }: api.GroupSettlement): Promise<api.Settled> {
     const { engine } = this.#parts;
-    await engine.relieve();
+    const writes = verdict.kind === 'ack' || verdict.kind === 'nack';
+    if (writes) await engine.relieve();
     const group = this.#roster.use(spec);
     const deliveries: Delivery[] = [];
     const expired: number[] = [];
@@ -87,34 +90,44 @@ export class Groups implements api.PartitionGroups {
       else expired.push(index);
     }
     if (!group) return { expired, ...NO_LETTERS };
-    const now = engine.context.clock.now();
+    const now = group.progress.now();
     if (verdict.kind === 'nack') this.#nack(group, deliveries, verdict, now);
     else if (verdict.kind === 'ack') for (const delivery of deliveries) group.leases.ack(delivery);
     else if (verdict.kind === 'extend') for (const delivery of deliveries) group.leases.extend(delivery, now);
+    else if (verdict.kind === 'alone')
+      for (const delivery of deliveries) group.leases.setAlone(delivery, verdict.alone);
     else for (const delivery of deliveries) group.leases.giveBack(delivery);
-    if (verdict.kind === 'ack' || verdict.kind === 'nack') await this.#commit(group);
+    if (writes) await this.#commit(group);
     else group.wake();
     return { expired, lettersInMs: group.lettersInMs };
   }
 
-  async abandonGroup(spec: api.GroupSpec, request: api.Abandonment): Promise<api.LetterNotice> {
+  async abandonGroup(spec: api.GroupSpec, request: api.Abandonment): Promise<api.LetterNotice & api.SuspectNotice> {
     const group = this.#roster.has(spec) ? this.#roster.use(spec) : undefined;
-    if (!group) return NO_LETTERS;
-    group.leases.abandon(request, this.#parts.engine.context.clock.now());
+    if (!group) return { suspectsDue: [], ...NO_LETTERS };
+    group.leases.abandon(request, group.progress.now());
     await this.#commit(group);
-    return { lettersInMs: group.lettersInMs };
+    return { suspectsDue: group.progress.suspectsDue, lettersInMs: group.lettersInMs };
+  }
+
+  async groupHoldings(spec: api.GroupSpec, holder: string | undefined): Promise<api.Holdings> {
+    const group = this.#roster.has(spec) ? this.#roster.use(spec) : undefined;
+    return { held: group?.leases.heldBy(holder) ?? [], suspectsDue: group?.progress.suspectsDue ?? [] };
   }
 
   async describeGroup(spec: api.GroupSpec): Promise<api.GroupCounts & api.LetterNotice> {
     const { view, many } = this.#parts;
     const group = this.#roster.use(spec);
-    if (!group) return { lag: 0, inFlight: 0, stuck: 0, ...NO_LETTERS };
+    if (!group) return { lag: 0, inFlight: 0, stuck: 0, filterFailures: 0, ...NO_LETTERS };
+    await finishReview(view, group);
     return { ...(await countGroup(view, many, group)), lettersInMs: group.lettersInMs };
   }
 
   async stuckTopics(spec: api.GroupSpec, range: { after: number; limit: number }): Promise<api.StuckPage> {
     const group = this.#roster.use(spec);
-    return group ? listStuck(this.#parts.view, group, range) : { topics: [], next: undefined };
+    if (!group) return { topics: [], next: undefined };
+    await finishReview(this.#parts.view, group);
+    return listStuck(this.#parts.view, group, range);
   }
 
   async leasedTopic(tenant: number, pattern: string): Promise<string | undefined> {
@@ -180,10 +193,9 @@ export class Groups implements api.PartitionGroups {
   }
 
   #workAt(group: LoadedGroup): number {
-    const { ready, retries } = group.progress;
+    const { ready, nextRetryAt: retryAt } = group.progress;
     if (ready.size > 0 || group.unreviewed.length > 0) return 0;
     if (!group.caughtUp && this.#roster.room(group) > 0) return 0;
-    const retryAt = retries.nextAt;
     return Math.min(retryAt, group.leases.checkAt, retryAt < Infinity ? group.reviewAt : Infinity);
   }
 

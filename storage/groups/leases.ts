@@ -5,13 +5,15 @@
  * too, so that they come again behind it. Time-outs are found when the group is next used; no lease has a timer.
  */
 import { randomInt } from 'node:crypto';
-import type { Abandonment } from './api.js';
+import { type Abandonment, type GroupPull, type Holdings, Isolation } from './api.js';
 import type { Progress, Setback } from './progress.js';
 import type { Delivery, Lease, Unfinished } from './unfinished.js';
 
 const LEASE_IDS = 2 ** 47;
 /** Looking for time-outs visits every lease, so the more there are, the longer it rests. */
 const LEASES_PER_REST_MS = 500;
+/** A connection's leases last this much longer than `ackWait`, for the time that a job spends in the SDK's buffer. */
+const CONNECTION_GRACE = 1.1;
 
 export class Leases {
   inFlight = 0;
@@ -27,8 +29,8 @@ export class Leases {
   }
 
   /** It is kept from its first delivery until its last has ended. */
-  create(holder: string | undefined): Lease {
-    return { id: ++this.#lastId, holder, deliveries: [], open: 0, checkAt: Infinity };
+  create({ holder, isolation = Isolation.None }: GroupPull): Lease {
+    return { id: ++this.#lastId, holder, isolation, alone: false, deliveries: [], open: 0, checkAt: Infinity };
   }
 
   deliver(lease: Lease, topic: Unfinished, sequence: number, now: number): void {
@@ -48,10 +50,24 @@ export class Leases {
     for (const lease of this.#leases.values()) yield* heldUnder(lease);
   }
 
+  /** See `groupHoldings`. */
+  heldBy(holder: string | undefined): Holdings['held'] {
+    const held: Holdings['held'] = [];
+    for (const lease of this.#leases.values()) {
+      if (lease.holder !== holder || (holder === undefined && lease.isolation !== Isolation.OwnWorker)) continue;
+      for (const { slot } of heldUnder(lease)) if (held.push({ lease: lease.id, slot }) === 2) return held;
+    }
+    return held;
+  }
+
+  setAlone({ lease }: Delivery, alone: boolean): void {
+    if (lease) lease.alone = alone && lease.open === 1;
+  }
+
   /** Gives the delivery's topic a whole `ackWait` from now. */
   extend({ topic, lease }: Delivery, now: number): void {
     if (!lease) return;
-    topic.dueAt = now + this.#progress.spec.ackWaitMs;
+    topic.dueAt = now + this.#progress.spec.ackWaitMs * (lease.holder === undefined ? 1 : CONNECTION_GRACE);
     lease.checkAt = Math.min(lease.checkAt, topic.dueAt);
     this.checkAt = Math.min(this.checkAt, topic.dueAt);
   }
@@ -74,10 +90,13 @@ export class Leases {
     else this.#progress.schedule(topic);
   }
 
-  abandon({ holder, blame }: Abandonment, now: number): void {
-    const setback = blame ? ({ cause: 'disconnect', at: now, delayMs: 0 } as const) : undefined;
+  abandon({ holder, outcome }: Abandonment, now: number): void {
     for (const lease of this.#leases.values()) {
-      if (lease.holder === holder) for (const delivery of heldUnder(lease)) this.giveBack(delivery, setback);
+      if (lease.holder !== holder) continue;
+      for (const delivery of heldUnder(lease)) {
+        if (outcome === 'release') this.giveBack(delivery);
+        else this.#lose(delivery, { cause: 'disconnect', at: now, shared: outcome === 'suspect' });
+      }
     }
   }
 
@@ -91,14 +110,25 @@ export class Leases {
         lease.checkAt = Infinity;
         for (const delivery of heldUnder(lease)) {
           const deadline = delivery.topic.dueAt;
-          if (deadline <= now) this.giveBack(delivery, { cause: 'timeout', at: deadline });
-          else lease.checkAt = Math.min(lease.checkAt, deadline);
+          if (deadline > now) lease.checkAt = Math.min(lease.checkAt, deadline);
+          else {
+            const anonymous = lease.holder === undefined;
+            this.#lose(delivery, { cause: 'timeout', at: deadline, shared: !lease.alone, anonymous });
+          }
         }
       }
       next = Math.min(next, lease.checkAt);
     }
     this.checkAt = Math.max(next, now + this.#leases.size / LEASES_PER_REST_MS);
     return this.inFlight < before;
+  }
+
+  /** Takes back all that is held of the delivery's topic. Any of those messages may be what broke the worker. */
+  #lose(first: Delivery, setback: Setback): void {
+    const { topic } = first;
+    const { held } = topic;
+    this.giveBack(first);
+    for (const { sequence } of held) this.#progress.fail(topic, sequence, setback);
   }
 
   #end(delivery: Delivery): void {

@@ -6,7 +6,7 @@
  */
 import type { Engine } from '../engine/engine.js';
 import { Column } from '../index/entry.js';
-import type { GroupSpec } from './api.js';
+import { type GroupSpec, Isolation } from './api.js';
 import { epochScope, PROGRESS } from './keys.js';
 import { type Mark, Unfinished } from './unfinished.js';
 
@@ -17,9 +17,28 @@ export interface Scan {
   lastLetter: number;
   /** Whether any dead letter is yet to be copied. */
   hasLetters: boolean;
+  /** Absent for a group that has never had a filter. */
+  filter?: FilterTally;
 }
 
-type StoredMark = [sequence: number, attempts: number, cause: Mark['cause'], retryAt: number, letter: number];
+/** Counts the messages that one revision of the filter could not evaluate. */
+export interface FilterTally {
+  revision: number;
+  /** Where the scan was when this filter came. What was unfinished then meets the filter behind the scan. */
+  since: number;
+  failures: number;
+}
+
+/** Format 1 has only the first five, and its `time` is when the retry is due rather than when the message failed. */
+type StoredMark = [
+  sequence: number,
+  attempts: number,
+  cause: Mark['cause'],
+  time: number,
+  letter: number,
+  isolation?: Isolation,
+  delayMs?: number,
+];
 type Row = [topicId: number, from: number, ...marks: StoredMark[]];
 
 /** Topics and marks, counted together. */
@@ -106,10 +125,11 @@ export class Ledger {
     const { facts, index } = this.#engine.state;
     const { memtable } = index;
     const { position } = this.saved;
+    const now = this.#engine.context.clock.now();
     const lastInRuns = memtable.length > 0 ? Math.min(position, memtable.get(0, Column.Sequence) - 1) : position;
     for (const { key, value } of facts.listAll<Row[]>(`${this.#scope}topics/`)) {
       const chunk = Number(key);
-      const members = value.map((row) => topicOf(row, lastInRuns, chunk));
+      const members = value.map((row) => topicOf(row, lastInRuns, chunk, now));
       for (const topic of members) this.topics.set(topic.topicId, topic);
       this.#chunks.set(chunk, members);
       this.#nextChunk = Math.max(this.#nextChunk, chunk + 1);
@@ -123,18 +143,26 @@ export class Ledger {
 }
 
 function rowOf({ topicId, from, marks }: Unfinished): Row {
-  if (marks.length === 0) return [topicId, from];
-  const stored = marks.map((mark): StoredMark => [mark.sequence, mark.attempts, mark.cause, mark.retryAt, mark.letter]);
-  return [topicId, from, ...stored];
+  return marks.length === 0 ? [topicId, from] : [topicId, from, ...marks.map(storedMarkOf)];
 }
 
-function topicOf([topicId, from, ...marks]: Row, last: number, chunk: number): Unfinished {
+function storedMarkOf({ sequence, attempts, cause, failedAt, letter, isolation, delayMs }: Mark): StoredMark {
+  const stored: StoredMark = [sequence, attempts, cause, failedAt, letter, isolation];
+  if (delayMs !== undefined) stored.push(delayMs);
+  return stored;
+}
+
+function topicOf([topicId, from, ...marks]: Row, last: number, chunk: number, now: number): Unfinished {
   const topic = new Unfinished(topicId, from, last);
   topic.chunk = chunk;
-  if (marks.length > 0) {
-    topic.marks = marks.map(([sequence, attempts, cause, retryAt, letter]) => {
-      return { sequence, attempts, cause, retryAt, letter };
-    });
-  }
+  if (marks.length > 0) topic.marks = marks.map((mark) => markOf(mark, now));
   return topic;
+}
+
+function markOf([sequence, attempts, cause, time, letter, isolation, delayMs]: StoredMark, now: number): Mark {
+  // A failure that was noted while the clock was ahead must not put its retry off.
+  const failedAt = Math.min(time, now);
+  return isolation === undefined
+    ? { sequence, attempts, cause, failedAt, delayMs: time - failedAt, isolation: Isolation.None, letter }
+    : { sequence, attempts, cause, failedAt, delayMs, isolation, letter };
 }

@@ -1,6 +1,8 @@
 /** One epoch of a group while it is in use: its progress, its leases, and whoever waits for it to have work. */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Engine } from '../engine/engine.js';
+import { LoggedMessage } from '../log/logged-message.js';
+import type { RecordView } from '../log/record.js';
 import type { StoredMessage } from '../message.js';
 import { PatternTrie } from '../pattern-trie.js';
 import type { GroupSpec } from './api.js';
@@ -12,16 +14,18 @@ export class LoadedGroup {
   readonly progress: Progress;
   readonly leases: Leases;
   patterns!: PatternTrie<true>;
-  filter: ((message: StoredMessage) => boolean) | undefined;
+  filter: ((message: StoredMessage, onFailure?: () => void) => boolean) | undefined;
   /** Nothing that matches lies beyond the scan. `Arrivals` keeps this true. */
   caughtUp = false;
   /** How many messages the scan reads at once. It grows while most of them belong to topics that are busy. */
   stride = 0;
   /** Whether retries get the odd one of the next pull's messages. */
   retriesFirst = false;
-  /** The waiting topics that are yet to be checked for deletion and expiry, and when the next round is due. */
+  /** The waiting topics that are yet to be checked by `review.ts`, and when its next round is due. */
   unreviewed: Unfinished[] = [];
   reviewAt = 0;
+  /** Whether the waiting topics have yet to meet the patterns and the filter as they are defined now. */
+  redefined = false;
   usedAt = 0;
   /** Its share of the roster's count of unfinished topics. */
   counted = 0;
@@ -45,19 +49,35 @@ export class LoadedGroup {
   get lettersInMs(): number {
     if (this.progress.letters.size > 0) return 0;
     if (this.spec.deadLetter === undefined) return Infinity;
-    return Math.max(1, this.leases.checkAt - this.#engine.context.clock.now());
+    return Math.max(1, this.leases.checkAt - this.progress.now());
   }
 
   define(spec: GroupSpec): void {
-    const { progress } = this;
     const { rules } = this.#engine.state.config;
     if (spec.filter !== undefined && !rules.compileFilter) {
       throw new TopicmuxError('invalid_filter', 'The store was opened with rules that cannot compile a filter.');
     }
     this.filter = spec.filter === undefined ? undefined : rules.compileFilter?.(spec.filter);
     this.patterns = PatternTrie.of(spec.topics);
-    progress.spec = spec;
-    if (spec.deadLetter === undefined) for (const [mark, topic] of progress.letters) progress.reprieve(mark, topic);
+    this.progress.define(spec);
+    this.redefined = true;
+    this.unreviewed = [];
+    this.reviewAt = 0;
+  }
+
+  /**
+   * Whether a message behind the scan is still for this group. It is `uncounted` if the filter cannot evaluate it and
+   * the scan, which passed it under an earlier filter, has not counted that.
+   */
+  judge(record: RecordView): 'wanted' | 'unwanted' | 'uncounted' {
+    if (!this.patterns.matches(record.name)) return 'unwanted';
+    let failed = false;
+    const message = this.filter && new LoggedMessage(this.#engine.log.place.partition, record);
+    const onFailure = (): void => {
+      failed = true;
+    };
+    if (!message || this.filter?.(message, onFailure)) return 'wanted';
+    return failed && record.sequence <= (this.progress.filterTally?.since ?? 0) ? 'uncounted' : 'unwanted';
   }
 
   /** Runs pulls one at a time, since each moves the scan across several turns. */

@@ -1,21 +1,21 @@
 /**
  * One pull. It takes retries that are due, then topics that have more behind the scan, and then moves the scan on.
- * Retries get at most half while there is other work, so no number of failing topics can starve the rest.
+ * Retries get at most half while there is other work, so no number of failing topics can starve the rest. A pull
+ * that asks for a suspect takes that one message and nothing else.
  *
  * Invariant: the scan passes a message only by delivering it, by noting it in a topic that is already unfinished, or
  * because the filter refuses it.
  */
-import { BEHIND } from '../deletion/lifetimes.js';
-import { LoggedMessage } from '../log/logged-message.js';
 import type { StoredMessage } from '../message.js';
 import type { ManyReader } from '../read/many-reader.js';
 import { TURN_MS } from '../read/read-turns.js';
 import { SliceBuilder } from '../read/slice-builder.js';
 import type { TopicView } from '../read/topic-view.js';
-import type { GroupPull, Pulled } from './api.js';
+import { type GroupPull, Isolation, type Pulled } from './api.js';
 import type { Arrivals } from './arrivals.js';
 import { Backlog, unlessDamaged } from './backlog.js';
 import type { LoadedGroup } from './loaded-group.js';
+import { reviewWaiting } from './review.js';
 import type { Lease, Unfinished } from './unfinished.js';
 
 export interface PullParts {
@@ -31,9 +31,6 @@ const SCAN_BYTES = 2 ** 20;
 /** A pull that has found something reads the log this many times, and one that has not, this many. */
 const SCANS_WITH_MESSAGES = 2;
 const SCANS_WITHOUT = 32;
-const REVIEWS_PER_SLICE = 256;
-const MIN_REVIEW_PAUSE_MS = 1000;
-const REVIEW_PAUSE_PER_TOPIC_MS = 1;
 const DAMAGE_RETRY_MS = 30_000;
 
 export class Pull {
@@ -49,16 +46,27 @@ export class Pull {
     this.#parts = parts;
     this.#group = group;
     this.#request = request;
-    this.#lease = group.leases.create(request.holder);
+    this.#lease = group.leases.create(request);
   }
 
-  async run(): Promise<Omit<Pulled, 'lettersInMs'>> {
+  async run(): Promise<Pick<Pulled, 'lease' | 'messages' | 'attempts' | 'more'>> {
+    const { id, isolation } = this.#lease;
+    const { retries } = this.#group.progress;
+    let more = false;
+    if (isolation === Isolation.None) more = await this.#takeOrdinary();
+    else await this.#resume(() => retries[isolation].takeDue(this.#now()), 1);
+    return { lease: id, messages: this.#messages, attempts: this.#attempts, more };
+  }
+
+  /** Returns whether it stopped before it had looked everywhere. */
+  async #takeOrdinary(): Promise<boolean> {
     const group = this.#group;
     const { limit } = this.#request;
-    const { ready, retries } = group.progress;
+    const { ready } = group.progress;
+    const retries = group.progress.retries[Isolation.None];
     const hasDueRetries = (): boolean => retries.nextAt <= this.#now();
     const nextRetry = (): Unfinished | undefined => retries.takeDue(this.#now());
-    await this.#review();
+    await reviewWaiting(this.#parts.view, group);
     if (hasDueRetries()) {
       group.retriesFirst = !group.retriesFirst;
       await this.#resume(nextRetry, Math[group.retriesFirst ? 'ceil' : 'floor'](limit / 2));
@@ -73,8 +81,7 @@ export class Pull {
       return true;
     });
     if (hasDueRetries()) await this.#resume(nextRetry, limit);
-    const more = !scanned || ready.size > 0 || hasDueRetries() || group.unreviewed.length > 0;
-    return { lease: this.#lease.id, messages: this.#messages, attempts: this.#attempts, more };
+    return !scanned || ready.size > 0 || hasDueRetries() || group.unreviewed.length > 0;
   }
 
   get #isOver(): boolean {
@@ -83,27 +90,7 @@ export class Pull {
   }
 
   #now(): number {
-    return this.#parts.view.engine.context.clock.now();
-  }
-
-  /** A topic need not wait out the backoff of a message that has since been deleted, or has expired. */
-  async #review(): Promise<void> {
-    const group = this.#group;
-    const { progress } = group;
-    const { view } = this.#parts;
-    if (group.unreviewed.length === 0) {
-      if (progress.retries.nextAt === Infinity || group.reviewAt > this.#now()) return;
-      group.unreviewed = progress.retries.dueAfter(this.#now());
-      group.reviewAt = this.#now() + MIN_REVIEW_PAUSE_MS + group.unreviewed.length * REVIEW_PAUSE_PER_TOPIC_MS;
-    }
-    await view.slice(group.spec.tenant, () => {
-      const backlog = new Backlog(view);
-      for (const topic of group.unreviewed.splice(-REVIEWS_PER_SLICE)) {
-        if (group.closed || topic.retryIndex < 0 || unlessDamaged(() => backlog.message(topic.from), BEHIND)) continue;
-        progress.advance(topic, topic.from + 1);
-        progress.schedule(topic);
-      }
-    });
+    return this.#group.progress.now();
   }
 
   /** One slice of delivering from behind the scan, until the pull has `count` messages. */
@@ -124,7 +111,7 @@ export class Pull {
         progress.ready.delete(topic);
         const outcome = unlessDamaged(() => this.#take(topic, backlog, builder), undefined);
         if (outcome !== undefined) progress.schedule(topic);
-        else if (topic.held.length === 0) progress.retries.add(topic, this.#now() + DAMAGE_RETRY_MS);
+        else if (topic.held.length === 0) progress.retries[Isolation.None].add(topic, this.#now() + DAMAGE_RETRY_MS);
         if (outcome === undefined) damaged++;
         going = outcome !== false;
       }
@@ -135,12 +122,12 @@ export class Pull {
 
   /** Delivers what the topic has next. False means that the slice can take no more. */
   #take(topic: Unfinished, backlog: Backlog, builder: SliceBuilder): boolean {
-    const { progress, leases, patterns, filter, spec } = this.#group;
-    const { partition } = this.#parts.view.engine.log.place;
+    const { progress, leases, filter, spec } = this.#group;
+    const { isolation } = this.#lease;
     const now = this.#now();
     const endMs = now + TURN_MS;
     // A message that was acknowledged early keeps its place in the window, which bounds a topic's marks.
-    let window = spec.maxInFlightPerTopic;
+    let window = isolation === Isolation.None ? spec.maxInFlightPerTopic : 1;
     let paused = false;
     let visits = 0;
     const whole = backlog.walk(topic, ({ sequence }, record) => {
@@ -149,10 +136,16 @@ export class Pull {
       if (visits++ > 0 && (!builder.step() || (filter && this.#now() > endMs))) return false;
       const mark = topic.markAt(sequence);
       if (mark?.cause === 'done') return first || --window > 0;
-      if (!record || !patterns.matches(record.name) || filter?.(new LoggedMessage(partition, record)) === false) {
-        return true;
+      const verdict = record && this.#group.judge(record);
+      if (verdict === 'uncounted') {
+        // Behind a held message it could be met again, so it waits until it is the topic's first.
+        paused = !first;
+        if (paused) return false;
+        progress.countFilterFailure();
+        progress.advance(topic, sequence + 1);
       }
-      paused = mark !== undefined && (mark.letter > 0 || mark.retryAt > now);
+      if (!record || verdict !== 'wanted') return true;
+      paused = mark !== undefined && (mark.letter > 0 || mark.isolation > isolation || progress.retryAt(mark) > now);
       if (paused || !builder.add(record)) return false;
       leases.deliver(this.#lease, topic, sequence, now);
       this.#attempts.push((mark?.attempts ?? 0) + 1);
@@ -209,10 +202,11 @@ export class Pull {
     const now = this.#now();
     let room = this.#parts.room(this.#group);
     let passed = 0;
+    const countFailure = (): void => progress.countFilterFailure();
     for (const message of messages) {
       const { topicId, sequence } = message;
       if (this.#isOver || (filter && passed > 0 && this.#now() > now + TURN_MS)) break;
-      if (!filter || filter(message)) {
+      if (!filter || filter(message, countFailure)) {
         const known = progress.ledger.topics.get(topicId);
         if (!known && room-- <= 0) break;
         const topic = known ?? progress.open(topicId, sequence);

@@ -14,9 +14,9 @@ export class RetryQueue {
     this.#settle(topic, this.#heap.push(topic) - 1);
   }
 
-  /** Harmless for a topic that is not waiting. */
+  /** Harmless for a topic that is not in this queue. */
   remove(topic: Unfinished): void {
-    if (topic.retryIndex < 0) return;
+    if (topic.retryIndex < 0 || this.#heap[topic.retryIndex] !== topic) return;
     const moved = this.#heap.pop() as Unfinished;
     if (moved !== topic) this.#settle(moved, topic.retryIndex);
     topic.retryIndex = -1;
@@ -29,8 +29,8 @@ export class RetryQueue {
     return topic;
   }
 
-  dueAfter(now: number): Unfinished[] {
-    return this.#heap.filter(({ dueAt }) => dueAt > now);
+  all(): Unfinished[] {
+    return [...this.#heap];
   }
 
   /** Moves a topic up or down from the gap at `start`, to where it belongs. */

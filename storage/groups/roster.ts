@@ -68,7 +68,7 @@ export class Roster {
   }
 
   timeOut(group: LoadedGroup): void {
-    if (!group.leases.timeOut(this.#engine.context.clock.now())) return;
+    if (!group.leases.timeOut(group.progress.now())) return;
     group.progress.save();
     group.wake();
   }

@@ -1,13 +1,17 @@
 /** What a group remembers of a topic that has unfinished messages behind the scan. It holds no name. */
 import { bisect } from '../numbers.js';
-import type { Cause } from './api.js';
+import type { Cause, Isolation } from './api.js';
 
 /** A message with a history: it has failed, or was finished before an earlier one. */
 export interface Mark {
   sequence: number;
   attempts: number;
   cause: Cause | 'done';
-  retryAt: number;
+  /** When it last failed, by `Progress.now`. */
+  failedAt: number;
+  /** The pause after that, or undefined to follow the group's backoff, whatever that is changed to. */
+  delayMs: number | undefined;
+  isolation: Isolation;
   /** Its number as a dead letter that is yet to be copied, or 0. */
   letter: number;
 }
@@ -24,6 +28,9 @@ export interface Delivery {
 export interface Lease {
   readonly id: number;
   readonly holder: string | undefined;
+  readonly isolation: Isolation;
+  /** Whether its one open delivery gains an attempt if it times out. */
+  alone: boolean;
   /** By slot. An entry is cleared when its delivery ends. */
   readonly deliveries: (Delivery | undefined)[];
   open: number;
@@ -40,7 +47,7 @@ export class Unfinished {
   dueAt = 0;
   /** In order, and none below `from`. */
   marks: readonly Mark[] = NONE;
-  /** Its place among the retries, or -1. */
+  /** Its place in a queue of retries, or -1. */
   retryIndex = -1;
   /** The fact that holds it, or -1 while none does. */
   chunk = -1;

@@ -22,7 +22,7 @@ test("a group's work is taken, failed, shown as stuck, and finished", async () =
   expect(line).toMatch(/orders\.1 #0 {2}\[attempt=1 delivery=\S+\] {2}\{"id":9007199254740993\}\n$/);
   const first = /delivery=(\S+)\]/.exec(line)[1];
   await cli.ok('groups', 'nack', 'billing', first, '--delay', '0s', '--reason', 'card\u001b declined');
-  expect(await cli.ok('groups')).toMatch(/\nbilling +1 +0 +1 +orders\.\*\n$/);
+  expect(await cli.ok('groups')).toMatch(/\nbilling +1 +0 +1 +0 +orders\.\*\n$/);
   expect(await cli.ok('groups', 'topics', 'billing')).toMatch(/\norders\.1 +0 +1 +waiting .* card\\u001b declined\n$/);
 
   const [{ delivery, attempt }] = await cli.json('groups', 'pull', 'billing', '--wait', '30s');

@@ -37,7 +37,9 @@ test.each(['break', 'abort', 'close'])(
     const client = await connectTo(gateway);
     const stopping = new AbortController();
     const jobs = client.group('workers').consume({ prefetch: 50, signal: stopping.signal });
-    const [done] = await take(jobs, 2);
+    const [first, second] = await take(jobs, 2);
+    // After a break, only a job in hand that is settled counts no attempt.
+    const done = way === 'break' ? second : first;
     const acked = done.ack();
     if (way === 'break') await jobs.return();
     if (way === 'close') await client.close();
@@ -75,8 +77,8 @@ test('a lost socket releases its leases at once, and the loop carries on over a 
   const [lost] = await take(jobs, 1);
   relay.refusing = true;
   relay.cut();
-  const taken = await gateway.group.pull({ wait: '20s' });
-  expect(labels(taken)).toEqual(['a0#2', 'b0#2']);
+  const taken = [...(await gateway.group.pull({ wait: '20s' })), ...(await gateway.group.pull({ wait: '20s' }))];
+  expect(labels(taken)).toEqual(['a0', 'b0']);
   await gateway.group.ack(taken);
   await gateway.fill('c');
   await expect.poll(() => relay.attemptsAtMs.length).toBeGreaterThan(1);

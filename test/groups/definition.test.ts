@@ -4,11 +4,12 @@ import { removeCheckpoints } from '../support/files.js';
 import { groupAt, labels, names, startGroup } from './support.js';
 
 test('a group shows its defaults, and repeating it keeps its progress', async () => {
-  const { group, fill, http } = await startGroup();
+  const { group, fill, http } = await startGroup({ backoff: undefined });
   expect(await group.info()).toEqual({
-    ...{ group: 'workers', topics: ['orders.*'], filter: null, from: 'earliest', ackWait: '30s', backoff: [] },
+    ...{ group: 'workers', topics: ['orders.*'], filter: null, from: 'earliest', ackWait: '30s' },
+    backoff: ['1s', '5s', '15s', '1m', '5m'],
     ...{ maxInFlightPerTopic: 1, maxDeliveries: 5, deadLetter: null, createdAt: expect.any(Number) },
-    ...{ lag: 0, inFlight: 0, stuck: 0 },
+    ...{ lag: 0, inFlight: 0, stuck: 0, filterFailures: 0 },
   });
   await fill('a', 3);
   await group.ack(await group.pull());

@@ -53,7 +53,7 @@ test('a nack returns the later messages too, and only the first gains an attempt
 test('a delivery times out after ackWait, unless it is extended', async () => {
   const { group, fill, clock } = await startGroup({ ackWait: '10m' });
   await fill(['a', 'b']);
-  const [one, other] = await group.pull();
+  const [[one], [other]] = [await group.pull({ limit: 1 }), await group.pull({ limit: 1 })];
   clock.jump(6 * MINUTE);
   expect(await group.extend(other)).toEqual(['ok']);
   clock.jump(6 * MINUTE);

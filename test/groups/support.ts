@@ -41,7 +41,8 @@ export async function startGroup(config = {}, options = {}) {
   const clock = new JumpingClock();
   const gateway = await startTestGateway({ clock, heartbeat: '1d', ...options });
   const group = groupAt(gateway.http);
-  await group.put(config);
+  // Most tests want a retry at once. Those about pauses give a backoff, or undefined for the default.
+  await group.put({ backoff: [], ...config });
   /** Publishes `count` messages to each of the topics, which are given without their `orders.`. */
   const fill = (names: string | string[], count = 1) =>
     publish(

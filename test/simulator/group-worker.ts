@@ -1,9 +1,10 @@
 /**
  * A consumer group's worker in one partition. What it is given must be in order, and neither deleted nor already
- * acknowledged; and in the end it must have been given everything, whatever crashed.
+ * acknowledged; no message may be blamed for a time-out that it shared; and in the end it must have been given
+ * everything, whatever crashed.
  */
 import { covers } from '../../sdk/protocol/names.js';
-import type { GroupSpec, Verdict } from '../../storage/groups/api.js';
+import type { GroupSpec, Isolation, Verdict } from '../../storage/groups/api.js';
 import type { StoredMessage } from '../../storage/message.js';
 import type { Scene } from './client.js';
 import type { ModelMessage } from './model-topic.js';
@@ -25,7 +26,11 @@ export class GroupWorker {
   readonly #index: number;
   /** Kept across restarts, after which the store must refuse them or honour them. */
   #held: Delivery[] = [];
+  /** As the partition's last answer gave them. */
+  #suspectsDue: Isolation[] = [];
   readonly #acked = new Set<string>();
+  /** How often each message has been nacked, or held alone. Nothing else may count an attempt against it. */
+  readonly #blamable = new Map<string, number>();
   /** How many acknowledgements of each message may have taken effect: all but those that came back as expired. */
   readonly #attempted = new Map<string, number>();
 
@@ -46,11 +51,18 @@ export class GroupWorker {
   /** Each reading is one topic's share, which must leave out no earlier message that is still owed. */
   async pull(limit: number) {
     const acked = new Set(this.#acked);
-    const { lease, messages, more } = await this.#partition.pullGroup(this.spec, { limit, maxBytes: 2 ** 20 });
+    const [isolation] = this.#suspectsDue.splice(0);
+    const request = { limit, maxBytes: 2 ** 20, isolation };
+    const { lease, messages, attempts, more, suspectsDue } = await this.#partition.pullGroup(this.spec, request);
+    this.#suspectsDue = [...suspectsDue];
+    demand(!isolation || messages.length <= 1, () => `A suspect came among ${messages.length} messages`);
     this.#scene.trace(`group ${this.#index} pulled ${messages.map(({ topic, offset }) => `${topic}@${offset}`)}`);
     const topics = new Map<number, StoredMessage[]>();
     for (const [slot, message] of messages.entries()) {
       const text = textOf(message);
+      const blamed = attempts[slot] - 1;
+      const deserved = this.#blamable.get(text) ?? 0;
+      demand(blamed <= deserved, () => `${text} has ${blamed} attempts, but was nacked or alone ${deserved} times`);
       demand(!acked.has(text), () => `The group was given what it had acknowledged: ${text}`);
       this.#held.push({ lease, slot, text });
       topics.set(message.topicId, [...(topics.get(message.topicId) ?? []), message]);
@@ -63,7 +75,12 @@ export class GroupWorker {
         given.has(textOf(message)) || (precedes(message) && this.isOwed(message));
       return { what: `The pull that ended at ${sequence}`, messages: share, spans };
     });
-    return { readings, more: more || messages.length > 0 };
+    if (messages.length === 1) {
+      this.#allowBlame(textOf(messages[0]));
+      const verdict = { kind: 'alone', alone: true } as const;
+      await this.#partition.settleGroup(this.spec, { verdict, leases: [lease], slots: [0] });
+    }
+    return { readings, more: more || messages.length > 0 || isolation !== undefined || suspectsDue.length > 0 };
   }
 
   /** Settles each held delivery with that chance. */
@@ -75,6 +92,7 @@ export class GroupWorker {
     const count = (text: string, change: number) =>
       this.#attempted.set(text, (this.#attempted.get(text) ?? 0) + change);
     if (verdict.kind === 'ack') for (const { text } of chosen) count(text, 1);
+    if (verdict.kind === 'nack') for (const { text } of chosen) this.#allowBlame(text);
     trace(`group ${this.#index} ${verdict.kind} ${chosen.map(({ text }) => text.split(' ')[0])}`);
     const handles = { leases: chosen.map(({ lease }) => lease), slots: chosen.map(({ slot }) => slot) };
     const { expired } = await this.#partition.settleGroup(this.spec, { verdict, ...handles });
@@ -89,6 +107,10 @@ export class GroupWorker {
   isOwed(message: ModelMessage) {
     const { tenant, topics } = this.spec;
     return message.tenant === tenant && covers(topics[0], message.topic) && !this.#attempted.get(textOf(message));
+  }
+
+  #allowBlame(text: string) {
+    this.#blamable.set(text, (this.#blamable.get(text) ?? 0) + 1);
   }
 
   get #partition() {

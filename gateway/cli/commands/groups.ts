@@ -30,6 +30,7 @@ type Confirmed = { yes?: boolean };
 const VERDICTS = {
   ack: { summary: 'finish messages for good', done: 'Acknowledged' },
   nack: { summary: 'report that messages failed', done: 'Returned' },
+  release: { summary: 'hand messages back untried, without counting an attempt', done: 'Released' },
   extend: { summary: 'keep messages for another ack wait', done: 'Extended' },
 };
 
@@ -53,7 +54,7 @@ export function addGroupsCommand(program: Command): void {
       'how often a message may fail before it is a dead letter',
       wholeNumber('--max-deliveries', 1),
     )
-    .option('--backoff <durations>', 'the pauses after failures, such as 1s,10s,5m', listed)
+    .option('--backoff <durations>', 'the pauses after failures, 1s,5s,15s,1m,5m by default', listed)
     .option('--dead-letter <topic>', 'where a message goes that keeps failing')
     .action(action(put));
   withListFlags(subcommand(groups, 'topics <group>', 'list the topics that a failed message holds up'))
@@ -75,6 +76,7 @@ export function addGroupsCommand(program: Command): void {
     .option('--delay <duration>', 'when to try again, in place of the backoff')
     .option('--reason <text>', 'what went wrong')
     .option('--terminal', 'make them dead letters now');
+  addVerdict(groups, 'release');
   addVerdict(groups, 'extend');
 }
 
@@ -95,6 +97,7 @@ function list(session: Session, { limit, all }: ListOptions): Promise<void> {
       { title: 'lag', value: ({ lag }) => count(lag), figure: true },
       { title: 'in flight', value: ({ inFlight }) => count(inFlight), figure: true },
       { title: 'stuck', value: ({ stuck }) => count(stuck), figure: true },
+      { title: 'filter failures', value: ({ filterFailures }) => count(filterFailures), figure: true },
       { title: 'topics', value: ({ topics }) => topics.join(', ') },
     ],
   });
@@ -119,6 +122,7 @@ async function get(session: Session, group: string): Promise<void> {
     Lag: count(info.lag),
     'In flight': count(info.inFlight),
     'Stuck topics': count(info.stuck),
+    'Filter failures': count(info.filterFailures),
   });
 }
 

@@ -14,6 +14,7 @@ import { unreserved } from '../topics/settings.js';
 export type GroupSettings = Omit<GroupFact, 'id' | 'epoch' | 'revision' | 'start' | 'from' | 'createdAt'>;
 
 const DEFAULT_ACK_WAIT = '30s';
+const DEFAULT_BACKOFF = ['1s', '5s', '15s', '1m', '5m'];
 const DEFAULT_MAX_DELIVERIES = 5;
 const MAX_ACK_WAIT_MS = 86_400_000;
 
@@ -46,7 +47,7 @@ export function parseSettings(config: GroupConfig, limits: Limits): GroupSetting
     ackWaitMs,
     maxInFlightPerTopic: config.maxInFlightPerTopic ?? 1,
     maxDeliveries: config.maxDeliveries ?? DEFAULT_MAX_DELIVERIES,
-    backoffMs: (config.backoff ?? []).map((pause) => parseDuration(pause, 'Each "backoff"')),
+    backoffMs: (config.backoff ?? DEFAULT_BACKOFF).map((pause) => parseDuration(pause, 'Each "backoff"')),
     deadLetter,
   };
 }

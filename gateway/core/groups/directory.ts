@@ -12,6 +12,7 @@ import type { Core } from '../core.js';
 import { GROUPS, type GroupFact } from '../facts.js';
 import { checkGroupName } from './definition.js';
 import { Handles } from './handles.js';
+import { Suspects } from './suspects.js';
 
 export interface Group {
   name: string;
@@ -19,6 +20,7 @@ export interface Group {
   handles: Handles;
   /** The partition that the next pull tries first. */
   turn: number;
+  suspects: Suspects;
 }
 
 /** Groups and their patterns, counted together. */
@@ -56,7 +58,7 @@ export class Directory {
     await store.control.write([]).catch(() => {});
     if (GROUPS.get(store.control, tenant, name)?.revision !== fact.revision) return this.find(tenant, name);
     const handles = new Handles(store.deriveSecret(`deliveries ${tenant} ${fact.id}`));
-    const group = { name, spec: { ...fact, tenant }, handles, turn: 0 };
+    const group = { name, spec: { ...fact, tenant }, handles, turn: 0, suspects: new Suspects() };
     this.#cache.set(fact.id, group);
     return group;
   }

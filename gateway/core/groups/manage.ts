@@ -96,6 +96,7 @@ export function groupOperations(plane: ControlPlane): Operation[] {
           ...(old ?? { id: event, epoch: event, createdAt, ...start }),
           ...settings,
           revision: event,
+          filterRevision: old && old.filter !== settings.filter ? event : old?.filterRevision,
         }));
         return { status: old ? 200 : 201, body: presentDefinition(name, fact) };
       },

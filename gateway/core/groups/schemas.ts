@@ -1,12 +1,12 @@
 /** The shapes of the groups' requests and answers. */
 
+import { MAX_REASON_CHARACTERS } from '../../../sdk/protocol/groups.js';
 import { MAX_PAGE_MESSAGES } from '../messaging/read-plan.js';
 import { Count, Duration, Nullable, Positive, Strict, Text, Time } from '../schemas.js';
 import { Type } from '../typebox.js';
 
 const MAX_IN_FLIGHT_PER_TOPIC = 1000;
 const MAX_BACKOFF_STEPS = 100;
-const MAX_REASON_CHARACTERS = 1024;
 
 export const GroupParams = Strict({ group: Type.String() });
 export const From = Type.String({ description: 'earliest, latest or an RFC 3339 time.' });
@@ -23,13 +23,19 @@ export const GroupBody = Strict({
 });
 
 export const Definition = Type.Object({ group: Text, ...Type.Required(GroupBody).properties, createdAt: Time });
-export const Info = Type.Object({ ...Definition.properties, lag: Count, inFlight: Count, stuck: Count });
+export const Info = Type.Object({
+  ...Definition.properties,
+  lag: Count,
+  inFlight: Count,
+  stuck: Count,
+  filterFailures: Count,
+});
 
 export const StuckTopic = Type.Object({
   topic: Text,
   generation: Text,
   offset: Count,
-  attempts: Positive,
+  attempts: Count,
   cause: Type.Enum(['nack', 'timeout', 'disconnect']),
   reason: Nullable(Type.String()),
   state: Type.Enum(['waiting', 'inFlight', 'deadLettering']),
@@ -46,7 +52,7 @@ export const SettleBody = Strict({ deliveries: Type.Array(Type.String(), { minIt
 export const NackBody = Strict({
   ...SettleBody.properties,
   delay: Type.Optional(Duration),
-  reason: Type.Optional(Type.String({ maxLength: MAX_REASON_CHARACTERS })),
+  reason: Type.Optional(Type.String({ description: `Only the first ${MAX_REASON_CHARACTERS} characters are kept.` })),
   terminal: Type.Optional(Type.Boolean()),
 });
 

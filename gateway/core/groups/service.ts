@@ -5,8 +5,8 @@
  */
 import { type ErrorBody, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { PullRequest, SettleResults } from '../../../sdk/protocol/groups.js';
-import type { Abandonment, GroupCounts, Verdict } from '../../../storage/groups/api.js';
-import type { StoredMessage } from '../../../storage/message.js';
+import { sleep } from '../../../storage/clock.js';
+import type { GroupCounts, Verdict } from '../../../storage/groups/api.js';
 import { parseDuration } from '../../units.js';
 import type { Caller } from '../caller.js';
 import type { Core } from '../core.js';
@@ -14,21 +14,16 @@ import { malformed, toTopicmuxError } from '../errors.js';
 import { GROUPS } from '../facts.js';
 import { DEFAULT_PAGE_MESSAGES, MAX_WAIT_MS } from '../messaging/read-plan.js';
 import { requireAccess } from '../operations.js';
+import { takeTurn } from '../turns.js';
 import { DeadLetters } from './dead-letters.js';
 import { consumable, Directory, type Group } from './directory.js';
+import { nothingTaken, Take, type Taken } from './take.js';
 import { Waits } from './waits.js';
-
-export interface Deliveries {
-  ackWaitMs: number;
-  messages: StoredMessage[];
-  /** For each message. */
-  handles: string[];
-  attempts: number[];
-}
+import { MAX_TURNED_AWAY_MS, type Worker } from './worker.js';
 
 export interface PullOptions extends PullRequest {
-  /** Names a connection that will call `abandon` when it ends. */
-  holder?: string;
+  /** The connection that pulls, if any. It must be passed to `abandon` when it ends. */
+  worker?: Worker;
   /** Ends the wait, with no messages and no error. */
   signal: AbortSignal;
 }
@@ -74,7 +69,7 @@ export class GroupService {
     this.#letters.resume();
   }
 
-  async pull(caller: Caller, text: string, options: PullOptions): Promise<Deliveries> {
+  async pull(caller: Caller, text: string, options: PullOptions): Promise<Taken> {
     const { clock, meters } = this.#parts;
     const { signal } = options;
     caller.assertValid();
@@ -82,21 +77,26 @@ export class GroupService {
     const name = consumable(caller, text);
     const waitMs = parseDuration(options.wait ?? '0s', '"wait"');
     if (waitMs > MAX_WAIT_MS) throw malformed('wait', 'from 0s to 60s');
-    const startedAt = clock.now();
-    let last = await this.#try(caller, name, options, undefined);
-    while (last.taken.messages.length === 0 && !signal.aborted) {
-      const leftMs = startedAt + (last.more ? Math.max(waitMs, SEARCH_MS) : waitMs) - clock.now();
+    const startedAt = clock.monotonic();
+    options.worker?.asked();
+    let taken = await this.#try(caller, name, options, undefined);
+    for (let pauseMs = 1; taken.messages.length === 0 && !signal.aborted; ) {
+      const leftMs = startedAt + (taken.more ? Math.max(waitMs, SEARCH_MS) : waitMs) - clock.monotonic();
       if (leftMs <= 0) break;
-      const first = last.more ? undefined : await this.#waits.wait(last.group, leftMs, signal);
-      last = await this.#try(caller, name, options, first);
+      let first: number | undefined;
+      if (taken.turnedAway && !taken.more) {
+        await sleep(clock, Math.min(pauseMs, leftMs), signal);
+        pauseMs = Math.min(2 * pauseMs, MAX_TURNED_AWAY_MS);
+      } else if (!taken.more) first = await this.#waits.wait(taken.group, leftMs, signal);
+      taken = await this.#try(caller, name, options, first);
     }
-    if (signal.aborted && last.taken.messages.length > 0) {
-      await this.settle(last.group, last.taken.handles, { kind: 'release' });
-      last.taken = noDeliveries(last.group);
+    if (signal.aborted && taken.messages.length > 0) {
+      await this.settle(taken.group, taken.handles, { kind: 'release' });
+      taken = nothingTaken(taken.group);
     }
     caller.assertValid();
-    meters.delivered += last.taken.messages.length;
-    return last.taken;
+    meters.delivered += taken.messages.length;
+    return taken;
   }
 
   /** Each delivery succeeds or fails alone. */
@@ -136,24 +136,31 @@ export class GroupService {
     return { results, failed: errors.size };
   }
 
-  /** Returns what a lost connection held. Where that fails, the leases time out instead. */
-  async abandon(tenant: number, name: string, request: Abandonment): Promise<void> {
-    const group = await this.directory.find(tenant, name).catch(() => undefined);
-    if (!group) return;
-    await Promise.allSettled(
-      this.#parts.store.partitions.map(async (partition) => {
-        this.#letters.expect(group, partition.index, await partition.abandonGroup(group.spec, request));
-      }),
-    );
+  /**
+   * Returns what a connection held when it ended. Where that fails, the leases time out instead. `faultless` means
+   * that the gateway ended it, for a reason that no message can have caused.
+   */
+  async abandon(worker: Worker, faultless: boolean): Promise<void> {
+    const { groups, outcome } = await worker.end();
+    const request = { holder: worker.holder, outcome: faultless ? 'release' : outcome } as const;
+    for (const group of groups) {
+      await Promise.allSettled(
+        this.#parts.store.partitions.map(async (partition) => {
+          const notice = await partition.abandonGroup(group.spec, request);
+          this.#letters.expect(group, partition.index, notice);
+          group.suspects.note(partition.index, notice);
+        }),
+      );
+    }
   }
 
   async count(group: Group): Promise<GroupCounts> {
-    const total = { lag: 0, inFlight: 0, stuck: 0 };
+    const total = { lag: 0, inFlight: 0, stuck: 0, filterFailures: 0 };
     await Promise.all(
       this.#parts.store.partitions.map(async (partition) => {
         const counts = await partition.describeGroup(group.spec);
         this.#letters.expect(group, partition.index, counts);
-        for (const field of ['lag', 'inFlight', 'stuck'] as const) total[field] += counts[field];
+        for (const field of Object.keys(total) as (keyof GroupCounts)[]) total[field] += counts[field];
       }),
     );
     return total;
@@ -164,52 +171,26 @@ export class GroupService {
     return this.#letters.close();
   }
 
-  /** Asks the partitions in turn until the pull is full. A failure counts only if none of them gave anything. */
-  async #try(
-    caller: Caller,
-    name: string,
-    { limit = DEFAULT_PAGE_MESSAGES, holder, signal }: PullOptions,
-    first: number | undefined,
-  ): Promise<{ group: Group; taken: Deliveries; more: boolean }> {
-    const { partitions } = this.#parts.store;
+  async #try(caller: Caller, name: string, options: PullOptions, first: number | undefined): Promise<Taken> {
+    const { limit = DEFAULT_PAGE_MESSAGES, worker, signal } = options;
     try {
+      if (caller.subject !== undefined) await takeTurn(caller);
       caller.assertValid();
       const group = await this.directory.require(caller, name);
-      const taken = noDeliveries(group);
-      let maxBytes = Math.min(MAX_PULL_BYTES, await this.#allowance(caller.tenant.id, signal));
-      let more = false;
-      let failure: { error: unknown } | undefined;
-      const start = first ?? group.turn;
-      for (let step = 0; step < partitions.length && taken.messages.length < limit && maxBytes > 0; step++) {
-        const index = (start + step) % partitions.length;
-        try {
-          const request = { limit: limit - taken.messages.length, maxBytes, holder };
-          const pulled = await partitions[index].pullGroup(group.spec, request);
-          const { messages, lease, attempts } = pulled;
-          this.#letters.expect(group, index, pulled);
-          more ||= pulled.more;
-          if (messages.length === 0) continue;
-          if (taken.messages.length === 0) group.turn = (index + 1) % partitions.length;
-          taken.messages.push(...messages);
-          taken.attempts.push(...attempts);
-          taken.handles.push(...group.handles.seal(index, lease, messages.length));
-          for (const message of messages) maxBytes -= message.recordBytes;
-        } catch (error) {
-          failure ??= { error };
-        }
-      }
-      if (failure && taken.messages.length === 0) throw failure.error;
-      return { group, taken, more };
+      const maxBytes = Math.min(MAX_PULL_BYTES, await this.#allowance(caller, signal));
+      if (maxBytes === 0) return nothingTaken(group);
+      const request = { group, limit, maxBytes, worker, first };
+      return await new Take(this.#parts.store.partitions, this.#letters, request).run();
     } finally {
       this.#waits.resume(caller.tenant.id, name);
     }
   }
 
   /** Waits for room in the send budget. It is 0 only once `signal` has aborted. */
-  async #allowance(tenant: number, signal: AbortSignal): Promise<number> {
+  async #allowance(caller: Caller, signal: AbortSignal): Promise<number> {
     const { sendBudget } = this.#parts;
     while (!signal.aborted) {
-      const bytes = sendBudget.allowance(tenant);
+      const bytes = sendBudget.allowance(caller);
       if (bytes > 0) return bytes;
       await new Promise<void>((resolve) => {
         const wake = (): void => {
@@ -217,14 +198,10 @@ export class GroupService {
           signal.removeEventListener('abort', wake);
           resolve();
         };
-        const cancel = sendBudget.onRoom(tenant, wake);
+        const cancel = sendBudget.onRoom(caller, wake);
         signal.addEventListener('abort', wake);
       });
     }
     return 0;
   }
-}
-
-function noDeliveries({ spec }: Group): Deliveries {
-  return { ackWaitMs: spec.ackWaitMs, messages: [], handles: [], attempts: [] };
 }

@@ -1,5 +1,6 @@
 /** The four things that a worker can do with its deliveries. They write nothing to the control partition. */
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { shorten, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { MAX_REASON_CHARACTERS } from '../../../sdk/protocol/groups.js';
 import type { Verdict } from '../../../storage/groups/api.js';
 import { parseDuration } from '../../units.js';
 import type { Caller } from '../caller.js';
@@ -61,7 +62,7 @@ export function settleOperations(groups: GroupService): Operation[] {
       async run({ caller, params, body: { deliveries, delay, reason, terminal } }) {
         const delayMs = delay === undefined ? undefined : parseDuration(delay, '"delay"');
         // The reason may become a header, and stored text is well-formed. UTF-8 has no form for a lone surrogate.
-        const text = reason === undefined ? undefined : Buffer.from(reason).toString();
+        const text = reason === undefined ? undefined : Buffer.from(shorten(reason, MAX_REASON_CHARACTERS)).toString();
         return settle(caller, params.group, deliveries, { kind: 'nack', delayMs, reason: text, terminal });
       },
     }),

@@ -1,0 +1,136 @@
+/** One try at filling a pull: with a single suspect if it is their turn, and otherwise from the partitions in turn. */
+import { Isolation, type Pulled } from '../../../storage/groups/api.js';
+import type { StoredMessage } from '../../../storage/message.js';
+import type { Partition } from '../../../storage/partition.js';
+import type { DeadLetters } from './dead-letters.js';
+import type { Group } from './directory.js';
+import { findHeld, type Held, setAlone } from './holdings.js';
+import type { Worker } from './worker.js';
+
+export interface TakeRequest {
+  group: Group;
+  limit: number;
+  maxBytes: number;
+  /** Undefined over HTTP. */
+  worker: Worker | undefined;
+  /** The partition to ask first, if one has said that it has work. */
+  first: number | undefined;
+}
+
+export interface Taken {
+  group: Group;
+  messages: StoredMessage[];
+  /** For each message. */
+  handles: string[];
+  attempts: number[];
+  /** Set when there is exactly one message. */
+  only?: Held;
+  suspect?: boolean;
+  /** Whether another try at once may find something. */
+  more?: boolean;
+  /** Whether there is work that this pull may not have until other deliveries end. Nothing will wake it for that. */
+  turnedAway?: boolean;
+}
+
+export function nothingTaken(group: Group): Taken {
+  return { group, messages: [], handles: [], attempts: [] };
+}
+
+export class Take {
+  readonly #partitions: Partition[];
+  readonly #letters: DeadLetters;
+  readonly #request: TakeRequest;
+  readonly #taken: Taken;
+
+  constructor(partitions: Partition[], letters: DeadLetters, request: TakeRequest) {
+    this.#partitions = partitions;
+    this.#letters = letters;
+    this.#request = request;
+    this.#taken = nothingTaken(request.group);
+  }
+
+  async run(): Promise<Taken> {
+    const { group, worker } = this.#request;
+    const taken = this.#taken;
+    if (group.suspects.isNext(Isolation.OwnWorker)) {
+      const take = (): Promise<Taken> => this.#takeSuspect(Isolation.OwnWorker);
+      taken.turnedAway = !(await (worker ? worker.exclusive(take) : this.#oneAtATime(take)));
+    }
+    if (taken.messages.length === 0) {
+      const take = (): Promise<Taken> => this.#takeShared();
+      if (!(await (worker ? worker.shared(take) : take()))) taken.turnedAway = true;
+    }
+    // Over HTTP, a pull is all that is known of a worker.
+    if (!worker && taken.only) setAlone(this.#partitions, taken.only, true);
+    taken.more ||= !taken.turnedAway && group.suspects.anyDue;
+    return taken;
+  }
+
+  /** Pulls with no connection may all come from one process, so between them they hold one such suspect at most. */
+  async #oneAtATime(take: () => Promise<Taken>): Promise<Taken | undefined> {
+    const { group } = this.#request;
+    if (group.suspects.reserving) return undefined;
+    group.suspects.reserving = true;
+    try {
+      return (await findHeld(this.#partitions, group, undefined)).length > 0 ? undefined : await take();
+    } finally {
+      group.suspects.reserving = false;
+    }
+  }
+
+  async #takeShared(): Promise<Taken> {
+    if (this.#request.group.suspects.isNext(Isolation.OwnPull)) await this.#takeSuspect(Isolation.OwnPull);
+    if (this.#taken.messages.length === 0) await this.#takeOrdinary();
+    return this.#taken;
+  }
+
+  async #takeSuspect(isolation: Isolation): Promise<Taken> {
+    const { group, maxBytes } = this.#request;
+    const taken = this.#taken;
+    const index = group.suspects.takePartition(isolation);
+    // An ordinary pull meets the partition's failure too, and reports it.
+    if (index !== undefined) await this.#ask(index, 1, maxBytes, isolation).catch(() => {});
+    taken.suspect = taken.messages.length > 0;
+    if (taken.suspect) group.suspects.deliveredSuspect(taken.attempts[0]);
+    return taken;
+  }
+
+  /** A failure counts only if no partition gave anything. */
+  async #takeOrdinary(): Promise<void> {
+    const { group, limit, first } = this.#request;
+    const { messages } = this.#taken;
+    const { length } = this.#partitions;
+    let { maxBytes } = this.#request;
+    let failure: { error: unknown } | undefined;
+    const start = first ?? group.turn;
+    for (let step = 0; step < length && messages.length < limit && maxBytes > 0; step++) {
+      const index = (start + step) % length;
+      try {
+        const pulled = await this.#ask(index, limit - messages.length, maxBytes, Isolation.None);
+        if (messages.length > 0 && messages.length === pulled.messages.length) group.turn = (index + 1) % length;
+        for (const message of pulled.messages) maxBytes -= message.recordBytes;
+      } catch (error) {
+        failure ??= { error };
+      }
+    }
+    group.suspects.deliveredOrdinary(messages.length);
+    if (failure && messages.length === 0 && !group.suspects.anyDue) throw failure.error;
+  }
+
+  async #ask(partition: number, limit: number, maxBytes: number, isolation: Isolation): Promise<Pulled> {
+    const { group, worker } = this.#request;
+    const taken = this.#taken;
+    const request = { limit, maxBytes, holder: worker?.holder, isolation };
+    const pulled = await this.#partitions[partition].pullGroup(group.spec, request);
+    const { messages, lease, attempts } = pulled;
+    this.#letters.expect(group, partition, pulled);
+    group.suspects.note(partition, pulled);
+    taken.more ||= pulled.more;
+    if (messages.length === 0) return pulled;
+    taken.messages.push(...messages);
+    taken.attempts.push(...attempts);
+    taken.handles.push(...group.handles.seal(partition, lease, messages.length));
+    taken.only = taken.messages.length === 1 ? { group, partition, lease, slot: 0 } : undefined;
+    return pulled;
+  }
+}

@@ -1,0 +1,146 @@
+/**
+ * One connection as a holder of leases. All of its loops, in every group, live and die together, so it is the unit in
+ * which a message is alone or has company.
+ *
+ * Invariant: a message is blamed for a disconnection only if the connection held no other. It is blamed for a time-out
+ * only if that was so, or if it was a suspect and the connection went on working while it was held.
+ */
+import { randomUUID } from 'node:crypto';
+import type { Abandonment } from '../../../storage/groups/api.js';
+import type { Core } from '../core.js';
+import type { Group } from './directory.js';
+import { findHeld, type Held, setAlone } from './holdings.js';
+import type { Taken } from './take.js';
+
+/** How often, at the least, a pull that this class has turned away asks again. */
+export const MAX_TURNED_AWAY_MS = 100;
+/** What it holds is counted once it has had nothing new for this long, or for a quarter of `ackWait`. */
+const QUIET_MS = 1000;
+
+export class Worker {
+  readonly holder = randomUUID();
+  readonly #parts: Pick<Core, 'clock' | 'store'>;
+  /** By name: the groups that have given it anything. */
+  readonly #groups = new Map<string, Group>();
+  /** How many pulls are leasing just now, and how many have leased anything. */
+  #taking = 0;
+  #taken = 0;
+  /** Known to hold nothing. */
+  #empty = true;
+  /** Whether it held several messages when they were counted after its last delivery. */
+  #crowded = false;
+  /** It is `reserving` while it asks for a suspect that needs a worker of its own, and `reserved` while it holds one. */
+  #mode: 'shared' | 'reserving' | 'reserved' = 'shared';
+  /** Until then it gets nothing new, so that it comes to hold nothing and can take such a suspect. */
+  #emptyingUntil = 0;
+  /** The delivery that a partition has been told is the only one. */
+  #sole: Held | undefined;
+  /** The suspects that it was given, oldest first, each with the time at which half of its lease is over. */
+  readonly #suspects: { held: Held; halfwayAt: number }[] = [];
+  #counting: Promise<Held[]> | undefined;
+  #cancelCount: (() => void) | undefined;
+
+  constructor(parts: Pick<Core, 'clock' | 'store'>) {
+    this.#parts = parts;
+  }
+
+  /** Call it for each pull that arrives. A suspect that is still held by now is slow, and has not stopped the process. */
+  asked(): void {
+    const { clock, store } = this.#parts;
+    while (this.#suspects[0]?.halfwayAt <= clock.monotonic()) {
+      setAlone(store.partitions, this.#suspects[0].held, true);
+      this.#suspects.shift();
+    }
+  }
+
+  /** Runs `take` beside whatever else the connection holds. Undefined means that it may have nothing just now. */
+  async shared(take: () => Promise<Taken>): Promise<Taken | undefined> {
+    if (this.#mode === 'reserved') await this.#count();
+    if (this.#mode !== 'shared' || this.#parts.clock.monotonic() < this.#emptyingUntil) return undefined;
+    this.#taking++;
+    try {
+      return this.#note(await take());
+    } finally {
+      this.#taking--;
+    }
+  }
+
+  /** Runs `take` if the connection holds nothing, and lets it have no more until that is settled. */
+  async exclusive(take: () => Promise<Taken>): Promise<Taken | undefined> {
+    this.#emptyingUntil = this.#parts.clock.monotonic() + 2 * MAX_TURNED_AWAY_MS;
+    await this.#count();
+    if (!this.#empty || this.#taking > 0 || this.#mode !== 'shared') return undefined;
+    this.#mode = 'reserving';
+    let taken: Taken | undefined;
+    try {
+      taken = this.#note(await take());
+      return taken;
+    } finally {
+      this.#mode = taken?.messages.length ? 'reserved' : 'shared';
+      this.#emptyingUntil = 0;
+    }
+  }
+
+  async holdsAny(): Promise<boolean> {
+    return (await this.#count()).length > 0;
+  }
+
+  /** Call it once no pull is running. Says what becomes of the messages that the connection held, and where they are. */
+  async end(): Promise<{ groups: Group[]; outcome: Abandonment['outcome'] }> {
+    this.#cancelCount?.();
+    // A count that is under way may have begun before the last settlement.
+    await this.#counting;
+    const alone = (await this.#count()).length === 1 && !this.#crowded;
+    return { groups: [...this.#groups.values()], outcome: alone ? 'blame' : 'suspect' };
+  }
+
+  #note(taken: Taken): Taken {
+    const { clock } = this.#parts;
+    const { group, only, suspect } = taken;
+    if (taken.messages.length === 0) return taken;
+    const { ackWaitMs } = group.spec;
+    this.#groups.set(group.name, group);
+    this.#taken++;
+    this.#crowded = false;
+    this.#setSole(this.#empty ? only : undefined);
+    this.#empty = false;
+    if (suspect && only) this.#suspects.push({ held: only, halfwayAt: clock.monotonic() + ackWaitMs / 2 });
+    this.#cancelCount?.();
+    this.#cancelCount = clock.after(Math.min(QUIET_MS, ackWaitMs / 4), () => void this.#countWhenQuiet());
+    return taken;
+  }
+
+  async #countWhenQuiet(): Promise<void> {
+    const taken = this.#taken;
+    await this.#counting;
+    const held = await this.#count();
+    if (this.#taken !== taken) return;
+    this.#crowded = held.length > 1;
+    if (held.length === 1 && !this.#sole) this.#setSole(held[0]);
+  }
+
+  #setSole(held: Held | undefined): void {
+    const { partitions } = this.#parts.store;
+    if (this.#sole) setAlone(partitions, this.#sole, false);
+    if (held) setAlone(partitions, held, true);
+    this.#sole = held;
+  }
+
+  /** Callers at the same time share one look at the partitions. */
+  #count(): Promise<Held[]> {
+    const { partitions } = this.#parts.store;
+    const taken = this.#taken;
+    const groups = this.#empty ? [] : [...this.#groups.values()];
+    this.#counting ??= Promise.all(groups.map((group) => findHeld(partitions, group, this.holder))).then((shares) => {
+      const held = shares.flat();
+      this.#counting = undefined;
+      if (held.length > 0 || this.#taken !== taken) return held;
+      this.#empty = true;
+      this.#sole = undefined;
+      this.#suspects.length = 0;
+      if (this.#mode === 'reserved') this.#mode = 'shared';
+      return held;
+    });
+    return this.#counting;
+  }
+}

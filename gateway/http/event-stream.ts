@@ -37,6 +37,7 @@ export async function streamEvents(exchange: Exchange, request: ReadRequest, enc
     try {
       // Only this status stops an EventSource from reconnecting without calling it an error.
       if (feed.ended && cursor !== undefined) await reply.code(204).send();
+      else if (exchange.request.method === 'HEAD') new Outflow(exchange, HEADERS).end();
       else await stream(exchange, feed, encoding, signal);
     } finally {
       feed.close();
@@ -76,7 +77,8 @@ async function stream(exchange: Exchange, feed: Feed, encoding: PayloadEncoding,
     }
   } catch (thrown) {
     const error = reportFailure(thrown, log);
-    meters.refused(error);
+    // It is an ordinary end when the client hangs up, its credential runs out or the gateway stops.
+    if (!signal.aborted && error.status !== 401) meters.refused(error);
     outflow.write(`event: failure\ndata: ${JSON.stringify({ error })}\n\n`);
     outflow.endSoon();
   } finally {

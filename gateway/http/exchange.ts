@@ -89,7 +89,7 @@ function checkQueryEncoding(url: string): void {
 
 function authenticate(core: Core, request: FastifyRequest, query: Record<string, unknown>): Promise<Caller> {
   const { authorization, 'topicmux-tenant': tenant } = request.headers as Record<string, string | undefined>;
-  const token = request.method === 'GET' ? query.token : undefined;
+  const token = request.method === 'GET' || request.method === 'HEAD' ? query.token : undefined;
   if (token !== undefined) delete query.token;
   if (authorization === undefined) {
     if (Array.isArray(token))

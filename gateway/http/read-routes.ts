@@ -9,6 +9,7 @@ import type { Page, ReadRequest } from '../core/messaging.js';
 import { checkParameters } from '../core/schema-check.js';
 import { Type } from '../core/typebox.js';
 import { parseDuration } from '../units.js';
+import { prefersEventStream } from './accept.js';
 import { streamEvents } from './event-stream.js';
 import type { Authenticated, Exchange } from './exchange.js';
 import { JSON_TYPE, reportFailure } from './failures.js';
@@ -16,6 +17,7 @@ import { content, describeRoute } from './openapi.js';
 import { Outflow } from './outflow.js';
 import { BatchMessage, ExportQuery, ManyReadQuery, PageAnswer, TopicParams, TopicReadQuery } from './schemas.js';
 
+const EXPORT_HEADERS = { 'content-type': 'application/x-ndjson; charset=utf-8' };
 const EXPORT_PAGE = { limit: 10_000, maxBytes: 512 * 1024 };
 
 type ReadQuery = Static<typeof TopicReadQuery> & { lastPerTopic?: number };
@@ -61,9 +63,10 @@ function splitTopics(list: string): string[] {
 
 async function read(exchange: Exchange, topics: ReadRequest['topics'], query: ReadQuery): Promise<void> {
   const { core, caller } = exchange;
-  const { encoding, wait, limit, before, ...rest } = query;
+  const { encoding, wait, limit, before, lastEventId, ...rest } = query;
+  if (lastEventId) rest.cursor = lastEventId;
   const waitMs = wait === undefined ? 0 : parseDuration(wait, '"wait"');
-  if (/\btext\/event-stream\b/i.test(exchange.request.headers.accept ?? '')) {
+  if (prefersEventStream(exchange.request.headers.accept)) {
     if (before !== undefined) throw malformed('before', 'left out of a stream, which only goes forward');
     return streamEvents(exchange, { topics, ...rest }, encoding);
   }
@@ -101,11 +104,12 @@ async function exportTopics(exchange: Exchange, topics: string[]): Promise<void>
   const ids = new ExportedIds();
   try {
     disconnect = core.quotas.connect(caller);
+    if (exchange.request.method === 'HEAD') return new Outflow(exchange, EXPORT_HEADERS).end();
     for (let done = false; !done; ) {
       const page = signal.aborted ? undefined : await feed.next(EXPORT_PAGE);
       if (!page) throw signal.reason;
       const wanted = page.messages.filter((message) => message.sequence <= ends[message.partition]);
-      outflow ??= new Outflow(exchange, { 'content-type': 'application/x-ndjson; charset=utf-8' });
+      outflow ??= new Outflow(exchange, EXPORT_HEADERS);
       outflow.write(wanted.map((message) => exportLine(message, ids)).join(''));
       done = page.upToDate || (page.cursor as ManyCursor).positions.every((position, index) => position >= ends[index]);
       if (done) outflow.end();

@@ -51,6 +51,7 @@ export const BatchBody = Type.Union([closed({ messages: Type.Array(BatchMessage)
 const reading = {
   from: text('earliest, latest, an RFC 3339 time or, for one topic, an offset.'),
   cursor: text('Continue from an earlier answer or message.'),
+  lastEventId: text('The Last-Event-ID header, for a client that cannot set it. It overrides cursor.'),
   limit: count('The most messages in a page; 100 unless given.'),
   wait: text('How long to wait for a message, such as 30s; at most 60s.'),
   filter: text('A CEL expression over topic, key, publisher, headers, timestamp, offset and data.'),

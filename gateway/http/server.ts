@@ -2,8 +2,7 @@
 import type { ServerOptions } from 'node:http';
 import cors from '@fastify/cors';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
-import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import { SOCKET_PATH } from '../../sdk/protocol/frames.js';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { MAX_TOPIC_BYTES } from '../../sdk/protocol/names.js';
 import type { Config } from '../config.js';
 import { addConsoleRoutes } from '../console/routes.js';
@@ -14,6 +13,7 @@ import { addMetricsRoute } from '../metrics/prometheus.js';
 import { type Authenticated, createAuthenticated } from './exchange.js';
 import { refuseConnection, reportFailure, sendFailure } from './failures.js';
 import { closeIdleConnectionsOnDrain } from './idle-connections.js';
+import { refuseUnrouted } from './no-route.js';
 import { addOpenApi, describeRoute } from './openapi.js';
 import { addPublishRoutes } from './publish-routes.js';
 import { addPullRoute } from './pull-route.js';
@@ -35,7 +35,7 @@ export async function createHttpServer(core: Core): Promise<FastifyInstance> {
   if (corsOrigins.length > 0) {
     await app.register(cors, {
       origin: corsOrigins.includes('*') ? '*' : corsOrigins,
-      methods: ['GET', 'PUT', 'POST', 'DELETE'],
+      methods: ['GET', 'HEAD', 'PUT', 'POST', 'DELETE'],
       exposedHeaders: ['Retry-After'],
       maxAge: PREFLIGHT_CACHE_SECONDS,
       strictPreflight: false,
@@ -63,16 +63,16 @@ function createApp(core: Core): FastifyInstance {
     headersTimeout: Math.min(authTimeoutMs, REQUEST_TIMEOUT_MS),
     connectionsCheckingInterval: Math.min(authTimeoutMs, 5000),
   };
-  const fail = (error: unknown, _request: unknown, reply: FastifyReply): void => {
+  const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
     const failure = reportFailure(error, core.log);
-    core.meters.refused(failure);
+    // A client that has hung up is refused nothing.
+    if (!request.socket.destroyed) core.meters.refused(failure);
     sendFailure(reply, failure);
   };
   const options = {
     requestTimeout: REQUEST_TIMEOUT_MS,
     keepAliveTimeout: Math.min(keepAliveMs, MAX_KEEP_ALIVE_MS),
     routerOptions: { maxParamLength: maxHeaderSize },
-    exposeHeadRoutes: false,
     return503OnClosing: false,
     frameworkErrors: fail,
     clientErrorHandler: refuseConnection,
@@ -94,7 +94,7 @@ function createApp(core: Core): FastifyInstance {
   app.addContentTypeParser('*', (_request, _body, done) => done(null));
 
   app.setErrorHandler(fail);
-  app.setNotFoundHandler((request, reply) => void sendFailure(reply, noRoute(request)));
+  app.setNotFoundHandler(refuseUnrouted);
   app.addHook('onRequest', (_request, reply, done) => {
     reply.header('cache-control', 'no-store').header('x-content-type-options', 'nosniff');
     done();
@@ -106,15 +106,6 @@ function createApp(core: Core): FastifyInstance {
   return app;
 }
 
-function noRoute({ method, url }: FastifyRequest): TopicmuxError {
-  const route = `${method} ${url.split(/[?#]/, 1)[0]}`;
-  if (route === `GET ${SOCKET_PATH}`) {
-    const remedy = 'Connect with the SDK, and have any proxy pass on the Upgrade and Connection headers.';
-    return new TopicmuxError('invalid_request', `This is a WebSocket, but the request asks for no upgrade. ${remedy}`);
-  }
-  return new TopicmuxError('not_found', `There is no route ${quote(route)}. /openapi.json lists them all.`);
-}
-
 /** Room for a URL and headers that are within every limit, and for a token. */
 function headBytes({ limits }: Config): number {
   const query = limits.readTopics * (MAX_TOPIC_BYTES + 3) + 3 * limits.filterBytes;
@@ -123,10 +114,8 @@ function headBytes({ limits }: Config): number {
 }
 
 function addProbes(app: FastifyInstance, core: Core): void {
-  const probe = (name: string, summary: string): object => ({
-    ...describeRoute(`gateway.${name}`, summary, { security: [], response: { 200: Status } }),
-    exposeHeadRoute: true,
-  });
+  const probe = (name: string, summary: string): object =>
+    describeRoute(`gateway.${name}`, summary, { security: [], response: { 200: Status } });
   app.get('/healthz', probe('health', 'Whether the process is alive'), () => ({ status: 'ok' }));
   app.get('/readyz', probe('ready', 'Whether to send requests here'), () => {
     if (core.store.failedSync) {

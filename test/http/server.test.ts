@@ -29,7 +29,7 @@ test('what fails before any route still gets the error body, with no credential 
   ]);
   expect(answers.map(({ status, body }) => [status, body])).toEqual([
     [404, { error: { code: 'not_found', message: expect.stringContaining('GET /v1/nothing'), retryable: false } }],
-    [404, { error: expect.objectContaining({ code: 'not_found' }) }],
+    [405, { error: expect.objectContaining({ code: 'method_not_allowed' }) }],
     [400, { error: expect.objectContaining({ code: 'invalid_request' }) }],
   ]);
   expect(answers.map(({ text }) => text).join()).not.toContain('SECRET');

@@ -3,19 +3,21 @@ import type { Locator } from 'playwright-core';
 import { expect, onTestFinished } from 'vitest';
 import type { GatewayOptions } from '../../gateway/index.js';
 import { launchChromium } from '../browser/chromium.js';
+import { startRelay } from '../sdk/support.js';
 import { startTestGateway } from '../support/gateway.js';
 
 export async function openConsole(options?: GatewayOptions) {
   const gateway = await startTestGateway(options);
+  const relay = await startRelay(gateway);
   const page = await (await launchChromium()).open('about:blank');
   const faults: string[] = [];
-  page.on('request', (request) => request.url().startsWith(`${gateway.url}/console`) || faults.push(request.url()));
+  page.on('request', (request) => request.url().startsWith(`${relay.url}/console`) || faults.push(request.url()));
   page.on(
     'console',
     (message) => /Content.Security.Policy|Trusted/i.test(message.text()) && faults.push(message.text()),
   );
   onTestFinished(() => expect(faults).toEqual([]));
-  await page.goto(`${gateway.url}/console`);
+  await page.goto(`${relay.url}/console`);
 
   /** The open dialog if there is one, since the page behind it cannot be used. */
   const front = async () => ((await page.getByRole('dialog').count()) > 0 ? page.getByRole('dialog') : page);
@@ -28,6 +30,8 @@ export async function openConsole(options?: GatewayOptions) {
 
   return {
     gateway,
+    /** The network between the browser and the gateway. */
+    relay,
     page,
     fill,
     press,

@@ -59,6 +59,10 @@ export async function startRelay(target: { url: string }) {
         near.unpipe(far).pause();
       }
     },
+    /** After `freeze`, delivers what was held up. */
+    thaw() {
+      for (const { near, far } of pairs) near.pipe(far).pipe(near);
+    },
     cut() {
       for (const { near } of pairs) near.destroy();
     },

@@ -1,4 +1,4 @@
-/** The console: one page and one socket, on the public SDK. Users' text reaches the document only as text nodes. */
+/** The console: one page, on the public SDK. Users' text reaches the document only as text nodes. */
 import 'uplot/dist/uPlot.min.css';
 import './styles/base.css';
 import './styles/layout.css';
@@ -16,8 +16,8 @@ function App(): JSX.Element {
   const [session, setSession] = useState<Session>();
   const [resuming, setResuming] = useState(savedLogin() !== undefined);
   const [problem, setProblem] = useState<unknown>();
-  const signIn = async (login: Login): Promise<Client> => {
-    const opened = await openSession(login);
+  const signIn = async (login: Login, signal?: AbortSignal): Promise<Client> => {
+    const opened = await openSession(login, signal);
     setSession(opened);
     return opened.client;
   };
@@ -54,5 +54,8 @@ function App(): JSX.Element {
     </SessionContext.Provider>
   );
 }
+
+// The Back button can restore a page with the key in its memory, after the user has signed out on a later one.
+addEventListener('pageshow', ({ persisted }) => persisted && location.reload());
 
 render(<App />, document.body.appendChild(document.createElement('div')));

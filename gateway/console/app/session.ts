@@ -1,4 +1,4 @@
-/** Who is signed in. The key is kept for this tab alone, and goes nowhere but into the socket's first frame. */
+/** Who is signed in. The key is kept for this tab alone, and goes nowhere but into a socket's first frame. */
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 import { type Client, connect, TopicmuxError } from '../../../sdk/index.js';
@@ -40,7 +40,7 @@ export function forgetLogin(): void {
   withStorage((storage) => storage.removeItem(STORAGE_NAME));
 }
 
-async function isAllowed(request: Promise<unknown>): Promise<boolean> {
+export async function isAllowed(request: Promise<unknown>): Promise<boolean> {
   try {
     await request;
     return true;
@@ -50,10 +50,16 @@ async function isAllowed(request: Promise<unknown>): Promise<boolean> {
   }
 }
 
-export async function openSession(login: Login): Promise<Session> {
-  const client = await connect({ url: new URL('.', location.href), ...login });
+export function connectAs(login: Login, signal?: AbortSignal): Promise<Client> {
+  return connect({ url: new URL('.', location.href), ...login, signal });
+}
+
+/** Once `signal` has aborted, it neither saves the key nor leaves a connection open. */
+export async function openSession(login: Login, signal?: AbortSignal): Promise<Session> {
+  const client = await connectAs(login, signal);
   try {
-    const [admin, metrics] = await Promise.all([client.tenants.list({ limit: 1 }), client.stats.get()].map(isAllowed));
+    const requests = [client.tenants.list({ limit: 1, signal }), client.stats.get({ signal })];
+    const [admin, metrics] = await Promise.all(requests.map(isAllowed));
     withStorage((storage) => storage.setItem(STORAGE_NAME, JSON.stringify(login)));
     return { client, login, role: admin ? 'admin' : metrics ? 'metrics' : 'tenant' };
   } catch (error) {

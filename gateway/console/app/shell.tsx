@@ -28,7 +28,7 @@ const PAGES = {
 type PageName = keyof typeof PAGES;
 
 interface Props {
-  signIn(login: Login): Promise<Client>;
+  signIn(login: Login, signal: AbortSignal): Promise<Client>;
   signOut(): void;
 }
 
@@ -41,7 +41,9 @@ export function Shell({ signIn, signOut }: Props): JSX.Element {
   const offered = (Object.keys(PAGES) as PageName[]).filter((each) => PAGES[each].roles.some((it) => it === role));
   const page = offered.find((each) => each === route.page) ?? offered[0];
   const name = page === route.page ? route.name : undefined;
-  const switchTo = (tenant: string): Promise<Client> => signIn({ key: login.key, tenant });
+  const switchTo = (tenant: string, signal: AbortSignal): Promise<Client> => signIn({ key: login.key, tenant }, signal);
+  // Nothing that was typed or shown for one tenant stays for the next. The tenants' own pages belong to none of them.
+  const scope = page === 'tenants' ? '' : client.tenant;
 
   useEffect(() => {
     setState(client.state);
@@ -56,7 +58,7 @@ export function Shell({ signIn, signOut }: Props): JSX.Element {
   const views: Record<PageName, () => JSX.Element> = {
     overview: () => <Overview history={history} />,
     topics: () => (name === undefined ? <Topics /> : <TopicView topic={name} />),
-    live: () => <Live key={login.tenant} initialTopics={name ?? '**'} />,
+    live: () => <Live initialTopics={name ?? '**'} />,
     groups: () => (name === undefined ? <Groups /> : <GroupView group={name} />),
     deletions: () => (name === undefined ? <Deletions /> : <DeletionView id={name} />),
     tenants: () => (name === undefined ? <Tenants /> : <TenantView tenant={name} switchTo={switchTo} />),
@@ -77,14 +79,15 @@ export function Shell({ signIn, signOut }: Props): JSX.Element {
         <footer>
           {role === 'admin' && (
             <DialogButton
-              label={`Tenant: ${login.tenant ?? 'default'}`}
+              label={`Tenant: ${client.tenant}`}
               title="Act on another tenant"
               submit="Switch"
-              run={(values) => switchTo(values.tenant.trim())}
+              run={(values, { signal }) => switchTo(values.tenant.trim(), signal)}
             >
               <Field label="Tenant" name="tenant" required />
             </DialogButton>
           )}
+          {role === 'tenant' && <span class="muted">Tenant: {client.tenant}</span>}
           <div class="account">
             <span class={`connection ${state}`}>{state === 'connected' ? 'Connected' : 'Offline'}</span>
             <button type="button" class="plain" onClick={signOut}>
@@ -96,10 +99,10 @@ export function Shell({ signIn, signOut }: Props): JSX.Element {
       <main ref={main} tabIndex={-1}>
         {state === 'reconnecting' && (
           <p class="notice warning" role="alert">
-            The gateway is not answering. This page will catch up when it does.
+            The gateway is not answering. This page will catch up when it does. Until then, nothing can be changed.
           </p>
         )}
-        <div class="page" key={`${page}/${name}`}>
+        <div class="page" key={`${scope}/${page}/${name}`}>
           {views[page]()}
         </div>
       </main>

@@ -70,10 +70,12 @@ export function Deletions(): JSX.Element {
         <DeleteButton
           label="Delete messages"
           title="Delete one key's or one publisher's messages"
-          confirmation={({ key, publisher }) => key || publisher}
+          confirmation={(values) => Object.values(selectorOf(values))[0]}
           confirmationLabel="Type the key or publisher again"
-          remove={(values, options) =>
-            client.messages.deleteMatching(splitNames(values.topics), { ...options, ...selectorOf(values) })
+          remove={(values, options, { send }) =>
+            send(client, () =>
+              client.messages.deleteMatching(splitNames(values.topics), { ...options, ...selectorOf(values) }),
+            )
           }
         >
           <Field label="In these topics or patterns" name="topics" placeholder="chat.*" required />
@@ -85,10 +87,12 @@ export function Deletions(): JSX.Element {
         <DeleteButton
           label="Delete topics"
           title="Delete every topic that matches"
-          confirmation={({ pattern }) => pattern}
+          confirmation={({ pattern }) => pattern.trim()}
           confirmationLabel="Type it again"
-          remove={(values, options) =>
-            client.topics.deleteMatching(values.pattern.trim(), { ...options, force: 'force' in values })
+          remove={(values, options, { send }) =>
+            send(client, () =>
+              client.topics.deleteMatching(values.pattern.trim(), { ...options, force: 'force' in values }),
+            )
           }
         >
           <Field label="Pattern" name="pattern" placeholder="user.42.**" required />

@@ -2,6 +2,7 @@
 import type { JSX } from 'preact';
 import type { GroupInfo, StuckTopic } from '../../../../sdk/index.js';
 import { count, failure, retries, visible } from '../../../readable.js';
+import type { Attempt } from '../action.js';
 import { unlessMissing, useLoad, usePages } from '../loading.js';
 import { DialogButton, Field, splitNames, type Values } from '../parts/forms.js';
 import { Badge, Card, Facts, Figure, Heading, When } from '../parts/layout.js';
@@ -59,13 +60,15 @@ export function Groups(): JSX.Element {
     [client],
     REFRESH_MS,
   );
-  const create = async (values: Values): Promise<void> => {
+  const create = async (values: Values, { signal, send }: Attempt): Promise<void> => {
     const name = values.group.trim();
-    // The same request would replace the settings of one that exists.
-    if (await unlessMissing(client.groups.get(name)))
-      throw new Error(`The group "${name}" exists already. Choose another name.`);
     const [filter, deadLetter] = [values.filter, values.deadLetter].map((text) => text.trim() || undefined);
-    await client.groups.put(name, { topics: splitNames(values.topics), filter, deadLetter });
+    await send(client, async () => {
+      // The same request would replace the settings of one that exists.
+      if (await unlessMissing(client.groups.get(name, { signal })))
+        throw new Error(`The group "${name}" exists already. Choose another name.`);
+      await client.groups.put(name, { topics: splitNames(values.topics), filter, deadLetter }, { signal });
+    });
     goTo('groups', name);
   };
   const empty = (
@@ -91,27 +94,35 @@ export function Groups(): JSX.Element {
 export function GroupView({ group }: { group: string }): JSX.Element {
   const { client } = useSession();
   const loaded = useLoad((signal) => client.groups.get(group, { signal }), [client, group], REFRESH_MS);
-  const seek = ({ from }: Values): Promise<void> => client.groups.seek(group, from).then(loaded.reload);
-  const remove = (): Promise<void> => client.groups.delete(group).then(() => goTo('groups'));
+  const seek = ({ from }: Values, { signal, send }: Attempt): Promise<void> =>
+    send(client, () => client.groups.seek(group, from.trim(), { signal })).then(loaded.reload);
+  const remove = (_values: Values, { signal, send }: Attempt): Promise<void> =>
+    send(client, () => client.groups.delete(group, { signal })).then(() => goTo('groups'));
+  const hidden = !loaded.data;
   return (
     <>
       <Heading title={visible(group)} parent="groups">
-        {loaded.data && (
-          <>
-            <DialogButton label="Seek" title={`Start ${visible(group)} again`} submit="Start again" danger run={seek}>
-              <p>The group forgets what it has finished, and what its workers hold.</p>
-              <Field
-                label="From"
-                name="from"
-                required
-                hint="earliest, latest, or a time such as 2030-01-31T12:00:00Z"
-              />
-            </DialogButton>
-            <DialogButton label="Delete group" title={`Delete ${visible(group)}`} submit="Delete" danger run={remove}>
-              <p>Its progress is lost. Its topics and their messages stay.</p>
-            </DialogButton>
-          </>
-        )}
+        <DialogButton
+          label="Seek"
+          title={`Start ${visible(group)} again`}
+          submit="Start again"
+          danger
+          hidden={hidden}
+          run={seek}
+        >
+          <p>The group forgets what it has finished, and what its workers hold.</p>
+          <Field label="From" name="from" required hint="earliest, latest, or a time such as 2030-01-31T12:00:00Z" />
+        </DialogButton>
+        <DialogButton
+          label="Delete group"
+          title={`Delete ${visible(group)}`}
+          submit="Delete"
+          danger
+          hidden={hidden}
+          run={remove}
+        >
+          <p>Its progress is lost. Its topics and their messages stay.</p>
+        </DialogButton>
       </Heading>
       <Await loaded={loaded}>{(info) => <Details info={info} />}</Await>
     </>

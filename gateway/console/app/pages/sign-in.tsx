@@ -3,14 +3,19 @@ import { Field, Form } from '../parts/forms.js';
 import { Brand } from '../parts/icons.js';
 import type { Login } from '../session.js';
 
-/** `problem` is why the last session ended, if the user did not end it. */
-export function SignIn({ problem, signIn }: { problem: unknown; signIn(login: Login): Promise<unknown> }): JSX.Element {
+interface Props {
+  /** Why the last session ended, if the user did not end it. */
+  problem: unknown;
+  signIn(login: Login, signal: AbortSignal): Promise<unknown>;
+}
+
+export function SignIn({ problem, signIn }: Props): JSX.Element {
   return (
     <main class="sign-in">
       <Brand />
       <section class="card">
         <h1>Sign in</h1>
-        <Form submit="Sign in" problem={problem} run={({ key }) => signIn({ key })}>
+        <Form submit="Sign in" problem={problem} run={({ key }, { signal }) => signIn({ key }, signal)}>
           <Field
             label="Key"
             name="key"

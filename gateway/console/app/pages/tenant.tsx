@@ -3,6 +3,7 @@ import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Client, Grants, KeyInfo, Receipt } from '../../../../sdk/index.js';
 import { bytes, count, grants, quotas, visible } from '../../../readable.js';
+import { type Attempt, useAction } from '../action.js';
 import { useLoad, usePages } from '../loading.js';
 import { DeleteButton } from '../parts/delete.js';
 import { DialogButton, Field, splitNames, type Values } from '../parts/forms.js';
@@ -27,16 +28,18 @@ export function TenantView({
   switchTo,
 }: {
   tenant: string;
-  switchTo(tenant: string): Promise<Client>;
+  switchTo(tenant: string, signal: AbortSignal): Promise<Client>;
 }): JSX.Element {
-  const { client, login } = useSession();
+  const { client } = useSession();
   const loaded = useLoad((signal) => client.tenants.get(tenant, { signal }), [client, tenant], REFRESH_MS);
-  const [error, setError] = useState<unknown>();
-  const save = (values: Values): Promise<void> => client.tenants.put(tenant, configOf(values)).then(loaded.reload);
-  const remove = async (options: { erase?: 'now' }): Promise<Receipt> => {
+  const browsing = useAction();
+  const browse = (): void => browsing.start(({ signal }) => switchTo(tenant, signal).then(() => goTo('topics')));
+  const save = (values: Values, { signal, send }: Attempt): Promise<void> =>
+    send(client, () => client.tenants.put(tenant, configOf(values), { signal })).then(loaded.reload);
+  const remove = async (options: { erase?: 'now' }, { signal, send }: Attempt): Promise<Receipt> => {
     // A tenant's connections end with it, and this one must outlast the answer.
-    const survivor = login.tenant === tenant ? await switchTo('default') : client;
-    return survivor.tenants.delete(tenant, options);
+    const survivor = client.tenant === tenant ? await switchTo('default', signal) : client;
+    return send(survivor, () => survivor.tenants.delete(tenant, options));
   };
   return (
     <>
@@ -44,25 +47,25 @@ export function TenantView({
         {loaded.data && (
           <>
             <TenantState suspended={loaded.data.suspended} />
-            <button type="button" onClick={() => switchTo(tenant).then(() => goTo('topics'), setError)}>
+            <button type="button" onClick={browse}>
               Browse topics
             </button>
             <DialogButton label="Edit quotas" title={`Quotas of ${tenant}`} submit="Save" run={save}>
               <QuotaFields tenant={loaded.data} />
             </DialogButton>
-            {tenant !== 'default' && (
-              <DeleteButton
-                label="Delete tenant"
-                title={`Delete ${tenant}, with its topics and keys`}
-                confirmation={() => tenant}
-                confirmationLabel="Type the tenant's name"
-                remove={(_values, options) => remove(options)}
-              />
-            )}
           </>
         )}
+        <DeleteButton
+          label="Delete tenant"
+          title={`Delete ${tenant}, with its topics and keys`}
+          tenant={tenant}
+          hidden={!loaded.data || tenant === 'default'}
+          confirmation={() => tenant}
+          confirmationLabel="Type the tenant's name"
+          remove={(_values, options, attempt) => remove(options, attempt)}
+        />
       </Heading>
-      <Problem error={error} />
+      <Problem error={browsing.error} />
       <Await loaded={loaded}>{(data) => <Details tenant={data} />}</Await>
     </>
   );
@@ -103,15 +106,16 @@ function Keys({ tenant }: { tenant: string }): JSX.Element {
     },
     [client, tenant],
   );
-  const create = async (values: Values): Promise<void> => {
+  const create = async (values: Values, { signal, send }: Attempt): Promise<void> => {
     const given = Object.keys(GRANTS).filter((name) => values[name].trim() !== '');
     const grants =
       given.length > 0 ? Object.fromEntries(given.map((name) => [name, splitNames(values[name])])) : undefined;
-    setMade(await client.keys.create(tenant, { name: values.name.trim() || undefined, grants }));
+    const key = { name: values.name.trim() || undefined, grants };
+    setMade(await send(client, () => client.keys.create(tenant, key, { signal })));
     pages.reload();
   };
-  const revoke = async (id: string): Promise<void> => {
-    await client.keys.revoke(tenant, id);
+  const revoke = async (id: string, { signal, send }: Attempt): Promise<void> => {
+    await send(client, () => client.keys.revoke(tenant, id, { signal }));
     if (made?.id === id) setMade(undefined);
     pages.reload();
   };
@@ -129,7 +133,8 @@ function Keys({ tenant }: { tenant: string }): JSX.Element {
           title={`Revoke ${visible(name ?? id)}`}
           submit="Revoke key"
           danger
-          run={() => revoke(id)}
+          tenant={tenant}
+          run={(_values, attempt) => revoke(id, attempt)}
         >
           <p>Its connections end at once, and so do the tokens that were made from it.</p>
         </DialogButton>

@@ -2,6 +2,7 @@
 import type { JSX } from 'preact';
 import type { TenantConfig, TenantInfo, TenantUsage } from '../../../../sdk/index.js';
 import { bytes, count, quotas } from '../../../readable.js';
+import type { Attempt } from '../action.js';
 import { unlessMissing, usePages } from '../loading.js';
 import { DialogButton, Field, Tick, type Values } from '../parts/forms.js';
 import { Badge, Card, Heading } from '../parts/layout.js';
@@ -74,7 +75,7 @@ export function configOf(values: Values): TenantConfig {
 
 export function Tenants(): JSX.Element {
   const { client } = useSession();
-  const find = (name: string, signal?: AbortSignal): Promise<Tenant | undefined> =>
+  const find = (name: string, signal: AbortSignal): Promise<Tenant | undefined> =>
     unlessMissing(client.tenants.get(name, { signal }));
   const pages = usePages(
     async (query) => {
@@ -85,11 +86,14 @@ export function Tenants(): JSX.Element {
     [client],
     REFRESH_MS,
   );
-  const create = async (values: Values): Promise<void> => {
+  const create = async (values: Values, { signal, send }: Attempt): Promise<void> => {
     const name = values.tenant.trim();
-    // The same request would replace the quotas of one that exists.
-    if (await find(name)) throw new Error(`The tenant "${name}" exists already. Open it to change its quotas.`);
-    await client.tenants.put(name, configOf(values));
+    await send(client, async () => {
+      // The same request would replace the quotas of one that exists.
+      if (await find(name, signal))
+        throw new Error(`The tenant "${name}" exists already. Open it to change its quotas.`);
+      await client.tenants.put(name, configOf(values), { signal });
+    });
     goTo('tenants', name);
   };
   return (

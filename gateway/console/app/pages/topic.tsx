@@ -24,15 +24,16 @@ export function TopicView({ topic }: { topic: string }): JSX.Element {
         <a class="button" href={linkTo('live', topic)}>
           Follow live
         </a>
-        {info.data && (
-          <DeleteButton
-            label="Delete topic"
-            title={`Delete ${visible(topic)}`}
-            remove={(values, options) => client.topics.delete(topic, { ...options, force: 'force' in values })}
-          >
-            <ForceTick />
-          </DeleteButton>
-        )}
+        <DeleteButton
+          label="Delete topic"
+          title={`Delete ${visible(topic)}`}
+          hidden={!info.data}
+          remove={(values, options, { send }) =>
+            send(client, () => client.topics.delete(topic, { ...options, force: 'force' in values }))
+          }
+        >
+          <ForceTick />
+        </DeleteButton>
       </Heading>
       <Await loaded={info}>{(data) => <Details info={data} changed={info.reload} />}</Await>
     </>

@@ -1,6 +1,8 @@
 /** Forms. One that fails keeps what was typed, and shows the gateway's own words for what is wrong. */
-import type { ComponentChildren, JSX } from 'preact';
-import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { type ComponentChildren, createContext, type JSX } from 'preact';
+import { useContext, useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { type Action, type Attempt, useAction } from '../action.js';
+import { useSession } from '../session.js';
 import { Problem } from './states.js';
 
 /** By each field's name. A box that is not ticked is absent. */
@@ -9,40 +11,47 @@ export type Values = Record<string, string>;
 interface FormProps {
   submit: string;
   danger?: boolean;
-  run(values: Values): Promise<unknown>;
+  run(values: Values, attempt: Attempt): Promise<unknown>;
   /** Shown until the form is first sent. */
   problem?: unknown;
-  cancel?: () => void;
+  edited?: () => void;
   children?: ComponentChildren;
 }
 
-export function Form({ submit, danger, run, problem, cancel, children }: FormProps): JSX.Element {
-  const [busy, setBusy] = useState(false);
-  const [error, setError] = useState(problem);
-  const send = async (event: Event): Promise<void> => {
+/** While a form is being sent its fields cannot change, so that they show what is sent. */
+const Locked = createContext(false);
+
+export function Form({ problem, ...form }: FormProps): JSX.Element {
+  return <ActionForm {...form} action={useAction({ problem })} />;
+}
+
+function ActionForm(props: FormProps & { action: Action; cancel?: () => void }): JSX.Element {
+  const { submit, danger, run, edited, children, action, cancel } = props;
+  const busy = action.phase !== 'idle';
+  const send = (event: Event): void => {
     event.preventDefault();
-    if (busy) return;
-    setBusy(true);
-    setError(undefined);
-    try {
-      await run(Object.fromEntries(new FormData(event.currentTarget as HTMLFormElement)) as Values);
-    } catch (failure) {
-      setError(failure);
-    } finally {
-      setBusy(false);
-    }
+    const values = Object.fromEntries(new FormData(event.currentTarget as HTMLFormElement)) as Values;
+    action.start((attempt) => run(values, attempt));
+  };
+  // The gateway can answer between the two clicks of a double click, and between the repeats of a key that is held.
+  const ignoreSecondClick = (event: MouseEvent): void => {
+    if (event.detail > 1) event.preventDefault();
+  };
+  const ignoreHeldEnter = (event: KeyboardEvent): void => {
+    if (event.key === 'Enter' && event.repeat && !(event.target instanceof HTMLTextAreaElement)) event.preventDefault();
   };
   return (
-    <form class="form" onSubmit={send}>
-      {children}
-      <Problem error={error} />
+    <form class="form" onSubmit={send} onInput={edited} onKeyDown={ignoreHeldEnter}>
+      <Locked.Provider value={busy}>{children}</Locked.Provider>
+      <Problem error={action.error} />
       <div class="actions">
+        {cancel && action.phase === 'sent' && <small role="status">Sent. It is too late to cancel.</small>}
         {cancel && (
-          <button type="button" onClick={cancel}>
+          <button type="button" onClick={cancel} aria-disabled={action.phase === 'sent'}>
             Cancel
           </button>
         )}
-        <button type="submit" class={danger ? 'danger' : 'primary'} aria-disabled={busy}>
+        <button type="submit" class={danger ? 'danger' : 'primary'} aria-disabled={busy} onClick={ignoreSecondClick}>
           {submit}
         </button>
       </div>
@@ -70,7 +79,15 @@ export function Field({ label, initial, hint, secret, focused, rows, ...rest }: 
   useLayoutEffect(() => {
     if (focused) document.getElementById(id)?.focus();
   }, []);
-  const shared = { ...rest, id, defaultValue: initial, spellcheck: false, 'aria-describedby': hint && `${id}-hint` };
+  const readOnly = useContext(Locked);
+  const shared = {
+    ...rest,
+    id,
+    readOnly,
+    defaultValue: initial,
+    spellcheck: false,
+    'aria-describedby': hint && `${id}-hint`,
+  };
   return (
     <div class="field">
       <label for={id}>{label}</label>
@@ -89,7 +106,7 @@ export function Field({ label, initial, hint, secret, focused, rows, ...rest }: 
 export function Tick({ label, name, initial }: { label: string; name: string; initial?: boolean }): JSX.Element {
   return (
     <label class="tick">
-      <input type="checkbox" name={name} defaultChecked={initial} />
+      <input type="checkbox" name={name} defaultChecked={initial} disabled={useContext(Locked)} />
       {label}
     </label>
   );
@@ -99,30 +116,61 @@ interface DialogProps extends Pick<FormProps, 'submit' | 'danger' | 'run' | 'chi
   label: string;
   title: string;
   primary?: boolean;
+  /** The tenant that a dangerous action is about, where that is not the one that the user is signed in to. */
+  tenant?: string;
+  /** Hides the button. A dialog that is open stays, since it may be waiting for its answer. */
+  hidden?: boolean;
 }
 
-/** A button that opens a form in a modal dialog. The browser holds the focus in it, and Escape closes it. */
-export function DialogButton({ label, title, primary, run, ...form }: DialogProps): JSX.Element {
+/** A button that opens a form in a modal dialog. */
+export function DialogButton({ label, primary, hidden, ...dialog }: DialogProps): JSX.Element {
   const [open, setOpen] = useState(false);
-  const dialog = useRef<HTMLDialogElement>(null);
-  const close = (): void => dialog.current?.close();
-  // The browser reports a close later than it happens, so the button can be pressed again in between.
-  const show = (): void => (dialog.current ? dialog.current.showModal() : setOpen(true));
-  useLayoutEffect(() => {
-    if (open) dialog.current?.showModal();
-  }, [open]);
   return (
     <>
-      <button type="button" class={primary ? 'primary' : undefined} onClick={show}>
-        {label}
-      </button>
-      {open && (
-        <dialog ref={dialog} aria-label={title} onClose={() => setOpen(dialog.current?.open === true)}>
-          <h2>{title}</h2>
-          <Form {...form} cancel={close} run={(values) => run(values).then(close)} />
-        </dialog>
+      {!hidden && (
+        <button type="button" class={primary ? 'primary' : undefined} onClick={() => setOpen(true)}>
+          {label}
+        </button>
       )}
+      {open && <Dialog {...dialog} closed={() => setOpen(false)} />}
     </>
+  );
+}
+
+/** The browser holds the focus in it. Cancel and Escape close it only if nothing has been sent, or ever will be. */
+function Dialog(props: Omit<DialogProps, 'label'> & { closed(): void }): JSX.Element {
+  const { title, tenant, run, closed, children, ...form } = props;
+  const { client } = useSession();
+  const dialog = useRef<HTMLDialogElement>(null);
+  const action = useAction({ outlastsView: true });
+  useLayoutEffect(() => dialog.current?.showModal(), []);
+  const close = (): void => {
+    dialog.current?.close();
+    closed();
+  };
+  const cancel = (): void => {
+    if (action.cancel()) close();
+  };
+  const requestClose = (event: Event): void => {
+    event.preventDefault();
+    cancel();
+  };
+  // A browser lets a page refuse only the first of two requests to close, so a dialog that must stay is shown again.
+  const reopen = (): void => dialog.current?.showModal();
+  return (
+    <dialog ref={dialog} aria-label={title} onCancel={requestClose} onClose={reopen}>
+      <h2>{title}</h2>
+      <ActionForm {...form} action={action} cancel={cancel} run={(...given) => run(...given).then(close)}>
+        {form.danger && (
+          <div class="notice warning">
+            <span>
+              Tenant: <strong>{tenant ?? client.tenant}</strong>
+            </span>
+          </div>
+        )}
+        {children}
+      </ActionForm>
+    </dialog>
   );
 }
 

@@ -1,8 +1,9 @@
 /** The form that publishes one message. JSON goes as it was typed, so its numbers stay exact. */
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Acknowledgement } from '../../../../sdk/index.js';
-import { useSession } from '../session.js';
+import { visible } from '../../../readable.js';
+import type { Attempt } from '../action.js';
+import { connectAs, useSession } from '../session.js';
 import { Field, Form, type Values } from './forms.js';
 import { Card } from './layout.js';
 
@@ -29,23 +30,30 @@ function headersOf(text: string): Record<string, string> {
 
 /** Without `topic`, the form asks for one. */
 export function Publish({ topic, published }: { topic?: string; published?: () => void }): JSX.Element {
-  const { client } = useSession();
-  const [outcome, setOutcome] = useState<Acknowledgement & { contentType: string }>();
-  const publish = async (values: Values): Promise<void> => {
+  const { client, login } = useSession();
+  /** Cleared by any edit, so that it is only ever about what the form shows. */
+  const [outcome, setOutcome] = useState<string>();
+  const publish = async (values: Values, { signal, send }: Attempt): Promise<void> => {
     setOutcome(undefined);
+    const name = topic ?? values.topic.trim();
     const contentType = contentTypeOf(values.payload);
-    const options = { contentType, key: values.key || undefined, headers: headersOf(values.headers) };
-    setOutcome({ ...(await client.publish(topic ?? values.topic.trim(), values.payload, options)), contentType });
+    const options = { contentType, key: values.key || undefined, headers: headersOf(values.headers), signal };
+    const { offset } = await send(client, async () => {
+      // Only closing a client stops it from sending a publish again, so each has a client of its own.
+      const publisher = await connectAs(login, signal);
+      return publisher.publish(name, values.payload, options).finally(() => publisher.close({ timeoutMs: 0 }));
+    });
+    setOutcome(`Stored as ${contentType} at offset ${offset} of ${visible(name)}.`);
     published?.();
   };
   return (
     <Card title="Publish">
-      <Form submit="Publish" run={publish}>
+      <Form submit="Publish" run={publish} edited={() => setOutcome(undefined)}>
         {topic === undefined && <Field label="Topic" name="topic" placeholder="chat.lobby" required />}
         <Field label="Payload" name="payload" rows={4} placeholder='{"text": "hello"}' hint="JSON, or any text." />
         <Field label="Key" name="key" placeholder="optional" />
         <Field label="Headers" name="headers" rows={2} placeholder="name: value" />
-        <output class="outcome">{outcome && `Stored as ${outcome.contentType} at offset ${outcome.offset}.`}</output>
+        <output class="outcome">{outcome}</output>
       </Form>
     </Card>
   );

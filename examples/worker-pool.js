@@ -16,7 +16,8 @@ const client = await connect({ url: gateway.url, key: adminKey });
 const billed = { ana: [], ben: [], cho: [] };
 const stopping = new AbortController();
 
-async function bill({ customer, amount }) {
+async function bill(job) {
+  const { customer, amount } = job.json();
   await sleep(5);
   if (amount < 0) throw new Error('The amount is negative');
   billed[customer].push(amount);
@@ -25,7 +26,8 @@ async function bill({ customer, amount }) {
 async function work() {
   try {
     for await (const job of client.group('billing').consume({ signal: stopping.signal })) {
-      const settled = bill(job.json()).then(
+      // A nack records the reason and keeps the loop going. An exception would count an attempt too, but end the loop.
+      const settled = bill(job).then(
         () => job.ack(),
         (error) => job.nack({ reason: error.message }),
       );
@@ -33,6 +35,7 @@ async function work() {
       await settled.catch((error) => console.warn(`${job.topic} at ${job.offset} may come again: ${error.code}`));
     }
   } catch (error) {
+    // An abort hands back the jobs that the loop had fetched, with no attempt counted, and then throws.
     if (!stopping.signal.aborted) throw error;
   }
 }

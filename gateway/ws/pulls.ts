@@ -67,6 +67,10 @@ export class Pulls {
     for (const { interrupt } of this.#running.values()) interrupt.abort();
   }
 
+  pinged(): void {
+    this.#worker?.heardFrom();
+  }
+
   /** A socket that holds a lease is not dropped for silence: its process may be busy, for as long as `ackWait`. */
   async holdsLeases(): Promise<boolean> {
     return this.#worker?.holdsAny() ?? false;

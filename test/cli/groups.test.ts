@@ -25,6 +25,7 @@ test("a group's work is taken, failed, shown as stuck, and finished", async () =
   expect(await cli.ok('groups')).toMatch(/\nbilling +1 +0 +1 +0 +orders\.\*\n$/);
   expect(await cli.ok('groups', 'topics', 'billing')).toMatch(/\norders\.1 +0 +1 +waiting .* card\\u001b declined\n$/);
 
+  await cli.ok('groups', 'release', 'billing', (await cli.json('groups', 'pull', 'billing'))[0].delivery);
   const [{ delivery, attempt }] = await cli.json('groups', 'pull', 'billing', '--wait', '30s');
   expect(attempt).toBe(2);
   expect(await cli.fails('groups', 'extend', 'billing', delivery, first)).toContain('1 of 2 failed, first number 2');

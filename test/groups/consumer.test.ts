@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { endOf, ok } from '../control/helpers.js';
+import { endOf, ok, readAll } from '../control/helpers.js';
 import { connectTo, startRelay, take } from '../sdk/support.js';
 import { startTestGateway } from '../support/gateway.js';
 import { labels, names, startGroup } from './support.js';
@@ -54,6 +54,51 @@ test.each(['break', 'abort', 'close'])(
   },
 );
 
+test('a loop that keeps throwing makes a dead letter of the job in hand, and of no other', async () => {
+  const gateway = await startGroup({ maxDeliveries: 3, deadLetter: 'dead' }, { partitions: 1 });
+  await gateway.fill(['bad', ...names(5)]);
+  const client = await connectTo(gateway);
+  const seen = [];
+  const work = async () => {
+    for await (const job of client.group('workers').consume({ prefetch: 10 })) {
+      seen.push(job);
+      if (job.topic === 'orders.bad') throw new Error('Bad');
+      await job.ack();
+    }
+  };
+  for (let round = 0; round < 3; round++) await expect(work()).rejects.toThrow('Bad');
+  seen.push(...(await gateway.group.drain()));
+  expect(labels(seen)).toEqual(['bad0', 'bad0#2', 'bad0#3', ...names(5).map((name) => `${name}0`)]);
+  expect(await readAll(gateway.http, 'dead')).toMatchObject([
+    { headers: { 'topicmux-origin-topic': 'orders.bad', 'topicmux-reason': expect.stringContaining('left its loop') } },
+  ]);
+});
+
+test.each([
+  ['nothing', 'a0#2', () => {}],
+  ['a nack that is refused', 'a0#2', (job) => expect(job.nack({ delay: 'soon' })).rejects.toThrow('delay')],
+  ['a release', 'a0', (job) => job.release()],
+  ['an abort', 'a0', (_, stopping) => stopping.abort()],
+])('a break after %s brings the job back as %s', async (_, label, act) => {
+  const gateway = await startGroup();
+  await gateway.fill('a');
+  const stopping = new AbortController();
+  for await (const job of (await connectTo(gateway)).group('workers').consume({ signal: stopping.signal })) {
+    await act(job, stopping);
+    break;
+  }
+  expect(labels(await gateway.group.pull())).toEqual([label]);
+});
+
+test("a job's methods refuse an argument that they do not take, and settle nothing", async () => {
+  const gateway = await startGroup();
+  await gateway.fill('a');
+  const [job] = await take((await connectTo(gateway)).group('workers').consume(), 1);
+  const calls = [job.ack(true), job.extend('5m'), job.release({ delay: 5 }), job.nack({}, '5m'), job.nack('5m')];
+  for (const call of calls) await expect(call).rejects.toMatchObject({ code: 'invalid_request' });
+  await job.ack();
+});
+
 test('an abort lets the job in hand be finished', async () => {
   const gateway = await startGroup();
   await gateway.fill('a', 2);
@@ -96,16 +141,19 @@ test('a restart of the gateway counts no attempt', async () => {
   expect(labels(await take(jobs, 1))).toEqual(['a0']);
 });
 
-test('after a nack, the loop gets none of the later messages that it had fetched', async () => {
-  const gateway = await startGroup({ maxInFlightPerTopic: 3 });
-  await gateway.fill('a', 3);
-  const jobs = (await connectTo(gateway)).group('workers').consume({ prefetch: 10 });
-  const [first] = await take(jobs, 1);
-  await first.nack({ delay: 20, reason: 'x'.repeat(5000) });
-  const again = await take(jobs, 3);
-  expect(labels(again)).toEqual(['a0#2', 'a1', 'a2']);
-  await Promise.all(again.map((job) => job.ack()));
-});
+test.each(['nack', 'release'])(
+  'after a %s, the loop gets none of the later messages that it had fetched',
+  async (verb) => {
+    const gateway = await startGroup({ maxInFlightPerTopic: 3 });
+    await gateway.fill('a', 3);
+    const jobs = (await connectTo(gateway)).group('workers').consume({ prefetch: 10 });
+    const [first] = await take(jobs, 1);
+    await (verb === 'nack' ? first.nack({ delay: 20, reason: 'x'.repeat(5000) }) : first.release());
+    const again = await take(jobs, 3);
+    expect(labels(again)).toEqual([verb === 'nack' ? 'a0#2' : 'a0', 'a1', 'a2']);
+    await Promise.all(again.map((job) => job.ack()));
+  },
+);
 
 test('jobs that wait behind a slow one are handed back before they time out', async () => {
   const gateway = await startGroup({ ackWait: '6s' }, { partitions: 1 });

@@ -76,6 +76,13 @@ test('backoff rises with the attempts, its last step repeats, and a delay overri
   expect(message.attempt).toBe(5);
 });
 
+test('a reason that is too long is cut between characters, and the nack counts', async () => {
+  const { group, fill } = await startGroup();
+  await fill('a');
+  expect(await group.nack(await group.pull(), { reason: `${'a'.repeat(1023)}${'😀'.repeat(5000)}` })).toEqual(['ok']);
+  expect(await group.stuck()).toMatchObject([{ attempts: 1, reason: 'a'.repeat(1023) }]);
+});
+
 test('a release counts no attempt', async () => {
   const { group, fill } = await startGroup({ backoff: ['1h'] });
   await fill('a');

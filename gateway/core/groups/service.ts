@@ -78,7 +78,7 @@ export class GroupService {
     const waitMs = parseDuration(options.wait ?? '0s', '"wait"');
     if (waitMs > MAX_WAIT_MS) throw malformed('wait', 'from 0s to 60s');
     const startedAt = clock.monotonic();
-    options.worker?.asked();
+    options.worker?.heardFrom();
     let taken = await this.#try(caller, name, options, undefined);
     for (let pauseMs = 1; taken.messages.length === 0 && !signal.aborted; ) {
       const leftMs = startedAt + (taken.more ? Math.max(waitMs, SEARCH_MS) : waitMs) - clock.monotonic();

@@ -3,7 +3,7 @@
  * which a message is alone or has company.
  *
  * Invariant: a message is blamed for a disconnection only if the connection held no other. It is blamed for a time-out
- * only if that was so, or if it was a suspect and the connection went on working while it was held.
+ * only if that was so, or if it was a suspect and the process was still running late in its lease.
  */
 import { randomUUID } from 'node:crypto';
 import type { Abandonment } from '../../../storage/groups/api.js';
@@ -44,8 +44,8 @@ export class Worker {
     this.#parts = parts;
   }
 
-  /** Call it for each pull that arrives. A suspect that is still held by now is slow, and has not stopped the process. */
-  asked(): void {
+  /** Call it for each pull or ping. A suspect that has been held this long is slow, but has not stopped the process. */
+  heardFrom(): void {
     const { clock, store } = this.#parts;
     while (this.#suspects[0]?.halfwayAt <= clock.monotonic()) {
       setAlone(store.partitions, this.#suspects[0].held, true);

@@ -91,13 +91,14 @@ export function settings({ retention, compact, idleTtl, autoCreate }: PolicyConf
 }
 
 export function quotas(limits: TenantQuotas): string {
-  const { topics, storedBytes, messagesPerSecond, bytesPerSecond, connections } = limits;
+  const { topics, storedBytes, messagesPerSecond, bytesPerSecond, connections, perSubject } = limits;
   const parts = [
     typeof topics === 'number' && counted(topics, 'topic'),
     typeof storedBytes === 'number' && `${bytes(storedBytes)} stored`,
     typeof messagesPerSecond === 'number' && `${counted(messagesPerSecond, 'message')}/s`,
     typeof bytesPerSecond === 'number' && `${bytes(bytesPerSecond)}/s`,
     typeof connections === 'number' && counted(connections, 'connection'),
+    !!perSubject && `each subject: ${quotas(perSubject)}`,
   ];
   return listed(parts, 'unlimited');
 }

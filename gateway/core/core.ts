@@ -20,7 +20,7 @@ export interface AuthenticateOptions {
 }
 
 export interface Quotas {
-  /** Charges a publish to its tenant's rates. Throws `rate_limited`, or `forbidden` when the tenant is suspended. */
+  /** Charges a publish to its tenant's and subject's rates. Throws `rate_limited`, or `forbidden` when the tenant is suspended. */
   admit(caller: Caller, messages: number, bytes: number): void;
   /** Counts a socket or a stream, or throws `quota_exceeded`. Returns its release, which may be called twice. */
   connect(caller: Caller): () => void;

@@ -118,7 +118,7 @@ export async function openCore(
   const config = { ...surroundings.config, adminKeys: usableAdminKeys(stored?.keys ?? givenKeys) };
   const base = { config, clock, log, store };
 
-  const quotas = new QuotaKeeper(tenants, clock);
+  const quotas = new QuotaKeeper(tenants, clock, config.limits);
   const sendBudget = new SendBudget(config.sendBudgetBytes, clock);
   const meters = new Meters();
   const messaging = new MessagingService({ ...base, sendBudget, quotas, draining, meters });

@@ -2,21 +2,23 @@
  * Shares the event loop between tenants, and between the parties of each.
  *
  * Invariant: work that waits here holds the loop for one slice, plus the step that was running when the slice ended.
- * Parties take turns, however much each has queued, and one whose step overran rests for as long as it took.
+ * Parties take turns, however much each has queued, and one that has had more than its share rests (see `Rests`).
+ * All that a token asks for starts here.
  *
  * There is one event loop, so there is one queue for the process. It measures real time, never the injected clock.
  */
 import { runStep } from '../../storage/clock.js';
 import { FairQueue } from './fairness/fair-queue.js';
 import { asParty, type Party } from './fairness/party.js';
+import { LONG_STEP_MS, Rests } from './fairness/rests.js';
 
 const SLICE_MS = 1.5;
-const OVERRUN_MS = 12;
-const MAX_REST_MS = 500;
+const SUBJECT_STEP_MS = 0.5;
 
 const queue = new FairQueue<{ party: Party; resume: () => void }>();
+const rests = new Rests();
 let running = false;
-let sliceEndsAtMs = 0;
+let stepEndsAtMs = 0;
 
 /** Resolves when the party may work. Long work then checks `turnIsOver` between its steps. */
 export function takeTurn(who: Party | number): Promise<void> {
@@ -28,7 +30,18 @@ export function takeTurn(who: Party | number): Promise<void> {
 }
 
 export function turnIsOver(): boolean {
-  return performance.now() >= sliceEndsAtMs;
+  return performance.now() >= stepEndsAtMs;
+}
+
+/** Counts time for which a party has just held the event loop. Work that runs in a turn is counted without this. */
+export function countTime(party: Party, tookMs: number): void {
+  for (const { scope, ms } of rests.after(party, tookMs, performance.now())) {
+    const resume = queue.pause(party, scope);
+    setTimeout(() => {
+      resume();
+      schedule();
+    }, ms).unref();
+  }
 }
 
 function schedule(): void {
@@ -37,26 +50,26 @@ function schedule(): void {
   setImmediate(runSlice);
 }
 
-function rest(party: Party, ms: number): void {
-  const resume = queue.pause(party, 'party');
-  setTimeout(() => {
-    resume();
-    schedule();
-  }, ms);
-}
-
 async function runSlice(): Promise<void> {
+  const usage = process.cpuUsage();
   let nowMs = performance.now();
-  sliceEndsAtMs = nowMs + SLICE_MS;
+  const sliceEndsAtMs = nowMs + SLICE_MS;
   while (nowMs < sliceEndsAtMs) {
     const waiter = queue.take();
     if (!waiter) break;
+    stepEndsAtMs = waiter.party.subject === undefined ? sliceEndsAtMs : nowMs + SUBJECT_STEP_MS;
     await runStep(waiter.resume);
     const tookMs = performance.now() - nowMs;
     nowMs += tookMs;
-    if (tookMs > OVERRUN_MS) rest(waiter.party, Math.min(tookMs, MAX_REST_MS));
+    countTime(waiter.party, tookMs > LONG_STEP_MS ? Math.min(tookMs, cpuMsSince(usage)) : tookMs);
   }
-  sliceEndsAtMs = 0;
+  stepEndsAtMs = 0;
   running = false;
   schedule();
+}
+
+/** A step is not to blame for time in which the system ran another process. */
+function cpuMsSince(usage: NodeJS.CpuUsage): number {
+  const { user, system } = process.cpuUsage(usage);
+  return (user + system) / 1000;
 }

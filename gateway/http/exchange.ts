@@ -5,6 +5,7 @@ import type { Caller } from '../core/caller.js';
 import type { Core } from '../core/core.js';
 import { drainingError } from '../core/errors.js';
 import { unknownName } from '../core/schema-check.js';
+import { Admission } from './admission.js';
 import { BodyReader } from './body.js';
 
 export interface Exchange {
@@ -29,6 +30,7 @@ const CLIENT_GONE = new TopicmuxError('unavailable', 'The connection closed.');
 
 export function createAuthenticated(core: Core): Authenticated {
   const bodies = new BodyReader(core.config.limits);
+  const admission = new Admission(core.clock);
   // One listener serves them all: a signal's listeners are a list, which is slow to search when it is long.
   const watching = new Set<AbortController>();
   core.draining.addEventListener('abort', () => {
@@ -42,6 +44,7 @@ export function createAuthenticated(core: Core): Authenticated {
     checkQueryEncoding(request.url);
     const query = { ...(request.query as Record<string, unknown>) };
     const caller = await authenticate(core, request, query);
+    await admission.enter(caller, reply);
     let stopWatching: (() => void) | undefined;
     const watch = (): AbortSignal => {
       const controller = new AbortController();

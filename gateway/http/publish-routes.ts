@@ -7,11 +7,13 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { formatGeneration } from '../../sdk/protocol/names.js';
 import { sleep, systemClock } from '../../storage/clock.js';
 import { Draft, type DraftOptions, Format } from '../../storage/message.js';
+import type { Caller } from '../core/caller.js';
 import { formatOf } from '../core/messaging/content-type.js';
 import { payloadTooLarge } from '../core/messaging/draft-check.js';
 import type { Acknowledgements } from '../core/messaging.js';
 import { requireAccess } from '../core/operations.js';
 import { checkParameters } from '../core/schema-check.js';
+import { takeTurn, turnIsOver } from '../core/turns.js';
 import { Type } from '../core/typebox.js';
 import { parseBatch } from './batch-body.js';
 import { withoutByteOrderMark } from './body.js';
@@ -22,6 +24,7 @@ import { Acknowledgement, BatchAnswer, BatchBody, BatchMessage, PublishQuery, To
 
 const REFUSED_BYTES_PER_MS = 1024;
 const MAX_REFUSAL_DELAY_MS = 1000;
+const RESULTS_BETWEEN_CHECKS = 1024;
 const HEADER_PREFIX = 'topicmux-header-';
 /** What curl declares when it is told nothing. */
 const FORM_TYPE = /^application\/x-www-form-urlencoded\s*(;|$)/i;
@@ -80,10 +83,10 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
       'Idempotency-Key and Topicmux-Header-* are for one message. In a batch, give each its "id" and "headers".';
     throw new TopicmuxError('invalid_request', message);
   }
-  // A tenant that is already over its rate is turned away before its body costs anything.
+  // A caller that is already over its rate is turned away before its body costs anything.
   core.quotas.admit(caller, 0, 0);
   let bodyBytes = 0;
-  const answer = bodies.use(request.raw, caller, undefined, async (body) => {
+  const answer = bodies.use(request.raw, caller, undefined, async (body, hold) => {
     bodyBytes = body.length;
     const { drafts, scanned, locate } = await parseBatch(body, caller, core.config.limits);
     let acks: Acknowledgements;
@@ -93,15 +96,13 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
     } catch (error) {
       throw error instanceof TopicmuxError && error.index !== undefined ? locate(error, error.index) : error;
     }
-    const results = drafts.map((draft, index) => {
-      const error = acks.errors.get(index);
-      return error ? JSON.stringify({ error }) : acknowledgement(draft, acks, index);
-    });
-    const failed = acks.errors.size;
+    const text = await batchAnswer(caller, drafts, acks);
+    // An answer can be several times the size of its request, and stays until the client has read it.
+    hold(text.length);
     return reply
-      .code(failed > 0 ? 207 : 200)
+      .code(acks.errors.size > 0 ? 207 : 200)
       .type(JSON_TYPE)
-      .send(`{"results":[${results.join(',')}],"failed":${failed}}`);
+      .send(text);
   });
   return answer.catch(async (error: unknown) => {
     // A batch must be parsed to be counted, so a client that ignores Retry-After is slowed by what it has cost.
@@ -110,6 +111,18 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
     if (retryAfterMs > 0 && delayMs > 0) await sleep(systemClock, delayMs, core.draining);
     throw error;
   });
+}
+
+async function batchAnswer(caller: Caller, drafts: Draft[], acks: Acknowledgements): Promise<string> {
+  const failures = new Map<TopicmuxError, string>();
+  const results: string[] = [];
+  for (const [index, draft] of drafts.entries()) {
+    if (index % RESULTS_BETWEEN_CHECKS === RESULTS_BETWEEN_CHECKS - 1 && turnIsOver()) await takeTurn(caller);
+    const error = acks.errors.get(index);
+    if (error && !failures.has(error)) failures.set(error, JSON.stringify({ error }));
+    results.push(error ? (failures.get(error) as string) : acknowledgement(draft, acks, index));
+  }
+  return `{"results":[${results.join(',')}],"failed":${acks.errors.size}}`;
 }
 
 function acknowledgement(draft: Draft, acks: Acknowledgements, index: number): string {

@@ -45,10 +45,13 @@ export function readDrafts(reader: Reader, frame: Buffer, count: number, limits:
 export function acksFrame(number: number, acks: Acknowledgements): Uint8Array {
   const { errors, partitions, topicIds, offsets, duplicates } = acks;
   const writer = startFrame(ServerFrame.Acks, number, (offsets.length + 3) * MAX_NUMBER_BYTES);
+  const encoded = new Map<TopicmuxError, Uint8Array>();
   for (let index = 0; index < offsets.length; index++) {
     const error = errors.size > 0 ? errors.get(index) : undefined;
-    if (error) writer.byte(AckFlag.Failed).text(JSON.stringify(error));
-    else {
+    if (error) {
+      if (!encoded.has(error)) encoded.set(error, Buffer.from(JSON.stringify(error)));
+      writer.byte(AckFlag.Failed).bytes(encoded.get(error) as Uint8Array);
+    } else {
       writer.byte(partitions[index] | (duplicates[index] ? AckFlag.Duplicate : 0));
       writer.number(topicIds[index]).number(offsets[index]);
     }

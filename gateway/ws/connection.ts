@@ -18,7 +18,7 @@ import {
 } from '../../sdk/protocol/frames.js';
 import type { Caller } from '../core/caller.js';
 import type { Core } from '../core/core.js';
-import { drainingError } from '../core/errors.js';
+import { drainingError, toTopicmuxError } from '../core/errors.js';
 import { checkBody } from '../core/schema-check.js';
 import { RenewBody } from './bodies.js';
 import { reportable, sayGoodbye } from './goodbye.js';
@@ -59,7 +59,10 @@ export class Connection implements Peer {
     this.#socket = socket;
     this.#releaseQuota = admission.releaseQuota;
     const account = core.sendBudget.open(this.caller, () => socket.terminate());
-    const intake = new Intake(socket, this.caller.tenant.id, totals, () => account.queuedBytes);
+    const intake = new Intake(socket, this.caller, totals, {
+      unreadBytes: () => account.queuedBytes,
+      receive: (frame, isBinary) => this.#receive(frame, isBinary),
+    });
     this.#intake = intake;
     this.outlet = new Outlet(socket, stream, account, () => intake.review());
     this.#publishes = new Publishes(this, admission.session, (bytes, batches) => intake.held(bytes, batches));
@@ -69,10 +72,10 @@ export class Connection implements Peer {
       this.#quietBeats = 0;
       intake.arrived(chunk.length);
     });
-    socket.on('message', (frame: Buffer, isBinary) => this.#receive(frame, isBinary));
-    socket.on('pong', () => intake.framed(false));
+    socket.on('message', (frame: Buffer, isBinary) => intake.message(frame, isBinary));
+    socket.on('pong', () => intake.framed());
     socket.on('ping', (data) => {
-      intake.framed(false);
+      intake.framed();
       // One at a time, so that pongs cannot pile up behind a client that does not read.
       if (this.#ponging) return;
       this.#ponging = true;
@@ -81,10 +84,11 @@ export class Connection implements Peer {
       });
     });
     socket.once('close', () => {
-      this.#stop();
       this.outlet.close();
-      intake.release();
-      void this.#pulls.close(this.#requests.idle());
+      intake.close(() => {
+        this.#stop();
+        void this.#pulls.close(this.#requests.idle());
+      });
     });
     this.outlet.sendJson(ServerFrame.Welcome, 0, this.#welcome());
   }
@@ -116,7 +120,10 @@ export class Connection implements Peer {
     const cancel = this.core.clock.after(this.core.config.drainTimeoutMs, () => this.#socket.terminate());
     this.#socket.once('close', cancel);
     void Promise.all([this.#publishes.idle(), this.#requests.idle()]).then(() => {
-      sayGoodbye(this.#socket, reportable(this.core, reason));
+      const error = toTopicmuxError(reason);
+      // A shutdown and the end of a credential are ordinary ends, which do not count as refusals.
+      const ordinary = this.core.draining.aborted || error.status === 401;
+      sayGoodbye(this.#socket, ordinary ? error : reportable(this.core, error));
     });
   }
 
@@ -127,6 +134,8 @@ export class Connection implements Peer {
     this.#subscriptions.close();
     this.#requests.interrupt();
     this.#pulls.interrupt();
+    this.#intake.discard();
+    this.outlet.leave();
   }
 
   #checkStanding(): void {
@@ -139,7 +148,6 @@ export class Connection implements Peer {
   }
 
   #receive(frame: Buffer, isBinary: boolean): void {
-    this.#intake.framed(true);
     this.#checkStanding();
     if (this.closing.aborted) return;
     try {

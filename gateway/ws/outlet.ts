@@ -19,6 +19,7 @@ export class Outlet {
   #waiters: (() => void)[] = [];
   /** Sent in this turn of the event loop, and not yet offered to the kernel. */
   #gatheredBytes = 0;
+  #leaving = false;
 
   /** `changed` is called whenever `queuedBytes` rises or falls. */
   constructor(socket: WebSocket, stream: Duplex, account: SendAccount, changed: () => void) {
@@ -34,6 +35,7 @@ export class Outlet {
 
   /** Whether the kernel has yet to take an earlier write. So a stalled socket holds a page or two, and no more. */
   get congested(): boolean {
+    if (this.#leaving) return false;
     return this.#account.queuedBytes > (this.#gatheredBytes < GATHERED_BYTES ? this.#gatheredBytes : 0);
   }
 
@@ -43,7 +45,8 @@ export class Outlet {
   }
 
   /** Without it, one message to many subscriptions of a stalled socket could take its tenant's whole send budget. */
-  readonly backlog = (): Promise<void> | undefined => (this.queuedBytes > BACKLOG_BYTES ? this.room() : undefined);
+  readonly backlog = (): Promise<void> | undefined =>
+    this.queuedBytes > BACKLOG_BYTES && !this.#leaving ? this.room() : undefined;
 
   /** Sends one frame. Its `tail` is not copied, so many sockets can share it. Frames of one turn share a write. */
   send(head: Uint8Array, tail?: Uint8Array): void {
@@ -64,6 +67,12 @@ export class Outlet {
 
   sendJson(type: number, id: number, body: unknown): void {
     this.send(jsonFrame(type, id, body));
+  }
+
+  /** Nothing waits for room from now on, so a client that does not read cannot put off the end of its socket. */
+  leave(): void {
+    this.#leaving = true;
+    this.#wake();
   }
 
   close(): void {

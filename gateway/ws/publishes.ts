@@ -83,6 +83,8 @@ export class Publishes {
       entry.retry = new TopicmuxError('outcome_unknown', message);
       throw entry.retry;
     }
+    // A caller that is already over its rate is turned away before its drafts cost anything.
+    core.quotas.admit(caller, 0, 0);
     const drafts = readDrafts(reader, frame, header.count, core.config.limits);
     const keepUntilMs = Math.min(header.keepUntilMs, this.keepUntilMs + core.config.sessionRetentionMs);
     const stored = core.messaging.publish(caller, drafts, {

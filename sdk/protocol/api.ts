@@ -140,6 +140,14 @@ export interface TenantQuotas<Size = number> {
   messagesPerSecond?: number | null;
   bytesPerSecond?: Size | null;
   connections?: number | null;
+  perSubject?: SubjectQuotas<Size> | null;
+}
+
+/** What the tokens of one subject may use together. An absent or null quota is half of the tenant's. */
+export interface SubjectQuotas<Size = number> {
+  messagesPerSecond?: number | null;
+  bytesPerSecond?: Size | null;
+  connections?: number | null;
 }
 
 export interface TenantConfig {

@@ -16,6 +16,9 @@ interface QuotaFlags {
   messagesPerSecond?: string;
   bytesPerSecond?: string;
   connections?: string;
+  subjectMessagesPerSecond?: string;
+  subjectBytesPerSecond?: string;
+  subjectConnections?: string;
   suspended?: boolean;
 }
 
@@ -30,6 +33,9 @@ export function addTenantsCommand(program: Command): void {
     .option('--messages-per-second <n>', 'the fastest that it publishes')
     .option('--bytes-per-second <size>', 'the same, in bytes')
     .option('--connections <n>', 'the most sockets and streams')
+    .option('--subject-messages-per-second <n>', "the fastest that one subject publishes (default: half the tenant's)")
+    .option('--subject-bytes-per-second <size>', 'the same, in bytes')
+    .option('--subject-connections <n>', "the most that one subject has open (default: half the tenant's)")
     .option('--suspended', 'let it read but not write')
     .action(action(put));
   subcommand(tenants, 'suspend <tenant>', 'let a tenant read but not write; its quotas stay').action(suspension(true));
@@ -85,6 +91,11 @@ async function save(session: Session, tenant: string, body: TenantConfig): Promi
   await session.show(info, fieldsOf(info));
 }
 
+/** A subject's quota cannot be "unlimited": without one, the subject gets half of its tenant's. */
+function ifGiven<T>(text: string | undefined, parse: (text: string) => T): T | undefined {
+  return text === undefined ? undefined : parse(text);
+}
+
 function put(session: Session, tenant: string, flags: QuotaFlags): Promise<void> {
   const quotas = {
     topics: orUnlimited(flags.topics, wholeNumber('--topics')),
@@ -92,6 +103,11 @@ function put(session: Session, tenant: string, flags: QuotaFlags): Promise<void>
     messagesPerSecond: orUnlimited(flags.messagesPerSecond, wholeNumber('--messages-per-second')),
     bytesPerSecond: orUnlimited(flags.bytesPerSecond, checked(parseSize, '--bytes-per-second')),
     connections: orUnlimited(flags.connections, wholeNumber('--connections')),
+    perSubject: {
+      messagesPerSecond: ifGiven(flags.subjectMessagesPerSecond, wholeNumber('--subject-messages-per-second')),
+      bytesPerSecond: ifGiven(flags.subjectBytesPerSecond, checked(parseSize, '--subject-bytes-per-second')),
+      connections: ifGiven(flags.subjectConnections, wholeNumber('--subject-connections')),
+    },
   };
   return save(session, tenant, { quotas, suspended: flags.suspended });
 }

@@ -1,6 +1,7 @@
 /** What a credential may do. A request is allowed only if its whole pattern lies inside one grant. */
 
 import type { Grants } from '../../../sdk/protocol/api.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { covers, hasWildcard, normalizePattern } from '../../../sdk/protocol/names.js';
 import { PatternTrie } from '../../../storage/pattern-trie.js';
 import type { Action } from '../caller.js';
@@ -26,6 +27,13 @@ export function entriesOf(grants: Grants): [Action, string[]][] {
 export function normalizeGrants(grants: Grants): Grants {
   return Object.fromEntries(
     entriesOf(grants).map(([action, patterns]) => [action, [...new Set(patterns.map(normalizePattern))]]),
+  );
+}
+
+export function notGranted(action: Action, pattern: string): TopicmuxError {
+  return new TopicmuxError(
+    'forbidden',
+    `This credential has no "${action}" grant that covers ${quote(pattern)}. Narrow the request, or use a wider credential.`,
   );
 }
 

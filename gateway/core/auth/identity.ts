@@ -1,10 +1,10 @@
 /** An authenticated caller. Once it has stopped working it never works again. */
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/clock.js';
 import type { FactKey } from '../../../storage/control.js';
 import type { Action, Caller } from '../caller.js';
 import { missingTenant } from '../tenants/tenants.js';
-import type { GrantSet } from './grants.js';
+import { type GrantSet, notGranted } from './grants.js';
 import type { Revocations } from './revocations.js';
 
 export interface IdentityParts extends Pick<Caller, 'kind' | 'tenant' | 'actor'> {
@@ -72,11 +72,7 @@ export class Identity implements Caller {
   require(action: Action, patterns: readonly string[]): void {
     if (this.parts.former) throw missingTenant(this.tenant.name);
     const refused = this.unrestricted ? undefined : patterns.find((pattern) => !this.allows(action, pattern));
-    if (refused === undefined) return;
-    throw new TopicmuxError(
-      'forbidden',
-      `This credential has no "${action}" grant that covers ${quote(refused)}. Narrow the request, or use a wider credential.`,
-    );
+    if (refused !== undefined) throw notGranted(action, refused);
   }
 
   assertValid(): void {

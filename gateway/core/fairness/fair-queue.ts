@@ -102,9 +102,9 @@ export class FairQueue<T extends object> {
     return this.#root.take();
   }
 
-  /** Passes over a party's items, or over those of its whole tenant, until the returned function is called, once. */
-  pause(party: Party, scope: 'party' | 'tenant'): () => void {
-    const lane = scope === 'party' ? this.#laneOf(party) : this.#root.child(party.tenant.id);
+  /** Passes over a party's items, or over those of all its tenant's tokens, until the returned function is called, once. */
+  pause(party: Party, scope: 'party' | 'tokens'): () => void {
+    const lane = scope === 'party' ? this.#laneOf(party) : this.#root.child(party.tenant.id).child('tokens');
     lane.pauses++;
     return () => {
       lane.pauses--;

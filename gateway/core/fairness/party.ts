@@ -4,6 +4,8 @@
  * A party is one subject of a tenant, with all of that subject's tokens, or else all of the tenant's keys together.
  * Tenants share the gateway, and the parties of a tenant share what the tenant gets. Every `Caller` is a party.
  */
+import { keptForKeys } from '../../../storage/rules.js';
+
 export interface Party {
   readonly tenant: { readonly id: number };
   /** Undefined for keys. Every token has a subject. */
@@ -29,25 +31,23 @@ export function divideRate(tenant: number, perSubject = SUBJECT_SHARE * tenant):
 }
 
 /** Divides whole things. A share is rounded down, but not to 0, so that a token can use even a quota of 1. */
-export function divideCount(tenant: number, perSubject?: number): Scopes {
-  const { tokens, subject } = divideRate(tenant, perSubject);
-  const whole = (share: number): number => (share > 0 ? Math.max(1, Math.floor(share)) : 0);
-  return { tenant, tokens: whole(tokens), subject: whole(subject) };
+export function divideCount(tenant: number, perSubject = Math.max(1, Math.floor(SUBJECT_SHARE * tenant))): Scopes {
+  const tokens = tenant - keptForKeys(tenant);
+  return { tenant, tokens, subject: Math.min(perSubject, tokens) };
 }
 
-/** Tells a party from every other, for use as the key of a map. */
+/** Tells a party from every other party and scope, for use as the key of a map. */
 export function partyName({ tenant: { id }, subject }: Party): string {
-  return subject === undefined ? `${id}` : `${id}/${subject}`;
+  return subject === undefined ? `${id} keys` : `${id}/${subject}`;
 }
 
-/** Names the scopes that a party lies in, widest first, for use as keys of a map. */
-export function scopesOf(party: Party): [scope: keyof Scopes, name: string][] {
-  if (party.subject === undefined) return [['tenant', partyName(party)]];
-  return [
-    ['tenant', `${party.tenant.id}`],
-    ['tokens', `${party.tenant.id}/`],
-    ['subject', partyName(party)],
-  ];
+export function scopeName(party: Party, scope: keyof Scopes): string {
+  return scope === 'subject' ? partyName(party) : `${party.tenant.id} ${scope}`;
+}
+
+/** The scopes that a party lies in, widest first. */
+export function scopesOf({ subject }: Party): (keyof Scopes)[] {
+  return subject === undefined ? ['tenant'] : ['tenant', 'tokens', 'subject'];
 }
 
 /** A tenant's id stands for its keys. */

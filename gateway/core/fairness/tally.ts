@@ -1,5 +1,5 @@
 /** Counts what parties hold, such as connections, in each scope that they lie in. A count of 0 takes no memory. */
-import { type Party, type Scopes, scopesOf } from './party.js';
+import { type Party, type Scopes, scopeName, scopesOf } from './party.js';
 
 export class Tally {
   total = 0;
@@ -8,7 +8,8 @@ export class Tally {
   /** A negative amount gives back. */
   count(party: Party, amount: number): void {
     this.total += amount;
-    for (const [, name] of scopesOf(party)) {
+    for (const scope of scopesOf(party)) {
+      const name = scopeName(party, scope);
       const count = (this.#counts.get(name) ?? 0) + amount;
       if (count === 0) this.#counts.delete(name);
       else this.#counts.set(name, count);
@@ -18,7 +19,7 @@ export class Tally {
   /** Keys lie only in their tenant, so their other two counts are 0. */
   of(party: Party): Scopes {
     const counts = { tenant: 0, tokens: 0, subject: 0 };
-    for (const [scope, name] of scopesOf(party)) counts[scope] = this.#counts.get(name) ?? 0;
+    for (const scope of scopesOf(party)) counts[scope] = this.#counts.get(scopeName(party, scope)) ?? 0;
     return counts;
   }
 }

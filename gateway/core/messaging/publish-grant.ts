@@ -30,16 +30,17 @@ export class PublishGrant {
     return grant;
   }
 
-  /** Throws `forbidden`. The draft's name must be valid and not reserved. */
-  require(draft: Draft): void {
+  /** The draft's name must be valid and not reserved. */
+  allows(draft: Draft): boolean {
     for (const pattern of this.#patterns) {
-      if (matches(pattern, draft.topicBytes, draft.topicStart, draft.topicEnd)) return;
+      if (matches(pattern, draft.topicBytes, draft.topicStart, draft.topicEnd)) return true;
     }
     const { topic } = draft;
-    this.#caller.require('publish', [topic]);
+    if (!this.#caller.allows('publish', topic)) return false;
     if (++this.#checks > WIDEN_AFTER_CHECKS && this.#patterns.length < MAX_PATTERNS) {
       this.#patterns.push(Buffer.from(this.#widen(topic)));
     }
+    return true;
   }
 
   #widen(topic: string): string {

@@ -17,7 +17,7 @@ import { locateError, toTopicmuxError } from '../errors.js';
 import type { Acknowledgements, PublishOptions } from '../messaging.js';
 import { checkContent, checkTopic, tooManyMessages } from './draft-check.js';
 import { type Refusal, refusalError } from './outcomes.js';
-import { PublishGrant } from './publish-grant.js';
+import { PublishRights } from './publish-rights.js';
 
 type OnFailure = PublishOptions['onPartitionFailure'];
 
@@ -35,11 +35,9 @@ export class Publisher {
   publish(caller: Caller, drafts: Draft[], options: PublishOptions): Promise<Acknowledgements> {
     caller.assertValid();
     if (drafts.length > this.#limits.batchMessages) throw tooManyMessages(this.#limits);
-    let bytes = 0;
-    for (const draft of drafts) bytes += draft.payloadEnd - draft.payloadStart;
-    this.#quotas.admit(caller, drafts.length, bytes);
+    const { errors, bytes } = this.#check(caller, drafts, options);
+    this.#quotas.admit(caller, drafts.length - errors.size, bytes);
 
-    const errors = this.#check(caller, drafts, options);
     const session = options.session && scopeSession(caller, options.session);
     return this.#send(
       { tenant: caller.tenant.id, drafts, atomic: options.atomic, byToken: caller.kind === 'token', session },
@@ -54,25 +52,38 @@ export class Publisher {
     for (const error of errors.values()) throw error;
   }
 
-  #check(caller: Caller, drafts: Draft[], { atomic, scanned }: PublishOptions): Map<number, TopicmuxError> {
+  /** Marks the drafts that it refuses. `bytes` is what the others count against a rate. */
+  #check(
+    caller: Caller,
+    drafts: Draft[],
+    { atomic, scanned }: PublishOptions,
+  ): { errors: Map<number, TopicmuxError>; bytes: number } {
     const errors = new Map<number, TopicmuxError>();
-    const grant = caller.unrestricted ? undefined : PublishGrant.of(caller);
+    const rights = caller.unrestricted ? undefined : new PublishRights(caller);
     const signature = caller.subject === undefined ? undefined : { publisher: caller.subject };
+    let bytes = 0;
     for (let index = 0; index < drafts.length; index++) {
       const draft = drafts[index];
+      let refusal: TopicmuxError | undefined;
       try {
         checkTopic(draft);
-        checkContent(draft, this.#limits, scanned);
-        grant?.require(draft);
-        if (signature) sign(draft, signature);
+        refusal = rights?.refusalOf(draft);
+        if (!refusal) checkContent(draft, this.#limits, scanned);
       } catch (error) {
         if (!(error instanceof TopicmuxError)) throw error;
-        if (atomic && error.code !== 'forbidden') throw locateError(error, { index });
-        draft.refused = true;
-        errors.set(index, error);
+        if (atomic) throw locateError(error, { index });
+        refusal = error;
       }
+      if (refusal) {
+        draft.refused = true;
+        errors.set(index, refusal);
+        continue;
+      }
+      bytes += draft.payloadEnd - draft.payloadStart + (draft.options ? fieldBytes(draft.options) : 0);
+      // Drafts with no options of their own share `signature`.
+      if (signature) draft.options = draft.options ? Object.assign(draft.options, signature) : signature;
     }
-    return errors;
+    return { errors, bytes };
   }
 
   async #send(
@@ -88,6 +99,8 @@ export class Publisher {
       offsets: new Float64Array(drafts.length),
       duplicates: new Uint8Array(drafts.length),
     };
+    // Only a session needs its partitions to hear of a refusal, in case the batch is sent again.
+    if (errors.size === drafts.length && !batch.session) return acks;
     const shares = this.#partitions.map((): Draft[] => []);
     for (let index = 0; index < drafts.length; index++) {
       const draft = drafts[index];
@@ -136,14 +149,15 @@ async function sendShare(
   }
 }
 
-/** A token's subject is the publisher. Drafts with no options of their own share `signature`. */
-function sign(draft: Draft, signature: DraftOptions): void {
-  const { options } = draft;
-  if (options === undefined) draft.options = signature;
-  else if (options.publisher === undefined) options.publisher = signature.publisher;
-  else if (options.publisher !== signature.publisher) {
-    throw new TopicmuxError('forbidden', 'A token publishes as its own subject. Leave "publisher" out, or use a key.');
-  }
+/** The size of the text that a client has added to a payload. */
+function fieldBytes({ key, id, publisher, headers }: DraftOptions): number {
+  let bytes = textBytes(key) + textBytes(id) + textBytes(publisher);
+  for (const name in headers) bytes += textBytes(name) + textBytes(headers[name]);
+  return bytes;
+}
+
+function textBytes(text: string | undefined): number {
+  return text === undefined ? 0 : Buffer.byteLength(text);
 }
 
 /** A client chooses its session's id, so that alone must not reach the session of another tenant or subject. */

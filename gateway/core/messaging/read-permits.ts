@@ -2,7 +2,7 @@
  * Bounds how many reads of the log each tenant, its tokens together and each subject have under way. So ten thousand
  * replays hold a few pages in memory, and stand in line behind each other instead of in front of someone else's read.
  */
-import { divideCount, type Party, scopesOf } from '../fairness/party.js';
+import { divideCount, type Party, scopeName, scopesOf } from '../fairness/party.js';
 
 const PERMITS = divideCount(8);
 
@@ -13,9 +13,9 @@ export class ReadPermits {
   /** The narrowest permit is taken first, so a subject has only a few reads in any line that it shares. */
   run<T>(party: Party, read: () => Promise<T>): Promise<T> {
     let work = read;
-    for (const [scope, name] of scopesOf(party)) {
+    for (const scope of scopesOf(party)) {
       const inner = work;
-      work = () => this.#withPermit(name, PERMITS[scope], inner);
+      work = () => this.#withPermit(scopeName(party, scope), PERMITS[scope], inner);
     }
     return work();
   }

@@ -4,7 +4,7 @@
  * never refused, and a token's only when its own subject has very many.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { divideCount, type Party, type Scopes, scopesOf } from '../fairness/party.js';
+import { divideCount, type Party, type Scopes, scopeName, scopesOf } from '../fairness/party.js';
 import { Tally } from '../fairness/tally.js';
 import { measurePattern } from '../pattern-shape.js';
 import { SharedMemory } from '../shared-memory.js';
@@ -49,7 +49,7 @@ export class SelectionLoad {
       this.#reads.count(party, step);
       if (small) return;
       this.#memory.count(party, step * bytes);
-      for (const [, name] of scopesOf(party)) this.#countShapes(name, shapes, step);
+      for (const scope of scopesOf(party)) this.#countShapes(scopeName(party, scope), shapes, step);
     };
     count(1);
     const refusal = this.#tooMany(party) ?? (small ? undefined : this.#tooLarge(party));
@@ -68,8 +68,8 @@ export class SelectionLoad {
       const holder = party.subject === undefined ? 'tenant' : 'subject';
       return `The ${holder} has no room left for the names, patterns and filters of open reads. Use wider patterns, or raise --selection-budget.`;
     }
-    for (const [scope, name] of scopesOf(party)) {
-      if ((this.#shapes.get(name)?.size ?? 0) <= MAX_SHAPES[scope]) continue;
+    for (const scope of scopesOf(party)) {
+      if ((this.#shapes.get(scopeName(party, scope))?.size ?? 0) <= MAX_SHAPES[scope]) continue;
       return `${HOLDERS[scope]} can arrange the wildcards of long patterns in ${MAX_SHAPES[scope]} different ways. Use fewer.`;
     }
     return undefined;

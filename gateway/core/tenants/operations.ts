@@ -24,25 +24,35 @@ import {
 import { Type } from '../typebox.js';
 import { DEFAULT_TENANT } from './tenants.js';
 
-const Quotas = Strict({
-  topics: Type.Optional(Nullable(Count)),
-  storedBytes: Type.Optional(Nullable(Size)),
+const SUBJECT_QUOTAS = {
   messagesPerSecond: Type.Optional(Nullable(Positive)),
   bytesPerSecond: Type.Optional(Nullable(Size)),
   connections: Type.Optional(Nullable(Count)),
+};
+const Quotas = Strict({
+  topics: Type.Optional(Nullable(Count)),
+  storedBytes: Type.Optional(Nullable(Size)),
+  ...SUBJECT_QUOTAS,
+  perSubject: Type.Optional(Nullable(Strict(SUBJECT_QUOTAS))),
 });
 const TENANT_FIELDS = { tenant: Text, quotas: Quotas, suspended: Type.Boolean(), createdAt: Time };
 const ONE_TENANT = { path: '/v1/tenants/:tenant', access: 'admin', params: Strict({ tenant: Text }) } as const;
 
-function parseQuotas(given: TenantConfig['quotas'] = {}): TenantQuotas {
-  const quotas: TenantQuotas = {};
-  for (const [name, value] of Object.entries(given) as [keyof TenantQuotas, string | number | null][]) {
-    if (value !== null) quotas[name] = typeof value === 'string' ? parseSize(value, `quotas.${name}`) : value;
+function parseQuotas({ perSubject, ...given }: TenantConfig['quotas'] = {}): TenantQuotas {
+  const quotas = parseAmounts(given, 'quotas');
+  const ofSubject = parseAmounts(perSubject ?? {}, 'quotas.perSubject');
+  return Object.keys(ofSubject).length > 0 ? { ...quotas, perSubject: ofSubject } : quotas;
+}
+
+function parseAmounts(given: object, path: string): Record<string, number> {
+  const amounts: Record<string, number> = {};
+  for (const [name, value] of Object.entries(given) as [string, string | number | null][]) {
+    if (value !== null) amounts[name] = typeof value === 'string' ? parseSize(value, `${path}.${name}`) : value;
   }
-  if (quotas.bytesPerSecond !== 0) return quotas;
+  if (amounts.bytesPerSecond !== 0) return amounts;
   throw new TopicmuxError(
     'invalid_request',
-    'quotas.bytesPerSecond must be more than 0. To stop writes, suspend the tenant.',
+    `${path}.bytesPerSecond must be more than 0. To stop writes, suspend the tenant.`,
   );
 }
 

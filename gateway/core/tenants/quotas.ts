@@ -1,80 +1,76 @@
 /** The quotas that this process enforces: rates and connections. Storage enforces topics and stored bytes. */
-import { LRUCache } from 'lru-cache';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/clock.js';
+import type { Limits } from '../../config.js';
 import type { Caller } from '../caller.js';
 import type { Quotas } from '../core.js';
 import type { TenantFact } from '../facts.js';
+import { divideCount, type Scopes, scopesOf } from '../fairness/party.js';
+import { Tally } from '../fairness/tally.js';
+import { type Quote, RateMeter } from './rate-meter.js';
 import { missingTenant, type Tenants } from './tenants.js';
-import { TokenBucket } from './token-bucket.js';
 
-/** Past this, the tenant that published least recently starts again with full buckets. */
-const MAX_METERED_TENANTS = 50_000;
+const HOLDERS: Record<keyof Scopes, string> = {
+  tenant: 'The tenant has reached its quota',
+  tokens: "The tenant's tokens have reached their share",
+  subject: "The token's subject has reached its share",
+};
 
 export class QuotaKeeper implements Quotas {
   readonly #tenants: Tenants;
   readonly #clock: Clock;
-  readonly #meters = new LRUCache<number, { messages: TokenBucket; bytes: TokenBucket }>({ max: MAX_METERED_TENANTS });
-  /** Only tenants that have any. */
-  readonly #connections = new Map<number, number>();
+  readonly #messages: RateMeter;
+  readonly #bytes: RateMeter;
+  readonly #connections = new Tally();
 
-  constructor(tenants: Tenants, clock: Clock) {
+  constructor(tenants: Tenants, clock: Clock, limits: Limits) {
     this.#tenants = tenants;
     this.#clock = clock;
+    this.#messages = new RateMeter(limits.batchMessages);
+    this.#bytes = new RateMeter(limits.requestBytes);
   }
 
   admit(caller: Caller, messages: number, bytes: number): void {
     const tenant = this.#tenantOf(caller);
     if (tenant.suspended) throw suspended(tenant);
-    const { messagesPerSecond, bytesPerSecond } = tenant.quotas;
-    if (!messagesPerSecond && !bytesPerSecond) return;
+    const { quotas } = tenant;
+    if (!quotas.messagesPerSecond && !quotas.bytesPerSecond && !quotas.perSubject) return;
 
-    let meter = this.#meters.get(caller.tenant.id);
-    if (!meter) {
-      meter = { messages: new TokenBucket(), bytes: new TokenBucket() };
-      this.#meters.set(caller.tenant.id, meter);
-    }
-    const nowMs = this.#clock.now();
-    const messagesWaitMs = messagesPerSecond ? meter.messages.waitMs(messages, messagesPerSecond, nowMs) : 0;
-    const bytesWaitMs = bytesPerSecond ? meter.bytes.waitMs(bytes, bytesPerSecond, nowMs) : 0;
-    const retryAfterMs = Math.max(messagesWaitMs, bytesWaitMs);
-    if (retryAfterMs > 0) {
-      const rate = messagesWaitMs > bytesWaitMs ? `${messagesPerSecond} messages` : `${bytesPerSecond} bytes`;
-      const message = `The tenant is over its quota of ${rate} a second. Try again in ${retryAfterMs} ms.`;
-      throw new TopicmuxError('rate_limited', message, { retryAfterMs });
-    }
-    if (messagesPerSecond) meter.messages.take(messages);
-    if (bytesPerSecond) meter.bytes.take(bytes);
+    const nowMs = this.#clock.monotonic();
+    const quoteOf = (meter: RateMeter, name: 'messagesPerSecond' | 'bytesPerSecond', cost: number): Quote | undefined =>
+      meter.quote(caller, { tenant: quotas[name], perSubject: quotas.perSubject?.[name] }, cost, nowMs);
+    const forMessages = quoteOf(this.#messages, 'messagesPerSecond', messages);
+    const forBytes = quoteOf(this.#bytes, 'bytesPerSecond', bytes);
+    if (forMessages && forMessages.waitMs > (forBytes?.waitMs ?? 0)) throw rateLimited(forMessages, 'messages');
+    if (forBytes && forBytes.waitMs > 0) throw rateLimited(forBytes, 'bytes');
+    forMessages?.take();
+    forBytes?.take();
   }
 
   connect(caller: Caller): () => void {
-    const { id } = caller.tenant;
-    const allowed = this.#tenants.tenant(id)?.fact.quotas.connections ?? Number.POSITIVE_INFINITY;
-    if (this.connectionsOf(id) >= allowed) {
-      throw new TopicmuxError(
-        'quota_exceeded',
-        `The tenant has reached its quota of ${allowed} connections. Close one, or have the quota raised.`,
-      );
+    const { connections, perSubject } = this.#tenants.tenant(caller.tenant.id)?.fact.quotas ?? {};
+    const allowed = divideCount(connections ?? Number.POSITIVE_INFINITY, perSubject?.connections ?? undefined);
+    const open = this.#connections.of(caller);
+    const full = scopesOf(caller).find((scope) => open[scope] >= allowed[scope]);
+    if (full) {
+      const message = `${HOLDERS[full]} of ${allowed[full]} connections. Close one, or have the quota raised.`;
+      throw new TopicmuxError('quota_exceeded', message);
     }
-    this.#connections.set(id, this.connectionsOf(id) + 1);
+    this.#connections.count(caller, 1);
     let released = false;
     return () => {
-      if (released) return;
+      if (!released) this.#connections.count(caller, -1);
       released = true;
-      if (this.connectionsOf(id) > 1) this.#connections.set(id, this.connectionsOf(id) - 1);
-      else this.#connections.delete(id);
     };
   }
 
   /** Of all tenants. */
   get connections(): number {
-    let total = 0;
-    for (const count of this.#connections.values()) total += count;
-    return total;
+    return this.#connections.total;
   }
 
   connectionsOf(tenant: number): number {
-    return this.#connections.get(tenant) ?? 0;
+    return this.#connections.of({ tenant: { id: tenant }, subject: undefined }).tenant;
   }
 
   /** For a change other than a publish. The admin can still configure, and erase, a suspended tenant's topics. */
@@ -88,6 +84,11 @@ export class QuotaKeeper implements Quotas {
     if (!tenant) throw missingTenant(caller.tenant.name);
     return tenant.fact;
   }
+}
+
+function rateLimited({ holder, perSecond, waitMs }: Quote, unit: string): TopicmuxError {
+  const message = `${HOLDERS[holder]} of ${Number(perSecond.toFixed(2))} ${unit} a second. Try again in ${waitMs} ms.`;
+  return new TopicmuxError('rate_limited', message, { retryAfterMs: waitMs });
 }
 
 function suspended({ name }: TenantFact): TopicmuxError {

@@ -1,0 +1,29 @@
+/** Debts that time pays off. Paid ones are forgotten, so memory follows who owes now, not who was ever seen. */
+const MIN_SWEPT_SIZE = 1024;
+
+export class Debts<Name, Debt> {
+  readonly #debts = new Map<Name, Debt>();
+  readonly #isPaid: (debt: Debt, nowMs: number) => boolean;
+  #sweepAtSize = MIN_SWEPT_SIZE;
+
+  constructor(isPaid: (debt: Debt, nowMs: number) => boolean) {
+    this.#isPaid = isPaid;
+  }
+
+  get size(): number {
+    return this.#debts.size;
+  }
+
+  get(name: Name): Debt | undefined {
+    return this.#debts.get(name);
+  }
+
+  /** Looks for paid debts each time that their number has doubled, which costs a constant for each debt. */
+  set(name: Name, debt: Debt, nowMs: number): void {
+    if (this.#debts.size >= this.#sweepAtSize) {
+      for (const [other, owed] of this.#debts) if (this.#isPaid(owed, nowMs)) this.#debts.delete(other);
+      this.#sweepAtSize = Math.max(MIN_SWEPT_SIZE, 2 * this.#debts.size);
+    }
+    this.#debts.set(name, debt);
+  }
+}

@@ -1,0 +1,51 @@
+/**
+ * Decides which drafts of one batch a narrowed caller may publish.
+ *
+ * Making an error costs more than storing a message, so a batch makes only a few: its first refusals name their topics,
+ * and the later ones share an error that does not.
+ */
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Draft } from '../../../storage/message.js';
+import { notGranted } from '../auth/grants.js';
+import type { Caller } from '../caller.js';
+import { PublishGrant } from './publish-grant.js';
+
+const NAMED_REFUSALS = 8;
+const NO_GRANT = 'No "publish" grant covers the topic.';
+const NO_SEAL = 'A token needs a "manage" grant to seal a topic. Leave "final" out, or use a key.';
+const NOT_SUBJECT = 'A token publishes as its own subject. Leave "publisher" out, or use a key.';
+
+export class PublishRights {
+  readonly #caller: Caller;
+  readonly #grant: PublishGrant;
+  #shared: Map<string, TopicmuxError> | undefined;
+  #named = 0;
+
+  constructor(caller: Caller) {
+    this.#caller = caller;
+    this.#grant = PublishGrant.of(caller);
+  }
+
+  /** The draft's name must be valid and not reserved. */
+  refusalOf(draft: Draft): TopicmuxError | undefined {
+    const caller = this.#caller;
+    if (!this.#grant.allows(draft)) {
+      return this.#named++ < NAMED_REFUSALS ? notGranted('publish', draft.topic) : this.#sharedError(NO_GRANT);
+    }
+    const { options } = draft;
+    if (caller.subject === undefined || options === undefined) return undefined;
+    if (options.final === true && !caller.allows('manage', draft.topic)) return this.#sharedError(NO_SEAL);
+    const isForeign = typeof options.publisher === 'string' && options.publisher !== caller.subject;
+    return isForeign ? this.#sharedError(NOT_SUBJECT) : undefined;
+  }
+
+  #sharedError(message: string): TopicmuxError {
+    this.#shared ??= new Map();
+    let error = this.#shared.get(message);
+    if (!error) {
+      error = new TopicmuxError('forbidden', message);
+      this.#shared.set(message, error);
+    }
+    return error;
+  }
+}

@@ -1,0 +1,98 @@
+/**
+ * Enforces one rate, of messages or of bytes, for every tenant and subject.
+ *
+ * Invariant: a subject takes at most one second of its own rate from the buckets that it shares. The rest of a larger
+ * batch is its own debt, which delays nobody else's ordinary publish. The tenant pays that rest too, from whatever
+ * of its rate goes unused, so it cannot pass its quota by making ever more subjects.
+ */
+import { Debts } from '../fairness/debts.js';
+import { divideRate, type Party, partyName, scopeName } from '../fairness/party.js';
+import { TokenBucket } from './token-bucket.js';
+
+export interface Rates {
+  tenant: number | null | undefined;
+  perSubject: number | null | undefined;
+}
+
+/** What a publish would cost. Nothing is charged until `take` is called, which must happen in the same turn. */
+export interface Quote {
+  /** 0 if it can be taken at once. */
+  waitMs: number;
+  /** Whose rate sets that wait. */
+  holder: 'tenant' | 'tokens' | 'subject';
+  perSecond: number;
+  take(): void;
+}
+
+export class RateMeter {
+  readonly #buckets = new Debts<string, TokenBucket>((bucket, nowMs) => bucket.isPaid(nowMs));
+  readonly #maxBatch: number;
+
+  /** `maxBatch` is the most that one publish can cost. */
+  constructor(maxBatch: number) {
+    this.#maxBatch = maxBatch;
+  }
+
+  /** Undefined when no rate applies. */
+  quote(party: Party, rates: Rates, cost: number, nowMs: number): Quote | undefined {
+    const used: [string, TokenBucket][] = [];
+    const bucket = (name: string, perSecond: number): TokenBucket => {
+      const found = (this.#buckets.get(name) ?? new TokenBucket()).refill(perSecond, nowMs);
+      used.push([name, found]);
+      return found;
+    };
+    const quote =
+      party.subject === undefined ? quoteKey(party, rates, cost, bucket) : this.#quoteToken(party, rates, cost, bucket);
+    if (!quote) return undefined;
+    const take = (): void => {
+      quote.take();
+      for (const [name, each] of used) this.#buckets.set(name, each, nowMs);
+    };
+    return { ...quote, take };
+  }
+
+  #quoteToken(party: Party, rates: Rates, cost: number, bucket: BucketOf): Quote | undefined {
+    const shares = divideRate(rates.tenant ?? Number.POSITIVE_INFINITY, rates.perSubject ?? undefined);
+    if (shares.subject === Number.POSITIVE_INFINITY) return undefined;
+    const own = bucket(partyName(party), shares.subject);
+    const ownWait = { waitMs: own.waitMs(cost), holder: 'subject', perSecond: shares.subject } as const;
+    if (!rates.tenant) return { ...ownWait, take: () => own.take(cost) };
+
+    const shared = Math.min(cost, shares.subject);
+    const tokens = bucket(scopeName(party, 'tokens'), shares.tokens);
+    const tenant = bucket(scopeName(party, 'tenant'), shares.tenant);
+    // One subject's debt is at most one batch, so it alone never makes another's large batch wait.
+    const deferMs = cost > shared ? tenant.waitToDeferMs(this.#maxBatch) : 0;
+    const waits = [
+      ownWait,
+      { waitMs: Math.max(tenant.waitMs(shared), deferMs), holder: 'tenant', perSecond: shares.tenant },
+      { waitMs: tokens.waitMs(shared), holder: 'tokens', perSecond: shares.tokens },
+    ] as const;
+    const take = (): void => {
+      own.take(cost);
+      tokens.take(shared);
+      tenant.take(shared, cost - shared);
+    };
+    return { ...waits.reduce((longest, each) => (each.waitMs > longest.waitMs ? each : longest)), take };
+  }
+}
+
+type BucketOf = (name: string, perSecond: number) => TokenBucket;
+
+/** Of the tenant's bucket a key needs only the part that tokens cannot take, so they never keep it waiting. */
+function quoteKey(party: Party, { tenant: perSecond }: Rates, cost: number, bucket: BucketOf): Quote | undefined {
+  if (!perSecond) return undefined;
+  const keys = bucket(partyName(party), perSecond);
+  const tenant = bucket(scopeName(party, 'tenant'), perSecond);
+  const kept = perSecond - divideRate(perSecond).tokens;
+  const take = (): void => {
+    keys.take(cost);
+    tenant.take(cost);
+  };
+  return {
+    waitMs: Math.max(keys.waitMs(cost), tenant.waitMs(Math.min(cost, kept))),
+    holder: 'tenant',
+    perSecond,
+    take,
+  };
+}

@@ -6,10 +6,11 @@ import type { AuthenticateOptions, Core } from '../core.js';
 import { FORMER_NAMES, KEYS, NO_TENANT, REVOCATIONS, TENANTS } from '../facts.js';
 import { DEFAULT_TENANT, missingTenant, type Tenants } from '../tenants/tenants.js';
 import { GrantSet } from './grants.js';
-import { Identity, type IdentityParts } from './identity.js';
+import { Identity, type IdentityParts, tokenExpired } from './identity.js';
 import { hashKey, parseKey, sameHash } from './keys.js';
 import { Revocations } from './revocations.js';
-import type { Claims, TokenCodec } from './tokens.js';
+import { outlivedRevocation, revocationKey } from './subject-revocations.js';
+import type { SignedClaims, TokenCodec } from './tokens.js';
 
 type Parts = Pick<Core, 'config' | 'clock' | 'store'> & { tenants: Tenants; tokens: TokenCodec };
 
@@ -100,10 +101,11 @@ export class Authenticator {
     if (!claims) return undefined;
     const found = this.#parts.tenants.find(claims.tenant);
     if (found?.fact.life !== claims.life) throw new TopicmuxError('unauthorized', TENANT_GONE);
+    if (outlivedRevocation(this.#control, found.id, claims.rev)) throw tokenExpired();
     return this.#token(claims, { id: found.id, name: claims.tenant });
   }
 
-  #token(claims: Claims, tenant: Caller['tenant']): IdentityParts {
+  #token(claims: SignedClaims, tenant: Caller['tenant']): IdentityParts {
     const fromAdmin = this.#adminKeys.some(({ id }) => id === claims.key);
     // The id of an admin key that was rotated out is looked for among the tenant's keys, and is not found.
     const base = this.#resting(tenant, fromAdmin ? undefined : claims.key);
@@ -119,6 +121,7 @@ export class Authenticator {
       grants: new GrantSet(claims.grants),
       subject: claims.sub,
       expiresAt: Math.round(claims.exp * 1000),
+      clock: this.#parts.tokens.clockOf(claims),
       facts: [...base.facts, ...keys.map((key) => ({ space: REVOCATIONS.name, tenant: tenant.id, key }))],
       revoked: () => base.revoked() ?? (subjectRevoked() ? 'The token has been revoked. Get a new one.' : undefined),
     };
@@ -135,9 +138,4 @@ export class Authenticator {
     };
     return { tenant, facts, revoked };
   }
-}
-
-/** Where the revocation of a subject's tokens is kept: of all of them, or of those that one key made. */
-export function revocationKey(subjectHash: string, keyId?: string): string {
-  return keyId === undefined ? subjectHash : `${subjectHash}/${keyId}`;
 }

@@ -1,6 +1,6 @@
 /** An authenticated caller. Once it has stopped working it never works again. */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Clock } from '../../../storage/clock.js';
+import { type Clock, Deadline } from '../../../storage/clock.js';
 import type { FactKey } from '../../../storage/control.js';
 import type { Action, Caller } from '../caller.js';
 import { missingTenant } from '../tenants/tenants.js';
@@ -14,6 +14,8 @@ export interface IdentityParts extends Pick<Caller, 'kind' | 'tenant' | 'actor'>
   grants: GrantSet | undefined;
   subject?: string;
   expiresAt?: number;
+  /** The clock by which it expires, if not the gateway's. */
+  clock?: Clock;
   /** The admin key with no tenant named. It also sees the receipts and audit entries of tenants as a whole. */
   operator?: boolean;
   /** The admin key on a deleted tenant. It can read receipts and audit entries, and nothing else. */
@@ -40,6 +42,7 @@ export class Identity implements Caller {
   readonly unrestricted: boolean;
   readonly parts: IdentityParts;
   readonly #clock: Clock;
+  readonly #expiry: Deadline | undefined;
   readonly #revocations: Revocations;
   readonly #listeners = new Set<(error: Error) => void>();
   #checkedAtCount = -1;
@@ -56,6 +59,7 @@ export class Identity implements Caller {
     this.unrestricted = !parts.grants && !parts.former;
     this.parts = parts;
     this.#clock = clock;
+    if (parts.expiresAt !== undefined) this.#expiry = new Deadline(parts.clock ?? clock, parts.expiresAt);
     this.#revocations = revocations;
   }
 
@@ -93,7 +97,7 @@ export class Identity implements Caller {
   }
 
   #check(): TopicmuxError | undefined {
-    if (this.expiresAt !== undefined && this.#clock.now() >= this.expiresAt) this.#error ??= tokenExpired();
+    if (this.#expiry && this.#expiry.leftMs <= 0) this.#error ??= tokenExpired();
     if (this.#error) return this.#error;
     if (this.#checkedAtCount !== this.#revocations.count) {
       const reason = this.parts.revoked();
@@ -105,8 +109,8 @@ export class Identity implements Caller {
 
   #armTimer(): void {
     this.#cancelTimer?.();
-    // A timer may fire early by the wall clock, and then it is set again.
-    if (this.expiresAt !== undefined) this.#armTimerAfter(this.expiresAt - this.#clock.now());
+    // A timer may fire a little early, and then it is set again.
+    if (this.#expiry) this.#armTimerAfter(this.#expiry.leftMs);
     // Never before `onInvalid` has returned the function that cancels it.
     if (this.#checkWatched()) queueMicrotask(() => this.#notify());
   }

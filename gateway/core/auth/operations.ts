@@ -5,19 +5,17 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { parseDuration } from '../../units.js';
 import type { Caller } from '../caller.js';
 import type { ControlPlane } from '../control-plane.js';
-import { COUNTERS, KEYS, type KeyFact, REVOCATIONS } from '../facts.js';
+import { COUNTERS, KEYS, type KeyFact } from '../facts.js';
 import { defineOperation, type Operation } from '../operation.js';
 import { cutPage, Duration, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../schemas.js';
 import { missingTenant } from '../tenants/tenants.js';
 import { Type } from '../typebox.js';
-import { revocationKey } from './authenticator.js';
 import { entriesOf, GrantsSchema, normalizeGrants } from './grants.js';
 import { Identity } from './identity.js';
 import { hashKey, makeKey } from './keys.js';
+import { prepareRevocation, revocationKey } from './subject-revocations.js';
 import { MAX_TOKEN_TTL_MS } from './tokens.js';
 
-/** A revocation outlives the tokens that it voids by this much, in case the clock steps back. */
-const REVOCATION_MARGIN_MS = 3_600_000;
 const KEY_FIELDS = { id: Text, name: Nullable(Text), grants: Nullable(GrantsSchema), createdAt: Time };
 
 function keyInfo(id: string, { name, grants, createdAt }: KeyFact): KeyInfo {
@@ -149,17 +147,14 @@ export function tokenOperations({ store, clock, config, tenants, tokens, audit }
       query: Strict({ subject: Text }),
       response: Type.Object({ revokedAt: Time }),
       async run({ caller, query }) {
-        const count = prepare(caller, query.subject).revocations + 1;
+        prepare(caller, query.subject);
         const tenant = caller.tenant.id;
         const hash = store.keyedHash(tenant, query.subject);
         const key = revocationKey(hash, caller.unrestricted ? undefined : Identity.of(caller).keyId);
         const { at } = await audit.commit(
           caller,
           { action: 'tokens.revoke', target: { kind: 'subject', hash } },
-          (event) => [
-            COUNTERS.set(tenant, 'revocation', count),
-            REVOCATIONS.set(tenant, key, count, event.at + MAX_TOKEN_TTL_MS + REVOCATION_MARGIN_MS),
-          ],
+          (event) => prepareRevocation(store.control, tenant, key, event.at),
         );
         return { body: { revokedAt: at } };
       },

@@ -1,13 +1,16 @@
 /** Tokens as text: JWTs signed with HS256 under a secret that only this store has. Minting one stores nothing. */
-import { webcrypto } from 'node:crypto';
+import { randomBytes, webcrypto } from 'node:crypto';
 import { errors, jwtVerify, SignJWT } from 'jose';
 import type { Grants } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/clock.js';
 import { PassingCache } from '../../../storage/passing-cache.js';
+import type { SteadyClock } from '../../../storage/steady-clock.js';
 import { tokenExpired } from './identity.js';
 
 export const MAX_TOKEN_TTL_MS = 24 * 3_600_000;
+/** How far behind the clock that issued a token this one may be. */
+export const CLOCK_MARGIN_MS = 3_600_000;
 /** A token must fit in a header or a URL, through proxies too. */
 const MAX_TOKEN_CHARACTERS = 8000;
 const CACHED_TOKEN_CHARACTERS = 4 * 2 ** 20;
@@ -26,16 +29,20 @@ export type Claims = {
   grants: Grants;
 };
 
+/** With what signing adds: the process that issued it, and when, in seconds. */
+export type SignedClaims = Claims & { iss: string; iat: number };
+
 export class TokenCodec {
   readonly #secret: Promise<webcrypto.CryptoKey>;
-  readonly #clock: Clock;
+  readonly #clock: SteadyClock;
+  readonly #issuer = randomBytes(6).toString('base64url');
   /** Signatures already checked. Expiry and revocation are checked again for each use. */
-  readonly #verified = new PassingCache<Claims>({
+  readonly #verified = new PassingCache<SignedClaims>({
     maxSize: CACHED_TOKEN_CHARACTERS,
     sizeCalculation: (_claims, token) => token.length,
   });
 
-  constructor(secret: Buffer, clock: Clock) {
+  constructor(secret: Buffer, clock: SteadyClock) {
     this.#secret = webcrypto.subtle.importKey('raw', secret, { name: 'HMAC', hash: 'SHA-256' }, false, [
       'sign',
       'verify',
@@ -46,6 +53,7 @@ export class TokenCodec {
   async sign(claims: Claims): Promise<string> {
     const token = await new SignJWT(claims)
       .setProtectedHeader({ alg: 'HS256', typ: 'JWT' })
+      .setIssuer(this.#issuer)
       .setIssuedAt(new Date(this.#clock.now()))
       .sign(await this.#secret);
     if (token.length <= MAX_TOKEN_CHARACTERS) return token;
@@ -55,8 +63,20 @@ export class TokenCodec {
     );
   }
 
+  /** The clock by which a token expires. Another process may have known the time better than this one does. */
+  clockOf(claims: SignedClaims): Clock {
+    return claims.iss === this.#issuer ? this.#clock : this.#clock.strict;
+  }
+
   /** Undefined for anything that `sign` did not make. */
-  async verify(token: string): Promise<Claims | undefined> {
+  async verify(token: string): Promise<SignedClaims | undefined> {
+    const claims = await this.#decode(token);
+    // One that was made while the clock ran ahead would otherwise last until the clock had caught up with it.
+    if (claims && 1000 * claims.iat > this.clockOf(claims).now() + CLOCK_MARGIN_MS) throw tokenExpired();
+    return claims;
+  }
+
+  async #decode(token: string): Promise<SignedClaims | undefined> {
     if (token.length > MAX_TOKEN_CHARACTERS) return undefined;
     const known = this.#verified.get(token);
     if (known) return known;
@@ -65,7 +85,7 @@ export class TokenCodec {
     if (Buffer.from(signature, 'base64url').toString('base64url') !== signature) return undefined;
     try {
       const options = { algorithms: ['HS256'], currentDate: new Date(this.#clock.now()) };
-      const { payload } = await jwtVerify<Claims>(token, await this.#secret, options);
+      const { payload } = await jwtVerify<SignedClaims>(token, await this.#secret, options);
       this.#verified.admit(token, payload);
       return payload;
     } catch (error) {

@@ -108,8 +108,9 @@ export class Connection implements Peer {
     const { queuedBytes } = this.outlet;
     if (this.#intake.busy || queuedBytes < this.#lastQueuedBytes) this.#quietBeats = 0;
     this.#lastQueuedBytes = queuedBytes;
-    if (++this.#quietBeats >= DROP_AFTER_BEATS) this.#socket.terminate();
-    else if (this.#quietBeats === PING_AFTER_BEATS) this.#socket.ping();
+    if (++this.#quietBeats >= DROP_AFTER_BEATS) void this.#dropUnlessWorking();
+    // A busy worker goes on being pinged, so that no proxy takes its socket for idle.
+    if (this.#quietBeats >= PING_AFTER_BEATS) this.#socket.ping();
     this.#subscriptions.reportProgress();
   }
 
@@ -125,6 +126,11 @@ export class Connection implements Peer {
       const ordinary = this.core.draining.aborted || error.status === 401;
       sayGoodbye(this.#socket, ordinary ? error : reportable(this.core, error));
     });
+  }
+
+  async #dropUnlessWorking(): Promise<void> {
+    this.#pulls.interrupt();
+    if (!(await this.#pulls.holdsLeases()) && this.#quietBeats >= DROP_AFTER_BEATS) this.#socket.terminate();
   }
 
   #stop(): void {

@@ -179,6 +179,7 @@ export class Connection implements Peer {
         this.#pulls.cancel(id);
         break;
       case ClientFrame.Ping:
+        this.#pulls.pinged();
         this.outlet.send(startFrame(ServerFrame.Pong, id).number(this.#publishes.keepUntilMs).view());
         break;
       case ClientFrame.Subscribe:

@@ -1,10 +1,13 @@
 /** A data partition whose log is on this machine. */
+import { CoverageCounter } from './deletion/coverage.js';
 import { Guards } from './deletion/guards.js';
 import { Housekeeping } from './deletion/housekeeping.js';
 import { type IntentParts, stageIntents } from './deletion/intents.js';
 import { Lifetimes } from './deletion/lifetimes.js';
+import { wouldRemove } from './deletion/preview.js';
 import { findRemovals } from './deletion/removals.js';
 import { Tombstones } from './deletion/tombstones.js';
+import { noteConfiguration, takeConfigurations } from './engine/configurations.js';
 import type { StoreContext } from './engine/context.js';
 import type { Engine } from './engine/engine.js';
 import { EngineHost } from './engine/host.js';
@@ -41,19 +44,33 @@ function serve(engine: Engine, watchers: Watchers, { usageElsewhere }: Partition
     engine.committer.afterCommit(() => watchers.removed(tenant, topic, ending));
   const guards = new Guards(engine);
   const tombstones = new Tombstones(engine);
-  const lifetimes = new Lifetimes(engine, tombstones, removed);
+  const coverage = new CoverageCounter(engine, tombstones);
+  const lifetimes = new Lifetimes({ engine, tombstones, coverage, dropped: removed });
   const view = new TopicView(engine, lifetimes, tombstones);
   const reader = new TopicReader(view);
   const many = new ManyReader(view);
   const publisher = new Publisher({ engine, guards, lifetimes, view, usageElsewhere });
-  const housekeeping = new Housekeeping({ engine, guards, lifetimes, tombstones, many }, reader);
+  const housekeeping = new Housekeeping({ engine, coverage, guards, lifetimes, tombstones, many }, reader);
   const groups = new Groups({ engine, view, many, publisher, watch: (watcher) => watchers.add(watcher) });
   engine.onDurable = (records) => {
     watchers.published(records);
     if (!engine.committer.leading) findRemovals(records, watchers.removed.bind(watchers));
   };
   engine.compactor.settle = () => housekeeping.settle().then(() => groups.settle());
-  return { engine, groups, guards, tombstones, lifetimes, removed, view, reader, many, publisher, housekeeping };
+  return {
+    engine,
+    coverage,
+    groups,
+    guards,
+    tombstones,
+    lifetimes,
+    removed,
+    view,
+    reader,
+    many,
+    publisher,
+    housekeeping,
+  };
 }
 
 export class LocalPartition implements api.Partition {
@@ -107,17 +124,27 @@ export class LocalPartition implements api.Partition {
     return this.#host.read(({ view }) => view.list(tenant, range));
   }
 
-  configure(tenant: number, topic: string, settings: TopicSettings): ReturnType<api.Partition['configure']> {
+  configure(
+    tenant: number,
+    topic: string,
+    settings: TopicSettings,
+    by?: api.Author,
+  ): ReturnType<api.Partition['configure']> {
     return this.#host.write(async ({ engine, publisher, view }) => {
       await engine.relieve();
       // What the old settings have expired must be logged before they go.
       await view.describe(tenant, topic);
       engine.signal.throwIfAborted();
-      const { created, head } = publisher.configure(tenant, topic, settings);
+      const { created, head } = publisher.configure(tenant, topic, settings, by?.byToken);
       const state = view.stateOf(head);
+      if (by) noteConfiguration(engine, { ...by, tenant, topicId: state.topicId, settings });
       await engine.committer.flush();
       return { created, state: (await view.describe(tenant, topic)) ?? state };
     });
+  }
+
+  takeConfigurations(recorded: number, limit: number): Promise<api.Configuration[]> {
+    return this.#host.read(({ engine }) => takeConfigurations(engine, recorded, limit));
   }
 
   namesOf(tenant: number, topicIds: number[]): Promise<(string | undefined)[]> {
@@ -158,13 +185,19 @@ export class LocalPartition implements api.Partition {
     return this.#host.read(({ engine }) => engine.compactor.erase(deadlineMs));
   }
 
-  reclaimed(intentIds: number[]): Promise<number[]> {
-    return this.#host.read(({ engine }) => {
-      const nowMs = engine.context.clock.now();
-      const totals = intentIds.map((id) => engine.state.tallies.reportReclaimed(id, nowMs));
-      engine.checkpointSoon();
-      return totals;
+  coverage(intentIds: number[]): Promise<api.Coverage[]> {
+    return this.#host.read(({ coverage }) => intentIds.map((id) => coverage.totals(id)));
+  }
+
+  forgetCoverage(intentIds: number[]): Promise<void> {
+    return this.#host.write(({ engine, coverage }) => {
+      for (const id of intentIds) coverage.forget(id);
+      return engine.committer.flush();
     });
+  }
+
+  wouldRemove(tenant: number, target: api.DeletionTarget): Promise<boolean> {
+    return this.#host.read((service) => wouldRemove(service, tenant, target));
   }
 
   stats(): Promise<api.PartitionStats> {

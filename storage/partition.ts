@@ -29,8 +29,18 @@ export interface Partition extends PartitionGroups {
   describe(tenant: number, topic: string): Promise<TopicState | undefined>;
   /** Up to `limit` topics in byte order of their names, reserved ones left out. Fewer means that there are no more. */
   listTopics(tenant: number, range: { prefix: string; after?: string; limit: number }): Promise<TopicState[]>;
-  /** Creates a topic, guarded or not, or replaces its own settings. It can fail with `quota_exceeded`. */
-  configure(tenant: number, topic: string, settings: TopicSettings): Promise<{ created: boolean; state: TopicState }>;
+  /**
+   * Creates a topic, guarded or not, or replaces its own settings. It can fail with `quota_exceeded`. With `by`, the
+   * same commit logs the change for `takeConfigurations`.
+   */
+  configure(
+    tenant: number,
+    topic: string,
+    settings: TopicSettings,
+    by?: Author,
+  ): Promise<{ created: boolean; state: TopicState }>;
+  /** Forgets the changes up to the number `recorded`, and returns up to `limit` durable ones after it, in order. */
+  takeConfigurations(recorded: number, limit: number): Promise<Configuration[]>;
   /** The name of each topic that `configure` has touched, for as long as that life of it lasts. */
   namesOf(tenant: number, topicIds: number[]): Promise<(string | undefined)[]>;
   usage(tenant: number): Promise<Usage>;
@@ -48,8 +58,12 @@ export interface Partition extends PartitionGroups {
    * of the partition's files. It keeps to the compaction rate unless that would miss `deadlineMs`.
    */
   erase(deadlineMs: number): Promise<void>;
-  /** For each intent id, the bytes of log that it has been found to cover. Ask once `erase` has resolved. */
-  reclaimed(intentIds: number[]): Promise<number[]>;
+  /** What each of these deletions has removed here. The totals are final once `erase` has resolved. */
+  coverage(intentIds: number[]): Promise<Coverage[]>;
+  /** Call it when receipts hold these deletions' totals. */
+  forgetCoverage(intentIds: number[]): Promise<void>;
+  /** Whether the deletion would remove anything now. It may read all that the deletion's sweep would. */
+  wouldRemove(tenant: number, target: DeletionTarget): Promise<boolean>;
   stats(): Promise<PartitionStats>;
 }
 
@@ -142,6 +156,30 @@ export interface TopicState {
   droppedMarker?: { offset: number; sequence: number };
 }
 
+/** Who changes a topic's settings. */
+export interface Author {
+  /** As the audit trail names it. */
+  actor: string;
+  byToken: boolean;
+}
+
+/** One call of `configure` that took effect. Numbers rise along the partition. */
+export interface Configuration extends Author {
+  number: number;
+  at: number;
+  tenant: number;
+  topicId: number;
+  settings: TopicSettings;
+}
+
+export interface Coverage {
+  /** The topics that a deletion has ended, or has taken messages from. */
+  topics: number;
+  messages: number;
+  /** What those messages take in the log. */
+  bytes: number;
+}
+
 export interface Usage {
   topics: number;
   storedBytes: number;
@@ -207,7 +245,7 @@ export interface PartitionWatcher {
 }
 
 export type DeletionTarget =
-  /** One life of a name. If that has already ended, only the guard and its dead letters are left to do. */
+  /** One life of a name. If that has already ended, only the guard and the dead letters of it and earlier lives are left. */
   | { kind: 'topic'; topic: string; topicId: number; generation: string; guardUntilMs: number }
   | { kind: 'pattern'; pattern: string; guardUntilMs: number }
   /** `hash` is `Store.keyedHash` of the tenant and the key or the publisher. */

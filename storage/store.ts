@@ -44,6 +44,7 @@ export class Store {
   control!: Control;
   readonly #manifest: Manifest;
   readonly #keyedHash: (tenant: number, text: string) => string;
+  #space: Space | undefined;
   /** Run last first. */
   readonly #closers: (() => void | Promise<void>)[];
   /** This machine's own, which a cluster does not replace. */
@@ -100,6 +101,11 @@ export class Store {
     return this.#logs.some((log) => log.failedSync);
   }
 
+  /** Whether only the room kept for deleting is left. */
+  get diskFull(): boolean {
+    return this.#space?.full === true;
+  }
+
   partitionOf(tenant: number, topic: string): Partition {
     return this.partitions[partitionOfTopic(tenant, topic, this.partitions.length)];
   }
@@ -130,6 +136,7 @@ export class Store {
   async #prepare(options: StoreOptions): Promise<StoreContext> {
     const { folder, settings, clock = systemClock, disk = nodeDisk, report = () => {} } = options;
     const space = await Space.open({ folder, disk, clock, report, segmentBytes: settings.segmentBytes });
+    this.#space = space;
     const context = createContext({
       ...{ folder, settings, clock, disk, report, space },
       storeId: this.id,

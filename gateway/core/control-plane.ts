@@ -1,5 +1,6 @@
 /** What the operations are built from. Adapters never see this: they get a `Core`. */
 import type { Audit } from './audit/audit.js';
+import type { Configurations } from './audit/configurations.js';
 import type { TokenCodec } from './auth/tokens.js';
 import type { Core } from './core.js';
 import type { Eraser } from './deletions/eraser.js';
@@ -27,6 +28,7 @@ export interface ControlPlane extends Pick<Core, 'config' | 'clock' | 'log' | 's
   readonly tokens: TokenCodec;
   readonly sealer: Sealer;
   readonly audit: Audit;
+  readonly configurations: Configurations;
   readonly intents: Intents;
   readonly receipts: Receipts;
   readonly eraser: Eraser;

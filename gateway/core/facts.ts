@@ -80,6 +80,8 @@ export interface KeyFact {
 export interface GroupFact extends Omit<GroupSpec, 'tenant'> {
   /** What `start` was found from. */
   from: string;
+  /** The `from` that it was created with, once a seek has replaced that. */
+  createdFrom?: string;
   createdAt: number;
 }
 
@@ -88,12 +90,16 @@ export interface IntentFact extends Omit<Intent, 'id'> {
 }
 
 export interface ReceiptFact {
+  /** The tenant's name. Format 1 did not store it. */
+  tenant?: string;
   target: ReceiptTarget;
   requestedBy: string;
   requestedAt: number;
   eraseBy: number;
   erasedAt: number | null;
   bytesReclaimed: number;
+  /** Null until it is erased. Absent from a receipt of format 1, whose deletion was not counted. */
+  covered?: { topics: number; messages: number } | null;
 }
 
 export interface ErasureFact {
@@ -101,6 +107,7 @@ export interface ErasureFact {
   partitions: number[];
   /** Whether the request said `erase=now`. */
   now: boolean;
+  byToken?: boolean;
   requestedAt: number;
   eraseBy: number;
 }
@@ -120,7 +127,8 @@ export interface AuditFact extends Pick<AuditEntry, 'at' | 'actor' | 'action' | 
 
 /**
  * Numbers that only rise. Under no tenant: `tenant` and `event` are the last ones given out, and `erasing` is the last
- * event whose erasure has begun. Under a tenant, `revocation` counts revocations by subject.
+ * event whose erasure has begun; `configured/<partition>` is the last change of settings there that has an audit
+ * entry. Under a tenant, `revocation` counts revocations by subject.
  */
 export const COUNTERS = new Space<number>('counter');
 /** Under no tenant, a name's tenant id. */
@@ -145,6 +153,8 @@ export const ERASURES = new Space<ErasureFact>('erasure');
 export const RECEIPTS = new Space<ReceiptFact>('receipt');
 /** By event number. */
 export const AUDIT = new Space<AuditFact>('audit');
+/** How much of its allowance for those two the tenant (the empty key) or a subject (its actor) had used at that time. */
+export const BALANCES = new Space<{ bytes: number; at: number }>('balance');
 /** By event number: the pattern or group that an audit entry is about. */
 export const LABELS = new Space<string>('label');
 /** Under no tenant, by event number: the tenant of each receipt, or audit entry, that is the operator's business. */
@@ -152,4 +162,4 @@ export const OPERATOR_RECEIPTS = new Space<number>('opreceipt');
 export const OPERATOR_AUDIT = new Space<number>('opaudit');
 
 /** What is cleared when a tenant is deleted. Its receipts and audit entries stay until they expire. */
-export const TENANT_SPACES: Space<unknown>[] = [COUNTERS, KEYS, REVOCATIONS, POLICIES, GROUPS, LABELS];
+export const TENANT_SPACES: Space<unknown>[] = [COUNTERS, KEYS, REVOCATIONS, POLICIES, GROUPS, LABELS, BALANCES];

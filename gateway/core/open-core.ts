@@ -11,7 +11,9 @@ import type { Log } from '../log.js';
 import { Meters } from '../metrics/meters.js';
 import { statsOperation } from '../metrics/operation.js';
 import { collectStats } from '../metrics/stats.js';
+import { Allowance } from './audit/allowance.js';
 import { Audit } from './audit/audit.js';
+import { Configurations } from './audit/configurations.js';
 import { auditOperations } from './audit/operations.js';
 import { checkAdminKeys, loadAdminKeys, usableAdminKeys } from './auth/admin-key.js';
 import { Authenticator } from './auth/authenticator.js';
@@ -118,6 +120,7 @@ export async function openCore(
   const config = { ...surroundings.config, adminKeys: usableAdminKeys(stored?.keys ?? givenKeys) };
   const base = { config, clock, log, store };
 
+  const allowance = new Allowance(base);
   const quotas = new QuotaKeeper(tenants, clock, config.limits);
   const sendBudget = new SendBudget(config.sendBudgetBytes, clock);
   const meters = new Meters();
@@ -127,7 +130,7 @@ export async function openCore(
   const sealer = new Sealer((purpose) => store.deriveSecret(purpose));
   const tokens = new TokenCodec(store.deriveSecret('tokens'), clock);
   const authenticator = new Authenticator({ ...base, tenants, tokens });
-  const audit = new Audit({ ...base, sealer });
+  const audit = new Audit({ ...base, sealer, allowance });
   const receipts = new Receipts({ ...base, sealer, publishInternal: messaging.publishInternal.bind(messaging) });
   const subscribedNames = messaging.subscribedNames.bind(messaging);
   const groups = new GroupService({ ...base, sendBudget, meters });
@@ -137,8 +140,22 @@ export async function openCore(
       onApplied: ({ tenant, id }) => receipts.announce([{ tenant, number: id }]),
     });
     const eraser = new Eraser({ ...base, receipts });
+    const configurations = new Configurations({ ...base, audit });
     const plane: ControlPlane = {
-      ...{ ...base, messaging, groups, tenants, quotas, tokens, sealer, audit, intents, receipts, eraser },
+      ...{
+        ...base,
+        messaging,
+        groups,
+        tenants,
+        quotas,
+        tokens,
+        sealer,
+        audit,
+        configurations,
+        intents,
+        receipts,
+        eraser,
+      },
       subscribedNames: async (tenant, pattern) =>
         cluster?.subscribedNames(tenant, pattern) ?? subscribedNames(tenant, pattern),
       waitingFor: cluster && (() => cluster.erasure.waitingFor),
@@ -148,10 +165,11 @@ export async function openCore(
       async start() {
         await tenants.ensureDefault(clock.now());
         await intents.start();
+        await configurations.start();
         eraser.start();
         groups.resumeDeadLetters();
       },
-      close: () => eraser.close().finally(() => intents.close()),
+      close: () => eraser.close().finally(() => Promise.all([configurations.close(), intents.close()])),
     };
   };
   const authenticate: Core['authenticate'] = (credential, options) => authenticator.authenticate(credential, options);

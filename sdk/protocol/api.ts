@@ -84,6 +84,8 @@ export interface ClusterNode {
 
 export interface Receipt {
   id: string;
+  /** The name of the tenant whose data this is about. */
+  tenant: string;
   target: ReceiptTarget;
   /** `tombstoned`: no read returns the data. `erased`: it is in no file that the gateway keeps. */
   state: 'tombstoned' | 'erasing' | 'erased';
@@ -97,6 +99,12 @@ export interface Receipt {
   progress: number;
   /** In a cluster, while `erasing`: the nodes that have yet to confirm. They are listed at `/v1/nodes`. */
   waitingFor?: string[];
+  /**
+   * How many topics it ended or took messages from, and how many messages it removed. Both are 0 if nothing matched.
+   * They are null until the state is `erased`, and in a receipt from a release that did not count.
+   */
+  topics: number | null;
+  messages: number | null;
   bytesReclaimed: number;
 }
 

@@ -2,14 +2,14 @@
  * Tells which messages are over a topic's limit of messages or bytes.
  *
  * A head goes on counting what a deletion by key or publisher hides until that is swept. Those messages must not push
- * live ones out, so a reader of a short topic looks for them, and otherwise the limit waits for the sweep.
+ * live ones out, so a reader of a short topic looks for them, and otherwise the limit waits for the sweep. If
+ * deletions never let up, `Housekeeping` counts the live messages by reading them.
  */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Head } from '../catalog/head.js';
 import { nextTurn } from '../clock.js';
 import type { Engine } from '../engine/engine.js';
 import { Column, type Entry } from '../index/entry.js';
-import { LoggedMessage } from '../log/logged-message.js';
 import type { TopicSettings } from '../rules.js';
 import { isOverLimit, overheadBytes } from '../state/topics.js';
 import type { Tombstones } from './tombstones.js';
@@ -32,13 +32,14 @@ export class CountLimits {
     this.#tombstones = tombstones;
   }
 
+  /** Whether the head is over a limit by counts that may include deleted messages. */
+  mustWait(head: Head, settings: TopicSettings): boolean {
+    return isOverLimit(head, settings) && this.#tombstones.coversByContent(head);
+  }
+
   /** Undefined while the limit must wait. */
   excessOf(head: Head, settings: TopicSettings, forReader: boolean): IsExcess | undefined {
-    const { clock, settings: store } = this.#engine.context;
-    const asCounted: IsExcess = (_, left) => isOverLimit(left, settings);
-    const sinceMs = isOverLimit(head, settings) ? this.#tombstones.overcountedSince(head) : undefined;
-    // Deletions that never let up must not let a topic grow for ever.
-    if (sinceMs === undefined || clock.now() - sinceMs > store.eraseWithinMs / 8) return asCounted;
+    if (!this.mustWait(head, settings)) return (_, left) => isOverLimit(left, settings);
     const hidden = forReader && this.#mayLook(head) ? this.#hiddenIn(head) : undefined;
     if (!hidden) return undefined;
     let hiddenBytes = hidden.reduce((sum, { bytes }) => sum + bytes, 0);
@@ -67,14 +68,16 @@ export class CountLimits {
   #hiddenIn(head: Head): { offset: number; bytes: number }[] | undefined {
     const { state, log } = this.#engine;
     const hidden: { offset: number; bytes: number }[] = [];
+    const lastCovered =
+      this.#tombstones.of(head.tenant).findLast(({ target }) => target.kind !== 'review')?.through ?? 0;
     let budget = MAX_ENTRIES;
     try {
       state.index.walk({ topic: head, column: Column.Offset, from: head.firstOffset }, (entry) => {
         const { offset, sequence, bytes } = entry;
-        if (sequence > log.sequence) return false;
-        // The caller may be in the middle of a read, so this keeps out of the readers' window.
-        const record = state.holdsEntry(head, entry) ? log.segmentOf(sequence).readRecord(sequence) : undefined;
-        if (record && this.#tombstones.coveringMessage(new LoggedMessage(log.place.partition, record))) {
+        if (sequence > lastCovered) return false;
+        // A deletion may cover a message that is not yet in a segment, where it could be read.
+        if (sequence > log.sequence) budget = 0;
+        else if (state.holdsEntry(head, entry) && this.#tombstones.coveringRecord(entry)) {
           hidden.push({ offset, bytes: bytes - overheadBytes(head) });
         }
         return --budget > 0;

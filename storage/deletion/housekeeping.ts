@@ -1,23 +1,28 @@
 /** A data partition's background deletions: sweeping tombstones, expiring what is due, and compacting keys. */
+import { isDeepStrictEqual } from 'node:util';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Head } from '../catalog/head.js';
 import type { Chore } from '../engine/chore.js';
 import type { Intent } from '../partition.js';
 import type { TopicReader } from '../read/topic-reader.js';
 import { AT_ONCE, type DueIndex } from '../state/due-index.js';
+import { isOverLimit, overheadBytes } from '../state/topics.js';
 import { KeyCompaction } from './key-compaction.js';
 import { BEHIND } from './lifetimes.js';
-import { type SweeperParts, sweepTombstones } from './sweeper.js';
+import { MESSAGE_SLICE, type SweeperParts, sweepTombstones } from './sweeper.js';
 
 const TOPICS_PER_SLICE = 128;
 /** Readers expire what they touch, so the sweep may gather this long, and log one floor for many messages. */
 const MAX_EXPIRY_DELAY_MS = 1000;
 /** Lets the answer to a deletion leave before its sweep begins. */
 const SWEEP_DELAY_MS = 20;
+/** How long a limit waits for sweeps before the topic's live messages are counted by reading them. */
+const MAX_LIMIT_WAIT_MS = 60_000;
 const DAMAGE_RETRY_MS = 3_600_000;
 
 export class Housekeeping {
   readonly #parts: SweeperParts;
+  readonly #reader: TopicReader;
   readonly #sweeps: Chore;
   readonly #expiries: Chore;
 
@@ -27,13 +32,17 @@ export class Housekeeping {
     const { clock, settings, report } = engine.context;
     const delayMs = Math.min(MAX_EXPIRY_DELAY_MS, settings.eraseWithinMs / 8);
     const soonest = (timeMs: number): number => Math.max(timeMs, clock.now() + delayMs);
+    const limitWaitMs = Math.min(MAX_LIMIT_WAIT_MS, settings.eraseWithinMs / 8);
     this.#parts = parts;
+    this.#reader = reader;
     this.#sweeps = engine.chore('Sweeping deletions', async () => {
       await sweepTombstones(parts);
       return Infinity;
     });
     this.#expiries = engine.chore('Expiry', async () => {
-      await this.#eachDue(expiring, (head) => this.#expire(head));
+      await this.#eachDue(expiring, (head) =>
+        parts.tombstones.unsweptForMs(head.tenant) > limitWaitMs ? this.#expireByReading(head) : this.#expire(head),
+      );
       return soonest(expiring.earliest());
     });
     const keys = engine.chore('Compacting keys', async () => {
@@ -109,6 +118,45 @@ export class Housekeeping {
       const again = engine.state.catalog.named(tenant, name);
       return again && this.#expire(again);
     });
+  }
+
+  /**
+   * Keeps a topic from growing for ever beside deletions that never let up. It counts back from the newest message.
+   * All that it reads was live when it began, so whatever is past the limit then had expired by that moment.
+   */
+  async #expireByReading(due: Head): Promise<void> {
+    const { engine, lifetimes, tombstones } = this.#parts;
+    const { tenant, name: topic, topicId, nextOffset } = due;
+    const current = (): Head | undefined => {
+      const head = engine.state.catalog.named(tenant, topic);
+      return head?.topicId === topicId && !tombstones.coveringTopic(head) ? head : undefined;
+    };
+    const limits = lifetimes.waitingLimits(due);
+    const overhead = overheadBytes(due);
+    await this.#expire(due);
+    const live = { messages: 0, bytes: 0 };
+    let floor: number | undefined;
+    try {
+      for (let before = nextOffset; limits && floor === undefined; await engine.pause()) {
+        const slice = await this.#reader.read({ tenant, topic, start: { before }, ...MESSAGE_SLICE });
+        if (slice.state?.topicId !== topicId || before <= slice.state.firstOffset) return;
+        const excess = slice.messages.find(({ recordBytes }) => {
+          live.messages++;
+          live.bytes += recordBytes - overhead;
+          return isOverLimit(live, limits);
+        });
+        floor = excess && excess.offset + 1;
+        before = slice.continueOffset;
+      }
+    } catch (error) {
+      // The sweep reports the damage, and the other topics must still expire.
+      if (!(error instanceof TopicmuxError) || error.code !== 'data_corrupt') throw error;
+    }
+    for (let head = current(); head && floor !== undefined; head = current()) {
+      // A limit that has been raised meanwhile must keep what it allows.
+      if (!isDeepStrictEqual(lifetimes.waitingLimits(head), limits) || lifetimes.raiseFloor(head, floor, 0)) return;
+      await engine.pause();
+    }
   }
 
   async #eachDue(

@@ -4,6 +4,8 @@ import type { Groups } from '../groups/groups.js';
 import { Column } from '../index/entry.js';
 import type { Intent } from '../partition.js';
 import { factKey } from '../state/fact-keys.js';
+import { overheadBytes } from '../state/topics.js';
+import type { CoverageCounter } from './coverage.js';
 import type { Guards } from './guards.js';
 import type { Lifetimes } from './lifetimes.js';
 import type { Tombstones } from './tombstones.js';
@@ -11,6 +13,7 @@ import type { Tombstones } from './tombstones.js';
 export interface IntentParts {
   engine: Engine;
   groups: Pick<Groups, 'stageIntent'>;
+  coverage: CoverageCounter;
   guards: Guards;
   lifetimes: Lifetimes;
   tombstones: Tombstones;
@@ -34,7 +37,7 @@ export function stageIntents(parts: IntentParts, intents: Intent[]): void {
   if (fresh.length === 0) return;
   state.catalog.trim();
   journal.atomically(() => {
-    for (const intent of fresh) stageIntent(parts, intent);
+    for (const intent of fresh) parts.coverage.together(() => stageIntent(parts, intent));
     journal.putFact(APPLIED, fresh[fresh.length - 1].id);
   });
 }
@@ -59,24 +62,26 @@ function stageIntent(parts: IntentParts, intent: Intent): void {
 
 /** Returns false if it has left the work to a sweep. */
 function deleteInline(
-  { engine, lifetimes }: IntentParts,
+  { engine, coverage, lifetimes, tombstones }: IntentParts,
   intentId: number,
   tenant: number,
   target: Extract<Intent['target'], { topic: string }>,
 ): boolean {
   const { state, journal } = engine;
   const head = state.catalog.named(tenant, target.topic);
-  if (head?.topicId !== target.topicId) return true;
-  if (target.kind === 'topic') {
-    journal.dropTopic(head, intentId);
-  } else if (target.kind === 'oldest') {
+  if (head?.topicId !== target.topicId || tombstones.coveringTopic(head)) return true;
+  if (target.kind === 'topic') return lifetimes.drop(head, intentId);
+  if (target.kind === 'oldest') {
     return target.end - head.firstOffset <= INLINE_OFFSETS && lifetimes.raiseFloor(head, target.end, intentId);
-  } else if (lifetimes.forReading(head)) {
-    // That has logged whatever had expired first, so that a floor does not turn into a hole.
-    state.index.walk({ topic: head, column: Column.Offset, from: target.start }, (entry) => {
-      if (entry.offset < target.end && state.holdsEntry(head, entry)) journal.removeMessages(head, [entry], intentId);
-      return false;
-    });
   }
+  // This logs whatever has expired first, so that a floor does not turn into a hole.
+  if (!lifetimes.forReading(head)) return true;
+  state.index.walk({ topic: head, column: Column.Offset, from: target.start }, (entry) => {
+    if (entry.offset >= target.end || !state.holdsEntry(head, entry)) return false;
+    const deletion = tombstones.coveringEntry(head, entry, tombstones.coversByContent(head))?.id ?? intentId;
+    journal.removeMessages(head, [entry], intentId);
+    coverage.add(deletion, head, { messages: 1, bytes: entry.bytes - overheadBytes(head) }, false);
+    return false;
+  });
   return true;
 }

@@ -9,25 +9,37 @@ import type { TopicSettings } from '../rules.js';
 import { AT_ONCE } from '../state/due-index.js';
 import { isOverLimit, overheadBytes } from '../state/topics.js';
 import { CountLimits, type Counts } from './count-limits.js';
+import type { CoverageCounter } from './coverage.js';
 import type { Tombstones } from './tombstones.js';
 
 /** More has expired than one slice can log. Come back in another turn. */
 export const BEHIND = Symbol('behind');
 
 const ENTRIES_PER_SLICE = 16_384;
+/** What reading a record costs, in entries: a slice reads at most 512 of them, or 1 MiB. */
+const readingCost = ({ bytes }: Entry): number => Math.max(32, bytes / 64);
+
+interface Parts {
+  engine: Engine;
+  tombstones: Tombstones;
+  coverage: CoverageCounter;
+  /** Hears of each topic that has ended by being idle. */
+  dropped(tenant: number, topic: string): void;
+}
 
 export class Lifetimes {
   /** The last record that a reader must see durable before it answers. */
   lastExpiry = 0;
   readonly #engine: Engine;
   readonly #tombstones: Tombstones;
+  readonly #coverage: CoverageCounter;
   readonly #limits: CountLimits;
   readonly #dropped: (tenant: number, topic: string) => void;
 
-  /** `dropped` hears of each topic that has ended by being idle. */
-  constructor(engine: Engine, tombstones: Tombstones, dropped: (tenant: number, topic: string) => void) {
+  constructor({ engine, tombstones, coverage, dropped }: Parts) {
     this.#engine = engine;
     this.#tombstones = tombstones;
+    this.#coverage = coverage;
     this.#limits = new CountLimits(engine, tombstones);
     this.#dropped = dropped;
   }
@@ -40,7 +52,7 @@ export class Lifetimes {
   forWriting(head: Head | undefined): Head | undefined {
     if (!head) return undefined;
     const tombstone = this.#tombstones.coveringTopic(head);
-    if (tombstone) this.#engine.journal.dropTopic(head, tombstone.id);
+    if (tombstone) this.#dropAtOnce(head, tombstone.id);
     return tombstone || (this.#isDue(head) && this.#dropIfIdle(head, this.#settingsOf(head))) ? undefined : head;
   }
 
@@ -88,6 +100,37 @@ export class Lifetimes {
     return this.#trim(head, (entry) => entry.offset < offset, offset, intentId) !== BEHIND;
   }
 
+  /** Takes a step towards ending a topic for a deletion, and returns whether it has ended. Most take one step. */
+  drop(head: Head, intentId: number): boolean {
+    return this.#coverage.together(() => {
+      if (!this.#countEarlierDeletions(head, intentId)) return false;
+      this.#coverage.add(intentId, head, head, true);
+      this.#engine.journal.dropTopic(head, intentId);
+      return true;
+    });
+  }
+
+  /** The limits that the topic's counts cannot settle until a sweep, if any. */
+  waitingLimits(head: Head): TopicSettings | undefined {
+    const settings = this.#settingsOf(head);
+    return this.#limits.mustWait(head, settings) ? settings : undefined;
+  }
+
+  /** For a name that is needed now. What one step cannot tell apart counts for `intentId`. */
+  #dropAtOnce(head: Head, intentId: number): void {
+    this.#coverage.together(() => {
+      if (this.drop(head, intentId)) return;
+      this.#coverage.add(intentId, head, head, true);
+      this.#engine.journal.dropTopic(head, intentId);
+    });
+  }
+
+  /** What earlier deletions hide belongs on their receipts. Returns false if one slice was not enough to find it. */
+  #countEarlierDeletions(head: Head, intentId: number): boolean {
+    const hides = this.#tombstones.coversByContent(head) || this.#tombstones.floorOf(head) > head.firstOffset;
+    return !hides || head.messages === 0 || this.raiseFloor(head, head.nextOffset, intentId);
+  }
+
   /** Takes the oldest messages while they are `over`, and returns the first entry that is not. */
   #trim(
     head: Head,
@@ -97,6 +140,10 @@ export class Lifetimes {
   ): Entry | undefined | typeof BEHIND {
     const { state, journal } = this.#engine;
     const left = { messages: head.messages, bytes: head.bytes };
+    const byContent = this.#tombstones.coversByContent(head);
+    const hides = byContent || this.#tombstones.floorOf(head) > head.firstOffset;
+    /** By deletion, with expiry under 0. */
+    const taken = new Map<number, Counts>();
     let firstOffset = head.firstOffset;
     let budget = ENTRIES_PER_SLICE;
     let first: Entry | undefined;
@@ -107,8 +154,16 @@ export class Lifetimes {
       }
       firstOffset = entry.offset + 1;
       if (state.holdsEntry(head, entry)) {
+        const hiddenBy = hides ? this.#tombstones.coveringEntry(head, entry, byContent)?.id : undefined;
+        const deletion = hiddenBy !== undefined && (intentId === 0 || hiddenBy < intentId) ? hiddenBy : intentId;
+        const counts = taken.get(deletion) ?? { messages: 0, bytes: 0 };
+        const bytes = entry.bytes - overheadBytes(head);
+        taken.set(deletion, counts);
+        counts.messages++;
+        counts.bytes += bytes;
         left.messages--;
-        left.bytes -= entry.bytes - overheadBytes(head);
+        left.bytes -= bytes;
+        if (byContent) budget -= readingCost(entry);
         state.garbage.mark(entry.sequence, entry.bytes);
       }
       return --budget > 0;
@@ -119,6 +174,7 @@ export class Lifetimes {
       state.catalog.cache.touch(head);
     } else if (firstOffset > head.firstOffset) {
       journal.changeTopic(head, { firstOffset, ...left }, intentId);
+      for (const [deletion, counts] of taken) this.#coverage.add(deletion, head, counts, false);
       this.lastExpiry = state.sequence;
     }
     return budget > 0 ? first : BEHIND;
@@ -130,12 +186,12 @@ export class Lifetimes {
   }
 
   #dropIfIdle(head: Head, settings: TopicSettings): boolean {
-    const { journal, state, context } = this.#engine;
+    const { state, context } = this.#engine;
     if (idleAt(head, settings) > context.clock.now()) return false;
     if (!this.#engine.writable) return true;
     const { tenant, name } = head;
     this.#oweFromDueTime(head);
-    journal.dropTopic(head);
+    this.#dropAtOnce(head, 0);
     this.lastExpiry = state.sequence;
     this.#dropped(tenant, name);
     return true;

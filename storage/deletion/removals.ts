@@ -2,7 +2,8 @@
 import { factKeyOf } from '../log/extensions.js';
 import { Flag, RecordType, RecordView } from '../log/record.js';
 import type { PartitionWatcher } from '../partition.js';
-import { TOMBSTONE_SCOPE, type Tombstone } from './tombstones.js';
+import type { Tombstone } from './tenant-tombstones.js';
+import { TOMBSTONE_SCOPE } from './tombstones.js';
 
 export function findRemovals(records: Buffer, removed: PartitionWatcher['removed']): void {
   for (const record = new RecordView(records); record.start < records.length; record.start = record.end) {
@@ -14,6 +15,7 @@ export function findRemovals(records: Buffer, removed: PartitionWatcher['removed
     } else if (type === RecordType.Put && factKeyOf(record).startsWith(TOMBSTONE_SCOPE)) {
       const { tenant, target } = JSON.parse(record.payload.toString()) as Tombstone;
       if (target.kind === 'tenant') removed(tenant, undefined);
+      else if (target.kind === 'topic') removed(tenant, undefined, [target.topic]);
       else if (target.kind !== 'review') removed(tenant, undefined, target.kind === 'pattern' ? [target.pattern] : []);
     }
   }

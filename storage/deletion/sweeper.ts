@@ -4,27 +4,32 @@
  */
 import { covers, literalPrefix } from '../../sdk/protocol/names.js';
 import type { Head } from '../catalog/head.js';
-import type { Engine } from '../engine/engine.js';
 import type { StoredMessage } from '../message.js';
+import type { ManySlice } from '../partition.js';
 import type { ManyReader } from '../read/many-reader.js';
+import { overheadBytes } from '../state/topics.js';
 import type { IntentParts } from './intents.js';
-import type { Tombstone } from './tombstones.js';
+import type { Tombstone } from './tenant-tombstones.js';
 
 export interface SweeperParts extends Omit<IntentParts, 'removed' | 'groups'> {
   many: ManyReader;
 }
 
 const TOPICS_PER_SLICE = 32;
-const MESSAGE_SLICE = { limit: 512, maxBytes: 2 ** 20 };
+export const MESSAGE_SLICE = { limit: 512, maxBytes: 2 ** 20 };
 
 export async function sweepTombstones(parts: SweeperParts): Promise<void> {
-  const { engine, tombstones } = parts;
+  const { engine, coverage, tombstones } = parts;
   let failure: { error: unknown } | undefined;
   for (const tenant of tombstones.tenants) {
     const batch = [...tombstones.of(tenant)];
     try {
       for (const tombstone of batch) await sweepTopics(parts, tombstone);
       await sweepMessages(parts, tenant, batch);
+      // That read skipped the topics that later deletions have hidden meanwhile. They must go before the batch ends.
+      const later = tombstones.of(tenant).slice(batch.length);
+      for (const tombstone of later) if (tombstone.target.kind !== 'review') await sweepTopics(parts, tombstone);
+      for (const { id } of batch) await coverage.endSweep(id);
       // Due times are not in the log, so a review may be forgotten only once a checkpoint has them.
       if (batch.some(({ target }) => target.kind === 'review')) await engine.checkpoint();
       await engine.pause();
@@ -39,36 +44,55 @@ export async function sweepTombstones(parts: SweeperParts): Promise<void> {
 }
 
 async function sweepTopics(parts: SweeperParts, tombstone: Tombstone): Promise<void> {
-  const { engine, guards, lifetimes, tombstones } = parts;
+  const { guards, lifetimes, tombstones } = parts;
   const { id, tenant, target } = tombstone;
+  // A topic that only a later deletion covers is left for that one's turn.
+  const drop = (head: Head): boolean => tombstones.coveringTopic(head)?.id !== id || lifetimes.drop(head, id);
   if (target.kind === 'tenant') {
-    await eachTopic(engine, tenant, '', (head) => engine.journal.dropTopic(head, id));
+    await eachTopic(parts, tenant, '', drop);
     await guards.clear(tenant);
   } else if (target.kind === 'pattern') {
-    await eachTopic(engine, tenant, literalPrefix(target.pattern), (head) => {
-      const covering = tombstones.coveringTopic(head);
-      if (covering) engine.journal.dropTopic(head, covering.id);
-    });
+    await eachTopic(parts, tenant, literalPrefix(target.pattern), drop);
   } else if (target.kind === 'review') {
-    await eachTopic(engine, tenant, literalPrefix(target.pattern), (head) => {
+    await eachTopic(parts, tenant, literalPrefix(target.pattern), (head) => {
       if (covers(target.pattern, head.name) && !tombstones.coveringTopic(head)) lifetimes.review(head);
+      return true;
     });
+  } else if (target.kind === 'topic') {
+    await inSteps(parts, tenant, target, drop);
   } else if (target.kind === 'oldest') {
-    for (let done = false; !done; await engine.pause()) {
-      const head = engine.state.catalog.named(tenant, target.topic);
-      done = head?.topicId !== target.topicId || lifetimes.raiseFloor(head, target.end, id);
-    }
+    await inSteps(parts, tenant, target, (head) => lifetimes.raiseFloor(head, target.end, id));
   }
 }
 
-async function eachTopic(engine: Engine, tenant: number, prefix: string, visit: (head: Head) => void): Promise<void> {
+/** Does a bounded piece of work on a topic, and returns whether that was all. */
+type Step = (head: Head) => boolean;
+type Life = { topic: string; topicId: number };
+
+async function inSteps({ engine }: SweeperParts, tenant: number, { topic, topicId }: Life, step: Step): Promise<void> {
+  for (;;) {
+    if (engine.state.catalog.named(tenant, topic)?.topicId !== topicId) return;
+    await engine.pause();
+    const head = engine.state.catalog.named(tenant, topic);
+    if (head?.topicId !== topicId || step(head)) return;
+  }
+}
+
+async function eachTopic(parts: SweeperParts, tenant: number, prefix: string, step: Step): Promise<void> {
+  const { engine, coverage, tombstones } = parts;
   let after: string | undefined;
   do {
     if (engine.state.catalog.listsSlowly) await engine.checkpoint();
     await engine.pause();
     const { heads, next } = engine.state.catalog.list(tenant, { prefix, after, limit: TOPICS_PER_SLICE });
-    engine.committer.unhurried(() => heads.forEach(visit));
-    // The segments that these mark spare most later topics a grave.
+    const slow: Life[] = [];
+    const visit = (head: Head): void => {
+      // A step in such a topic reads records, so it gets a slice to itself.
+      if (tombstones.coversByContent(head) || !step(head)) slow.push({ topic: head.name, topicId: head.topicId });
+    };
+    engine.committer.unhurried(() => coverage.together(() => heads.forEach(visit)));
+    for (const life of slow) await inSteps(parts, tenant, life, step);
+    // Mark these topics' segments now: a later topic that lies only in marked segments needs no index walk.
     engine.state.graves.walkSlice(engine.state.sequence);
     after = next;
   } while (after !== undefined);
@@ -86,12 +110,12 @@ async function sweepMessages(parts: SweeperParts, tenant: number, batch: Tombsto
   for (let after = 0; after < through; ) {
     const slice = await many.read({ tenant, topics, after, ...MESSAGE_SLICE }, { covered: true });
     await engine.pause();
-    removeCovered(parts, slice.messages);
+    parts.coverage.together(() => removeCovered(parts, slice));
     after = slice.position;
   }
 }
 
-function removeCovered({ engine, tombstones }: SweeperParts, messages: StoredMessage[]): void {
+function removeCovered({ engine, coverage, tombstones }: SweeperParts, { messages, position }: ManySlice): void {
   const { state, journal } = engine;
   const groups = new Map<string, { intentId: number; messages: StoredMessage[] }>();
   for (const message of messages) {
@@ -107,6 +131,9 @@ function removeCovered({ engine, tombstones }: SweeperParts, messages: StoredMes
     if (head?.topicId !== covered[0].topicId) continue;
     const entries = covered.map(({ offset, sequence, recordBytes }) => ({ offset, sequence, bytes: recordBytes }));
     const held = entries.filter((entry) => state.holdsEntry(head, entry));
+    if (held.length === 0) continue;
+    const bytes = held.reduce((sum, entry) => sum + entry.bytes - overheadBytes(head), 0);
     journal.removeMessages(head, held, intentId);
+    coverage.add(intentId, head, { messages: held.length, bytes }, head.lastSequence <= position);
   }
 }

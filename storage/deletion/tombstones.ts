@@ -2,71 +2,18 @@
  * The deletions that are logged but not yet swept. Each is one fact, however much it covers, and it hides all of that
  * from the moment it is staged. It covers only what came before it in the log.
  */
-import { formatGeneration } from '../../sdk/protocol/names.js';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { type Head, HeadFlag } from '../catalog/head.js';
 import type { Engine } from '../engine/engine.js';
-import type { Origin, StoredMessage } from '../message.js';
+import type { Entry } from '../index/entry.js';
+import { LoggedMessage } from '../log/logged-message.js';
+import type { StoredMessage } from '../message.js';
 import { sortable } from '../numbers.js';
 import type { Intent } from '../partition.js';
-import { PatternTrie } from '../pattern-trie.js';
 import { factKey } from '../state/fact-keys.js';
-
-export interface Tombstone extends Intent {
-  /** The last sequence that it covers. */
-  through: number;
-}
+import { earliest, TenantTombstones, type Tombstone } from './tenant-tombstones.js';
 
 export const TOMBSTONE_SCOPE = factKey('tombstone', 0);
-
-/** One tenant's tombstones, arranged by what they look at. */
-class TenantTombstones {
-  readonly all: Tombstone[] = [];
-  readonly byPattern = new PatternTrie<Tombstone[]>();
-  readonly byGeneration = new Map<string, Tombstone[]>();
-  /** Under `key <hash>` and `publisher <hash>`. */
-  readonly byHash = new Map<string, { tombstone: Tombstone; topics: PatternTrie<true> }[]>();
-  /** The topics that any of those name. */
-  readonly hashed = new PatternTrie<true>();
-  whole: Tombstone | undefined;
-  reviewing = false;
-
-  /** `sinceMs` is when the tenant last had none. */
-  constructor(readonly sinceMs: number) {}
-
-  add(tombstone: Tombstone): void {
-    const { target } = tombstone;
-    this.all.push(tombstone);
-    if (target.kind === 'tenant') {
-      this.whole = tombstone;
-    } else if (target.kind === 'review') {
-      this.reviewing = true;
-    } else if (target.kind === 'pattern') {
-      this.byPattern.set(target.pattern, [...(this.byPattern.get(target.pattern) ?? []), tombstone]);
-    } else if ('hash' in target) {
-      const key = `${target.kind} ${target.hash}`;
-      this.byHash.set(key, [...(this.byHash.get(key) ?? []), { tombstone, topics: PatternTrie.of(target.topics) }]);
-      for (const pattern of target.topics) this.hashed.set(pattern, true);
-    } else if ('generation' in target) {
-      this.byGeneration.set(target.generation, [...(this.byGeneration.get(target.generation) ?? []), tombstone]);
-    }
-  }
-
-  /** The pattern deletion that came after `sequence` and matches the name. */
-  matching(topic: string, sequence: number): Tombstone | undefined {
-    for (const tombstones of this.byPattern.match(topic)) {
-      const found = tombstones.find(({ through }) => sequence <= through);
-      if (found) return found;
-    }
-    return undefined;
-  }
-
-  /** The deletion of that one topic, or of some of its offsets, that covers the message. */
-  naming({ generation, offset }: Origin): Tombstone | undefined {
-    const covers = ({ target }: Tombstone): boolean =>
-      !('end' in target) || (offset >= target.start && offset < target.end);
-    return this.byGeneration.get(generation)?.find(covers);
-  }
-}
 
 export class Tombstones {
   readonly #engine: Engine;
@@ -91,6 +38,10 @@ export class Tombstones {
     return this.#tenants.get(tenant)?.reviewing === true;
   }
 
+  isPending(intentId: number): boolean {
+    return this.#engine.state.facts.find(TOMBSTONE_SCOPE + sortable(intentId)) !== undefined;
+  }
+
   add({ id, tenant, target }: Intent): void {
     const tombstone = { id, tenant, target, through: this.#engine.state.sequence };
     this.#engine.journal.putFact(TOMBSTONE_SCOPE + sortable(id), tombstone);
@@ -108,54 +59,61 @@ export class Tombstones {
   }
 
   coveringTopic(head: Head): Tombstone | undefined {
-    const tombstones = this.#tenants.size > 0 ? this.#tenants.get(head.tenant) : undefined;
-    if (!tombstones) return undefined;
-    return tombstones.whole ?? (tombstones.byPattern.empty ? undefined : tombstones.matching(head.name, head.topicId));
+    return this.#of(head.tenant)?.coveringTopic(head.name, head.topicId);
   }
 
   /** The topic's first offset, once the deletions of its oldest messages have been swept. */
   floorOf(head: Head): number {
     let floor = head.firstOffset;
-    const byGeneration = this.#tenants.size > 0 ? this.#tenants.get(head.tenant)?.byGeneration : undefined;
-    for (const { target } of byGeneration?.get(formatGeneration(this.#engine.log.place.partition, head.topicId)) ??
-      []) {
-      if (target.kind === 'oldest') floor = Math.max(floor, target.end);
+    for (const { target } of this.#of(head.tenant)?.naming(head.name) ?? []) {
+      if (target.kind === 'oldest' && target.topicId === head.topicId) floor = Math.max(floor, target.end);
     }
     return floor;
   }
 
-  /** Whether `coveringMessage` can find anything in this topic. */
+  /** Whether `coveringMessage` can find anything in this topic. If so, its head may count messages that are deleted. */
   coversByContent(head: Head): boolean {
-    const tombstones = this.#tenants.size > 0 ? this.#tenants.get(head.tenant) : undefined;
-    return tombstones !== undefined && (tombstones.byHash.size > 0 || (head.flags & HeadFlag.DeadLetters) !== 0);
+    const tombstones = this.#of(head.tenant);
+    return (
+      tombstones !== undefined && ((head.flags & HeadFlag.DeadLetters) !== 0 || tombstones.hashed.matches(head.name))
+    );
   }
 
-  /** If the head may count messages that `coveringMessage` hides: since when its tenant has awaited a sweep. */
-  overcountedSince(head: Head): number | undefined {
-    const tombstones = this.#tenants.get(head.tenant);
-    return head.flags & HeadFlag.DeadLetters || tombstones?.hashed.matches(head.name) ? tombstones?.sinceMs : undefined;
+  /** For how long the tenant has had some deletion that awaits a sweep. */
+  unsweptForMs(tenant: number): number {
+    const nowMs = this.#engine.context.clock.monotonic();
+    return nowMs - (this.#of(tenant)?.sinceMs ?? nowMs);
   }
 
   /** The deletion that covers a message of a live topic, or what that message is a copy of. */
   coveringMessage(message: StoredMessage): Tombstone | undefined {
-    const tombstones = this.#tenants.size > 0 ? this.#tenants.get(message.tenant) : undefined;
-    const fields = tombstones && message.fields;
-    if (!tombstones || !fields) return undefined;
-    const origins = fields.origins ?? [];
-    for (const kind of tombstones.byHash.size > 0 ? (['key', 'publisher'] as const) : []) {
-      const text = fields[kind];
-      if (text === undefined) continue;
-      const candidates = tombstones.byHash.get(`${kind} ${this.#engine.context.keyedHash(message.tenant, text)}`);
-      for (const { tombstone, topics } of candidates ?? []) {
-        const matches = topics.matches(message.topic) || origins.some(({ topic }) => topics.matches(topic));
-        if (matches && message.sequence <= tombstone.through) return tombstone;
-      }
+    return this.#of(message.tenant)?.coveringMessage(message, this.#engine.context.keyedHash);
+  }
+
+  /** The same for a durable index entry of a message that the topic holds. It can fail with `data_corrupt`. */
+  coveringRecord({ sequence }: Entry): Tombstone | undefined {
+    const { log } = this.#engine;
+    // The caller may be in the middle of a read, so this keeps out of the readers' window.
+    const record = log.segmentOf(sequence).readRecord(sequence);
+    return record && this.coveringMessage(new LoggedMessage(log.place.partition, record));
+  }
+
+  /** The earliest deletion that hides a message that the topic holds. One that cannot be read is judged by its offset. */
+  coveringEntry(head: Head, entry: Entry, byContent: boolean): Tombstone | undefined {
+    const oldest = this.#of(head.tenant)
+      ?.naming(head.name)
+      .find(({ target }) => target.kind === 'oldest' && target.topicId === head.topicId && entry.offset < target.end);
+    if (!byContent || entry.sequence > this.#engine.log.sequence) return oldest;
+    try {
+      return earliest(oldest, this.coveringRecord(entry));
+    } catch (error) {
+      if (error instanceof TopicmuxError && error.code === 'data_corrupt') return oldest;
+      throw error;
     }
-    for (const origin of origins) {
-      const found = tombstones.naming(origin) ?? tombstones.matching(origin.topic, message.sequence);
-      if (found) return found;
-    }
-    return undefined;
+  }
+
+  #of(tenant: number): TenantTombstones | undefined {
+    return this.#tenants.size > 0 ? this.#tenants.get(tenant) : undefined;
   }
 
   /** Due times are not in the log, so a node that stood by has missed what changes of policy did to them. */
@@ -167,7 +125,7 @@ export class Tombstones {
     }
   }
 
-  #index(tombstone: Tombstone, sinceMs = this.#engine.context.clock.now()): void {
+  #index(tombstone: Tombstone, sinceMs = this.#engine.context.clock.monotonic()): void {
     const tombstones = this.#tenants.get(tombstone.tenant) ?? new TenantTombstones(sinceMs);
     this.#tenants.set(tombstone.tenant, tombstones);
     tombstones.add(tombstone);

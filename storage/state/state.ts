@@ -95,7 +95,7 @@ export class State {
     });
     this.holes = new Holes(this.facts, this.garbage, log, summary?.holeWords ?? 0);
     this.graves = new Graves(this.facts, this.garbage, this.holes, log, this.index);
-    this.tallies = new Tallies(this.facts, eraseWithinMs);
+    this.tallies = new Tallies(this.facts);
     this.config = new TopicConfig(this.facts, options.rules);
     const { catalog, facts, garbage, graves, tallies, config } = this;
     const { memtable } = this.index;
@@ -123,7 +123,7 @@ export class State {
         break;
       case RecordType.Drop: {
         const head = this.topics.find(record);
-        if (head) this.topics.drop(head, record, record.offset);
+        if (head) this.topics.drop(head, record);
         this.#markTombstone(record);
         break;
       }

@@ -1,13 +1,9 @@
-/** Totals that follow from the heads: what each tenant stores, and what each deletion has been found to cover. */
+/** Totals that follow from the heads: what each tenant stores. */
 import type { Usage } from '../partition.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 
 const MAX_OPEN_TENANTS = 4096;
-/** A deletion's total is read when its erasure ends, so it need outlast only that. */
-const MIN_RECLAIMED_KEPT_MS = 10 * 60_000;
-/** Once read, it is needed again only if the receipt could not be written. */
-const REPORTED_KEPT_MS = 60_000;
 
 interface OpenUsage extends Usage {
   saved: Usage;
@@ -15,13 +11,11 @@ interface OpenUsage extends Usage {
 
 export class Tallies {
   readonly #facts: Facts;
-  readonly #reclaimedKeptMs: number;
   /** Changed in place by every publish, and written to the facts before a checkpoint. */
   readonly #open = new Map<number, OpenUsage>();
 
-  constructor(facts: Facts, eraseWithinMs: number) {
+  constructor(facts: Facts) {
     this.#facts = facts;
-    this.#reclaimedKeptMs = Math.max(2 * eraseWithinMs, MIN_RECLAIMED_KEPT_MS);
   }
 
   /** The tenant's live totals. Change them at once: another call may close them. */
@@ -50,21 +44,4 @@ export class Tallies {
     }
     this.#open.clear();
   }
-
-  /** The total for a deletion whose erasure has ended. */
-  reportReclaimed(intentId: number, nowMs: number): number {
-    const total = this.#facts.get<number>(reclaimedKey(intentId));
-    if (total) this.#facts.derive(reclaimedKey(intentId), total, Math.ceil(nowMs + REPORTED_KEPT_MS));
-    return total ?? 0;
-  }
-
-  addReclaimed(intentId: number, bytes: number, timeMs: number): void {
-    if (intentId === 0 || bytes <= 0) return;
-    const total = (this.#facts.get<number>(reclaimedKey(intentId)) ?? 0) + bytes;
-    this.#facts.derive(reclaimedKey(intentId), total, Math.ceil(timeMs + this.#reclaimedKeptMs));
-  }
-}
-
-function reclaimedKey(intentId: number): string {
-  return factKey('reclaimed', 0, String(intentId));
 }

@@ -54,7 +54,7 @@ export class Topics {
     const hash = topicHash(tenant, bytes, nameStart, nameEnd);
     const head = this.#parts.catalog.find(tenant, bytes, nameStart, nameEnd, hash);
     if (head?.topicId === record.topicId) return head;
-    if (head) this.drop(head, record, 0);
+    if (head) this.drop(head, record);
     return this.create(record, hash);
   }
 
@@ -120,7 +120,6 @@ export class Topics {
     }
     if (head.snapshotSequence > 0 || snapshot.firstOffset > head.firstOffset) garbage.owe(record.time);
     this.#markSnapshot(head);
-    tallies.addReclaimed(record.offset, deadBytes, record.time);
     if (!head.reserved) tallies.usage(record.tenant).storedBytes += snapshot.bytes - head.bytes;
 
     head.firstOffset = snapshot.firstOffset;
@@ -139,14 +138,13 @@ export class Topics {
   }
 
   /** Ends a topic's life. It costs the same however many messages there are. */
-  drop(head: Head, cause: RecordView, intentId: number): void {
+  drop(head: Head, cause: RecordView): void {
     const { catalog, config, facts, garbage, graves, tallies } = this.#parts;
     const { tenant, topicId, lastSequence, firstOffset: start, nextOffset: end } = head;
     const deadBytes = logBytes(head, head);
     if (head.messages > 0) graves.dig(cause.identity, { topicId, lastSequence, start, end }, deadBytes);
     this.#markSnapshot(head);
     garbage.owe(cause.time);
-    tallies.addReclaimed(intentId, deadBytes, cause.time);
     if (!head.reserved) {
       const usage = tallies.usage(tenant);
       usage.topics--;

@@ -61,6 +61,8 @@ test('--wait returns when the data is in no file, and the receipt can be found a
   expect(await cli.json('deletions', 'get', receipt.id)).toEqual([receipt]);
   expect(await cli.ok('deletions')).toMatch(/ erased .* topic a\n$/);
   expect(await cli.ok('audit')).toMatch(/admin +topics\.delete +topic=a /);
+  expect(await cli.ok('deletions', 'get', receipt.id)).toMatch(/Tenant +default\n.*Covered +1 message in 1 topic\n/s);
+  expect(await cli.ok('delete', '**', '--publisher', 'nobdy', '--yes', '--wait')).toMatch(/Covered +NOTHING MATCHED\n/);
 });
 
 test('a tenant is created, given a key and a token, suspended and deleted', async () => {

@@ -66,10 +66,38 @@ test.each([
     expect(messages, data).toEqual(all.filter((each) => !(deleted && isDoomed(each))));
     expect((await ok(http.get('/v1/audit'))).entries, data).toHaveLength(Number(deleted));
     if (deleted) {
-      await erased(http, id);
+      expect(await erased(http, id), data).toMatchObject({ topics: 6, messages: all.filter(isDoomed).length });
       expect(filesContaining(data, DOOMED), data).toEqual([]);
     }
     expect(await publish(http, [{ topic: 'user.420.0', data: 1 }]), data).toMatchObject([{ offset: 4 }]);
     await close();
   }
+});
+
+test("stopped at any step of a PUT, a topic's settings and their one audit entry are both there or neither", async () => {
+  const copies = { folder: temporaryFolder(), taken: [], active: false };
+  const disk = steppingDisk(() => {
+    if (!copies.active) return;
+    copies.taken.push(join(copies.folder, String(copies.taken.length)));
+    cpSync(gateway.data, copies.taken.at(-1), { recursive: true });
+  });
+  const gateway = await startTestGateway({ ...SMALL_STORE, disk });
+  const settings = { retention: { maxMessages: 1 } };
+  copies.active = true;
+  await ok(gateway.http.put('/v1/topics/a', settings));
+  copies.active = false;
+
+  // The first sync is the partition's, before the control partition has heard of the change.
+  expect(filesContaining(join(copies.taken[0], 'control'), 'topics.put')).toEqual([]);
+  const found = [];
+  for (const data of copies.taken) {
+    const { http, close, restart } = await startTestGateway({ ...SMALL_STORE, data, disk: nodeDisk });
+    await restart();
+    const { config } = (await http.get('/v1/topics/a')).body;
+    const entry = { actor: 'admin', action: 'topics.put', target: { topic: 'a' }, settings: config };
+    expect((await ok(http.get('/v1/audit'))).entries, data).toMatchObject(config ? [entry] : []);
+    found.push(config);
+    await close();
+  }
+  expect(found[0]).toEqual(settings);
 });

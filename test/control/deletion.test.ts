@@ -34,6 +34,9 @@ test('a deleted topic is gone at once, and its name comes back as a new generati
   expect(status).toBe(202);
   expect(receipt).toEqual({
     id: expect.any(String),
+    tenant: 'default',
+    topics: null,
+    messages: null,
     target: { kind: 'topic', topic: 'a', generation },
     state: 'tombstoned',
     requestedBy: 'admin',

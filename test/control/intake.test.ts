@@ -2,10 +2,12 @@ import { expect, test } from 'vitest';
 import { Intake } from '../../gateway/core/deletions/intake.js';
 import { nextTurn } from '../../storage/clock.js';
 
-/** Tenant 1 asks six times and then tenant 2 twice, in turns of that length. Returns each turn in which some entered, and who. */
-async function entriesByTurn(turnMs: number, pacedTurns: number) {
+const keysOf = (id: number) => ({ tenant: { id }, subject: undefined });
+
+/** By default tenant 1 asks six times and then tenant 2 twice. Returns each turn in which some entered, and who. */
+async function entriesByTurn(turnMs: number, pacedTurns: number, parties = [1, 1, 1, 1, 1, 1, 2, 2].map(keysOf)) {
   let nowMs = 0;
-  const intake = new Intake({ now: () => nowMs, monotonic: () => nowMs, after: () => () => {} });
+  const intake = new Intake({ now: () => -nowMs, monotonic: () => nowMs, after: () => () => {} });
   const turns = [''];
   intake.paced = pacedTurns > 0;
   const tick = async () => {
@@ -16,11 +18,11 @@ async function entriesByTurn(turnMs: number, pacedTurns: number) {
       turns.push('');
     }
   };
-  const enter = async (tenant: number) => {
-    await intake.enter(tenant);
-    turns[turns.length - 1] += tenant;
+  const enter = async (party) => {
+    await intake.enter(party);
+    turns[turns.length - 1] += party.subject ?? party.tenant.id;
   };
-  await Promise.all([tick(), ...[1, 1, 1, 1, 1, 1, 2, 2].map(enter)]);
+  await Promise.all([tick(), ...parties.map(enter)]);
   return turns.flatMap((entered, turn) => (entered ? [`${turn}: ${entered}`] : []));
 }
 
@@ -32,7 +34,11 @@ test('during a pass one enters in eight turns, with tenants in rotation, and the
   expect(await entriesByTurn(0, 30)).toEqual(['1: 1', '8: 2', '16: 1', '24: 2', '31: 1111']);
 });
 
-test('long turns let in more, and a clock that goes back stops nobody', async () => {
+test('long turns let in more, even while the time of day goes back', async () => {
   expect(await entriesByTurn(16, 60)).toEqual(['1: 121', '2: 21', '3: 11', '4: 1']);
-  expect((await entriesByTurn(-16, 60)).at(-1)).toBe('56: 1');
+});
+
+test("one subject's deletions do not hold up its tenant's keys or other subjects", async () => {
+  const parties = [...'eeeea'].map((subject) => ({ tenant: { id: 1 }, subject }));
+  expect(await entriesByTurn(0, 30, [...parties, keysOf(1)])).toEqual(['1: e', '8: 1', '16: a', '24: e', '31: ee']);
 });

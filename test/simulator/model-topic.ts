@@ -29,7 +29,7 @@ export class ModelTopic {
   messages: ModelMessage[] = [];
   /** Offsets. */
   doubtful = new Set<number>();
-  /** The bytes of deleted messages, by offset, that counts and limits may include until the next erasure. */
+  /** The bytes of deleted messages, by offset, that the topic's counts may include until the next erasure. */
   unswept = new Map<number, number>();
   ids = new Map<string, { offset: number; untilMs: number; deleted?: true }>();
 
@@ -110,10 +110,10 @@ export class ModelTopic {
     });
   }
 
+  /** Only live messages count: a deleted one pushes nothing out, whether or not it has been swept. */
   #doubtExcess({ maxMessages, maxBytes }: TopicSettings) {
-    const counted = [...this.messages.map(({ offset, bytes }) => [offset, bytes]), ...this.unswept];
     let total = 0;
-    for (const [newer, [offset, bytes]] of counted.sort(([a], [b]) => b - a).entries()) {
+    for (const [newer, { offset, bytes }] of this.messages.toReversed().entries()) {
       total += bytes;
       if (newer >= (maxMessages ?? Infinity) || total > (maxBytes ?? Infinity)) this.doubtful.add(offset);
     }

@@ -255,7 +255,9 @@ function coversContent(target: DeletionTarget, text: string | undefined, { topic
   }
   return origins.some((origin: Origin) => {
     if (target.kind === 'pattern') return covers(target.pattern, origin.topic);
-    if (target.kind === 'tenant' || origin.generation !== target.generation) return false;
-    return target.kind === 'topic' || (origin.offset >= target.start && origin.offset < target.end);
+    if (target.kind === 'tenant' || origin.topic !== target.topic) return false;
+    // A topic's deletion reaches back to the earlier lives of its name.
+    if (target.kind === 'topic') return Number.parseInt(origin.generation.split('-')[1], 36) <= target.topicId;
+    return origin.generation === target.generation && origin.offset >= target.start && origin.offset < target.end;
   });
 }

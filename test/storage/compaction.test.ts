@@ -68,7 +68,7 @@ test('a name in a file that a restart clears away cannot come back with a power 
   expect(rig.disk.filesContaining('SECRET')).toEqual([]);
 });
 
-test('an id stays a duplicate after its message is erased and the checkpoint is lost', async () => {
+test('an id stays refused after its message is erased and the checkpoint is lost', async () => {
   const rig = await Rig.open();
   const send = () =>
     rig.partition.publish({ tenant: TENANT, drafts: [draftOf('t', 'a', { id: 'SECRET' })], atomic: false });
@@ -77,7 +77,7 @@ test('an id stays a duplicate after its message is erased and the checkpoint is 
   await rig.erase();
   expect(rig.disk.filesContaining('SECRET')).toEqual([]);
   await rig.restart({ checkpoint: 'discard' });
-  expect((await send()).outcomes[0]).toBe(Outcome.Duplicate);
+  expect((await send()).outcomes[0]).toBe(Outcome.IdDeleted);
 });
 
 test("a topic's newest messages leave out those that a deletion hides, before it is swept", async () => {
@@ -99,6 +99,7 @@ test('creating and deleting topics without end leaves the disk as small as it be
     await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
     await rig.delete({ kind: 'pattern', pattern: `c${cycle}.*`, guardUntilMs: 0 });
     await rig.erase();
+    await rig.partition.forgetCoverage([cycle + 1]);
     await rig.erase();
     const sqliteBytes = [...rig.disk.snapshotNative().values()].reduce((sum, bytes) => sum + bytes.length, 0);
     footprints.push(rig.disk.usedBytes + sqliteBytes);

@@ -1,6 +1,10 @@
 /** Limits of messages and bytes, beside deletions that are not yet swept. The clock is still, so no sweep starts. */
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { nextTurn } from '../../storage/clock.js';
+import { Tombstones } from '../../storage/deletion/tombstones.js';
+import { Log } from '../../storage/log/log.js';
 import { Segment } from '../../storage/log/segment.js';
+import { ManyReader } from '../../storage/read/many-reader.js';
 import type { TenantRules } from '../../storage/rules.js';
 import { draftOf, Rig, TENANT } from './support.js';
 
@@ -42,11 +46,56 @@ test("a long topic's limit waits for the sweep, and then keeps as many as it sho
   expect(await rig.read('t')).toEqual(textsOf(400).slice(100));
 });
 
-test('a limit waits for no longer than an eighth of the erasure deadline', async () => {
+test('however long a sweep is delayed, a reader loses nothing to deleted messages', async () => {
   const { rig } = await withHiddenMessages(400);
   await rig.partition.configure(TENANT, 't', { maxMessages: 300 });
   rig.clock.step(10_001);
-  expect((await rig.read('t')).length).toBeLessThanOrEqual(300);
+  expect((await rig.read('t')).slice(-300)).toEqual(textsOf(400).slice(100));
+});
+
+test.each(['maxMessages', 'maxBytes'])(
+  'while no sweep ends, %s is enforced by counting live messages',
+  async (limit) => {
+    const { rig, bytesEach } = await withHiddenMessages(400);
+    const finish = vi.spyOn(Tombstones.prototype, 'finish').mockImplementation(() => {});
+    // The sweep finds nothing and never retires its tombstone, so the deleted messages remain hidden and unswept.
+    const sweep = vi
+      .spyOn(ManyReader.prototype, 'read')
+      .mockResolvedValue({ messages: [], position: Infinity, atEnd: true });
+    onTestFinished(() => [finish, sweep].forEach((spy) => void spy.mockRestore()));
+    await rig.partition.configure(TENANT, 't', { [limit]: limit === 'maxBytes' ? 300 * bytesEach : 300 });
+    await rig.clock.advance(10_001);
+    await rig.partition.expire();
+    expect(await rig.read('t')).toEqual(textsOf(400).slice(100));
+  },
+);
+
+test('a deleted message that is not yet durable pushes nothing out', async () => {
+  const rig = await Rig.open();
+  const publish = (text, publisher) =>
+    rig.partition.publish({ tenant: TENANT, drafts: [draftOf('t', text, { publisher })], atomic: false });
+  await rig.partition.configure(TENANT, 't', { maxMessages: 2 });
+  await publish('<first>', 'ana');
+  let release = () => {};
+  const held = new Promise<void>((resolve) => (release = resolve));
+  const append = Log.prototype.append;
+  const spy = vi.spyOn(Log.prototype, 'append').mockImplementation(function (...args) {
+    return held.then(() => append.apply(this, args));
+  });
+  onTestFinished(() => spy.mockRestore());
+  const turns = async () => {
+    for (let turn = 0; turn < 10; turn++) await nextTurn();
+  };
+  const calls = [
+    publish('<spam>', 'bot'),
+    rig.delete({ kind: 'publisher', topics: ['*'], hash: rig.store.keyedHash(TENANT, 'bot') }),
+  ];
+  await turns();
+  calls.push(publish('<second>', 'ana'), rig.read('t'));
+  await turns();
+  release();
+  await Promise.all(calls);
+  expect(await rig.read('t')).toEqual(['<first>', '<second>']);
 });
 
 test('a deletion does not bring back what a limit had already pushed out', async () => {

@@ -124,8 +124,10 @@ async function showReceipt(session: Session, first: Receipt, { wait }: EraseFlag
   }
   await session.show(receipt, {
     Receipt: receipt.id,
+    Tenant: receipt.tenant,
     Deleted: readable.target(receipt.target),
     State: stateOf(receipt),
+    Covered: coverageOf(receipt),
     ...(receipt.waitingFor?.length && { 'Waiting for': receipt.waitingFor.join(', ') }),
     Requested: `${readable.time(receipt.requestedAt)} by ${receipt.requestedBy}`,
     'Erase by': readable.time(receipt.eraseBy),
@@ -138,6 +140,13 @@ function stateOf({ state, progress, overdue }: Receipt): string {
   return `${state}${state === 'erasing' ? ` ${readable.percent(progress)}` : ''}${overdue ? ' (overdue)' : ''}`;
 }
 
+function coverageOf({ state, topics, messages }: Receipt): string {
+  if (topics === null || messages === null) return state === 'erased' ? 'not counted' : 'known once erased';
+  return topics === 0
+    ? 'NOTHING MATCHED'
+    : `${readable.counted(messages, 'message')} in ${readable.counted(topics, 'topic')}`;
+}
+
 function listReceipts(session: Session, { limit, all }: ListOptions): Promise<void> {
   return session.list<'deletions', Receipt>({
     path: '/v1/deletions',
@@ -148,7 +157,9 @@ function listReceipts(session: Session, { limit, all }: ListOptions): Promise<vo
     empty: 'Nothing has been deleted.',
     columns: [
       { title: 'receipt', value: ({ id }) => id },
+      { title: 'tenant', value: ({ tenant }) => tenant },
       { title: 'state', value: stateOf },
+      { title: 'covered', value: coverageOf },
       { title: 'requested', value: ({ requestedAt }) => readable.time(requestedAt) },
       { title: 'reclaimed', value: ({ bytesReclaimed }) => readable.bytes(bytesReclaimed), figure: true },
       { title: 'deleted', value: ({ target }) => readable.target(target) },

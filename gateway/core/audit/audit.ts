@@ -2,15 +2,19 @@
  * Who created, changed or deleted what.
  *
  * Invariant: a change to the control partition and its audit entry are one write, so neither exists without the other.
+ * A topic's own settings are in another partition: `configurations.ts` keeps the same promise for them.
  */
 import type { AuditEntry } from '../../../sdk/protocol/api.js';
+import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration } from '../../../sdk/protocol/names.js';
 import type { FactChange } from '../../../storage/control.js';
+import type { Author } from '../../../storage/partition.js';
 import type { Caller } from '../caller.js';
 import type { Core } from '../core.js';
 import { AUDIT, type AuditFact, COUNTERS, LABELS, NO_TENANT, numberKey, OPERATOR_AUDIT, TENANTS } from '../facts.js';
 import type { EventRef, Sealer } from '../sealer.js';
 import { missingTenant } from '../tenants/tenants.js';
+import type { Allowance } from './allowance.js';
 
 export interface AuditEvent extends Omit<AuditFact, 'at' | 'actor'> {
   /** The tenant that it is about, if not the caller's own. */
@@ -19,7 +23,23 @@ export interface AuditEvent extends Omit<AuditFact, 'at' | 'actor'> {
   label?: string;
 }
 
-type Parts = Pick<Core, 'config' | 'clock' | 'store'> & { sealer: Sealer };
+/** Who made a change, in which tenant, and when. */
+type Occasion = Author & Pick<EventRef, 'tenant' | 'at'>;
+type Parts = Pick<Core, 'config' | 'clock' | 'store'> & { sealer: Sealer; allowance: Allowance };
+
+/** What an entry or a receipt counts for beside its text: its key, its times and its actor. */
+const ENTRY_BYTES = 128;
+/** These go ahead when room is short. Each removes something that exists, so they cannot go on for ever. */
+const REMOVALS = new Set(['policies.delete', 'groups.delete']);
+
+export function authorOf({ actor, kind }: Caller): Author {
+  return { actor, byToken: kind === 'token' };
+}
+
+/** A deletion's receipt repeats its entry. */
+function bytesOf(entry: AuditEvent): number {
+  return (ENTRY_BYTES + Buffer.byteLength(JSON.stringify(entry))) * (entry.deletion ? 2 : 1);
+}
 
 export class Audit {
   readonly #parts: Parts;
@@ -30,36 +50,42 @@ export class Audit {
 
   /**
    * Writes the entry and the changes, and resolves when they are durable. The write is made before this returns, so
-   * what the caller read since its last `await` still holds.
+   * what the caller read since its last `await` still holds. For a deletion, see to any `shortage` first.
    */
   async commit(caller: Caller, entry: AuditEvent, changesOf: (event: EventRef) => FactChange[]): Promise<EventRef> {
     caller.assertValid();
-    return this.#write(caller, entry, changesOf);
-  }
-
-  /** Writes the entry for a change that a data partition has already made, even if the credential has ended since. */
-  async record(caller: Caller, entry: AuditEvent): Promise<void> {
-    await this.#write(caller, entry, () => []);
-  }
-
-  async #write(
-    caller: Caller,
-    { tenant, label, ...entry }: AuditEvent,
-    changesOf: (event: EventRef) => FactChange[],
-  ): Promise<EventRef> {
-    const { config, clock, store } = this.#parts;
+    const { allowance, clock, store } = this.#parts;
+    const { id, name } = caller.tenant;
     // A fact written behind a tenant's deletion would never be cleared.
-    if (tenant === undefined && !TENANTS.get(store.control, caller.tenant.id, ''))
-      throw missingTenant(caller.tenant.name);
+    if (entry.tenant === undefined && !TENANTS.get(store.control, id, '')) throw missingTenant(name);
+    const refusal = this.shortage(caller, entry);
+    if (entry.action === 'tokens.revoke') allowance.admitRevocation(id, authorOf(caller));
+    else if (refusal && !entry.deletion && !REMOVALS.has(entry.action)) throw refusal;
+    return this.#write({ ...authorOf(caller), tenant: entry.tenant ?? id, at: clock.now() }, entry, changesOf);
+  }
 
+  /** Why there is no room for the entry, if there is none. It throws instead where no exception can be made. */
+  shortage(caller: Caller, entry: AuditEvent): TopicmuxError | undefined {
+    return this.#parts.allowance.check(caller.tenant.id, authorOf(caller), bytesOf(entry), entry.deletion === true);
+  }
+
+  /** Writes the entry for a change that a data partition has already made, whatever has happened since. */
+  async record(made: Occasion, entry: AuditEvent, changes: FactChange[]): Promise<void> {
+    await this.#write(made, entry, () => changes);
+  }
+
+  async #write(made: Occasion, whole: AuditEvent, changesOf: (event: EventRef) => FactChange[]): Promise<EventRef> {
+    const { allowance, config, store } = this.#parts;
+    const { tenant, label, ...entry } = whole;
     const number = (COUNTERS.get(store.control, NO_TENANT, 'event') ?? 0) + 1;
-    const event = { tenant: tenant ?? caller.tenant.id, number, at: clock.now() };
+    const event = { tenant: made.tenant, number, at: made.at };
     const key = numberKey(number);
     const expiresAt = event.at + config.receiptRetentionMs;
     const changes = [
       ...changesOf(event),
+      ...allowance.charge(event.tenant, made, bytesOf(whole)),
       COUNTERS.set(NO_TENANT, 'event', number),
-      AUDIT.set(event.tenant, key, { ...entry, at: event.at, actor: caller.actor }, expiresAt),
+      AUDIT.set(event.tenant, key, { ...entry, at: event.at, actor: made.actor }, expiresAt),
     ];
     if (label !== undefined) changes.push(LABELS.set(event.tenant, key, label, expiresAt));
     if (tenant !== undefined) changes.push(OPERATOR_AUDIT.set(NO_TENANT, key, tenant, expiresAt));

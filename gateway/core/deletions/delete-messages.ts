@@ -5,12 +5,13 @@ import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from 
 import type { TopicState } from '../../../storage/partition.js';
 import type { Caller } from '../caller.js';
 import type { ControlPlane } from '../control-plane.js';
+import { checkOffset } from '../messaging/read-plan.js';
 import { defineOperation, type Operation } from '../operation.js';
 import { Count, Strict, Text } from '../schemas.js';
 import { requireTopic, TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
 import { Type } from '../typebox.js';
-import { admitDeletion, commitDeletion } from './deletions.js';
+import { admitDeletion, commitDeletion, requireLeftovers } from './deletions.js';
 import { DELETES, ERASE_QUERY } from './schemas.js';
 
 export function messageDeletionOperations(plane: ControlPlane): Operation[] {
@@ -63,10 +64,15 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
         }
         const topics = [...new Set(names.map((name) => unreserved(normalizePattern(name.trim()))))];
         await admitDeletion(plane, caller, topics);
-        if (topics.length === 1 && !hasWildcard(topics[0])) await requireTopic(store, caller.tenant.id, topics[0]);
-        const hash = store.keyedHash(caller.tenant.id, selector);
+        const tenant = caller.tenant.id;
+        const hash = store.keyedHash(tenant, selector);
         const target = { kind: key === undefined ? 'publisher' : 'key', topics, hash } as const;
-        return commitDeletion(plane, caller, { action: 'messages.deleteMatching', target, intent: target, erase });
+        const deletion = { action: 'messages.deleteMatching', target, intent: target, erase };
+        const [only] = topics.length === 1 && !hasWildcard(topics[0]) ? topics : [];
+        if (only && !(await store.partitionOf(tenant, only).describe(tenant, only))) {
+          await requireLeftovers(plane, tenant, deletion);
+        }
+        return commitDeletion(plane, caller, deletion);
       },
     }),
     defineOperation({
@@ -99,6 +105,7 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
       query: Strict({ before: Count, ...ERASE_QUERY }),
       async run({ caller, params, query }) {
         const { topic, topicId, nextOffset, generation } = await findTopic(caller, params.topic);
+        checkOffset('before', query.before, nextOffset);
         // A deletion covers only what came before it.
         const before = Math.min(query.before, nextOffset);
         return commitDeletion(plane, caller, {

@@ -2,13 +2,14 @@
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
 import { parseDuration } from '../../units.js';
+import type { Caller } from '../caller.js';
 import type { ControlPlane } from '../control-plane.js';
 import { defineOperation, type Operation } from '../operation.js';
 import { Strict, Text } from '../schemas.js';
-import { requireTopic, TopicParams } from '../topics/operations.js';
+import { TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
 import { takeTurn, turnIsOver } from '../turns.js';
-import { admitDeletion, commitDeletion } from './deletions.js';
+import { admitDeletion, commitDeletion, type Deletion, requireLeftovers } from './deletions.js';
 import { DELETES, TOPIC_DELETION_QUERY } from './schemas.js';
 
 function inUse(topic: string): TopicmuxError {
@@ -24,14 +25,20 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
     guard === undefined ? config.recreateGuardMs : parseDuration(guard, 'guard');
 
   /** A subscriber that is only waiting for a name to exist is not using a topic. */
-  const requireUnused = async (tenant: number, pattern: string): Promise<void> => {
+  const requireUnused = async (caller: Caller, pattern: string): Promise<void> => {
+    const tenant = caller.tenant.id;
     for (const [index, topic] of (await subscribedNames(tenant, pattern)).entries()) {
-      if (index > 0 && turnIsOver()) await takeTurn(tenant);
+      if (index > 0 && turnIsOver()) await takeTurn(caller);
       if (await store.partitionOf(tenant, topic).describe(tenant, topic)) throw inUse(topic);
     }
     const asked = plane.intents.partitionsFor(tenant, [pattern]);
     const leased = await Promise.all(asked.map((index) => store.partitions[index].leasedTopic(tenant, pattern)));
     for (const topic of leased) if (topic !== undefined) throw inUse(topic);
+  };
+
+  const ofPattern = (action: string, pattern: string, guardMs: number, erase: Deletion['erase']): Deletion => {
+    const target = { kind: 'pattern', pattern } as const;
+    return { action, target, intent: { ...target, guardUntilMs: clock.now() + guardMs }, erase };
   };
 
   return [
@@ -46,8 +53,15 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
         const topic = unreserved(normalizeTopic(params.topic));
         const guardMs = guardMsOf(query.guard);
         await admitDeletion(plane, caller, [topic]);
-        const { partition, topicId } = await requireTopic(store, caller.tenant.id, topic);
-        if (!query.force) await requireUnused(caller.tenant.id, topic);
+        const state = await store.partitionOf(caller.tenant.id, topic).describe(caller.tenant.id, topic);
+        if (!state) {
+          // With no life to name, the name serves as a pattern, which covers the dead letters of all its lives.
+          const deletion = ofPattern('topics.delete', topic, guardMs, query.erase);
+          await requireLeftovers(plane, caller.tenant.id, deletion);
+          return commitDeletion(plane, caller, deletion);
+        }
+        const { partition, topicId } = state;
+        if (!query.force) await requireUnused(caller, topic);
         const target = { kind: 'topic', topic, generation: formatGeneration(partition, topicId) } as const;
         const intent = { ...target, topicId, guardUntilMs: clock.now() + guardMs };
         return commitDeletion(plane, caller, { action: 'topics.delete', target, intent, erase: query.erase });
@@ -63,11 +77,13 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
         const pattern = unreserved(normalizePattern(query.match));
         const guardMs = guardMsOf(query.guard);
         await admitDeletion(plane, caller, [pattern]);
-        if (!hasWildcard(pattern)) await requireTopic(store, caller.tenant.id, pattern);
-        if (!query.force) await requireUnused(caller.tenant.id, pattern);
-        const target = { kind: 'pattern', pattern } as const;
-        const intent = { ...target, guardUntilMs: clock.now() + guardMs };
-        return commitDeletion(plane, caller, { action: 'topics.deleteMatching', target, intent, erase: query.erase });
+        const tenant = caller.tenant.id;
+        const deletion = (): Deletion => ofPattern('topics.deleteMatching', pattern, guardMs, query.erase);
+        if (!hasWildcard(pattern) && !(await store.partitionOf(tenant, pattern).describe(tenant, pattern))) {
+          await requireLeftovers(plane, tenant, deletion());
+        }
+        if (!query.force) await requireUnused(caller, pattern);
+        return commitDeletion(plane, caller, deletion());
       },
     }),
   ];

@@ -8,13 +8,18 @@ import type { Receipt, ReceiptTarget } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { FactChange } from '../../../storage/control.js';
 import type { DeletionTarget } from '../../../storage/partition.js';
+import type { AuditEvent } from '../audit/audit.js';
 import type { Caller } from '../caller.js';
 import type { ControlPlane } from '../control-plane.js';
 import { toTopicmuxError } from '../errors.js';
 import { ERASURES, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type ReceiptFact, TENANTS } from '../facts.js';
 import type { OperationResult } from '../operation.js';
 import type { EventRef } from '../sealer.js';
+import { missingTopic } from '../topics/operations.js';
 import { patternsOf } from './receipts.js';
+
+/** When room is short, a deletion's receipt must not be much larger than the least that it can remove. */
+const MAX_TARGET_CHARACTERS_WHEN_SHORT = 2048;
 
 export interface Deletion {
   /** The operation's name, for the audit trail. */
@@ -37,8 +42,44 @@ export function requireDeletionAllowed({ config }: Pick<ControlPlane, 'config'>)
 export async function admitDeletion(plane: ControlPlane, caller: Caller, patterns: readonly string[]): Promise<void> {
   caller.require('delete', patterns);
   requireDeletionAllowed(plane);
-  await plane.eraser.intake.enter(caller.tenant.id);
+  await plane.eraser.intake.enter(caller);
   plane.quotas.requireWritable(caller);
+}
+
+/** The partitions that a deletion must reach. Dead letters may be in any. */
+function partitionsOf({ store, intents }: ControlPlane, tenant: number, target: ReceiptTarget): number[] {
+  const everywhere = TENANTS.get(store.control, tenant, '')?.hasDeadLetters;
+  return intents.partitionsFor(tenant, everywhere ? ['**'] : patternsOf(target));
+}
+
+async function wouldRemove(plane: ControlPlane, tenant: number, { target, intent }: Deletion): Promise<boolean> {
+  for (const index of partitionsOf(plane, tenant, target)) {
+    if (await plane.store.partitions[index].wouldRemove(tenant, intent)) return true;
+  }
+  return false;
+}
+
+/** For a deletion that names one topic, and finds none. It is refused unless the name has left dead letters. */
+export async function requireLeftovers(plane: ControlPlane, tenant: number, deletion: Deletion): Promise<void> {
+  if (TENANTS.get(plane.store.control, tenant, '')?.hasDeadLetters && (await wouldRemove(plane, tenant, deletion)))
+    return;
+  throw missingTopic(patternsOf(deletion.target)[0]);
+}
+
+/** With no room for its receipt, a deletion goes ahead only if it makes some. */
+async function requireRemoval(
+  plane: ControlPlane,
+  caller: Caller,
+  deletion: Deletion,
+  shortage: TopicmuxError,
+): Promise<void> {
+  const refusal = (reason: string): TopicmuxError => new TopicmuxError(shortage.code, `${reason} ${shortage.message}`);
+  if (JSON.stringify(deletion.target).length > MAX_TARGET_CHARACTERS_WHEN_SHORT) {
+    throw refusal('There is no room for so long a receipt: name fewer topics at a time, or use a pattern.');
+  }
+  if (!(await wouldRemove(plane, caller.tenant.id, deletion))) {
+    throw refusal('This deletion matches nothing, and only one that removes something can have a receipt now.');
+  }
 }
 
 /** Commits a deletion, and answers once no read can return what it covers. */
@@ -47,29 +88,41 @@ export async function commitDeletion(
   caller: Caller,
   deletion: Deletion,
 ): Promise<OperationResult> {
-  const { config, store, audit, intents, receipts } = plane;
+  const { config, audit, intents, receipts } = plane;
   const { action, target, offboarding } = deletion;
   const receiptOf = ({ at }: EventRef): ReceiptFact => ({
+    tenant: target.kind === 'tenant' ? target.tenant : caller.tenant.name,
     target,
     requestedBy: caller.actor,
     requestedAt: at,
     eraseBy: at + config.store.eraseWithinMs,
     erasedAt: null,
     bytesReclaimed: 0,
+    covered: null,
   });
+  const entry: AuditEvent = { tenant: offboarding?.tenant, action, target, deletion: true };
+  const shortage = audit.shortage(caller, entry);
+  if (shortage) await requireRemoval(plane, caller, deletion, shortage);
+  const byToken = caller.kind === 'token';
 
-  const event = await audit.commit(caller, { tenant: offboarding?.tenant, action, target, deletion: true }, (event) => {
+  const event = await audit.commit(caller, entry, (event) => {
     const { tenant } = event;
     const key = numberKey(event.number);
     const receipt = receiptOf(event);
     const { requestedAt, eraseBy } = receipt;
-    const everywhere = TENANTS.get(store.control, tenant, '')?.hasDeadLetters;
-    const partitions = intents.partitionsFor(tenant, everywhere ? ['**'] : patternsOf(target));
+    const partitions = partitionsOf(plane, tenant, target);
     return [
       ...(offboarding ? [...offboarding.changes, OPERATOR_RECEIPTS.set(NO_TENANT, key, tenant)] : []),
       RECEIPTS.set(tenant, key, receipt),
-      ERASURES.set(NO_TENANT, key, { tenant, partitions, now: deletion.erase === 'now', requestedAt, eraseBy }),
-      intents.prepare(event, deletion.intent, partitions),
+      ERASURES.set(NO_TENANT, key, {
+        tenant,
+        partitions,
+        now: deletion.erase === 'now',
+        byToken,
+        requestedAt,
+        eraseBy,
+      }),
+      intents.prepare(event, deletion.intent, partitions, byToken),
     ];
   });
 

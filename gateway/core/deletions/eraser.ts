@@ -8,6 +8,7 @@ import { addAbortListener } from 'node:events';
 import { nextTurn, sleep } from '../../../storage/clock.js';
 import { erasureStartsAt } from '../../../storage/compaction/timing.js';
 import type { FactChange } from '../../../storage/control.js';
+import type { Coverage, Partition } from '../../../storage/partition.js';
 import type { Core } from '../core.js';
 import {
   COUNTERS,
@@ -29,6 +30,8 @@ const MAX_SLEEP_MS = 60_000;
 const MAX_BACKOFF_MS = 10 * 60_000;
 /** A pass starts early enough to have this long for each receipt, which is several times what one takes. */
 const RESERVED_MS_PER_RECEIPT = 2;
+/** A token's `erase=now` waits so many times as long as the last pass took, so that tokens cannot keep passes running. */
+const TOKEN_REST_FACTOR = 4;
 /** Stands for the control partition among the numbers of the others. */
 const CONTROL = -1;
 
@@ -65,6 +68,8 @@ export class Eraser {
   /** When to take up the erasures that a pass began and did not finish. */
   #resumeAtMs = 0;
   #backoffMs = RETRY_MS;
+  /** The soonest that a token's `erase=now` starts a pass. */
+  #restedAtMs = 0;
   /** The last receipt announced as `erasing`, so that a pass that is tried again does not repeat it. */
   #announcedThrough = 0;
 
@@ -131,8 +136,9 @@ export class Eraser {
     if (!newest || Number(newest.key) <= plan.through) return;
     const begun = COUNTERS.get(store.control, NO_TENANT, 'erasing') ?? 0;
     for await (const erasures of this.#erasures(plan.through, Number(newest.key))) {
-      for (const { number, now, requestedAt, eraseBy, partitions } of erasures) {
-        const startAtMs = now ? 0 : erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
+      for (const { number, now, byToken, requestedAt, eraseBy, partitions } of erasures) {
+        const usualMs = erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
+        const startAtMs = now ? Math.min(usualMs, byToken ? this.#restedAtMs : 0) : usualMs;
         plan.deadlineMs = Math.min(plan.deadlineMs, eraseBy);
         if (number > begun) plan.addUnbegun(startAtMs, eraseBy);
         else plan.startAtMs = Math.min(plan.startAtMs, this.#resumeAtMs);
@@ -144,6 +150,7 @@ export class Eraser {
 
   async #pass(plan: Plan): Promise<void> {
     const { clock, store, receipts } = this.#parts;
+    const beganMs = clock.monotonic();
     // An attempt that failed halfway may have finished partitions before the plan's latest intents reached them.
     plan.finished.clear();
     await store.control.write([COUNTERS.set(NO_TENANT, 'erasing', plan.through)]);
@@ -169,11 +176,13 @@ export class Eraser {
       const done = erasures.filter(isDone);
       await store.control.write(await this.#finishReceipts(done));
       await receipts.announce(done);
+      await this.#eachPartition(done, (partition, numbers) => partition.forgetCoverage(numbers));
       await store.control.write(done.map(({ number }) => ERASURES.remove(NO_TENANT, numberKey(number))));
     }
     const complete = parts.every((part) => plan.finished.has(part));
     if (complete) this.#backoffMs = RETRY_MS;
     else this.#resumeAtMs = clock.now() + this.#backOff();
+    this.#restedAtMs = clock.now() + TOKEN_REST_FACTOR * (clock.monotonic() - beganMs);
     this.#plan = new Plan(complete ? plan.through : 0);
   }
 
@@ -212,17 +221,27 @@ export class Eraser {
     }
   }
 
-  async #finishReceipts(erasures: Erasure[]): Promise<FactChange[]> {
-    const { clock, config, store, receipts } = this.#parts;
-    const reclaimed = new Map<number, number>();
-    for (const partition of store.partitions) {
+  /** Visits each partition that some of the erasures reach, with their numbers. */
+  async #eachPartition(
+    erasures: Erasure[],
+    visit: (partition: Partition, numbers: number[]) => Promise<void>,
+  ): Promise<void> {
+    const visits = this.#parts.store.partitions.map(async (partition) => {
       const numbers = erasures
         .filter(({ partitions }) => partitions.includes(partition.index))
         .map(({ number }) => number);
-      const bytes = numbers.length > 0 ? await partition.reclaimed(numbers) : [];
-      for (const [index, number] of numbers.entries())
-        reclaimed.set(number, (reclaimed.get(number) ?? 0) + bytes[index]);
-    }
+      if (numbers.length > 0) await visit(partition, numbers);
+    });
+    await Promise.all(visits);
+  }
+
+  async #finishReceipts(erasures: Erasure[]): Promise<FactChange[]> {
+    const { clock, config, receipts } = this.#parts;
+    const shares = new Map<number, Coverage[]>(erasures.map(({ number }) => [number, []]));
+    await this.#eachPartition(erasures, async (partition, numbers) => {
+      for (const [index, share] of (await partition.coverage(numbers)).entries())
+        shares.get(numbers[index])?.push(share);
+    });
     return erasures.flatMap(({ tenant, number }) => {
       const receipt = receipts.get({ tenant, number });
       // A crash can come between finishing a receipt and removing its erasure.
@@ -230,10 +249,13 @@ export class Eraser {
       const erasedAt = Math.max(clock.now(), receipt.requestedAt);
       const expiresAt = erasedAt + config.receiptRetentionMs;
       const key = numberKey(number);
+      const total = (field: keyof Coverage): number =>
+        shares.get(number)?.reduce((sum, share) => sum + share[field], 0) ?? 0;
+      const covered = receipt.covered === null ? { topics: total('topics'), messages: total('messages') } : undefined;
       const finished = RECEIPTS.set(
         tenant,
         key,
-        { ...receipt, erasedAt, bytesReclaimed: reclaimed.get(number) ?? 0 },
+        { ...receipt, erasedAt, covered, bytesReclaimed: total('bytes') },
         expiresAt,
       );
       return receipt.target.kind === 'tenant'

@@ -13,9 +13,10 @@ import type { Intent } from '../../../storage/partition.js';
 import type { Core } from '../core.js';
 import { drainingError } from '../errors.js';
 import { FACTS_PER_STEP, INTENTS, type IntentFact, NO_TENANT, numberKey } from '../facts.js';
+import { TOKENS_SHARE } from '../fairness/party.js';
 import type { EventRef } from '../sealer.js';
 
-/** Only a partition that keeps refusing lets this many gather. Further requests are then turned away. */
+/** Only a partition that keeps refusing lets this many gather. Further requests that need it are then turned away. */
 const MAX_WAITING = 10_000;
 export const RETRY_MS = 1000;
 
@@ -64,8 +65,9 @@ export class Intents {
   }
 
   /** The change that, once it is durable, sends an intent to those partitions. */
-  prepare({ tenant, number }: EventRef, target: Intent['target'], partitions: number[]): FactChange {
-    if (this.#waiting.size >= MAX_WAITING) {
+  prepare({ tenant, number }: EventRef, target: Intent['target'], partitions: number[], byToken = false): FactChange {
+    const limit = byToken ? TOKENS_SHARE * MAX_WAITING : MAX_WAITING;
+    if (partitions.some((index) => this.#lanes[index].length >= limit)) {
       throw new TopicmuxError('unavailable', 'Too many earlier changes are waiting for a partition. Try again later.');
     }
     return INTENTS.set(NO_TENANT, numberKey(number), { tenant, target, partitions });

@@ -47,11 +47,12 @@ export class Receipts {
   /** `progress` is that of the erasure under way. */
   present({ tenant, number }: ReceiptRef, fact: ReceiptFact, progress = 0): Receipt {
     const { clock, store, sealer } = this.#parts;
-    const { target, requestedBy, requestedAt, eraseBy, erasedAt, bytesReclaimed } = fact;
+    const { target, requestedBy, requestedAt, eraseBy, erasedAt, bytesReclaimed, covered } = fact;
     const begun = number <= (COUNTERS.get(store.control, NO_TENANT, 'erasing') ?? 0);
     const state = erasedAt !== null ? 'erased' : begun ? 'erasing' : 'tombstoned';
     return {
       id: sealer.eventId({ tenant, number, at: requestedAt }),
+      tenant: fact.tenant ?? this.#nameOf(tenant),
       target,
       state,
       requestedBy,
@@ -60,8 +61,19 @@ export class Receipts {
       erasedAt,
       overdue: (erasedAt ?? clock.now()) > eraseBy,
       progress: { tombstoned: 0, erasing: progress, erased: 1 }[state],
+      topics: covered?.topics ?? null,
+      messages: covered?.messages ?? null,
       bytesReclaimed,
     };
+  }
+
+  /** For a receipt of format 1. A deleted tenant's last receipt is that of its own deletion, which names it. */
+  #nameOf(tenant: number): string {
+    const { control } = this.#parts.store;
+    const live = TENANTS.get(control, tenant, '');
+    if (live) return live.name;
+    const target = RECEIPTS.list(control, tenant, { descending: true, limit: 1 })[0]?.value.target;
+    return target?.kind === 'tenant' ? target.tenant : '(deleted)';
   }
 
   /** Resolves when the receipt is erased, the time is up or `signal` aborts. */

@@ -15,6 +15,7 @@ export const TOPIC_DELETION_QUERY = {
 
 export const ReceiptSchema = Type.Object({
   id: Text,
+  tenant: Text,
   target: Type.Object(
     { kind: Type.Enum(['topic', 'pattern', 'key', 'publisher', 'message', 'oldest', 'tenant']) },
     { additionalProperties: true },
@@ -26,6 +27,8 @@ export const ReceiptSchema = Type.Object({
   erasedAt: Nullable(Time),
   overdue: Type.Boolean(),
   progress: Type.Number({ minimum: 0, maximum: 1 }),
+  topics: Nullable(Count),
+  messages: Nullable(Count),
   bytesReclaimed: Count,
   waitingFor: Type.Optional(Type.Array(Text, { description: 'In a cluster: the nodes that have yet to confirm.' })),
 });

@@ -40,14 +40,18 @@ const Topic = Type.Object({
 export async function requireTopic(store: Store, tenant: number, topic: string): Promise<TopicState> {
   const state = await store.partitionOf(tenant, topic).describe(tenant, topic);
   if (state) return state;
-  throw new TopicmuxError(
+  throw missingTopic(topic);
+}
+
+export function missingTopic(topic: string): TopicmuxError {
+  return new TopicmuxError(
     'topic_not_found',
     `There is no topic ${quote(topic)}. Check the name: it is case-sensitive.`,
   );
 }
 
 export function topicOperations(plane: ControlPlane): Operation[] {
-  const { store, tenants, quotas, audit } = plane;
+  const { store, tenants, quotas, configurations } = plane;
 
   const inherited = (tenant: number, topic: string): TopicSettings =>
     isReserved(topic) ? tenants.reserved : (tenants.tenant(tenant)?.policy?.(topic) ?? {});
@@ -89,12 +93,7 @@ export function topicOperations(plane: ControlPlane): Operation[] {
         }
         caller.assertValid();
         quotas.requireWritable(caller);
-        const { created, state } = await partition.configure(tenant, topic, settings);
-        await audit.record(caller, {
-          action: 'topics.put',
-          target: { kind: 'topicId', partition: state.partition, topicId: state.topicId },
-          settings: formatSettings(settings),
-        });
+        const { created, state } = await configurations.configure(caller, topic, settings);
         // A topic that its new `idleTtl` has ended at once no longer has settings to show.
         return { status: created ? 201 : 200, body: present(tenant, { ...state, settings }) };
       },

@@ -1,0 +1,25 @@
+/**
+ * An outbox of the changes made to topics' own settings. Each is logged in the same commit as its change, and kept
+ * until the audit trail has it. It holds no topic's name, so erasure need not look here.
+ */
+
+import { fromSortable, sortable } from '../numbers.js';
+import type { Configuration } from '../partition.js';
+import { factKey } from '../state/fact-keys.js';
+import type { Engine } from './engine.js';
+
+const SCOPE = factKey('configured', 0);
+
+export function noteConfiguration({ state, journal }: Engine, change: Omit<Configuration, 'number' | 'at'>): void {
+  journal.putFact(SCOPE + sortable(state.sequence + 1), { ...change, at: journal.now() });
+}
+
+export function takeConfigurations(engine: Engine, recorded: number, limit: number): Configuration[] {
+  const { state, journal, log } = engine;
+  const done = engine.writable ? state.facts.list(SCOPE, { before: sortable(recorded + 1), limit: 2 * limit }) : [];
+  for (const { key } of done) journal.deleteFact(SCOPE + key);
+  const durable = { after: sortable(recorded), before: sortable(log.sequence + 1), limit };
+  return state.facts
+    .list<Omit<Configuration, 'number'>>(SCOPE, durable)
+    .map(({ key, value }) => ({ ...value, number: fromSortable(key) }));
+}

@@ -56,10 +56,11 @@ async function stream(exchange: Exchange, feed: Feed, encoding: PayloadEncoding,
   const beat = (): void => {
     cancelBeat = clock.after(config.heartbeatMs, beat);
     if (outflow.congested) return;
-    // An id alone fires no event. It moves the client past what a filter has left out.
+    // Without data this fires no event, and its id moves the client past what a filter has left out. Some libraries
+    // report it all the same, and the name keeps them from taking it for an empty message.
     const moved = feed.cursor !== sent;
     sent = feed.cursor;
-    outflow.write(`: keep-alive\n${moved ? `id: ${formatCursor(sent)}\n` : ''}\n`);
+    outflow.write(`: keep-alive\nevent: keep-alive\n${moved ? `id: ${formatCursor(sent)}\n` : ''}\n`);
   };
   let cancelBeat = clock.after(config.heartbeatMs, beat);
 

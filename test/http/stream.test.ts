@@ -10,6 +10,8 @@ import {
   offsetsOf,
   publishAll,
   range,
+  rawSocket,
+  requestHead,
 } from './clients.js';
 
 const PATH = '/v1/topics/a/messages';
@@ -112,6 +114,15 @@ test('comments keep a stream alive, and move its id past what its filter left ou
   await expect.poll(async () => (await http.get(`${PATH}?cursor=${stream.lastEventId}`)).body.messages).toEqual([]);
   expect(stream.comments).toBeGreaterThan(0);
   expect(stream.names).toEqual(['ready', 'up-to-date']);
+});
+
+test('every block without a message has a name, since some libraries report any other as a message', async () => {
+  const { url } = await startTestGateway({ heartbeat: '20ms' });
+  const raw = await rawSocket(url);
+  raw.socket.write(requestHead(`GET ${PATH}`, 'accept: text/event-stream'));
+  await expect.poll(() => raw.text).toContain(': keep-alive\n');
+  const blocks = raw.text.split('\n\n').slice(0, -1);
+  expect(blocks.filter((block) => !/^event: /m.test(block))).toEqual([]);
 });
 
 test('a subscriber that keeps up gets every message of a topic that keeps only one', async () => {

@@ -95,6 +95,13 @@ export class MessageContent {
 }
 
 export class ReceivedMessage extends MessageContent implements Message {
+  static readonly #cursorProperty = {
+    enumerable: true,
+    get(this: ReceivedMessage): string {
+      return this.#trail.after(this.#index);
+    },
+  };
+  declare readonly cursor: string;
   readonly #trail: Trail;
   readonly #index: number;
 
@@ -102,14 +109,12 @@ export class ReceivedMessage extends MessageContent implements Message {
     super(reader, trail.places);
     this.#trail = trail;
     this.#index = trail.places.length - 1;
+    // A getter on the prototype would be missing from a copy, and a reader that saved the copy would lose its place.
+    Object.defineProperty(this, 'cursor', ReceivedMessage.#cursorProperty);
   }
 
   static placeOf(message: ReceivedMessage): MessagePlace {
     return message.#trail.places[message.#index];
-  }
-
-  get cursor(): string {
-    return this.#trail.after(this.#index);
   }
 }
 

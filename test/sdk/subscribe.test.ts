@@ -14,6 +14,15 @@ test('a subscription starts at the latest message, and waits for a topic that do
   expect(received.map((messages) => texts(messages).sort())).toEqual([['a'], ['b'], ['a', 'b'], ['b']]);
 });
 
+test('a copy of a message keeps its cursor', async () => {
+  const client = await connectTo(await startTestGateway());
+  await Promise.all(['a', 'b', 'c'].map((text) => client.publish('t', text)));
+  const [, message] = await take(client.subscribe('t', { from: 'earliest' }), 2);
+  for (const { cursor } of [{ ...message }, structuredClone(message), JSON.parse(JSON.stringify(message))]) {
+    expect(texts((await client.read('t', { cursor })).messages)).toEqual(['c']);
+  }
+});
+
 test.each(['t.0', 't.*'])('%s gets each message once between history and live, while writes go on', async (topics) => {
   const gateway = await startTestGateway();
   const [writer, reader] = [await connectTo(gateway), await connectTo(gateway)];

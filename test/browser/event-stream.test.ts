@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer, request as forward } from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
+import { startAdapter } from '../http/adapter.js';
 import { startTestGateway } from '../support/gateway.js';
 import { launchChromium } from './chromium.js';
 
@@ -10,24 +11,28 @@ const DOCS = readFileSync(new URL('../../docs/event-streams.md', import.meta.url
 const [, RECIPE] = /```js\n(.*?)```/s.exec(DOCS);
 const PATH = '/v1/topics/room/messages';
 
-/** A site that serves a page, makes tokens, and proxies `/v1` to the gateway. `site.outage` replaces its answers. */
+/**
+ * A site that serves a page, makes tokens, and proxies `/v1` to `site.upstream`. While `site.down` is set, its every
+ * answer is a 502.
+ */
 async function setUp() {
   const gateway = await startTestGateway();
-  const site = { ttl: '1h', outage: undefined, refusedStreams: 0, tokens: 0 };
+  const site = { ttl: '1h', upstream: gateway.url, down: false, streamStatuses: [], tokens: 0 };
   const server = createServer(async (request, response) => {
     const answer = (status, type, body) => response.writeHead(status, { 'content-type': type }).end(body);
     const badGateway = () => (response.headersSent ? response.destroy() : answer(502, 'text/html', '<h1>502</h1>'));
-    if (site.outage) {
-      if (request.headers.accept === 'text/event-stream') site.refusedStreams++;
-      answer(...site.outage);
-    } else if (request.url === '/token') {
+    if (request.headers.accept === 'text/event-stream') {
+      response.on('finish', () => site.streamStatuses.push(response.statusCode));
+    }
+    if (site.down) badGateway();
+    else if (request.url === '/token') {
       site.tokens++;
       const body = { subject: 'ana', ttl: site.ttl, grants: { subscribe: ['room'] } };
       await gateway.http
         .post('/v1/tokens', body)
         .then((made) => answer(200, 'text/plain', made.body.token), badGateway);
     } else if (request.url.startsWith('/v1/')) {
-      const upstream = forward(gateway.url + request.url, { headers: request.headers, agent: false }, (from) => {
+      const upstream = forward(site.upstream + request.url, { headers: request.headers, agent: false }, (from) => {
         from.on('error', badGateway).pipe(response.writeHead(from.statusCode, from.headers));
       });
       response.on('close', () => upstream.destroy());
@@ -69,16 +74,17 @@ test('the recipe outlives a 502, a 503, a restart and the expiry of tokens, with
   await follow(`${PATH}?from=earliest`);
   await eventually('seen').toEqual(sent);
 
-  const unavailable = JSON.stringify({ error: { code: 'unavailable', message: 'Stopping.', retryable: true } });
-  for (const outage of [
-    [502, 'text/html', '<h1>502</h1>'],
-    [503, 'application/json', unavailable],
+  const stopping = await startAdapter();
+  stopping.drain.abort();
+  for (const [status, outage] of [
+    [502, { down: true }],
+    [503, { upstream: stopping.url }],
   ]) {
-    Object.assign(site, { outage, refusedStreams: 0 });
+    Object.assign(site, outage);
     cut();
-    await send(`during the ${outage[0]}`);
-    await expect.poll(() => site.refusedStreams).toBeGreaterThan(0);
-    site.outage = undefined;
+    await send(`during the ${status}`);
+    await expect.poll(() => site.streamStatuses).toContain(status);
+    Object.assign(site, { down: false, upstream: gateway.url });
     await eventually('seen').toEqual(sent);
   }
 

@@ -28,6 +28,13 @@ test('what export writes, import stores again byte for byte', async () => {
   expect(await copy.ok('export', 'a')).toBe(await source.ok('export'));
 });
 
+test('two messages that share an id are both imported, each with its id', async () => {
+  const [source, copy] = [await startCli(), await startCli()];
+  await source.seed([1, 2].map((data) => ({ topic: 'a', id: 'daily', dedupe: false, data })));
+  expect(await copy.json('import', saved(await source.ok('export')))).toEqual([{ stored: 2, duplicates: 0 }]);
+  expect((await copy.stored('a')).map(({ data, id }) => `${data} ${id}`)).toEqual(['1 daily', '2 daily']);
+});
+
 test('a file gives the same messages however it was saved', async () => {
   const cli = await startCli();
   const ways = {

@@ -45,6 +45,11 @@ export class SteadyClock implements Clock {
     this.#suspendedMs = uptimeMs() - system.monotonic();
   }
 
+  /** The system's time of day, believed or not. */
+  systemNow(): number {
+    return this.#system.now();
+  }
+
   now(): number {
     const systemMs = this.#system.now();
     const monotonicMs = this.#system.monotonic();

@@ -17,6 +17,8 @@ export interface AuthenticateOptions {
   tenant?: string;
   /** Refuses keys, for a credential that came in a URL. */
   tokenOnly?: boolean;
+  /** For a route that only the admin and metrics keys may call. A node knows those without asking its cluster. */
+  monitoring?: boolean;
 }
 
 export interface Quotas {

@@ -80,6 +80,8 @@ export interface ClusterNode {
   /** The data partitions that it owns. */
   partitions: number[];
   control: boolean;
+  /** Why a node that is up is not ready. */
+  problem?: string;
 }
 
 export interface Receipt {

@@ -49,7 +49,8 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
     const summary = saved.summary<StateSummary>();
     if (summary) checkAgainstLog(context, summary, log, options.mended);
     const records = Math.ceil(settings.checkpointRecords / context.partitions);
-    const { dedupeWindowMs, eraseWithinMs } = settings;
+    const { eraseWithinMs } = settings;
+    const dedupeWindowMs = (): number => settings.dedupeWindowMs;
     const memtableRows = Math.min(3 * records, 2 ** 22);
     const stateOptions = { clock, rules, keyedHash, cacheBytes, memtableRows, dedupeWindowMs, eraseWithinMs };
     const state = new State(log, saved, summary, stateOptions);

@@ -12,12 +12,12 @@ export type KeyedHash = (tenant: number, text: string) => string;
 export class MessageIds {
   readonly #facts: Facts;
   readonly #hash: KeyedHash;
-  readonly #windowMs: number;
+  readonly #windowMs: () => number;
   /** A publish looks an id up and then records it, so the last key is kept. */
   #lastText = '';
   #lastKey = '';
 
-  constructor(facts: Facts, hash: KeyedHash, windowMs: number) {
+  constructor(facts: Facts, hash: KeyedHash, windowMs: () => number) {
     this.#facts = facts;
     this.#hash = hash;
     this.#windowMs = windowMs;
@@ -37,7 +37,7 @@ export class MessageIds {
   }
 
   add(record: RecordView, fields: MessageFields): void {
-    const expiresAt = record.time + this.#windowMs;
+    const expiresAt = record.time + this.#windowMs();
     if (this.#facts.expired({ expiresAt })) return;
     const key = this.keyOf(record.topicId, fields);
     this.#facts.derive(key, record.offset, expiresAt);

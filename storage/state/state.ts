@@ -56,7 +56,8 @@ export interface StateOptions {
   cacheBytes: number;
   /** How many records the memtable is expected to reach. */
   memtableRows: number;
-  dedupeWindowMs: number;
+  /** In a cluster it can change while the node runs. */
+  dedupeWindowMs: () => number;
   eraseWithinMs: number;
 }
 

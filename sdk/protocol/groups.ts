@@ -9,7 +9,10 @@ export interface GroupConfig {
   topics: readonly string[];
   /** A CEL expression. A message that it refuses, or cannot evaluate, counts as finished. */
   filter?: string | null;
-  /** Where a new group starts: `earliest` (the default), `latest` or an RFC 3339 time. An existing one keeps its place. */
+  /**
+   * Where a new group starts: `earliest` (the default), `latest` or an RFC 3339 time. An existing one keeps its place,
+   * and refuses any other start than its own.
+   */
   from?: string;
   /** How long a worker has to settle a delivery (30s). */
   ackWait?: string;

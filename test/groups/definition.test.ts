@@ -14,7 +14,7 @@ test('a group shows its defaults, and repeating it keeps its progress', async ()
   await fill('a', 3);
   await group.ack(await group.pull());
   const held = await group.pull();
-  expect(await outcome(http.put(group.path, { topics: ['orders.*'], from: 'latest', ackWait: '1h' }))).toBe('200');
+  expect(await outcome(http.put(group.path, { topics: ['orders.*'], from: 'earliest', ackWait: '1h' }))).toBe('200');
   expect(await outcome(http.put('/v1/groups/new', { topics: ['orders.*'] }))).toBe('201');
   expect(await group.ack(held)).toEqual(['ok']);
   expect(labels(await group.drain())).toEqual(['a2']);
@@ -27,6 +27,58 @@ test('a changed pattern or filter applies to all that is unfinished', async () =
   await group.put({ topics: ['orders.b'], filter: 'data > 0' });
   expect(labels(await group.drain())).toEqual(['b1', 'b2']);
   expect((await group.info()).lag).toBe(0);
+});
+
+test.each(['in memory', 'after a restart'])(
+  'a changed filter or pattern frees a waiting topic at once, %s',
+  async (when) => {
+    const { group, fill, restart } = await startGroup({ backoff: ['1h'] });
+    await fill(['a', 'b', 'c'], 2);
+    await group.nack(await group.pull());
+    await group.put({ backoff: ['1h'], topics: ['orders.a', 'orders.b'], filter: 'data > 0 || topic == "orders.b"' });
+    if (when === 'after a restart') await restart();
+    expect(labels(await group.stuck())).toEqual(['b0']);
+    expect(labels(await group.drain())).toEqual(['a1']);
+    expect(await group.info()).toMatchObject({ lag: 2, stuck: 1 });
+  },
+);
+
+test("a changed backoff applies at once to a waiting topic, but not in place of a nack's own delay", async () => {
+  const { group, fill, restart } = await startGroup({ backoff: ['1h'] }, { partitions: 1 });
+  await fill(['a', 'b']);
+  const [a, b] = await group.pull();
+  await group.nack(a);
+  await group.nack(b, { delay: '1h' });
+  const [first, second] = await group.stuck();
+  await group.put({ backoff: ['3h'] });
+  await restart();
+  expect((await group.stuck()).map(({ retryAt }) => retryAt)).toEqual([first.retryAt + 2 * HOUR, second.retryAt]);
+  const waiting = group.pull({ wait: '20s' });
+  await group.info();
+  await group.put({ backoff: ['1ms'] });
+  expect(labels(await waiting)).toEqual(['a0#2']);
+});
+
+test('a group counts each message that its filter cannot evaluate once, until a seek or another filter', async () => {
+  const config = { filter: '12 / int(data) > 0', maxInFlightPerTopic: 9 };
+  const { group, fill, http, restart } = await startGroup(config);
+  const failures = async () => (await group.info()).filterFailures;
+  await fill(['a', 'b'], 3);
+  await fill(['a', 'b'], 3);
+  await group.release(await group.pull());
+  await group.release(await group.pull());
+  await group.put(config);
+  await restart();
+  expect(await failures()).toBe(4);
+
+  // What is unfinished is 1, 2, 0, 1, 2 in each topic, and the new filter fails on each 2.
+  await group.put({ ...config, filter: '12 / (2 - int(data)) > 0' });
+  expect(await failures()).toBe(0);
+  await group.release(await group.pull());
+  expect(labels(await group.drain())).toEqual(['a1', 'a3', 'a4', 'b1', 'b3', 'b4']);
+  expect(await failures()).toBe(4);
+  await ok(http.post(`${group.path}/seek`, { from: 'latest' }));
+  expect(await failures()).toBe(0);
 });
 
 test('a group starts from the latest message or a time, and a seek moves it and ends its leases', async () => {
@@ -52,6 +104,24 @@ test('a group starts from the latest message or a time, and a seek moves it and 
   await group.info();
   await ok(http.post(`${group.path}/seek`, { from: 'earliest' }));
   expect((await waiting).length).toBeGreaterThan(0);
+});
+
+test('a start that cannot be honoured is refused, and a definition may repeat the one that it had', async () => {
+  const { group, fill, http, clock } = await startGroup({ from: 'latest' });
+  const put = (from, path = group.path) => outcome(http.put(path, { topics: ['orders.*'], from }));
+  const tomorrow = new Date(clock.now() + 24 * HOUR).toISOString();
+  await fill('a');
+  for (const from of [tomorrow, String(clock.now()), clock.now(), '2020-01-01', '2020-01-01T00:00:00', '', null]) {
+    expect(await put(from, '/v1/groups/new')).toBe('400 invalid_request');
+    expect(await outcome(http.post(`${group.path}/seek`, { from }))).toBe('400 invalid_request');
+  }
+  expect([await put('earliest'), await put('2020-01-01T00:00:00Z')]).toEqual(['409 conflict', '409 conflict']);
+  expect(await put('latest')).toBe('200');
+  expect(labels(await group.drain())).toEqual(['a0']);
+
+  await ok(http.post(`${group.path}/seek`, { from: '2020-01-01T00:00:00Z' }));
+  expect([await put('latest'), await put('2020-01-01T01:00:00+01:00')]).toEqual(['200', '200']);
+  expect(labels(await group.drain())).toEqual(['a0']);
 });
 
 test('deleting a group ends its waiting pulls, and a new one of that name inherits nothing', async () => {

@@ -2,13 +2,13 @@
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { GroupConfig, GroupDefinition } from '../../../sdk/protocol/groups.js';
 import { covers, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
-import type { Partition } from '../../../storage/partition.js';
 import type { Limits } from '../../config.js';
 import { formatDuration, parseDuration } from '../../units.js';
+import type { Core } from '../core.js';
 import { malformed } from '../errors.js';
 import type { GroupFact } from '../facts.js';
 import { compileFilter } from '../filter/filter.js';
-import { checkTopicList, parseFrom } from '../messaging/read-plan.js';
+import { checkTopicList, parseFrom, reachTime } from '../messaging/read-plan.js';
 import { unreserved } from '../topics/settings.js';
 
 export type GroupSettings = Omit<GroupFact, 'id' | 'epoch' | 'revision' | 'start' | 'from' | 'createdAt'>;
@@ -53,16 +53,27 @@ export function parseSettings(config: GroupConfig, limits: Limits): GroupSetting
 }
 
 /** Fixes where `from` is in each partition, now. */
-export async function findStart(partitions: Partition[], text: string): Promise<Pick<GroupFact, 'from' | 'start'>> {
+export async function findStart(
+  { clock, store }: Pick<Core, 'clock' | 'store'>,
+  text: string,
+): Promise<Pick<GroupFact, 'from' | 'start'>> {
   const from = parseFrom(text);
   if (from.kind === 'offset') throw malformed('from', 'earliest, latest or a time, since an offset is of one topic');
   const timeMs = from.kind === 'time' ? from.timeMs : undefined;
+  if (timeMs !== undefined) await reachTime(clock, timeMs);
   return {
     from: timeMs === undefined ? from.kind : new Date(timeMs).toISOString(),
     start: await Promise.all(
-      partitions.map((partition) => (from.kind === 'earliest' ? 0 : partition.position(timeMs))),
+      store.partitions.map((partition) => (from.kind === 'earliest' ? 0 : partition.position(timeMs))),
     ),
   };
+}
+
+/** A group that exists keeps its place. So its definition may repeat where it started, but not name another start. */
+export function checkSameStart(name: string, group: GroupFact, from: string): void {
+  if (from === group.from || from === group.createdFrom) return;
+  const advice = 'Leave "from" out to keep its progress, or seek to move it';
+  throw new TopicmuxError('conflict', `The group ${quote(name)} already started from ${group.from}. ${advice}.`);
 }
 
 export function presentDefinition(group: string, fact: GroupFact): GroupDefinition {

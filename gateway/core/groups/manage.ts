@@ -13,7 +13,7 @@ import type { ControlPlane } from '../control-plane.js';
 import { GROUPS, type GroupFact, TENANTS } from '../facts.js';
 import { defineOperation, type Operation } from '../operation.js';
 import { cutPage, invalidAfter, Listing, PAGE_QUERY, pageSize, Strict } from '../schemas.js';
-import { findStart, parseSettings, presentDefinition } from './definition.js';
+import { checkSameStart, findStart, parseSettings, presentDefinition } from './definition.js';
 import { consumable, missingGroup } from './directory.js';
 import * as schemas from './schemas.js';
 
@@ -86,8 +86,9 @@ export function groupOperations(plane: ControlPlane): Operation[] {
         const settings = parseSettings(body, config.limits);
         caller.require('subscribe', settings.topics);
         caller.require('publish', settings.deadLetter === undefined ? [] : [settings.deadLetter]);
-        const start = await findStart(store.partitions, body.from ?? 'earliest');
+        const start = await findStart(plane, body.from ?? 'earliest');
         const old = changeable(caller, name);
+        if (old && body.from !== undefined) checkSameStart(name, old, start.from);
         if (!old && GROUPS.list(control, caller.tenant.id, { limit: MAX_GROUPS }).length === MAX_GROUPS) {
           throw new TopicmuxError('quota_exceeded', `A tenant can have ${MAX_GROUPS} groups. Delete some.`);
         }
@@ -132,10 +133,11 @@ export function groupOperations(plane: ControlPlane): Operation[] {
       response: schemas.Definition,
       async run({ caller, params, body }) {
         const name = consumable(caller, params.group);
-        const start = await findStart(store.partitions, body.from);
+        const start = await findStart(plane, body.from);
         const old = existing(caller, name);
         const entry = { action: 'groups.seek', name, settings: { from: start.from } };
-        const fact = await change(caller, entry, (event) => ({ ...old, ...start, epoch: event, revision: event }));
+        const moved = { ...old, ...start, createdFrom: old.createdFrom ?? old.from };
+        const fact = await change(caller, entry, (event) => ({ ...moved, epoch: event, revision: event }));
         return { body: presentDefinition(name, fact) };
       },
     }),

@@ -1,4 +1,7 @@
-/** What one tenant's flood costs another, what many tenants cost, and what checking grants and quotas costs. */
+/**
+ * What one tenant's flood costs another, what one token's costs another user, what many tenants cost, and what checking
+ * grants and quotas costs.
+ */
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import { withGateway } from './support/gateway.js';
@@ -12,6 +15,11 @@ const STEADY_SECONDS = 20;
 
 export async function run({ scaled }) {
   await fairness(scaled);
+  await greedyUser(scaled, { quotas: { messagesPerSecond: 5000 }, filters: true });
+  await greedyUser(scaled, { quotas: {}, filters: true });
+  // Its filters use up its turns, so a token floods harder without them.
+  await greedyUser(scaled, { quotas: { messagesPerSecond: 5000 }, filters: false });
+  await greedyUser(scaled, { quotas: {}, filters: false });
   await checking(scaled);
   await manyTenants(scaled);
 }
@@ -26,30 +34,58 @@ function fairness(scaled) {
     const admin = await gateway.connect();
     const quiet = await gateway.connect({ key: await keyFor(admin, 'quiet') });
     const key = await keyFor(admin, 'noisy', { quotas: { messagesPerSecond: 5000 } });
-    const measure = (seconds) =>
-      steady({ perSecond: 200, seconds: scaled(seconds) }, (index) => quiet.publish(`q.${index % 50}`, PAYLOAD));
-    await measure(ONSET_SECONDS);
-    const alone = await measure(STEADY_SECONDS);
-    // In its own thread, so that it does not delay the quiet tenant's client.
-    const flooder = new Worker(new URL('./support/flooder.js', import.meta.url), {
-      workerData: { url: gateway.url, key },
-    });
-    await once(flooder, 'message');
-    const onset = await measure(ONSET_SECONDS);
-    const beside = await measure(STEADY_SECONDS);
-    flooder.postMessage('stop');
-    const [{ offered, stored }] = await once(flooder, 'message');
-    await flooder.terminate();
-    table([
-      { 'Quiet tenant': 'alone', 'p50 ms': alone.p50, 'p99 ms': alone.p99 },
-      { 'Quiet tenant': 'as a flood begins', 'p50 ms': onset.p50, 'p99 ms': onset.p99 },
-      { 'Quiet tenant': 'beside a flood', 'p50 ms': beside.p50, 'p99 ms': beside.p99 },
-    ]);
-    console.log(
-      `- The flood offered ${Math.round(offered)} messages/s, and its quota let ${Math.round(stored)} through.`,
-    );
-    target('p99 beside the flood against alone', beside.p99 / alone.p99, { atMost: 3 });
+    const send = (index) => quiet.publish(`q.${index % 50}`, PAYLOAD);
+    await besideFlood(scaled, 'Quiet tenant', send, 'flooder.js', { url: gateway.url, key });
   });
+}
+
+/** The backend publishes to a room, and each time lasts until a user's subscription has the message. */
+export function greedyUser(scaled, { quotas, filters }) {
+  return withGateway([], async (gateway) => {
+    const admin = await gateway.connect();
+    const backend = await gateway.connect({ key: await keyFor(admin, 'acme') });
+    const list = Array.from({ length: 100 }, (_, index) => index);
+    await flood({ count: 12 }, () => backend.publish('greedy.large', 'x'.repeat(1_000_000)));
+    await flood({ count: 10_000 }, () => backend.publish('greedy.lists', list));
+    await admin.tenants.put('acme', { quotas });
+    const tokenFor = async (subject, grants) => (await backend.tokens.create({ subject, ttl: '1h', grants })).token;
+    const user = await gateway.connect({ token: await tokenFor('ana', { subscribe: ['room'] }) });
+    const token = await tokenFor('eve', { publish: ['greedy.**'], subscribe: ['greedy.**', 'room'] });
+
+    const room = user.subscribe('room');
+    await room.ready;
+    const messages = room[Symbol.asyncIterator]();
+    let delivered = Promise.resolve();
+    const send = async () => {
+      delivered = delivered.then(() => messages.next());
+      const [{ value }, { offset }] = await Promise.all([delivered, backend.publish('room', list)]);
+      check('The offset delivered', value.offset, offset);
+    };
+    const tenant = quotas.messagesPerSecond ? 'with a rate' : 'without quotas';
+    const title = `Delivery, tenant ${tenant}, token ${filters ? 'with' : 'without'} filters`;
+    await besideFlood(scaled, title, send, 'greedy-user.js', { url: gateway.url, token, filters });
+  });
+}
+
+/** Times `send` alone and beside a script, which has its own thread so that it does not delay the timed client. */
+async function besideFlood(scaled, title, send, script, workerData) {
+  const measure = (seconds) => steady({ perSecond: 200, seconds: scaled(seconds) }, send);
+  await measure(ONSET_SECONDS);
+  const alone = await measure(STEADY_SECONDS);
+  const flooder = new Worker(new URL(`./support/${script}`, import.meta.url), { workerData });
+  await once(flooder, 'message');
+  const onset = await measure(ONSET_SECONDS);
+  const beside = await measure(STEADY_SECONDS);
+  flooder.postMessage('stop');
+  const [{ offered, stored }] = await once(flooder, 'message');
+  await flooder.terminate();
+  table([
+    { [title]: 'alone', 'p50 ms': alone.p50, 'p99 ms': alone.p99 },
+    { [title]: 'as a flood begins', 'p50 ms': onset.p50, 'p99 ms': onset.p99 },
+    { [title]: 'beside a flood', 'p50 ms': beside.p50, 'p99 ms': beside.p99 },
+  ]);
+  console.log(`- The flood offered ${Math.round(offered)} messages/s, and ${Math.round(stored)} were stored.`);
+  target('p99 beside the flood against alone', beside.p99 / alone.p99, { atMost: 3 });
 }
 
 /** Each tenant gets a key, and publishes to ten topics with it. */

@@ -79,7 +79,7 @@ async function openStore(
     folder: config.data,
     settings: config.store,
     rules: (control) => {
-      tenants = new Tenants(control, config.receiptRetentionMs);
+      tenants = new Tenants(control, () => config.receiptRetentionMs);
       return tenants;
     },
     clock,
@@ -121,7 +121,7 @@ export async function openCore(
   const base = { config, clock, log, store };
 
   const allowance = new Allowance(base);
-  const quotas = new QuotaKeeper(tenants, clock, config.limits);
+  const quotas = new QuotaKeeper(tenants, clock, config.limits, allowance);
   const sendBudget = new SendBudget(config.sendBudgetBytes, clock);
   const meters = new Meters();
   const messaging = new MessagingService({ ...base, sendBudget, quotas, draining, meters });

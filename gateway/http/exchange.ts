@@ -4,6 +4,7 @@ import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Caller } from '../core/caller.js';
 import type { Core } from '../core/core.js';
 import { drainingError } from '../core/errors.js';
+import type { Operation } from '../core/operation.js';
 import { unknownName } from '../core/schema-check.js';
 import { Admission } from './admission.js';
 import { BodyReader } from './body.js';
@@ -23,7 +24,7 @@ export interface Exchange {
 export type Handler = (request: FastifyRequest, reply: FastifyReply) => Promise<unknown>;
 
 /** Makes a route's handler. Nothing of the body is read before the caller is known. */
-export type Authenticated = (handle: (exchange: Exchange) => Promise<unknown>) => Handler;
+export type Authenticated = (handle: (exchange: Exchange) => Promise<unknown>, access?: Operation['access']) => Handler;
 
 const UNKNOWN_HEADER = /^topicmux(?!-tenant$|-header-)/;
 const CLIENT_GONE = new TopicmuxError('unavailable', 'The connection closed.');
@@ -38,12 +39,12 @@ export function createAuthenticated(core: Core): Authenticated {
     for (const controller of watching) controller.abort(error);
   });
 
-  return (handle) => async (request, reply) => {
+  return (handle, access) => async (request, reply) => {
     if (core.draining.aborted) throw drainingError();
     checkHeaderNames(request);
     checkQueryEncoding(request.url);
     const query = { ...(request.query as Record<string, unknown>) };
-    const caller = await authenticate(core, request, query);
+    const caller = await authenticate(core, request, query, access === 'metrics');
     await admission.enter(caller, reply);
     let stopWatching: (() => void) | undefined;
     const watch = (): AbortSignal => {
@@ -90,7 +91,12 @@ function checkQueryEncoding(url: string): void {
   }
 }
 
-function authenticate(core: Core, request: FastifyRequest, query: Record<string, unknown>): Promise<Caller> {
+function authenticate(
+  core: Core,
+  request: FastifyRequest,
+  query: Record<string, unknown>,
+  monitoring: boolean,
+): Promise<Caller> {
   const { authorization, 'topicmux-tenant': tenant } = request.headers as Record<string, string | undefined>;
   const token = request.method === 'GET' || request.method === 'HEAD' ? query.token : undefined;
   if (token !== undefined) delete query.token;
@@ -102,5 +108,5 @@ function authenticate(core: Core, request: FastifyRequest, query: Record<string,
   if (!/^bearer[ \t]/i.test(authorization)) {
     throw new TopicmuxError('unauthorized', 'The Authorization header must be "Bearer <key or token>".');
   }
-  return core.authenticate(authorization.slice('bearer '.length).trim(), { tenant });
+  return core.authenticate(authorization.slice('bearer '.length).trim(), { tenant, monitoring });
 }

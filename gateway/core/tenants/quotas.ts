@@ -2,6 +2,7 @@
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/clock.js';
 import type { Limits } from '../../config.js';
+import type { Allowance } from '../audit/allowance.js';
 import type { Caller } from '../caller.js';
 import type { Quotas } from '../core.js';
 import type { TenantFact } from '../facts.js';
@@ -19,11 +20,13 @@ const HOLDERS: Record<keyof Scopes, string> = {
 export class QuotaKeeper implements Quotas {
   readonly #tenants: Tenants;
   readonly #clock: Clock;
+  readonly #allowance: Allowance;
   readonly #messages: RateMeter;
   readonly #bytes: RateMeter;
   readonly #connections = new Tally();
 
-  constructor(tenants: Tenants, clock: Clock, limits: Limits) {
+  constructor(tenants: Tenants, clock: Clock, limits: Limits, allowance: Allowance) {
+    this.#allowance = allowance;
     this.#tenants = tenants;
     this.#clock = clock;
     this.#messages = new RateMeter(limits.batchMessages);
@@ -34,6 +37,7 @@ export class QuotaKeeper implements Quotas {
     const tenant = this.#tenantOf(caller);
     if (tenant.suspended) throw suspended(tenant);
     const { quotas } = tenant;
+    if (typeof quotas.storedBytes === 'number') this.#allowance.admitPublish(caller.tenant.id);
     if (!quotas.messagesPerSecond && !quotas.bytesPerSecond && !quotas.perSubject) return;
 
     const nowMs = this.#clock.monotonic();

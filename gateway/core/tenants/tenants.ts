@@ -76,9 +76,14 @@ export class Tenants implements Rules {
   });
 
   /** It watches `control` for as long as that is open. */
-  constructor(control: Control, receiptRetentionMs: number) {
+  constructor(control: Control, receiptRetentionMs: () => number) {
     this.#control = control;
-    this.reserved = { maxAgeMs: receiptRetentionMs };
+    this.reserved = {
+      // In a cluster it can change while the node runs.
+      get maxAgeMs() {
+        return receiptRetentionMs();
+      },
+    };
     control.watch({ changed: (change) => this.#update(change), reset: () => this.#cache.clear() });
   }
 

@@ -1,5 +1,6 @@
 /** What ordinary clients and proxies send, and expect back. */
 import { expect, test } from 'vitest';
+import { connectTo } from '../sdk/support.js';
 import { startTestGateway } from '../support/gateway.js';
 import { startAdapter } from './adapter.js';
 import { connections, EventStream, failure, fill, mintToken, offsetsOf, rawSocket, requestHead } from './clients.js';
@@ -117,4 +118,20 @@ test('a stream that its client leaves, or that a shutdown ends, is no refusal', 
   drain.abort();
   expect((await kept.event('failure')).data.error.code).toBe('unavailable');
   expect(core.meters.refusals).toEqual({});
+});
+
+test("a stream or a socket that ends with its token's life is no refusal, but using that token again is", async () => {
+  const { http, url } = await startTestGateway();
+  const { token } = (await http.post('/v1/tokens', { subject: 'ana', ttl: '3s', grants: { subscribe: ['a'] } })).body;
+  const [stream, client] = await Promise.all([
+    EventStream.open(url + PATH, { key: token }),
+    connectTo({ url }, { token }),
+  ]);
+  await client.subscribe('a').ready;
+  expect((await stream.event('failure')).data.error.code).toBe('token_expired');
+  await expect.poll(() => client.state).toBe('closed');
+  const refusals = async () => (await http.get('/v1/stats')).body.refusals;
+  expect(await refusals()).toEqual({});
+  await http.as(token).get(PATH);
+  expect(await refusals()).toEqual({ token_expired: 1 });
 });

@@ -32,7 +32,8 @@ test('a publish whose answer was lost is stored once, at its first offset, acros
 
 test("past the gateway's memory, a sent publish is outcome_unknown and an unsent one is stored", async () => {
   let aheadMs = 0;
-  const gateway = await startTestGateway({ clock: { ...systemClock, now: () => Date.now() + aheadMs } });
+  const clock = { ...systemClock, now: () => Date.now() + aheadMs, monotonic: () => performance.now() + aheadMs };
+  const gateway = await startTestGateway({ clock });
   const { relay, client, outcome } = await loseAnAnswer(gateway);
   const queued = client.publish('t', 'queued');
   aheadMs = 11 * 60_000;

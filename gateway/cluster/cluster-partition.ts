@@ -59,7 +59,10 @@ export function clusterPartition(local: Partition, route: Route, { erasure, shar
     publish: (batch) => shared(batch.tenant, queue.publish(batch)),
     configure: (...args) => shared(args[0], forward('configure', args) as ReturnType<Partition['configure']>),
     erase: (deadlineMs) => erasure.erase(route, deadlineMs),
-    stats: () => local.stats(),
+    stats: async () => {
+      const stats = await local.stats();
+      return { ...stats, progress: erasure.progressOf(index) ?? stats.progress };
+    },
     watch(watcher: PartitionWatcher) {
       const doubt = (tenants: () => number[]): void => {
         for (const tenant of tenants()) watcher.removed(tenant, undefined);

@@ -12,6 +12,7 @@ import { sleep, systemClock } from '../../storage/clock.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import { KafkaReplication } from '../../storage/kafka/replication.js';
 import type { Store } from '../../storage/store.js';
+import { usableAdminKeys } from '../core/auth/admin-key.js';
 import type { Plane } from '../core/control-plane.js';
 import type { Core } from '../core/core.js';
 import type { Tenants } from '../core/tenants/tenants.js';
@@ -64,6 +65,7 @@ export class Cluster {
     this.#parts = parts;
     this.replication = new KafkaReplication({
       ...{ folder: config.data, kafka: settings.kafka, store: config.store, adminKeys: config.adminKeys, tenantNames },
+      sealingKeys: usableAdminKeys(config.adminKeys),
       report: (level, message, fields) => log[level](message, fields),
     });
     this.erasure = new Erasure({

@@ -5,9 +5,10 @@ import type { SettingName, ValueOf } from '../config.js';
 import { refuse, splitList, type ValueKind } from '../config-values.js';
 
 const DEFAULT_BROKER_PORT = 9092;
-const MESSAGE_HEADER_BYTES = 256;
-/** What compaction and deletions may add to a commit. */
-const BACKGROUND_BYTES = 2 * 2 ** 20;
+/** For a message's names, ids and content type, and for a broker that makes a batch longer by compressing it. */
+const RECORD_MARGIN_BYTES = 2 ** 16;
+/** The gateway's own records and batches of nulls need this much, whatever the limits on messages. */
+const MIN_RECORD_BYTES = 2 ** 20;
 const BROKER_REQUEST_BYTES = 99 * 2 ** 20;
 const ANY_ADDRESS = ['0.0.0.0', '::'];
 const NEED_KAFKA = [
@@ -103,13 +104,13 @@ export function resolveCluster(
   const files = { caFile: get('kafkaCa'), certFile: get('kafkaCert'), keyFile: get('kafkaKey') };
   const hasFiles = Object.values(files).some(Boolean);
   if (hasFiles && get('kafkaTls') === false) fail(`Kafka's certificates need TLS. Leave ${label('kafkaTls')} out.`);
-  // A batch holds what was staged and one more request. Each message's fields are there twice, beside its headers.
-  const maxStagedBytes = Math.ceil(get('maxRequestSize') / 4);
-  const addedBytes = get('maxBatchMessages') * (MESSAGE_HEADER_BYTES + 2 * get('maxKeySize'));
-  const maxBatchBytes = 4 * maxStagedBytes + 2 * get('maxRequestSize') + addedBytes + BACKGROUND_BYTES;
-  if (maxBatchBytes > BROKER_REQUEST_BYTES) {
-    const limits = (['maxRequestSize', 'maxBatchMessages', 'maxKeySize'] as const).map(label).join(', ');
-    fail(`A commit could be larger than the 100 MiB that a Kafka broker takes at once. Lower one of ${limits}.`);
+  // A message's key and headers are there twice, and once as JSON, where a character can take six bytes.
+  const fieldBytes = 2 * get('maxKeySize') + 7 * get('maxHeadersSize') + 16 * get('maxHeaders');
+  const maxRecordBytes = Math.max(MIN_RECORD_BYTES, get('maxPayloadSize') + fieldBytes + RECORD_MARGIN_BYTES);
+  if (maxRecordBytes > BROKER_REQUEST_BYTES) {
+    fail(
+      `A message could be larger than the 100 MiB that a Kafka broker takes at once. Lower ${label('maxPayloadSize')}.`,
+    );
   }
 
   return {
@@ -121,8 +122,7 @@ export function resolveCluster(
       tls: get('kafkaTls') || hasFiles ? files : undefined,
       sasl: mechanism && username && password ? { mechanism, username, password } : undefined,
       sessionTimeoutMs: get('kafkaSessionTimeout'),
-      maxStagedBytes,
-      maxBatchBytes,
+      maxRecordBytes,
     },
   };
 }

@@ -12,6 +12,7 @@ import { asMoved } from './link-protocol.js';
 import type { Route } from './route.js';
 
 const RETRY_MS = 500;
+const ONLY_NODES_LEFT = 0.95;
 
 interface Parts {
   control(): Copy;
@@ -25,6 +26,7 @@ interface Parts {
 export class Erasure {
   readonly #parts: Parts;
   readonly #waiting = new Set<{ node: string }>();
+  readonly #progress = new Map<number, number>();
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -35,12 +37,35 @@ export class Erasure {
     return [...new Set([...this.#waiting].map(({ node }) => node))].sort();
   }
 
+  /** How far a partition's erasure had got when its owner last said, or undefined if none is under way. */
+  progressOf(partition: number): number | undefined {
+    return this.#progress.get(partition);
+  }
+
   async erase(route: Route, deadlineMs: number): Promise<void> {
     const control = this.#parts.control();
     const { index } = route.copy;
-    const offset = await route.withOwner((owner) => owner.call<number>('erase', [index, deadlineMs]).catch(asMoved));
-    await control.current();
-    await Promise.all(control.position.nodes.map(({ id }) => this.#confirm(id, [index, offset, deadlineMs])));
+    const erased = new AbortController();
+    try {
+      const erasing = route.withOwner((owner) => owner.call<number>('erase', [index, deadlineMs]).catch(asMoved));
+      void this.#followProgress(route, erased.signal);
+      const offset = await erasing.finally(() => erased.abort());
+      this.#progress.set(index, ONLY_NODES_LEFT);
+      await control.current();
+      await Promise.all(control.position.nodes.map(({ id }) => this.#confirm(id, [index, offset, deadlineMs])));
+    } finally {
+      this.#progress.delete(index);
+    }
+  }
+
+  async #followProgress(route: Route, signal: AbortSignal): Promise<void> {
+    const { index } = route.copy;
+    for (let progress = 0; !signal.aborted; ) {
+      this.#progress.set(index, progress);
+      await sleep(systemClock, RETRY_MS, signal);
+      if (signal.aborted) return;
+      progress = await route.withOwner((owner) => owner.call<number>('progress', [index])).catch(() => progress);
+    }
   }
 
   /** Ends when the node confirms or is retired. */

@@ -18,7 +18,7 @@ import { guardLane, type Lane } from './publish-queue.js';
 export const MAX_CONTROL_LAG_MS = 10_000;
 
 export type NodeMethod =
-  'partition' | 'publish' | 'erase' | 'purge' | 'serves' | 'catchUp' | 'operation' | 'subscribed';
+  'partition' | 'publish' | 'erase' | 'progress' | 'purge' | 'serves' | 'catchUp' | 'operation' | 'subscribed';
 type Signal = () => AbortSignal | undefined;
 
 export interface ForwardedOperation {
@@ -80,6 +80,8 @@ export class NodeService {
         }
         case 'erase':
           return this.#asOwner(index, () => copies[index].erase(second as number));
+        case 'progress':
+          return copies[index].erasureProgress;
         case 'purge':
           return copies[index].purge(second as number, third as number);
         case 'catchUp':

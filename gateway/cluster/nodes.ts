@@ -78,7 +78,7 @@ export function nodeOperations({ replication, log, isUp }: Parts): Operation[] {
         if (!found) throw new TopicmuxError('not_found', `There is no node ${quote(id)}. GET /v1/nodes lists them.`);
         const node = await present(found);
         if (node.state === 'up') {
-          throw new TopicmuxError('conflict', `Node ${id} is running. Stop it and destroy its data folder first.`);
+          throw new TopicmuxError('conflict', `Node ${id} is running. Stop it first.`);
         }
         await register(replication, id, undefined).catch((error: unknown) => {
           throw kafkaUnavailable(error);

@@ -90,7 +90,7 @@ export class Participation {
 
   async #run(): Promise<void> {
     const { replication, self, log } = this.#parts;
-    const { control, copies, cleaner } = replication;
+    const { control, copies } = replication;
     const { membership } = this;
     const { signal } = this.#stop;
     const isRegistered = (): boolean =>
@@ -103,7 +103,6 @@ export class Participation {
           control.follow();
           await control.current(signal);
           for (const copy of started ? [] : copies) copy.follow();
-          if (!started) void cleaner.rest();
           started = true;
         }
         const isOwned = copies.every(({ position }) => membership.members.includes(position.owner?.id ?? ''));

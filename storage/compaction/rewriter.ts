@@ -19,7 +19,7 @@ import { Scanner, Step } from '../log/scanner.js';
 import { Segment } from '../log/segment.js';
 import { encodeSegmentHeader, newSegmentHeader, SEGMENT_HEADER_BYTES } from '../log/segment-header.js';
 import { MapBuilder } from '../log/segment-map.js';
-import { Fate, fateOf } from './liveness.js';
+import { Fate, fateOf, isBookkeeping } from './liveness.js';
 
 export interface RewriteOptions {
   /** Tombstones up to this sequence cover nothing that is left in an earlier segment. */
@@ -52,6 +52,7 @@ export class Rewrite {
   readonly #dropped: number[] = [];
   /** The sequences of all records left out, if an upstream has yet to hear of them. */
   readonly #untold: number[] | undefined;
+  #onlyBookkeeping = true;
 
   constructor(engine: Engine, sources: Segment[], options: RewriteOptions) {
     const { place } = engine.log;
@@ -72,7 +73,7 @@ export class Rewrite {
     try {
       await this.#copyInto(context.disk.open(temporary, 'create'));
       await committer.flush();
-      if (this.#untold) await this.#engine.upstream?.drop(this.#untold);
+      if (this.#untold) await this.#engine.upstream?.drop(this.#untold, this.#onlyBookkeeping);
       this.#engine.signal.throwIfAborted();
       context.disk.rename(temporary, target.path);
     } catch (error) {
@@ -124,6 +125,7 @@ export class Rewrite {
       if (record.type === RecordType.Mark) continue;
       if (isDead && !stillCovers) {
         this.#untold?.push(record.sequence);
+        if (this.#untold) this.#onlyBookkeeping &&= isBookkeeping(record);
         if (record.type === RecordType.Message) this.#dropped.push(record.sequence);
         continue;
       }

@@ -6,14 +6,17 @@
 import type { Engine } from './engine.js';
 
 export interface Upstream {
-  /** The most to stage before writers wait, so that a commit fits in what the upstream takes at once. */
+  /** The most to stage before writers wait, so that a commit usually fits in what the upstream takes at once. */
   readonly maxStagedBytes: number;
   /** Sequences that the upstream has dropped and the local log may still hold, in the order of their dropping. */
   readonly dropped: readonly number[];
   attach(replica: Replica): void;
   append(records: Buffer): Promise<void>;
-  /** What makes these dead is durable, and a tombstone comes after all that it covers. */
-  drop(sequences: number[]): Promise<void>;
+  /**
+   * What makes these dead is durable, and a tombstone comes after all that it covers. `isBookkeeping` says that
+   * none of them holds a name or anything else that a user gave.
+   */
+  drop(sequences: number[], isBookkeeping: boolean): Promise<void>;
   /** Takes out of `dropped` whatever is now in no segment. */
   forgetGone(): void;
 }

@@ -2,8 +2,9 @@
  * Kafka's record batch (magic 2), written and read in place. The client's own codec makes several objects and a
  * BigInt for every record, which costs more than all the rest of a publish.
  */
-import { compressionsAlgorithmsByBitmask, crc32c, Writer } from '@platformatic/kafka';
+import { crc32c, Writer } from '@platformatic/kafka';
 import { encodeVarints, MAX_VARINT_BYTES, putVarint, viewOf } from '../numbers.js';
+import { decompress } from './compression.js';
 import { copyBytes } from './copy-bytes.js';
 
 /** Where each field of a batch starts. All are big-endian. */
@@ -35,6 +36,12 @@ function checksumOf(batch: Buffer): number {
   return crc32c(Writer.create().append(batch.subarray(At.Attributes)).dynamicBuffer) >>> 0;
 }
 
+/** Gives a batch the offset at which Kafka has stored it. The checksum does not cover that. */
+export function placeBatch(batch: Buffer, offset: number): Buffer {
+  batch.writeBigInt64BE(BigInt(offset), At.BaseOffset);
+  return batch;
+}
+
 /** Texts with their lengths, as they lie in a record, for `BatchWriter.encoded`. */
 export function encodeTexts(...texts: string[]): DataView {
   const parts = texts.flatMap((text) => [encodeVarints([2 * Buffer.byteLength(text)]), Buffer.from(text)]);
@@ -50,6 +57,16 @@ export class BatchWriter {
   #recordStart = 0;
   #firstTime = 0;
   #maxTime = 0;
+
+  get length(): number {
+    return this.#at;
+  }
+
+  /** Takes back the record that was added last. */
+  undo(): void {
+    this.count--;
+    this.#at = this.#recordStart;
+  }
 
   /** Starts another batch, over the bytes of the last. */
   clear(): void {
@@ -165,7 +182,8 @@ export class BatchReader {
   hasValue = false;
   valueStart = 0;
   valueEnd = 0;
-  /** Where the last header's value lies. Both are 0 for a record without headers. */
+  /** Where the last header lies, from the length of its name, and where its value does. All are 0 without headers. */
+  lastHeaderNameStart = 0;
   lastHeaderStart = 0;
   lastHeaderEnd = 0;
   /** The offset to fetch from, once `next` has returned false. */
@@ -189,6 +207,14 @@ export class BatchReader {
     return this.bytes.toString('latin1', this.keyStart, this.keyEnd);
   }
 
+  /** `name` is from `encodeTexts`. */
+  endsWithHeader(name: DataView): boolean {
+    const start = this.lastHeaderNameStart;
+    if (this.lastHeaderStart - start <= name.byteLength) return false;
+    for (let at = 0; at < name.byteLength; at++) if (this.bytes[start + at] !== name.getUint8(at)) return false;
+    return true;
+  }
+
   next(): boolean {
     do {
       while (this.#left === 0) if (!this.#openBatch()) return false;
@@ -209,11 +235,10 @@ export class BatchReader {
     }
     this.nextOffset = Math.max(this.#from, this.#baseOffset + batch.readInt32BE(At.LastOffsetDelta) + 1);
     const attributes = batch.readInt16BE(At.Attributes);
-    const compression = (attributes & COMPRESSION_BITS) as keyof typeof compressionsAlgorithmsByBitmask;
-    const records = batch.subarray(At.Records);
-    this.bytes = compression ? compressionsAlgorithmsByBitmask[compression].decompressSync(records) : records;
+    const records = decompress(attributes & COMPRESSION_BITS, batch.subarray(At.Records));
+    this.bytes = records ?? batch;
     this.view = viewOf(this.bytes);
-    this.#left = attributes & TRANSACTION_MARKER ? 0 : batch.readInt32BE(At.Count);
+    this.#left = !records || attributes & TRANSACTION_MARKER ? 0 : batch.readInt32BE(At.Count);
     this.#at = 0;
     return true;
   }
@@ -230,8 +255,9 @@ export class BatchReader {
     this.hasValue = valueBytes >= 0;
     this.valueStart = this.#skip(valueBytes);
     this.valueEnd = this.#at;
-    this.lastHeaderStart = this.lastHeaderEnd = 0;
+    this.lastHeaderNameStart = this.lastHeaderStart = this.lastHeaderEnd = 0;
     for (let headers = this.#number(); headers > 0; headers--) {
+      this.lastHeaderNameStart = this.#at;
       this.#skip(this.#number());
       this.lastHeaderStart = this.#skip(this.#number());
       this.lastHeaderEnd = this.#at;

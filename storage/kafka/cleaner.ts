@@ -1,132 +1,101 @@
 /**
- * Sees that Kafka's cleaner has really removed what topicmux wrote nulls for.
+ * Makes Kafka's cleaner run, and waits until it has. At rest the topic's settings keep it from running at all.
  *
- * Invariant: `verify` resolves only after reading the partition from its start, on every replica in sync, and finding
- * no value of a dead or rejected record. That read is costly, so a probe says when to make it: a record that is
- * written and nulled after all the others, and that the cleaner therefore removes last.
+ * A probe shows when it has run: a record that is written and nulled after all the others, and that the cleaner
+ * therefore removes last.
  */
 import { randomUUID } from 'node:crypto';
 import { sleep, systemClock } from '../clock.js';
 import type { Report } from '../failures.js';
 import { BatchReader } from './batch.js';
-import { explain } from './errors.js';
-import { RecordKey } from './mapping.js';
-import { epochOf } from './replay.js';
+import { LAG } from './config-rules.js';
+import { explain, isRefusal } from './errors.js';
 import type { PhysicalTopic } from './topic.js';
-import { COMPACTION_LAG, readConfig, writeConfig } from './topic-config.js';
+import { SHORTEST_LAG_MS, type TopicConfig } from './topic-config.js';
 import type { PartitionWriter } from './writer.js';
 
-/** Odd, so that any node can tell it from a lag that the operator chose. */
-const HURRIED_LAG_MS = 499;
 const FIRST_POLL_MS = 250;
 const MAX_POLL_MS = 10_000;
-const SCAN_BYTES = 4 * 2 ** 20;
 const PROBE_PREFIX = 'probe:';
-const MAX_KEYS_PER_ROUND = 20_000;
-
-/** A segment is cleaned only once it is sealed, and is sealed only by an append. This null is that append. */
-export function nudge(writer: PartitionWriter): Promise<unknown> {
-  return writer.note([['nudge']]);
-}
-
-export interface Verification {
-  partition: number;
-  writer: PartitionWriter;
-  /** Whether a record that once counted has been dropped from the local log. */
-  isDropped(sequence: number): boolean;
-  signal: AbortSignal;
-}
 
 export class Cleaner {
-  restingLagMs: number;
   readonly #topic: PhysicalTopic;
+  readonly #config: TopicConfig;
   readonly #report: Report;
-  #verifying = 0;
+  readonly #probes = new Set<{ writtenAt: number }>();
+  /** The lag that this node last set. */
+  #lagMs: number | undefined;
+  #changing: Promise<void> = Promise.resolve();
   #warned = false;
 
-  constructor(topic: PhysicalTopic, restingLagMs: number, report: Report) {
+  constructor(topic: PhysicalTopic, config: TopicConfig, report: Report) {
     this.#topic = topic;
-    this.restingLagMs = restingLagMs;
+    this.#config = config;
     this.#report = report;
   }
 
-  async verify(task: Verification): Promise<void> {
-    this.#verifying++;
-    try {
-      do await this.#probe(task);
-      while (!(await this.#sweep(task)));
-    } finally {
-      this.#verifying--;
-      await this.rest();
-    }
-  }
-
-  /** Undoes the hurry, also one that a crashed node left. A node that is still waiting will set it again. */
-  async rest(): Promise<void> {
-    if (this.#verifying === 0) await this.#changeLag((lagMs) => lagMs === HURRIED_LAG_MS, this.restingLagMs);
-  }
-
-  /** Each pass of the cleaner rewrites a whole partition, so the lag is short only while a receipt waits for it. */
-  #hurry(): Promise<void> {
-    return this.#changeLag((lagMs) => {
-      if (lagMs > HURRIED_LAG_MS) this.restingLagMs = Math.min(this.restingLagMs, lagMs);
-      return lagMs > HURRIED_LAG_MS;
-    }, HURRIED_LAG_MS);
-  }
-
-  async #changeLag(when: (lagMs: number) => boolean, lagMs: number): Promise<void> {
-    try {
-      const current = Number((await readConfig(this.#topic))[COMPACTION_LAG]);
-      if (when(current)) await writeConfig(this.#topic, COMPACTION_LAG, lagMs);
-    } catch (error) {
-      if (this.#warned || this.#verifying === 0) return;
-      this.#warned = true;
-      const message = `Cannot change the Kafka topic's ${COMPACTION_LAG}, so erasure waits for it to pass`;
-      this.#report('warn', message, { reason: explain(error) });
-    }
-  }
-
-  async #probe({ partition, writer, signal }: Verification): Promise<void> {
+  /** Resolves when every replica in sync has been cleaned past all that was written before the call. */
+  async clean(partition: number, writer: PartitionWriter, signal: AbortSignal): Promise<void> {
     const key = PROBE_PREFIX + randomUUID();
     const offset = await writer.note([[key, {}], [key]]);
-    for (let polls = 0; ; polls++) {
-      await this.#hurry();
-      await sleep(systemClock, Math.min(MAX_POLL_MS, FIRST_POLL_MS * 1.1 ** polls), signal);
-      signal.throwIfAborted();
-      await nudge(writer);
-      if (await this.#isGone(partition, offset).catch(() => false)) return;
+    const probe = { writtenAt: performance.now() };
+    this.#probes.add(probe);
+    try {
+      for (let polls = 0; ; polls++) {
+        await this.#adjustLag();
+        await sleep(systemClock, Math.min(MAX_POLL_MS, FIRST_POLL_MS * 1.1 ** polls), signal);
+        signal.throwIfAborted();
+        // A segment is cleaned only once it is sealed, and is sealed only by an append. This null is that append.
+        await writer.note([['nudge']]);
+        if (await this.#isGone(partition, offset).catch(() => false)) return;
+      }
+    } finally {
+      this.#probes.delete(probe);
+      await this.#adjustLag();
     }
+  }
+
+  /** Lets the cleaner rest if an earlier attempt to do so failed. */
+  async rest(): Promise<void> {
+    if (this.#probes.size === 0 && this.#lagMs !== undefined) await this.#adjustLag();
+  }
+
+  #adjustLag(): Promise<void> {
+    if (!this.#config.canHurry) return this.#changing;
+    this.#changing = this.#changing
+      .then(() => this.#changeLag())
+      .catch((error: unknown) => {
+        if (this.#warned || !isRefusal(error)) return;
+        this.#warned = true;
+        this.#report('error', `Cannot change the Kafka topic's ${LAG}, so erasure waits`, { reason: explain(error) });
+      });
+    return this.#changing;
+  }
+
+  /**
+   * The lag holds for the whole topic, and a short one has busy partitions rewritten over and over, ahead of the one
+   * that is waited for. So it grows with the age of the newest probe, and stays below it.
+   */
+  async #changeLag(): Promise<void> {
+    let wantedMs: number | undefined;
+    if (this.#probes.size > 0) {
+      const ageMs = performance.now() - Math.max(...Array.from(this.#probes, ({ writtenAt }) => writtenAt));
+      for (wantedMs = SHORTEST_LAG_MS; 4 * wantedMs <= ageMs; ) wantedMs *= 2;
+      const currentMs = await this.#config.readLagMs();
+      // Another node may need the shorter lag that it has set.
+      if (currentMs === wantedMs || (currentMs < wantedMs && currentMs !== this.#lagMs)) return;
+      this.#lagMs = wantedMs;
+    }
+    await this.#config.setLag(wantedMs);
+    this.#lagMs = wantedMs;
   }
 
   async #isGone(partition: number, offset: number): Promise<boolean> {
-    for (const replica of await this.#topic.replicasInSync(partition)) {
-      const { batches } = await this.#topic.fetch(partition, offset, { lane: 'erasure', maxBytes: 1, replica });
-      const reader = new BatchReader(batches, offset);
+    for (const replica of (await this.#topic.replicas(partition)).inSync) {
+      const options = { lane: `erasure-${partition}`, maxBytes: 1, replica };
+      const reader = new BatchReader((await this.#topic.fetch(partition, offset, options)).batches, offset);
       if (reader.next() ? reader.offset === offset : reader.nextOffset === offset) return false;
     }
     return true;
-  }
-
-  /** Writes a null for each value that should not be there. Resolves with whether there was none. */
-  async #sweep(task: Verification): Promise<boolean> {
-    const { partition, writer, isDropped, signal } = task;
-    const { position } = writer;
-    const key = new RecordKey();
-    const left: string[] = [];
-    for (const replica of await this.#topic.replicasInSync(partition)) {
-      for (let offset = 0; offset < position.offset && left.length < MAX_KEYS_PER_ROUND; ) {
-        signal.throwIfAborted();
-        const options = { lane: 'erasure', maxBytes: SCAN_BYTES, waitMs: FIRST_POLL_MS, replica };
-        const reader = new BatchReader((await this.#topic.fetch(partition, offset, options)).batches, offset);
-        while (reader.next() && reader.offset < position.offset) {
-          if (!reader.hasValue || !key.read(reader)) continue;
-          const counted = key.epoch === epochOf(position, key.sequence) && key.sequence <= position.sequence;
-          if (!counted || isDropped(key.sequence)) left.push(reader.key);
-        }
-        offset = reader.nextOffset;
-      }
-    }
-    await writer.dropKeys(left);
-    return left.length === 0;
   }
 }

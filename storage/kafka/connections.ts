@@ -7,6 +7,7 @@
 import { readFileSync } from 'node:fs';
 import { Connection, type ConnectionOptions } from '@platformatic/kafka';
 import { quote } from '../../sdk/protocol/errors.js';
+import { sleep, systemClock } from '../clock.js';
 import { reasonOf } from '../failures.js';
 import { misconfigured } from './errors.js';
 import { type BrokerAddress, formatBroker, type KafkaSettings } from './settings.js';
@@ -20,6 +21,12 @@ export interface Lane {
   timeoutMs?: number;
 }
 
+interface Entry {
+  connection: Connection;
+  ready: Promise<void>;
+  dropped: AbortSignal;
+}
+
 function readPem(path: string | undefined): Buffer | undefined {
   try {
     return path === undefined ? undefined : readFileSync(path);
@@ -30,7 +37,7 @@ function readPem(path: string | undefined): Buffer | undefined {
 
 export class Connections {
   readonly #options: ConnectionOptions;
-  readonly #open = new Map<string, { connection: Connection; ready: Promise<void> }>();
+  readonly #open = new Map<string, Entry>();
   #closed = false;
 
   constructor({ tls, sasl }: KafkaSettings) {
@@ -49,6 +56,14 @@ export class Connections {
     return entry.connection;
   }
 
+  /** A broker that enforces a quota ignores the connection for a while. A request sent meanwhile could time out. */
+  pause(connection: Connection, delayMs: number): void {
+    if (delayMs <= 0) return;
+    for (const entry of this.#open.values()) {
+      if (entry.connection === connection) entry.ready = sleep(systemClock, delayMs, entry.dropped);
+    }
+  }
+
   /** Fails whatever is waiting on a lane. The next request gets a new connection, even if it is made at once. */
   interrupt(name: string): void {
     for (const [key, { connection }] of this.#open) {
@@ -63,10 +78,12 @@ export class Connections {
     for (const { connection } of this.#open.values()) connection.socket?.destroy(new Error('Closed'));
   }
 
-  #connect(key: string, broker: BrokerAddress, lane: Lane): { connection: Connection; ready: Promise<void> } {
+  #connect(key: string, broker: BrokerAddress, lane: Lane): Entry {
     const requestTimeout = lane.timeoutMs ?? REQUEST_TIMEOUT_MS;
     const connection = new Connection(CLIENT_ID, { ...this.#options, requestTimeout });
+    const dropped = new AbortController();
     const drop = (): void => {
+      dropped.abort();
       if (this.#open.get(key)?.connection === connection) this.#open.delete(key);
       connection.socket?.destroy();
     };
@@ -76,7 +93,7 @@ export class Connections {
       connection.connect(broker.host, broker.port, (error) => (error ? reject(error) : resolve()));
     });
     ready.catch(drop);
-    const entry = { connection, ready };
+    const entry = { connection, ready, dropped: dropped.signal };
     this.#open.set(key, entry);
     return entry;
   }

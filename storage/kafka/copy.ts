@@ -10,27 +10,30 @@ import { sleep, systemClock } from '../clock.js';
 import type { Engine } from '../engine/engine.js';
 import type { Replica, Upstream } from '../engine/upstream.js';
 import { type Report, standingBy } from '../failures.js';
-import { bisect } from '../numbers.js';
-import { type Cleaner, nudge } from './cleaner.js';
+import type { Cleaner } from './cleaner.js';
 import { EndOffsets } from './end-offsets.js';
 import { explain, kafkaUnavailable, Stranded } from './errors.js';
 import { Follower } from './follower.js';
 import { InFlight } from './in-flight.js';
 import type { TenantNames } from './mapping.js';
 import type { Claim, Position } from './replay.js';
+import type { StoreWatch } from './store-watch.js';
+import { TermEraser } from './term-eraser.js';
 import type { PhysicalTopic } from './topic.js';
+import type { TopicConfig } from './topic-config.js';
 import { claimBatch, PartitionWriter } from './writer.js';
 
 const RETRY_MS = 100;
 const PATIENCE_MS = 12_000;
+const MAX_STAGED_BYTES = 4 * 2 ** 20;
 
 export interface CopyOptions {
   topic: PhysicalTopic;
+  watch: StoreWatch;
+  config: TopicConfig;
   cleaner: Cleaner;
   index: number;
   isControl: boolean;
-  maxStagedBytes: number;
-  nullsKeptMs: number;
   tenantNames: TenantNames;
   report: Report;
   /** Aborts when the node closes. */
@@ -39,11 +42,10 @@ export interface CopyOptions {
 
 interface Term {
   writer: PartitionWriter;
+  eraser: TermEraser;
   engine: Engine;
   over: AbortController;
   resigning?: true;
-  /** When to seal Kafka's active segment, so that the nulls in it take effect. */
-  nudgeAt: number;
 }
 
 export class Copy implements Upstream {
@@ -59,16 +61,13 @@ export class Copy implements Upstream {
   #follower!: Follower;
   #following: { stop: AbortController; done: Promise<void> } | undefined;
   #term: Term | undefined;
-  #stranded = false;
   /** The engine of the last term saves a checkpoint and reopens, which the next owner need not wait for. */
   #reopening: Promise<void> | undefined;
-  /** For each verification under way, what has been dropped since it began. */
-  readonly #droppedSince = new Set<number[][]>();
 
   constructor(options: CopyOptions) {
     this.#options = options;
     this.index = options.index;
-    this.maxStagedBytes = options.maxStagedBytes;
+    this.maxStagedBytes = Math.min(MAX_STAGED_BYTES, options.config.batchBytes / 2);
     this.#ends = new EndOffsets(options.topic, options.index);
   }
 
@@ -95,8 +94,18 @@ export class Copy implements Upstream {
     return performance.now() - this.#follower.currentAt;
   }
 
+  /** Of the erasure that this node is running as the owner. */
+  get erasureProgress(): number {
+    return this.#term?.eraser.progress ?? 0;
+  }
+
+  get #stranded(): boolean {
+    return this.#options.watch.fault !== undefined;
+  }
+
   attach(replica: Replica): void {
-    const { topic, index: partition, nullsKeptMs } = this.#options;
+    const { topic, index: partition, config } = this.#options;
+    const nullsKeptMs = (): number => config.nullsKeptMs;
     const folder = replica.engine?.log.place.folder ?? '';
     const doubt = ({ state }: Engine): void => void this.events.emit('doubt', () => state.tallies.tenants());
     this.#replica = replica;
@@ -131,7 +140,7 @@ export class Copy implements Upstream {
 
   /** Appends a claim, and leads if that counts. */
   async claim(claim: Claim): Promise<boolean> {
-    const { topic, index: partition, tenantNames, report } = this.#options;
+    const { topic, config, cleaner, index: partition, tenantNames, report } = this.#options;
     await this.reach((await topic.produce(partition, claimBatch(claim))) + 1);
     const isOurs = (): boolean => this.position.owner?.term === claim.owner?.term;
     if (!isOurs()) return false;
@@ -152,8 +161,10 @@ export class Copy implements Upstream {
       end();
     };
     engine.signal.addEventListener('abort', end, { signal: over.signal });
-    const writer = new PartitionWriter(this.position, { topic, partition, tenantNames, ended });
-    this.#term = { writer, engine, over, nudgeAt: performance.now() + this.#options.cleaner.restingLagMs };
+    const batchBytes = (): number => config.batchBytes;
+    const writer = new PartitionWriter(this.position, { topic, partition, tenantNames, batchBytes, ended });
+    const eraser = new TermEraser({ topic, config, cleaner, partition, writer, engine, report, signal: over.signal });
+    this.#term = { writer, eraser, engine, over };
     this.#replica.lead();
     this.events.emit('moved');
     return true;
@@ -188,10 +199,8 @@ export class Copy implements Upstream {
     const term = this.#term;
     if (!term) return;
     this.#follower.position = term.writer.position;
+    term.eraser.tend();
     await this.#follower.saveNowAndThen();
-    if (term.nudgeAt > performance.now()) return;
-    term.nudgeAt = Infinity;
-    await nudge(term.writer);
   }
 
   async append(records: Buffer): Promise<void> {
@@ -200,13 +209,11 @@ export class Copy implements Upstream {
     await this.#follower.saveAhead(writer.position);
   }
 
-  async drop(sequences: number[]): Promise<void> {
+  async drop(sequences: number[], isBookkeeping: boolean): Promise<void> {
     if (sequences.length === 0) return;
-    const term = this.#requireTerm();
-    for (const lists of this.#droppedSince) lists.push(sequences);
+    const { eraser } = this.#requireTerm();
     for (const sequence of sequences) this.#follower.dropped.push(sequence);
-    await term.writer.drop(sequences);
-    term.nudgeAt = Math.min(term.nudgeAt, performance.now() + this.#options.cleaner.restingLagMs + 1000);
+    await eraser.drop(sequences, isBookkeeping);
   }
 
   forgetGone(): void {
@@ -215,23 +222,7 @@ export class Copy implements Upstream {
 
   /** As the owner: erases here and in Kafka. Resolves with the offset that other copies must reach and `purge` to. */
   async erase(deadlineMs: number): Promise<number> {
-    const { writer, engine, over } = this.#requireTerm();
-    await engine.compactor.erase(deadlineMs);
-    const { offset } = writer.position;
-    const later: number[][] = [];
-    const includes = (sorted: number[], sequence: number): boolean =>
-      sorted[bisect(sorted.length, (index) => sorted[index] >= sequence)] === sequence;
-    const isDropped = (sequence: number): boolean =>
-      !engine.log.has(sequence) && !later.some((sequences) => includes(sequences, sequence));
-    this.#droppedSince.add(later);
-    try {
-      await this.#options.cleaner.verify({ partition: this.index, writer, isDropped, signal: over.signal });
-    } catch (error) {
-      throw over.signal.aborted ? standingBy() : kafkaUnavailable(error);
-    } finally {
-      this.#droppedSince.delete(later);
-    }
-    return offset;
+    return this.#requireTerm().eraser.erase(deadlineMs);
   }
 
   /** Resolves when nothing that has a null before `offset` is in any of this copy's files. */
@@ -240,6 +231,11 @@ export class Copy implements Upstream {
     const { engine } = this.#replica;
     if (!engine) throw standingBy();
     await engine.compactor.erase(deadlineMs);
+  }
+
+  /** Makes the state again from the log, as the copy next catches up. `has` is false until then. */
+  distrust(): void {
+    this.#follower.soundness = 'suspect';
   }
 
   /** Call it after `resign`, and after the signal has aborted. */
@@ -255,9 +251,8 @@ export class Copy implements Upstream {
     return this.#term;
   }
 
-  #strand({ message: reason }: Stranded): void {
-    this.#stranded = true;
-    this.#options.report('error', 'Stopped following a Kafka partition', { partition: this.index, reason });
+  #strand(fault: Stranded): void {
+    this.#options.watch.halt(fault);
     this.events.emit('moved');
   }
 

@@ -1,6 +1,6 @@
 /** Asks Kafka where a partition ends. All who ask while one request is out share the next, so load adds no requests. */
 import { sleep, systemClock } from '../clock.js';
-import { kafkaUnavailable } from './errors.js';
+import { kafkaUnavailable, Stranded } from './errors.js';
 import type { PhysicalTopic } from './topic.js';
 
 const RETRY_MS = 100;
@@ -23,7 +23,7 @@ export class EndOffsets {
         this.#queued ??= this.#out.then(() => this.#ask());
         return await this.#queued;
       } catch (error) {
-        if (signal.aborted || performance.now() > giveUpAt) throw kafkaUnavailable(error);
+        if (error instanceof Stranded || signal.aborted || performance.now() > giveUpAt) throw kafkaUnavailable(error);
       }
     }
   }

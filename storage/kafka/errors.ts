@@ -33,11 +33,21 @@ export function kafkaUnavailable(cause?: unknown): TopicmuxError {
   return new TopicmuxError('unavailable', 'The gateway cannot reach Kafka. Try again shortly.', { cause });
 }
 
+/** Whether a broker has refused a request that it would refuse again. */
+export function isRefusal(error: unknown): boolean {
+  return /^(INVALID_(CONFIG|REQUEST)|POLICY_VIOLATION|\w+_AUTHORIZATION_FAILED)$/.test(brokerCodeOf(error) ?? '');
+}
+
 /** A copy can no longer be made right by reading on. The message says what to do. */
 export class Stranded extends Error {}
 
-export function recordsLost(): Stranded {
-  return new Stranded('Kafka has lost records that this node has. To go on without them, empty its data folder.');
+/** The advice whenever Kafka may not hold all that a data folder does. */
+export const KEEP_FOLDERS =
+  'Keep every node\'s data folder, since they may be the only copy. "topicmux recover" makes a store from them.';
+
+export function recordsLost(partition: number): Stranded {
+  const without = 'To go on without those records, start each node with a new --data.';
+  return new Stranded(`Kafka has lost records of partition ${partition}. ${KEEP_FOLDERS} ${without}`);
 }
 
 /** A reason not to start, which trying again will not cure. */

@@ -7,9 +7,9 @@ import type { Engine } from '../engine/engine.js';
 import { ingest, skipTo } from '../engine/ingest.js';
 import type { Replica } from '../engine/upstream.js';
 import { type Bookmark, hasMissedNulls, readBookmark, type Soundness, writeBookmark } from './bookmark.js';
-import { brokerCodeOf, recordsLost, Stranded } from './errors.js';
+import { brokerCodeOf, Stranded } from './errors.js';
 import { RecordAssembler } from './mapping.js';
-import { type Position, replay, startPosition } from './replay.js';
+import { epochOf, type Position, replay, startPosition } from './replay.js';
 import type { PhysicalTopic } from './topic.js';
 
 const FETCH_BYTES = 2 ** 20;
@@ -23,7 +23,7 @@ export interface FollowerOptions {
   partition: number;
   replica: Replica;
   folder: string;
-  nullsKeptMs: number;
+  nullsKeptMs(): number;
   /** Hears that live subscribers may miss a deletion, or be offered what one has since covered. */
   doubt(engine: Engine): void;
 }
@@ -49,6 +49,8 @@ export class Follower {
       soundness: 'sound',
       syncedAtMs: Date.now(),
     };
+    // A bookmark of format 1 does not say whether Kafka still holds dead values.
+    if (this.#saved.position.owedSinceMs === undefined) this.#saved.position.owedSinceMs = 0;
     this.position = this.#saved.position;
     this.soundness = this.#saved.soundness;
     this.#syncedAtMs = this.#saved.syncedAtMs;
@@ -71,14 +73,19 @@ export class Follower {
     const askedAt = performance.now();
     const options = { lane: this.lane, maxBytes: FETCH_BYTES, waitMs: FETCH_WAIT_MS };
     const { batches, endOffset } = await topic.fetch(partition, this.position.offset, options).catch((error) => {
-      throw brokerCodeOf(error) === 'OFFSET_OUT_OF_RANGE' ? recordsLost() : error;
+      if (brokerCodeOf(error) === 'OFFSET_OUT_OF_RANGE') return topic.lost(partition);
+      throw error;
     });
-    if (hasMissedNulls({ syncedAtMs: this.#syncedAtMs }, nullsKeptMs)) {
+    if (hasMissedNulls({ syncedAtMs: this.#syncedAtMs }, nullsKeptMs())) {
       throw new Stranded("This node is further behind than Kafka's delete.retention.ms. Restart it, and it rebuilds.");
     }
     signal.throwIfAborted();
 
-    const { position, records, dropped, missed } = replay(this.position, batches, this.#assembler);
+    const { position, records, dropped, missed, firsts } = replay(this.position, batches, this.#assembler);
+    // After a restart the local log is ahead of the position. Kafka must have the same records, not others in their place.
+    const differs = ([epoch, sequence]: [number, number]): boolean =>
+      holds(engine, sequence) && epochOf(this.position, sequence) !== epoch;
+    if (firsts.some(differs)) await topic.lost(partition);
     const hasGap = missed > engine.log.sequence;
     if (hasGap && this.soundness === 'sound') this.soundness = 'gaps';
     await this.saveAhead(position);
@@ -94,6 +101,7 @@ export class Follower {
 
     if (this.dropped.length > MAX_DROPPED) await engine.compactor.erase(0);
     else if (held.length > 0) engine.compactor.wake();
+    if (endOffset === undefined) return;
     // Under steady load the end moves on before it is reached, so aim for where it was.
     if (!this.#goal || hasGap || position.offset >= endOffset) this.#goal = { endOffset, askedAt };
     if (position.offset >= this.#goal.endOffset) await this.#reachGoal(engine, this.#goal.askedAt);
@@ -119,6 +127,7 @@ export class Follower {
   /** A restart must meet again the nulls of what is still to be dropped, so this waits until there are none. */
   async save(): Promise<void> {
     const { position, soundness, dropped } = this;
+    if (position.unfinished) return;
     if (dropped.length > 0 || (this.#options.replica.engine?.log.sequence ?? -1) < position.sequence) return;
     this.#savedAt = performance.now();
     await this.#save({ position, soundness, syncedAtMs: this.#syncedAtMs });
@@ -138,7 +147,12 @@ export class Follower {
   }
 
   async #reachGoal(engine: Engine, askedAt: number): Promise<void> {
-    const { replica, doubt } = this.#options;
+    const { topic, partition, replica, doubt } = this.#options;
+    if (engine.log.sequence > this.position.sequence) {
+      // A fetch from a new leader can give an end that is too early, which this request never does.
+      if (this.position.offset >= (await topic.endOffset(partition))) await topic.lost(partition);
+      return;
+    }
     if (this.soundness === 'suspect') {
       await engine.compactor.erase(0);
       doubt(engine);

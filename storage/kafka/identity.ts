@@ -2,19 +2,20 @@
  * The store's id and secret, kept in the control partition so that a node with an empty folder can find them.
  *
  * Invariant: the first `store:` note is the store, whoever else raced to write one. Whoever can read the topic can
- * read that note, and the secret signs tokens, so it is kept only sealed under admin keys.
+ * read that note, and the secret signs tokens, so it is kept only sealed under the admin keys that are in use.
  */
 import { createCipheriv, createDecipheriv, randomBytes, randomUUID, scrypt } from 'node:crypto';
 import { promisify } from 'node:util';
 import { quote } from '../../sdk/protocol/errors.js';
+import { MAX_PARTITIONS } from '../settings.js';
 import { BatchReader } from './batch.js';
-import { misconfigured } from './errors.js';
+import { KEEP_FOLDERS, misconfigured } from './errors.js';
 import { encodeNotes, noteIn } from './mapping.js';
+import { CLAIM_PREFIX, NODE_PREFIX, STORE_PREFIX } from './replay.js';
 import type { PhysicalTopic } from './topic.js';
 
-const STORE_PREFIX = 'store:';
 const FORMAT = 1;
-const SCAN_BYTES = 2 ** 20;
+const SCAN_BYTES = 2 ** 18;
 const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
@@ -34,7 +35,10 @@ interface StoreNote {
 
 export interface IdentityOptions {
   partitions: number;
+  /** Any of these may open the secret. */
   adminKeys: readonly string[];
+  /** Those that are too long to guess. The secret is sealed under no other. */
+  sealingKeys: readonly string[];
   /** What the data folder remembers, or else what a new store is to get. */
   local: StoreIdentity;
   /** Whether `local` has been used with Kafka before. */
@@ -59,26 +63,55 @@ function unseal(key: Buffer, text: string): string | undefined {
   }
 }
 
-async function* storeNotes(topic: PhysicalTopic, control: number): AsyncGenerator<StoreNote> {
+/** The notes of a store whose control partition is this one, each with its key. */
+async function* storeNotes(topic: PhysicalTopic, control: number): AsyncGenerator<[string, StoreNote]> {
   const endOffset = await topic.endOffset(control);
-  for (let offset = 0; offset < endOffset; ) {
-    const { batches } = await topic.fetch(control, offset, { lane: 'erasure', maxBytes: SCAN_BYTES, waitMs: 100 });
+  let isOurs = false;
+  for (let offset = await topic.startOffset(control); offset < endOffset; ) {
+    const { batches } = await topic.fetch(control, offset, { lane: 'identity', maxBytes: SCAN_BYTES, waitMs: 100 });
     const reader = new BatchReader(batches, offset);
     while (reader.next()) {
-      const note = reader.key.startsWith(STORE_PREFIX) && noteIn<StoreNote>(reader);
-      if (note) yield note;
+      const { key } = reader;
+      isOurs ||= [STORE_PREFIX, NODE_PREFIX, CLAIM_PREFIX].some((prefix) => key.startsWith(prefix));
+      const note = key.startsWith(STORE_PREFIX) ? noteIn<StoreNote>(reader) : undefined;
+      if (note?.partitions === control && typeof note.seal === 'string') yield [key, note];
     }
+    // A control partition begins with those notes, so another program's records need not be read to their end.
+    if (!isOurs && reader.offset >= 0) return;
     offset = reader.nextOffset;
   }
 }
 
+export async function readStore(topic: PhysicalTopic, control: number): Promise<StoreNote | undefined> {
+  for await (const [, note] of storeNotes(topic, control)) return note;
+  return undefined;
+}
+
+/**
+ * How many data partitions the store in the topic has, or undefined if it holds none. The control partition was the
+ * topic's last when the store was founded, and others may have been added since.
+ */
+export async function findPartitions(topic: PhysicalTopic, kafkaPartitions: number): Promise<number | undefined> {
+  for (let control = Math.min(kafkaPartitions - 1, MAX_PARTITIONS); control > 0; control--) {
+    if (await readStore(topic, control)) return control;
+  }
+  return undefined;
+}
+
+export function notThisStore(topic: string, problem: string): Error {
+  const remedy = `Check --kafka and --kafka-topic. If they are right, the topic has been deleted. ${KEEP_FOLDERS}`;
+  return misconfigured(`The Kafka topic ${quote(topic)} ${problem}. ${remedy}`);
+}
+
 /** Finds the store in the topic, or founds one in an empty topic. It is safe to call again after a failure. */
 export async function loadIdentity(topic: PhysicalTopic, options: IdentityOptions): Promise<StoreIdentity> {
-  const { partitions, adminKeys, local, known } = options;
+  const { partitions, adminKeys, sealingKeys, local, known } = options;
   const name = `The Kafka topic ${quote(topic.name)}`;
-  const keysFor = (id: string): Promise<Buffer[]> => Promise.all(adminKeys.map((key) => stretch(key, id, 32)));
-  const addSeals = async ({ id, secret }: StoreIdentity, keys: Buffer[]): Promise<void> => {
-    const notes = keys.map((key): StoreNote => ({ format: FORMAT, id, partitions, seal: seal(key, secret) }));
+  const stretchAll = async (id: string): Promise<Map<string, Buffer>> =>
+    new Map(await Promise.all(adminKeys.map(async (key) => [key, await stretch(key, id, 32)] as const)));
+  const addSeals = async ({ id, secret }: StoreIdentity, under: readonly string[]): Promise<void> => {
+    const keys = [...(await stretchAll(id))].filter(([key]) => under.includes(key));
+    const notes = keys.map(([, key]): StoreNote => ({ format: FORMAT, id, partitions, seal: seal(key, secret) }));
     await topic.produce(partitions, encodeNotes(notes.map((note) => [STORE_PREFIX + randomUUID(), note])));
   };
 
@@ -86,41 +119,42 @@ export async function loadIdentity(topic: PhysicalTopic, options: IdentityOption
   const ends = await Promise.all(Array.from({ length: partitions + 1 }, (_, index) => topic.endOffset(index)));
   let first: StoreNote | undefined;
   let secret = known ? local.secret : undefined;
-  let unsealed: Buffer[] = [];
-  for await (const note of storeNotes(topic, partitions)) {
-    if (!first) unsealed = await keysFor(note.id);
+  let keys = new Map<string, Buffer>();
+  let unsealed = sealingKeys;
+  const retired: string[] = [];
+  const rivals: string[] = [];
+  for await (const [noteKey, note] of storeNotes(topic, partitions)) {
+    if (!first) keys = await stretchAll(note.id);
     first ??= note;
-    unsealed = unsealed.filter((key) => {
-      const opened = unseal(key, note.seal);
-      secret = opened ?? secret;
-      return opened === undefined;
-    });
-    if (unsealed.length === 0) break;
+    const opener = [...keys].find(([, key]) => unseal(key, note.seal) !== undefined);
+    if (opener) secret = unseal(opener[1], note.seal);
+    else (note.id === first.id ? retired : rivals).push(noteKey);
+    unsealed = unsealed.filter((key) => key !== opener?.[0]);
+    if (unsealed.length === 0 && secret !== undefined) break;
   }
 
   if (known && first?.id !== local.id) {
-    throw misconfigured(
-      `${name} does not hold the store that the data folder is a copy of. Check --kafka and --kafka-topic, or use an empty folder.`,
-    );
+    throw notThisStore(topic.name, 'does not hold the store that the data folder is a copy of');
   }
   if (!first) {
     if (ends.some((end) => end > 0)) {
       throw misconfigured(`${name} holds records that topicmux did not write. Give --kafka-topic a new name.`);
     }
-    await addSeals(local, await keysFor(local.id));
+    await addSeals(local, sealingKeys);
     return loadIdentity(topic, options);
   }
   if (first.format !== FORMAT) throw misconfigured(`${name} was written by a newer topicmux. Upgrade this node.`);
-  if (first.partitions !== partitions) {
-    throw misconfigured(
-      `${name} was made with ${first.partitions + 1} partitions and now has ${partitions + 1}. Their number cannot change.`,
-    );
-  }
   if (secret === undefined) {
     throw misconfigured(
       `${name} belongs to a cluster with another admin key. Give every node the same TOPICMUX_ADMIN_KEY.`,
     );
   }
-  if (unsealed.length > 0) await addSeals({ id: first.id, secret }, unsealed);
+  if (unsealed.length > 0) {
+    await addSeals({ id: first.id, secret }, unsealed);
+  } else if (retired.length > 0) {
+    // A rotation has ended, and the old key must not open the secret any more. The note of a node that lost the race
+    // to found the store would then come first, so that goes at one start and the old seals at a later one.
+    await topic.produce(partitions, encodeNotes((rivals.length > 0 ? rivals : retired).map((key) => [key])));
+  }
   return { id: first.id, secret };
 }

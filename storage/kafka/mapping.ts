@@ -17,23 +17,43 @@ const CONTENT_TYPE = 'topicmux-content-type';
 const USUAL_CONTENT_TYPES = FORMAT_CONTENT_TYPES.map((type) => encodeTexts(CONTENT_TYPE, type));
 /** Always the last header: the record as the log has it, from its type up to its payload. Replay needs no other. */
 const RECORD = encodeTexts('topicmux-record');
+/** The one header of a null for a record that held nothing of a user's, so that Kafka need not clean for its sake. */
+const BOOKKEEPING = encodeTexts('topicmux-bookkeeping');
 const OPTIONAL = ['key', 'id', 'publisher'] as const;
 const COLON = 0x3a;
 
 export type TenantNames = (tenant: number) => string | undefined;
+
+interface CommitEncoding {
+  epoch: number;
+  tenantNames: TenantNames;
+  start?: number;
+  maxBytes?: number;
+}
+
+/** A value is JSON. Without one it is a null, which lets the cleaner remove the key. */
+export type Note = [key: string, value?: unknown];
 
 /** Without a sequence, what all keys of the epoch begin with. */
 export function recordKey(epoch: number, sequence?: number): string {
   return `${epoch}:${sequence ?? ''}`;
 }
 
-/** Fills an empty batch with one commit, which Kafka then stores whole or not at all. */
-export function encodeCommit(batch: BatchWriter, records: Buffer, epoch: number, tenantNames: TenantNames): void {
+/**
+ * Fills an empty batch with a commit's records from position `start`, as many as fit `maxBytes` and at least one.
+ * Returns the position of the first that is left out. Kafka stores a batch whole or not at all.
+ */
+export function encodeCommit(
+  batch: BatchWriter,
+  records: Buffer,
+  { epoch, tenantNames, start = 0, maxBytes = Infinity }: CommitEncoding,
+): number {
   const nowMs = Date.now();
   const keyPrefix = recordKey(epoch);
   let tenant = -1;
   let tenantHeader = encodeTexts();
-  for (const record = new RecordView(records); record.start < records.length; record.start = record.end) {
+  const record = new RecordView(records);
+  for (record.start = start; record.start < records.length; record.start = record.end) {
     const { view, payloadStart } = record;
     // A broker refuses a time far ahead of its own, and a log's time stays ahead once a clock has jumped.
     batch.begin(Math.min(record.time, nowMs));
@@ -51,7 +71,11 @@ export function encodeCommit(batch: BatchWriter, records: Buffer, epoch: number,
     batch.encoded(RECORD);
     batch.span(view, record.start + At.Type, payloadStart);
     batch.end();
+    if (batch.length <= maxBytes || batch.count === 1) continue;
+    batch.undo();
+    break;
   }
+  return record.start;
 }
 
 /** `tenantHeader` ends with the name of the topic's header. */
@@ -74,8 +98,7 @@ function headersOf(fields: MessageFields): [name: string, value: string][] {
   return headers.concat(Object.entries(fields.headers ?? {}));
 }
 
-/** Records without headers. A value is JSON; `undefined` makes a null, which lets the cleaner remove the key. */
-export function encodeNotes(notes: Iterable<[key: string, value?: unknown]>): Buffer {
+export function encodeNotes(notes: Iterable<Note>, isBookkeeping = false): Buffer {
   const batch = new BatchWriter();
   const timeMs = Date.now();
   for (const [key, value] of notes) {
@@ -83,10 +106,18 @@ export function encodeNotes(notes: Iterable<[key: string, value?: unknown]>): Bu
     batch.text(key);
     if (value === undefined) batch.none();
     else batch.text(JSON.stringify(value));
-    batch.number(0);
+    batch.number(isBookkeeping ? 1 : 0);
+    if (isBookkeeping) {
+      batch.encoded(BOOKKEEPING);
+      batch.none();
+    }
     batch.end();
   }
   return batch.finish();
+}
+
+export function isBookkeepingNull(reader: BatchReader): boolean {
+  return reader.endsWithHeader(BOOKKEEPING);
 }
 
 /** The value of a note, or undefined if it is a null or not a JSON object. */
@@ -104,8 +135,9 @@ export class RecordKey {
   epoch = 0;
   sequence = 0;
 
-  /** False for any other kind of key. */
-  read({ bytes, keyStart, keyEnd }: BatchReader): boolean {
+  /** False for any other kind of key, and for a value that another program wrote under such a key. */
+  read(reader: BatchReader): boolean {
+    const { bytes, keyStart, keyEnd } = reader;
     let colon = -1;
     let number = 0;
     for (let at = keyStart; at < keyEnd; at++) {
@@ -119,7 +151,7 @@ export class RecordKey {
       }
     }
     this.sequence = number;
-    return colon > keyStart && colon < keyEnd - 1;
+    return colon > keyStart && colon < keyEnd - 1 && (!reader.hasValue || reader.endsWithHeader(RECORD));
   }
 }
 

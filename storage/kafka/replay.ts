@@ -2,20 +2,42 @@
  * Decides which records of a Kafka partition count. Every reader decides alike, from the partition alone.
  *
  * Invariant: a claim counts only if it names the claim before it, and a record only if its key has the offset of the
- * latest claim before it: the epoch. So whatever a deposed writer appends is ignored, whenever it arrives.
+ * latest claim before it: the epoch. So whatever a deposed writer appends is ignored, whenever it arrives. A commit that
+ * takes several batches counts only once the note that closes it is there, before any other claim.
  */
 import { bisect } from '../numbers.js';
 import { BatchReader } from './batch.js';
-import { noteIn, RecordAssembler, RecordKey } from './mapping.js';
+import { isBookkeepingNull, noteIn, RecordAssembler, RecordKey } from './mapping.js';
 
 export const CLAIM_PREFIX = 'claim:';
 export const NODE_PREFIX = 'node:';
 /** Keeps a partition's last sequence when the record that had it is dropped. It is true whoever wrote it. */
 export const SEQUENCE_PREFIX = 'sequence:';
 
+export const STORE_PREFIX = 'store:';
+/** These two surround a commit that takes several batches. Each has a key of its own, so the cleaner leaves both. */
+export const BEGIN_PREFIX = 'begin:';
+export const END_PREFIX = 'end:';
+/** Sets a position's `owedSinceMs`. */
+export const OWED_KEY = 'owed';
+
+/** It counts only in the epoch that it names. */
+export interface EpochNote {
+  epoch: number;
+  sinceMs?: number | null;
+}
+
 export interface NodeAddress {
   id: string;
   url: string;
+}
+
+/** What a node says about itself in its `node:` note. Format 1 has only the address. */
+export interface RegisteredNode extends NodeAddress {
+  /** Different for each start. It tells apart two folders that have one id. */
+  run?: string;
+  /** Its values of the settings that nodes must agree on. */
+  settings?: Record<string, number>;
 }
 
 export interface Owner extends NodeAddress {
@@ -30,7 +52,7 @@ export interface Claim {
   owner: Owner | null;
 }
 
-/** All that a reader has learnt up to an offset. It is plain data, and is saved as JSON. */
+/** All that a reader has learnt up to an offset. Without `unfinished` it is plain data, and is saved as JSON. */
 export interface Position {
   /** The next offset to read. */
   offset: number;
@@ -41,11 +63,15 @@ export interface Position {
   /** Each epoch that has records, with the first sequence seen in it. A null needs its record's epoch. */
   epochs: [epoch: number, sequence: number][];
   /** In the control partition: every node that holds a copy. */
-  nodes: NodeAddress[];
+  nodes: RegisteredNode[];
+  /** When the oldest value died that Kafka may still hold, 0 if that is unknown, or null if it was seen to hold none. */
+  owedSinceMs: number | null;
+  /** A commit whose end has not been read: the offset of its first note, and what was fetched since. */
+  unfinished?: { offset: number; fetches: Buffer[] };
 }
 
 export function startPosition(): Position {
-  return { offset: 0, epoch: -1, owner: null, sequence: 0, epochs: [], nodes: [] };
+  return { offset: 0, epoch: -1, owner: null, sequence: 0, epochs: [], nodes: [], owedSinceMs: null };
 }
 
 export interface Replayed {
@@ -58,6 +84,8 @@ export interface Replayed {
   rejected: string[];
   /** The highest sequence that the cleaner removed before it could be read, or 0. */
   missed: number;
+  /** The first record that counted in each epoch. */
+  firsts: Position['epochs'];
 }
 
 /** The epoch in the key of a record that counted. */
@@ -84,33 +112,62 @@ export function advance(position: Position, sequence: number, count: number): Po
 /** The records lie in the assembler, until it is next used. */
 export function replay(from: Position, batches: Buffer, records = new RecordAssembler()): Replayed {
   const position = { ...from };
-  const reader = new BatchReader(batches, from.offset);
   const key = new RecordKey();
-  const dropped: number[] = [];
+  const nulls: number[] = [];
   const rejected: string[] = [];
+  const firsts: Position['epochs'] = [];
   let missed = 0;
+  const isNext = (): boolean => key.epoch === position.epoch && key.sequence > position.sequence;
+  const take = (reader: BatchReader): void => {
+    if (key.sequence > position.sequence + 1) missed = key.sequence - 1;
+    if (firsts.length === 0 || firsts[firsts.length - 1][0] !== key.epoch) firsts.push([key.epoch, key.sequence]);
+    position.epochs = withEpoch(position, key.sequence);
+    position.sequence = key.sequence;
+    records.add(reader, key.sequence);
+  };
+  const finishCommit = ({ offset, fetches }: NonNullable<Position['unfinished']>, endOffset: number): void => {
+    for (const part of fetches.map((fetched) => new BatchReader(fetched, offset))) {
+      while (part.next() && part.offset < endOffset) if (part.hasValue && key.read(part) && isNext()) take(part);
+    }
+    position.unfinished = undefined;
+  };
+
   records.clear();
+  if (from.unfinished && batches.length > 0) {
+    position.unfinished = { ...from.unfinished, fetches: [...from.unfinished.fetches, batches] };
+  }
+  const reader = new BatchReader(batches, from.offset);
   while (reader.next()) {
     if (!key.read(reader)) {
-      const { sequence } = position;
-      readNote(position, reader);
-      if (position.sequence > sequence) missed = position.sequence;
+      const { sequence, unfinished } = position;
+      if (isOfEpoch(position, reader, BEGIN_PREFIX))
+        position.unfinished = { offset: reader.offset, fetches: [batches] };
+      else if (unfinished && isOfEpoch(position, reader, END_PREFIX)) finishCommit(unfinished, reader.offset);
+      else {
+        readNote(position, reader);
+        if (position.sequence > sequence) missed = position.sequence;
+      }
     } else if (!reader.hasValue) {
-      // A null for a record that the cleaner took first may have an epoch that this reader never saw in use.
-      if (key.epoch === epochOf(position, key.sequence)) dropped.push(key.sequence);
-    } else if (key.epoch !== position.epoch || key.sequence <= position.sequence) {
+      nulls.push(key.epoch, key.sequence);
+      if (!isBookkeepingNull(reader)) position.owedSinceMs ??= 0;
+    } else if (!isNext()) {
       rejected.push(reader.key);
-    } else {
-      if (key.sequence > position.sequence + 1) missed = key.sequence - 1;
-      position.epochs = withEpoch(position, key.sequence);
-      position.sequence = key.sequence;
-      records.add(reader, key.sequence);
+      position.owedSinceMs ??= 0;
+    } else if (!position.unfinished) {
+      take(reader);
     }
   }
   position.offset = reader.nextOffset;
-  return { position, records: records.bytes, dropped, rejected, missed };
+  // A null may be for a rejected record, whose sequence a later epoch has used by the end of this fetch.
+  const dropped = nulls.filter((sequence, at) => at % 2 === 1 && nulls[at - 1] === epochOf(position, sequence));
+  return { position, records: records.bytes, dropped, rejected, missed, firsts };
 }
 
+function isOfEpoch({ epoch }: Position, reader: BatchReader, prefix: string): boolean {
+  return reader.key.startsWith(prefix) && noteIn<EpochNote>(reader)?.epoch === epoch;
+}
+
+/** Another program may have written anything, so a note counts only if it has the right shape. */
 function readNote(position: Position, reader: BatchReader): void {
   const { key } = reader;
   if (key.startsWith(CLAIM_PREFIX)) {
@@ -118,11 +175,21 @@ function readNote(position: Position, reader: BatchReader): void {
     if (claim?.after !== position.epoch) return;
     position.epoch = reader.offset;
     position.owner = claim.owner;
+    // The records of an unfinished commit will never count.
+    if (position.unfinished) position.owedSinceMs ??= 0;
+    position.unfinished = undefined;
   } else if (key.startsWith(SEQUENCE_PREFIX)) {
-    position.sequence = Math.max(position.sequence, noteIn<Position>(reader)?.sequence ?? 0);
+    const sequence = noteIn<Position>(reader)?.sequence;
+    if (typeof sequence === 'number' && sequence > position.sequence) position.sequence = sequence;
   } else if (key.startsWith(NODE_PREFIX)) {
     const id = key.slice(NODE_PREFIX.length);
-    const node = noteIn<Pick<NodeAddress, 'url'>>(reader);
-    position.nodes = [...position.nodes.filter((other) => other.id !== id), ...(node ? [{ id, url: node.url }] : [])];
+    const node = noteIn<RegisteredNode>(reader);
+    const others = position.nodes.filter((other) => other.id !== id);
+    position.nodes = typeof node?.url === 'string' ? [...others, { ...node, id }] : others;
+  } else if (key === OWED_KEY) {
+    const note = noteIn<EpochNote>(reader);
+    if (note?.epoch === position.epoch) position.owedSinceMs = note.sinceMs ?? null;
+  } else if (key.startsWith(STORE_PREFIX) && !reader.hasValue) {
+    position.owedSinceMs ??= 0;
   }
 }

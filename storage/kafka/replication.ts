@@ -11,27 +11,37 @@ import type { StoreSettings } from '../settings.js';
 import type { Replication } from '../store.js';
 import { BOOKMARK_FILE, hasMissedNulls, readBookmark } from './bookmark.js';
 import { Cleaner } from './cleaner.js';
+import { NULLS_KEPT } from './config-rules.js';
 import { Copy } from './copy.js';
-import { misconfigured } from './errors.js';
+import { KEEP_FOLDERS, misconfigured } from './errors.js';
 import { loadIdentity } from './identity.js';
 import type { TenantNames } from './mapping.js';
 import type { KafkaSettings } from './settings.js';
 import { patiently, prepareTopic } from './setup.js';
+import { StoreWatch } from './store-watch.js';
 import { PhysicalTopic } from './topic.js';
-import { allowBatches, NULLS_KEPT, restingLagMs } from './topic-config.js';
+import { TopicConfig } from './topic-config.js';
 
 export interface ReplicationOptions {
   folder: string;
   kafka: KafkaSettings;
   store: StoreSettings;
   adminKeys: readonly string[];
+  /** Those of the admin keys that are too long to guess. */
+  sealingKeys: readonly string[];
   tenantNames: TenantNames;
   report: Report;
 }
 
+function startLost(topic: string, partition: number): string {
+  const problem = `Kafka has deleted the oldest records of partition ${partition} of ${quote(topic)}`;
+  return `${problem}, as it does under cleanup.policy=delete. ${KEEP_FOLDERS}`;
+}
+
 export class KafkaReplication implements Replication {
   readonly topic: PhysicalTopic;
-  readonly cleaner: Cleaner;
+  /** Its `fault` says why this node has stopped using the topic, if it has. */
+  readonly watch: StoreWatch;
   /** By Kafka partition, so the control partition's is last. */
   readonly copies: Copy[] = [];
   nodeId = '';
@@ -40,8 +50,8 @@ export class KafkaReplication implements Replication {
 
   constructor(options: ReplicationOptions) {
     this.#options = options;
-    this.topic = new PhysicalTopic(options.kafka);
-    this.cleaner = new Cleaner(this.topic, restingLagMs(options.store.eraseWithinMs), options.report);
+    this.watch = new StoreWatch(options.kafka, options.report);
+    this.topic = new PhysicalTopic(options.kafka, this.watch);
     setMaxListeners(0, this.#closing.signal);
   }
 
@@ -54,33 +64,48 @@ export class KafkaReplication implements Replication {
   }
 
   async adopt(found: Manifest | undefined): Promise<Manifest> {
-    const { folder, kafka, store, adminKeys, tenantNames, report } = this.#options;
-    const { topic, cleaner } = this;
+    const { folder, kafka, store, adminKeys, sealingKeys, tenantNames, report } = this.#options;
+    const { topic, watch } = this;
+    const { signal } = this.#closing;
     if (found && !found.node) {
       const problem = `The folder ${quote(folder)} holds an embedded gateway's data, which a cluster cannot take over.`;
       throw misconfigured(`${problem} Give --data an empty folder, and move the messages with export and import.`);
     }
-    const { partitions, config } = await prepareTopic(topic, kafka, store);
+    const { partitions, config: configFound } = await prepareTopic(topic, kafka, store, found?.partitions);
     const local = found ?? { ...newManifest(partitions), node: randomBytes(6).toString('hex') };
-    const known = found !== undefined;
-    const identity = await patiently(kafka, () => loadIdentity(topic, { partitions, adminKeys, local, known }));
-    await patiently(kafka, () => allowBatches(topic, config, kafka.maxBatchBytes));
+    const wanted = { partitions, adminKeys, sealingKeys, local, known: found !== undefined };
+    const identity = await patiently(kafka, () => loadIdentity(topic, wanted));
+    watch.watch(identity.id, partitions);
+    await patiently(kafka, () => this.#checkNothingLost(partitions));
+    const config = new TopicConfig(topic, () => ({ ...kafka, ...store }), report);
+    await patiently(kafka, () => config.start());
+    void config.keep(signal);
 
-    const nullsKeptMs = Number(config[NULLS_KEPT]);
-    const shared = { topic, cleaner, nullsKeptMs, tenantNames, report, signal: this.#closing.signal };
+    const shared = { topic, watch, config, cleaner: new Cleaner(topic, config, report), tenantNames, report, signal };
     for (let index = 0; index <= partitions; index++) {
-      const { maxStagedBytes } = kafka;
-      this.copies.push(new Copy({ ...shared, maxStagedBytes, index, isControl: index === partitions }));
+      this.copies.push(new Copy({ ...shared, index, isControl: index === partitions }));
     }
     this.nodeId = local.node as string;
     if (!found) return { ...local, ...identity };
-    return this.#discardUnfit(partitions, nullsKeptMs) ? { ...found } : found;
+    return this.#discardUnfit(partitions, Number(configFound[NULLS_KEPT])) ? { ...found } : found;
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
     await Promise.all(this.copies.map((copy) => copy.close()));
     this.topic.close();
+    this.watch.close();
+  }
+
+  /** The folder may be discarded next, so Kafka must be seen to have each partition from its start to the bookmark. */
+  async #checkNothingLost(partitions: number): Promise<void> {
+    const { topic } = this;
+    for (let index = 0; index <= partitions; index++) {
+      const bookmark = readBookmark(logFolder(this.#options.folder, index < partitions ? index : CONTROL_PARTITION));
+      const [start, end] = await Promise.all([topic.startOffset(index), topic.endOffset(index)]);
+      if (start > 0) throw misconfigured(startLost(topic.name, index));
+      if (end < (bookmark?.position.offset ?? 0)) await topic.lost(index);
+    }
   }
 
   /** A copy that may have missed nulls would keep what they erased. Returns whether it has made the folder a new one. */

@@ -7,10 +7,20 @@ import { createAPI, ProtocolError, type Reader, Writer } from '@platformatic/kaf
 const ALL_REPLICAS = -1;
 const NONE = -1;
 
-export interface Fetched {
+interface Answer {
+  /** How long the broker will ignore this connection, because a quota has been used up. */
+  throttleMs: number;
+}
+
+export interface Produced extends Answer {
+  /** Of the batch's first record. */
+  offset: number;
+}
+
+export interface Fetched extends Answer {
   batches: Buffer;
-  /** The offset after the last record that all replicas in sync have. */
-  endOffset: number;
+  /** The offset after the last record that all replicas in sync have. A throttled answer is empty, and has none. */
+  endOffset: number | undefined;
 }
 
 function aboutPartition(writer: Writer, topic: string, partition: number): Writer {
@@ -21,16 +31,15 @@ function check(errorCode: number): void {
   if (errorCode !== 0) throw new ProtocolError(errorCode);
 }
 
+/** Call it after the number of topics. */
 function enterPartition(reader: Reader): void {
-  reader.readInt32();
   reader.readString(false);
   reader.readInt32();
   reader.readInt32();
   check(reader.readInt16());
 }
 
-/** Resolves with the batch's first offset. */
-export const produce = createAPI<[topic: string, partition: number, batch: Buffer, timeoutMs: number], number>(
+export const produce = createAPI<[topic: string, partition: number, batch: Buffer, timeoutMs: number], Produced>(
   0,
   7,
   (topic: string, partition: number, batch: Buffer, timeoutMs: number) => {
@@ -38,8 +47,12 @@ export const produce = createAPI<[topic: string, partition: number, batch: Buffe
     return aboutPartition(writer, topic, partition).appendBytes(batch, false);
   },
   (_id, _key, _version, reader) => {
+    reader.readInt32();
     enterPartition(reader);
-    return Number(reader.readInt64());
+    const offset = Number(reader.readInt64());
+    // The time of the append, and the partition's first offset.
+    reader.skip(16);
+    return { offset, throttleMs: reader.readInt32() };
   },
   false,
   false,
@@ -67,15 +80,16 @@ export const fetchBatches = createAPI<FetchArguments, Fetched>(
     return writer.appendInt32(maxBytes).appendInt32(0).appendString('', false);
   },
   (_id, _key, _version, reader) => {
-    reader.readInt32();
+    const throttleMs = reader.readInt32();
     check(reader.readInt16());
     reader.readInt32();
+    if (reader.readInt32() === 0) return { throttleMs, endOffset: undefined, batches: Buffer.alloc(0) };
     enterPartition(reader);
     const endOffset = Number(reader.readInt64());
     // The last stable and the first offset, the aborted transactions, and the preferred replica.
     reader.skip(16);
     reader.skip(16 * Math.max(0, reader.readInt32()) + 4);
-    return { endOffset, batches: reader.readBytes(false) };
+    return { throttleMs, endOffset, batches: reader.readBytes(false) };
   },
   false,
   false,

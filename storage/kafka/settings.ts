@@ -17,9 +17,8 @@ export interface KafkaSettings {
   sasl: { mechanism: (typeof SASL_MECHANISMS)[number]; username: string; password: string } | undefined;
   /** How long a silent node keeps its partitions. */
   sessionTimeoutMs: number;
-  /** One commit is one Kafka batch. Writers wait once this much is staged, and the batch is then at most this long. */
-  maxStagedBytes: number;
-  maxBatchBytes: number;
+  /** The most that one message takes in Kafka, with its headers. */
+  maxRecordBytes: number;
 }
 
 export function formatBroker({ host, port }: BrokerAddress): string {

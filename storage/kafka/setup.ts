@@ -3,10 +3,12 @@ import { createTopicsV4 } from '@platformatic/kafka';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../clock.js';
 import { DEFAULT_PARTITIONS, MAX_PARTITIONS, type StoreSettings } from '../settings.js';
-import { brokerCodeOf, explain, misconfigured } from './errors.js';
+import { type Config, faultsOfPurpose, newTopicConfig, unfit } from './config-rules.js';
+import { brokerCodeOf, explain, isRefusal, misconfigured, Stranded } from './errors.js';
+import { findPartitions, notThisStore } from './identity.js';
 import { formatBroker, type KafkaSettings } from './settings.js';
 import type { PhysicalTopic } from './topic.js';
-import { checkConfig, newTopicConfig, readConfig, type TopicConfig } from './topic-config.js';
+import { readConfig } from './topic-config.js';
 
 const UNKNOWN_TOPIC = 3;
 const TOPIC_DENIED = 29;
@@ -15,9 +17,10 @@ const PATIENCE_MS = 10_000;
 const RETRY_MS = 200;
 
 export interface TopicLayout {
-  /** Data partitions. Kafka has one more, the last, which is the control partition. */
+  /** Data partitions. Kafka's next partition is the control partition, and any after that are not used. */
   partitions: number;
-  config: TopicConfig;
+  /** As it was found. */
+  config: Config;
 }
 
 /** Repeats a step of the start until it succeeds, or fails in a way that waiting will not cure. */
@@ -28,6 +31,7 @@ export async function patiently<T>(kafka: KafkaSettings, step: () => Promise<T>)
       return await step();
     } catch (error) {
       if (error instanceof TopicmuxError) throw error;
+      if (error instanceof Stranded) throw misconfigured(error.message);
       const { remedy, lasting } = diagnose(kafka, error);
       if (lasting || performance.now() > giveUpAt) {
         const brokers = kafka.brokers.map(formatBroker).join(',');
@@ -60,16 +64,34 @@ function deniedRemedy(topic: string): string {
   return `Give this Kafka user Create, Describe, Read, Write, DescribeConfigs and AlterConfigs on ${quote(topic)}.`;
 }
 
-export function prepareTopic(topic: PhysicalTopic, kafka: KafkaSettings, store: StoreSettings): Promise<TopicLayout> {
+/** `known` is the number of data partitions in the data folder, if that is already a copy. It then creates nothing. */
+export function prepareTopic(
+  topic: PhysicalTopic,
+  kafka: KafkaSettings,
+  store: StoreSettings,
+  known?: number,
+): Promise<TopicLayout> {
   return patiently(kafka, async () => {
     const { brokers, topics } = await topic.describe();
-    if (topics[0].errorCode === TOPIC_DENIED) throw misconfigured(`Kafka denies access. ${deniedRemedy(topic.name)}`);
-    if (topics[0].errorCode === UNKNOWN_TOPIC) await create(topic, kafka, store, brokers.length);
-    const partitions = topics[0].partitions.length - 1;
-    if (partitions < 0) throw new Error(`The topic ${topic.name} has no partitions yet`);
+    const [{ errorCode, partitions: all }] = topics;
+    if (errorCode === TOPIC_DENIED) throw misconfigured(`Kafka denies access. ${deniedRemedy(topic.name)}`);
+    if (errorCode === UNKNOWN_TOPIC) {
+      if (known !== undefined) throw notThisStore(topic.name, 'does not exist, but the data folder is a copy of one');
+      await create(topic, kafka, store, brokers.length);
+    }
+    if (all.length === 0) throw new Error(`The topic ${topic.name} has no partitions yet`);
     const config = await readConfig(topic);
-    checkPartitions(topic.name, partitions, store.partitions);
-    checkConfig(topic.name, config);
+    if (known !== undefined) {
+      if (known < all.length) return { partitions: known, config };
+      throw notThisStore(topic.name, 'has fewer partitions than the store that the data folder is a copy of');
+    }
+    const found = await findPartitions(topic, all.length);
+    if (found === undefined) checkNewTopic(topic.name, all.length - 1, config);
+    const partitions = found ?? all.length - 1;
+    if ((store.partitions ?? partitions) !== partitions) {
+      const has = `The Kafka topic ${quote(topic.name)} has ${partitions} partitions for data, and one for control`;
+      throw misconfigured(`${has}. That is fixed. Leave --partitions out.`);
+    }
     return { partitions, config };
   });
 }
@@ -82,26 +104,33 @@ async function create(
 ): Promise<void> {
   if (brokers === 0) throw new Error('No broker has registered yet');
   const replicationFactor = kafka.replicationFactor ?? Math.min(3, brokers);
-  const config = newTopicConfig(replicationFactor, store.eraseWithinMs, kafka.maxBatchBytes);
-  const request = {
-    name: topic.name,
-    numPartitions: (store.partitions ?? DEFAULT_PARTITIONS) + 1,
-    replicationFactor,
-    assignments: [],
-    configs: Object.entries(config).map(([name, value]) => ({ name, value })),
-  };
+  const numPartitions = (store.partitions ?? DEFAULT_PARTITIONS) + 1;
   // With ZooKeeper only the controller creates topics. With KRaft any broker does, and names one as the controller.
   const { brokers: all, controllerId } = await topic.describe();
   const controller = all.find(({ nodeId }) => nodeId === controllerId) ?? all[0];
-  await createTopicsV4.api.async(await topic.connections.get(controller, { name: 'create' }), [request], 5000, false);
+  const createWith = async (config: Config): Promise<unknown> => {
+    const configs = Object.entries(config).map(([name, value]) => ({ name, value }));
+    const request = { name: topic.name, numPartitions, replicationFactor, assignments: [], configs };
+    return createTopicsV4.api.async(
+      await topic.connections.get(controller, { name: 'create' }),
+      [request],
+      5000,
+      false,
+    );
+  };
+  await createWith(newTopicConfig({ ...kafka, ...store, replicas: replicationFactor })).catch((error: unknown) => {
+    // A managed service fixes some settings. Those that it allows are then corrected one at a time.
+    if (!isRefusal(error)) throw error;
+    return createWith({ 'cleanup.policy': 'compact' });
+  });
 }
 
-function checkPartitions(topic: string, partitions: number, wanted: number | undefined): void {
+/** For a topic in which a store is about to be founded. */
+function checkNewTopic(topic: string, partitions: number, config: Config): void {
   const has = `The Kafka topic ${quote(topic)} has ${partitions + 1} partition${partitions === 0 ? '' : 's'}`;
   if (partitions < 1 || partitions > MAX_PARTITIONS) {
     throw misconfigured(`${has}. It needs 2 to ${MAX_PARTITIONS + 1}: those for data, and one for control.`);
   }
-  if (wanted !== undefined && wanted !== partitions) {
-    throw misconfigured(`${has}: ${partitions} for data and one for control. That is fixed. Leave --partitions out.`);
-  }
+  const [fault] = faultsOfPurpose(config);
+  if (fault) throw unfit(topic, config, fault);
 }

@@ -1,72 +1,137 @@
-/** The physical topic's settings: the ones that a new topic gets, and the ones without which data would be lost. */
+/**
+ * Keeps the physical topic's settings right. Other people can change them, so they are read again and again, and
+ * whatever would lose data, stall erasure or waste the brokers' work is corrected. If Kafka refuses a correction that
+ * topicmux cannot do without, a node does not start, and one that is running logs an error.
+ */
 import { describeConfigsV2, incrementalAlterConfigsV0 } from '@platformatic/kafka';
-import { quote } from '../../sdk/protocol/errors.js';
-import { brokerCodeOf, misconfigured } from './errors.js';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { sleep, systemClock } from '../clock.js';
+import type { Report } from '../failures.js';
+import { type Config, type Fault, faultsIn, LAG, NEVER, type Needs, NULLS_KEPT, unfit } from './config-rules.js';
+import { explain, isRefusal } from './errors.js';
 import type { PhysicalTopic } from './topic.js';
 
 const TOPIC_RESOURCE = 2;
-const SET = 0;
-export const COMPACTION_LAG = 'max.compaction.lag.ms';
-const BATCH_LIMIT = 'max.message.bytes';
-export const NULLS_KEPT = 'delete.retention.ms';
-const DAY_MS = 24 * 3_600_000;
-const MIN_NULLS_KEPT_MS = 60_000;
+const [SET, DELETE] = [0, 1] as const;
+const REFRESH_MS = 10_000;
+/** The lag with which the cleaner is first made to run. */
+export const SHORTEST_LAG_MS = 499;
 
-export type TopicConfig = Record<string, string | undefined>;
+type NodeNeeds = Pick<Needs, 'eraseWithinMs' | 'maxRecordBytes'>;
 
-/** Local erasure starts halfway to the deadline. Kafka then takes one lag to roll a segment, and one to clean it. */
-export function restingLagMs(eraseWithinMs: number): number {
-  return Math.max(1000, Math.floor(eraseWithinMs / 8));
-}
-
-export function newTopicConfig(replicationFactor: number, eraseWithinMs: number, batchBytes: number): TopicConfig {
-  return {
-    'cleanup.policy': 'compact',
-    'compression.type': 'producer',
-    [BATCH_LIMIT]: String(batchBytes),
-    'min.insync.replicas': replicationFactor >= 3 ? '2' : '1',
-    'unclean.leader.election.enable': 'false',
-    'min.compaction.lag.ms': '0',
-    [COMPACTION_LAG]: String(restingLagMs(eraseWithinMs)),
-    [NULLS_KEPT]: String(DAY_MS),
-    'file.delete.delay.ms': '0',
-  };
-}
-
-export async function readConfig(topic: PhysicalTopic): Promise<TopicConfig> {
+export async function readConfig(topic: PhysicalTopic): Promise<Config> {
   const resources = [{ resourceType: TOPIC_RESOURCE, resourceName: topic.name, configurationKeys: null } as const];
   const { results } = await topic.askAny((connection) => describeConfigsV2.api.async(connection, resources));
   return Object.fromEntries(results[0].configs.map(({ name, value }) => [name, value ?? undefined]));
 }
 
-export async function writeConfig(topic: PhysicalTopic, name: string, value: number): Promise<void> {
-  const configs = [{ name, configOperation: SET, value: String(value) } as const];
-  const resources = [{ resourceType: TOPIC_RESOURCE, resourceName: topic.name, configs } as const];
-  await topic.askAny((connection) => incrementalAlterConfigsV0.api.async(connection, resources, false));
-}
+export class TopicConfig {
+  /** Whether this Kafka user may shorten the compaction lag to make the cleaner run. */
+  canHurry = false;
+  readonly #topic: PhysicalTopic;
+  readonly #needs: () => NodeNeeds;
+  readonly #report: Report;
+  #config: Config = {};
+  /** Corrections that Kafka has refused, and that topicmux can do without. */
+  readonly #refused = new Set<string>();
 
-function unfit(topic: string, config: TopicConfig, name: string, harm: string, wanted: string): Error {
-  const problem = `The Kafka topic ${quote(topic)} has ${name}=${config[name]}, so ${harm}.`;
-  return misconfigured(`${problem} Set it to ${wanted}, or give --kafka-topic a new name for topicmux to create.`);
-}
+  constructor(topic: PhysicalTopic, needs: () => NodeNeeds, report: Report) {
+    this.#topic = topic;
+    this.#needs = needs;
+    this.#report = report;
+  }
 
-export function checkConfig(topic: string, config: TopicConfig): void {
-  if (config['cleanup.policy'] !== 'compact') {
-    throw unfit(topic, config, 'cleanup.policy', 'Kafka would drop live messages', 'compact');
+  /** The largest batch that the topic takes. */
+  get batchBytes(): number {
+    return Math.min(Number(this.#config['max.message.bytes']), Number(this.#config['segment.bytes'] ?? Infinity));
   }
-  if (config['unclean.leader.election.enable'] === 'true') {
-    throw unfit(topic, config, 'unclean.leader.election.enable', 'a failover could lose messages', 'false');
-  }
-  if (Number(config[NULLS_KEPT]) < MIN_NULLS_KEPT_MS) {
-    throw unfit(topic, config, NULLS_KEPT, 'a node that fell behind could miss an erasure', String(DAY_MS));
-  }
-}
 
-/** Call it only once the topic is known to be topicmux's. */
-export async function allowBatches(topic: PhysicalTopic, config: TopicConfig, batchBytes: number): Promise<void> {
-  if (Number(config[BATCH_LIMIT]) >= batchBytes) return;
-  await writeConfig(topic, BATCH_LIMIT, batchBytes).catch((error: unknown) => {
-    const harm = 'a commit within --max-request-size would not fit';
-    throw brokerCodeOf(error) ? unfit(topic.name, config, BATCH_LIMIT, harm, String(batchBytes)) : error;
-  });
+  get nullsKeptMs(): number {
+    return Number(this.#config[NULLS_KEPT]);
+  }
+
+  /** How long a broker keeps a file that its cleaner has replaced. */
+  get fileDelayMs(): number {
+    return Number(this.#config['file.delete.delay.ms'] ?? 0);
+  }
+
+  /** Call it only once the topic is known to be topicmux's. It is safe to call again after a failure. */
+  async start(): Promise<void> {
+    // Kafka refuses a longest lag below the shortest, so the question names both.
+    const question = { [LAG]: String(SHORTEST_LAG_MS), 'min.compaction.lag.ms': '0' };
+    this.canHurry = (await this.#alter(question, true)) === undefined;
+    // This also undoes the hurry of a node that crashed. A node that is still waiting will set it again.
+    await this.setLag(undefined);
+    await this.#correct();
+  }
+
+  async keep(signal: AbortSignal): Promise<void> {
+    for (let reported = ''; ; ) {
+      await sleep(systemClock, REFRESH_MS, signal);
+      if (signal.aborted) return;
+      try {
+        await this.#correct();
+        reported = '';
+      } catch (error) {
+        // Others report it when Kafka is out of reach.
+        if (!(error instanceof TopicmuxError) || error.message === reported) continue;
+        reported = error.message;
+        this.#report('error', "Cannot correct the Kafka topic's settings", { reason: reported });
+      }
+    }
+  }
+
+  async readLagMs(): Promise<number> {
+    return Number((await readConfig(this.#topic))[LAG]);
+  }
+
+  /** Makes the cleaner rewrite whatever is older than this. Undefined lets it rest. */
+  async setLag(lagMs: number | undefined): Promise<void> {
+    if (!this.canHurry) return;
+    const refusal = await this.#alter({ [LAG]: lagMs === undefined ? NEVER : String(lagMs) });
+    if (refusal) throw refusal;
+  }
+
+  async #correct(): Promise<void> {
+    const topic = this.#topic;
+    const [config, { topics }] = await Promise.all([readConfig(topic), topic.describe()]);
+    const replicas = topics[0].partitions[0]?.replicaNodes.length;
+    if (replicas === undefined) throw new Error(`The topic ${topic.name} has no partitions yet`);
+    const found = { ...config };
+    let failure: Error | undefined;
+    for (const fault of faultsIn(found, { ...this.#needs(), replicas, canHurry: this.canHurry })) {
+      if (!fault.harm && this.#refused.has(fault.name)) continue;
+      const refusal = await this.#alter({ [fault.name]: fault.wanted });
+      if (!refusal) config[fault.name] = await this.#corrected(fault, found);
+      else if (fault.harm) failure ??= unfit(topic.name, found, fault, explain(refusal));
+      else this.#refused.add(fault.name);
+    }
+    this.#config = config;
+    if (failure) throw failure;
+  }
+
+  /** Resolves with the setting's new value. */
+  async #corrected({ name, wanted, harm }: Fault, found: Config): Promise<string | undefined> {
+    const fields = { setting: name, from: found[name], to: wanted ?? "the broker's default", reason: harm };
+    this.#report(harm ? 'warn' : 'info', 'Corrected a setting of the Kafka topic', fields);
+    return wanted ?? (await readConfig(this.#topic))[name];
+  }
+
+  /** Resolves with Kafka's error if it will not make the change. Undefined as a value gives the broker's default. */
+  async #alter(changes: Config, validateOnly = false): Promise<unknown> {
+    const topic = this.#topic;
+    const configs = Object.entries(changes).map(([name, value = null]) => ({
+      ...{ name, value },
+      configOperation: value === null ? DELETE : SET,
+    }));
+    const resources = [{ resourceType: TOPIC_RESOURCE, resourceName: topic.name, configs } as const];
+    await topic.confirm();
+    try {
+      await topic.askAny((connection) => incrementalAlterConfigsV0.api.async(connection, resources, validateOnly));
+      return undefined;
+    } catch (error) {
+      if (isRefusal(error)) return error;
+      throw error;
+    }
+  }
 }

@@ -1,12 +1,16 @@
 /** The physical topic: finds each partition's leader and sends it one request. A failure forgets the leaders. */
-import { type Connection, listOffsetsV5, metadataV8 } from '@platformatic/kafka';
+import { type Connection, listOffsetsV5, metadataV8, ProtocolError } from '@platformatic/kafka';
 import { Connections, type Lane } from './connections.js';
-import { brokerCodeOf } from './errors.js';
+import { brokerCodeOf, recordsLost } from './errors.js';
 import { type Fetched, fetchBatches, produce } from './requests.js';
 import type { BrokerAddress, KafkaSettings } from './settings.js';
 
 const REPLICATION_TIMEOUT_MS = 5000;
-const LATEST = -1n;
+const [LATEST, EARLIEST] = [-1n, -2n];
+/** Deleting a topic and making it again takes longer than this, or fails a request on the way. */
+const CONFIRMED_WITHIN_MS = 50;
+/** Asking for an offset writes nothing and copies nothing, so an older confirmation will do. */
+const QUESTION_CONFIRMED_WITHIN_MS = 1000;
 const QUESTIONS: Lane = { name: 'questions', timeoutMs: 4000 };
 
 type Metadata = metadataV8.MetadataResponse;
@@ -19,15 +23,25 @@ export interface FetchOptions {
   replica?: number;
 }
 
+/** Decides whether requests may go to the topic. */
+export interface Gate {
+  /** Rejects unless the topic has been seen to be the right one within that time. */
+  confirm(withinMs: number): Promise<void>;
+  /** A request has failed, so earlier confirmations no longer count. */
+  doubt(): void;
+}
+
 export class PhysicalTopic {
   readonly name: string;
   readonly connections: Connections;
+  readonly #gate: Gate | undefined;
   readonly #seeds: BrokerAddress[];
   /** Brokers to ask for metadata. One that fails goes to the back. */
   #known: BrokerAddress[];
   #metadata: Promise<Metadata> | undefined;
 
-  constructor(settings: KafkaSettings) {
+  constructor(settings: KafkaSettings, gate?: Gate) {
+    this.#gate = gate;
     this.name = settings.topic;
     this.connections = new Connections(settings);
     this.#seeds = settings.brokers;
@@ -67,34 +81,64 @@ export class PhysicalTopic {
 
   /** Resolves with the batch's first offset once every replica in sync has it. After a failure it may yet be stored. */
   produce(partition: number, batch: Buffer): Promise<number> {
-    return this.#send(partition, { name: `produce-${partition}` }, (connection) =>
-      produce(connection, this.name, partition, batch, REPLICATION_TIMEOUT_MS),
-    );
+    return this.#send(partition, { name: `produce-${partition}` }, async (connection) => {
+      const { offset, throttleMs } = await produce(connection, this.name, partition, batch, REPLICATION_TIMEOUT_MS);
+      this.connections.pause(connection, throttleMs);
+      return offset;
+    });
   }
 
   fetch(partition: number, offset: number, { lane, maxBytes, waitMs = 0, replica }: FetchOptions): Promise<Fetched> {
-    const request = (connection: Connection, leaderEpoch?: number): Promise<Fetched> =>
-      fetchBatches(connection, this.name, partition, { offset, maxBytes, waitMs, leaderEpoch });
+    const request = async (connection: Connection, leaderEpoch?: number): Promise<Fetched> => {
+      const fetched = await fetchBatches(connection, this.name, partition, { offset, maxBytes, waitMs, leaderEpoch });
+      this.connections.pause(connection, fetched.throttleMs);
+      return fetched;
+    };
     return this.#send(partition, { name: lane }, request, replica);
   }
 
   /** The offset after every record that was acknowledged before the call. */
   async endOffset(partition: number): Promise<number> {
-    const partitions = [{ partitionIndex: partition, currentLeaderEpoch: -1, timestamp: LATEST }];
-    const { topics } = await this.#send(partition, QUESTIONS, (connection) =>
-      listOffsetsV5.api.async(connection, -1, 0, [{ name: this.name, partitions }]),
-    );
-    return Number(topics[0].partitions[0].offset);
+    return Number((await this.#listOffset(partition, LATEST)).offset);
   }
 
-  async replicasInSync(partition: number): Promise<number[]> {
-    const replicas = partitionIn(await this.describe(), partition)?.isrNodes ?? [];
-    if (replicas.length === 0) throw new Error(`Kafka partition ${partition} has no replica in sync`);
-    return replicas;
+  /** It stays 0 for as long as the topic is only compacted. */
+  async startOffset(partition: number): Promise<number> {
+    return Number((await this.#listOffset(partition, EARLIEST)).offset);
+  }
+
+  /** The timestamp of the partition's first record, or -1 if it has none. */
+  async firstTimeMs(partition: number): Promise<number> {
+    return Number((await this.#listOffset(partition, 0n)).timestamp);
+  }
+
+  async replicas(partition: number): Promise<{ inSync: number[]; all: number[] }> {
+    const { isrNodes: inSync, replicaNodes: all } = partitionIn(await this.describe(), partition);
+    if (inSync.length === 0) throw new Error(`Kafka partition ${partition} has no replica in sync`);
+    return { inSync, all };
+  }
+
+  /** Rejects unless the topic is, after the call, seen to be the right one. */
+  async confirm(): Promise<void> {
+    await this.#gate?.confirm(0);
+  }
+
+  /** Call it when a partition lacks what it had. It rejects with the cause, which may be that this is another topic. */
+  async lost(partition: number): Promise<never> {
+    await this.confirm();
+    throw recordsLost(partition);
   }
 
   close(): void {
     this.connections.close();
+  }
+
+  async #listOffset(partition: number, timestamp: bigint): Promise<{ offset: bigint; timestamp: bigint }> {
+    const partitions = [{ partitionIndex: partition, currentLeaderEpoch: -1, timestamp }];
+    const { topics } = await this.#send(partition, QUESTIONS, (connection) =>
+      listOffsetsV5.api.async(connection, -1, 0, [{ name: this.name, partitions }]),
+    );
+    return topics[0].partitions[0];
   }
 
   async #send<T>(
@@ -107,18 +151,26 @@ export class PhysicalTopic {
     const used = this.#metadata;
     try {
       const metadata = await used;
-      const led = replica === undefined ? partitionIn(metadata, partition) : undefined;
+      const known = partitionIn(metadata, partition);
+      const led = replica === undefined ? known : undefined;
       const id = replica ?? led?.leaderId;
       const broker = metadata.brokers.find(({ nodeId }) => nodeId === id);
       if (!broker) throw new Error(`Kafka partition ${partition} has no leader`);
-      return await request(await this.connections.get(broker, lane), led?.leaderEpoch);
+      const connection = await this.connections.get(broker, lane);
+      await this.#gate?.confirm(lane === QUESTIONS ? QUESTION_CONFIRMED_WITHIN_MS : CONFIRMED_WITHIN_MS);
+      return await request(connection, led?.leaderEpoch);
     } catch (error) {
+      this.#gate?.doubt();
       if (this.#metadata === used) this.#metadata = undefined;
+      // The gate can tell why a topic has gone.
+      if (brokerCodeOf(error) === 'UNKNOWN_TOPIC_OR_PARTITION') await this.confirm();
       throw error;
     }
   }
 }
 
-function partitionIn(metadata: Metadata, partition: number): metadataV8.MetadataResponsePartition | undefined {
-  return metadata.topics[0]?.partitions.find(({ partitionIndex }) => partitionIndex === partition);
+function partitionIn({ topics: [topic] }: Metadata, partition: number): metadataV8.MetadataResponsePartition {
+  const found = topic.partitions.find(({ partitionIndex }) => partitionIndex === partition);
+  if (!found) throw new ProtocolError(topic.errorCode || 'UNKNOWN_TOPIC_OR_PARTITION');
+  return found;
 }

@@ -10,14 +10,18 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../clock.js';
 import { standingBy } from '../failures.js';
 import { RecordView } from '../log/record.js';
-import { BatchWriter } from './batch.js';
-import { brokerCodeOf, kafkaUnavailable, recordsLost, Stranded } from './errors.js';
-import { encodeCommit, encodeNotes, recordKey, type TenantNames } from './mapping.js';
+import { BatchWriter, placeBatch } from './batch.js';
+import { brokerCodeOf, kafkaUnavailable, Stranded } from './errors.js';
+import { encodeCommit, encodeNotes, type Note, recordKey, type TenantNames } from './mapping.js';
 import {
   advance,
+  BEGIN_PREFIX,
   CLAIM_PREFIX,
   type Claim,
+  END_PREFIX,
+  type EpochNote,
   epochOf,
+  OWED_KEY,
   type Owner,
   type Position,
   replay,
@@ -29,7 +33,10 @@ import type { PhysicalTopic } from './topic.js';
 const GIVE_UP_MS = 15_000;
 const RETRY_MS = 100;
 const GAP_BYTES = 2 ** 20;
-const NULLS_PER_BATCH = 20_000;
+/** These take less than 1 MiB. */
+const NULLS_PER_BATCH = 12_000;
+/** A broker that compresses a batch can make it a little longer. */
+const FILLED_SHARE = 63 / 64;
 
 export function claimBatch(claim: Claim): Buffer {
   return encodeNotes([[CLAIM_PREFIX + randomUUID(), claim]]);
@@ -39,6 +46,8 @@ export interface WriterOptions {
   topic: PhysicalTopic;
   partition: number;
   tenantNames: TenantNames;
+  /** The largest batch that the topic takes now. */
+  batchBytes(): number;
   /** The term is over, and every call from now on fails. */
   ended(cause: unknown): void;
 }
@@ -52,6 +61,8 @@ export class PartitionWriter {
   readonly #batch = new BatchWriter();
   #turn: Promise<unknown> = Promise.resolve();
   #failure: TopicmuxError | undefined;
+  /** What `owedSinceMs` would be, counting only the nulls since the last verification began. */
+  #lateSinceMs = Infinity;
 
   /** `position` is at or after this node's claim. */
   constructor(position: Position, options: WriterOptions) {
@@ -68,39 +79,48 @@ export class PartitionWriter {
       if (doubtful) await this.#renew();
       if (this.position.sequence >= first) return;
       doubtful = true;
-      const { offset, count } = await this.#produceCommit(records);
-      if (offset === this.position.offset) this.position = advance(this.position, first, count);
-      else await this.#readThrough(offset + count);
+      await this.#produceCommit(records, first);
       if (this.position.sequence < first) throw new Error('Kafka stored a commit that does not count');
     });
   }
 
-  /** Writes a null for each sequence, in order. A null is safe to repeat, and safe from a deposed writer. */
-  async drop(sequences: number[]): Promise<void> {
+  /**
+   * Writes a null for each sequence, in order. A null is safe to repeat, and safe from a deposed writer. `diedAtMs`
+   * starts the deadline for Kafka to remove the values, and is undefined for bookkeeping, which has none.
+   */
+  async drop(sequences: number[], diedAtMs: number | undefined): Promise<void> {
     const { epoch, sequence: last } = this.position;
     if (sequences.at(-1) === last) await this.note([[SEQUENCE_PREFIX + epoch, { sequence: last }]]);
-    let keys: string[] = [];
-    for (const sequence of sequences) {
-      keys.push(recordKey(epochOf(this.position, sequence) ?? 0, sequence));
-      if (keys.length < NULLS_PER_BATCH) continue;
-      await this.dropKeys(keys);
-      keys = [];
+    for (let start = 0; start < sequences.length; start += NULLS_PER_BATCH) {
+      const keyOf = (sequence: number): string => recordKey(epochOf(this.position, sequence) ?? 0, sequence);
+      await this.dropKeys(sequences.slice(start, start + NULLS_PER_BATCH).map(keyOf), diedAtMs);
     }
-    await this.dropKeys(keys);
   }
 
-  async dropKeys(keys: string[]): Promise<void> {
-    if (keys.length > 0) await this.note(keys.map((key) => [key]));
+  async dropKeys(keys: string[], diedAtMs: number | undefined): Promise<void> {
+    for (let start = 0; start < keys.length; start += NULLS_PER_BATCH) {
+      const nulls = keys.slice(start, start + NULLS_PER_BATCH).map((key): Note => [key]);
+      await this.#persist(() => {
+        if (diedAtMs === undefined) return this.#produceNotes(nulls, true);
+        this.#lateSinceMs = Math.min(this.#lateSinceMs, diedAtMs);
+        const isOlder = diedAtMs < (this.position.owedSinceMs ?? Infinity);
+        return this.#produceNotes(isOlder ? [this.#owedNote(diedAtMs), ...nulls] : nulls);
+      });
+    }
+  }
+
+  /**
+   * Begins to verify that Kafka has removed all that has a null by now. Call what it returns if that succeeds, with
+   * the time since which something is still owed, or Infinity.
+   */
+  beginVerification(): (sinceMs: number) => Promise<unknown> {
+    this.#lateSinceMs = Infinity;
+    return (sinceMs) => this.#persist(() => this.#produceNotes([this.#owedNote(Math.min(sinceMs, this.#lateSinceMs))]));
   }
 
   /** Resolves with the offset of the first note. They may be written more than once. */
-  note(notes: [key: string, value?: unknown][]): Promise<number> {
-    return this.#persist(async () => {
-      const offset = await this.#produce(encodeNotes(notes));
-      if (offset === this.position.offset) this.position = { ...this.position, offset: offset + notes.length };
-      else await this.#readThrough(offset + notes.length);
-      return offset;
-    });
+  note(notes: Note[]): Promise<number> {
+    return this.#persist(() => this.#produceNotes(notes));
   }
 
   /** Resolves if no other node had claimed the partition before this offset. */
@@ -124,8 +144,8 @@ export class PartitionWriter {
         try {
           return await step();
         } catch (error) {
-          const lasting =
-            error instanceof TopicmuxError || error instanceof Stranded || brokerCodeOf(error) === 'MESSAGE_TOO_LARGE';
+          const isTooLarge = brokerCodeOf(error)?.endsWith('_TOO_LARGE');
+          const lasting = error instanceof TopicmuxError || error instanceof Stranded || isTooLarge;
           if (!lasting && performance.now() < giveUpAt) continue;
           if (this.#failure) break;
           this.#failure = error instanceof TopicmuxError ? error : kafkaUnavailable(error);
@@ -154,25 +174,55 @@ export class PartitionWriter {
       if (position.owner?.term !== this.#owner?.term) throw standingBy();
       if (position.offset === this.position.offset) throw new Error('Kafka has yet to show what it acknowledged');
       this.position = position;
-      // Plain consumers can see these. If this fails, the next erasure sweeps them.
-      this.dropKeys(rejected).catch(() => {});
+      // Plain consumers can see these. If this fails, the next verification finds them.
+      this.dropKeys(rejected, Date.now()).catch(() => {});
     }
   }
 
-  async #produceCommit(records: Buffer): Promise<{ offset: number; count: number }> {
+  #owedNote(sinceMs: number): Note {
+    const note: EpochNote = { epoch: this.position.epoch, sinceMs: sinceMs === Infinity ? null : sinceMs };
+    return [OWED_KEY, note];
+  }
+
+  async #produceNotes(notes: Note[], isBookkeeping = false): Promise<number> {
+    const batch = encodeNotes(notes, isBookkeeping);
+    const offset = await this.#produce(batch);
+    if (offset === this.position.offset) this.position = replay(this.position, placeBatch(batch, offset)).position;
+    else await this.#readThrough(offset + notes.length);
+    return offset;
+  }
+
+  /** A commit that does not fit one batch goes between two notes, which make it count whole or not at all. */
+  async #produceCommit(records: Buffer, first: number): Promise<void> {
+    const { tenantNames, batchBytes } = this.#options;
+    const { epoch, offset: startOffset } = this.position;
     const batch = this.#batch;
-    try {
-      encodeCommit(batch, records, this.position.epoch, this.#options.tenantNames);
-      return { count: batch.count, offset: await this.#produce(batch.finish()) };
-    } finally {
-      batch.clear();
+    const maxBytes = batchBytes() * FILLED_SHARE;
+    let [endOffset, count, notes] = [0, 0, 0];
+    const mark = async (prefix: string): Promise<void> => {
+      const note: EpochNote = { epoch };
+      endOffset = (await this.#produce(encodeNotes([[prefix + recordKey(epoch, first), note]]))) + 1;
+      notes++;
+    };
+    for (let start = 0; start < records.length; ) {
+      try {
+        start = encodeCommit(batch, records, { epoch, tenantNames, start, maxBytes });
+        if (count === 0 && start < records.length) await mark(BEGIN_PREFIX);
+        endOffset = (await this.#produce(batch.finish())) + batch.count;
+        count += batch.count;
+      } finally {
+        batch.clear();
+      }
     }
+    if (notes > 0) await mark(END_PREFIX);
+    if (endOffset > startOffset + count + notes) await this.#readThrough(endOffset);
+    else this.position = { ...advance(this.position, first, count), offset: endOffset };
   }
 
   async #produce(batch: Buffer): Promise<number> {
     const offset = await this.#options.topic.produce(this.#options.partition, batch);
     // Retries would fill the partition up to the expected offset, and what followed would seem to count.
-    if (offset < this.position.offset) throw recordsLost();
+    if (offset < this.position.offset) await this.#options.topic.lost(this.#options.partition);
     return offset;
   }
 }

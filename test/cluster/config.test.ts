@@ -30,7 +30,7 @@ test.each([
   [{ advertise: 'gateway-1' }, /--advertise must be an address/],
   [{ kafkaUsername: 'u', kafkaPassword: 'p' }, /--kafka-sasl and --kafka-username together/],
   [{ kafkaCert: 'cert.pem' }, /--kafka-cert and --kafka-key together/],
-  [{ maxRequestSize: '64MiB' }, /Lower one of --max-request-size/],
+  [{ maxPayloadSize: '100MiB', maxRequestSize: '200MiB' }, /Lower --max-payload-size/],
 ])('%j is refused with its remedy', (options, message) => {
   expect(() => resolve(options)).toThrow(message);
 });

@@ -5,6 +5,8 @@ import { Cleaner } from '../../storage/kafka/cleaner.js';
 import { replay, startPosition } from '../../storage/kafka/replay.js';
 import { patiently, prepareTopic } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
+import { TopicConfig } from '../../storage/kafka/topic-config.js';
+import { verify } from '../../storage/kafka/verification.js';
 import { claimBatch, PartitionWriter } from '../../storage/kafka/writer.js';
 import { encodeFields } from '../../storage/log/extensions.js';
 import { RecordType, RecordView } from '../../storage/log/record.js';
@@ -45,18 +47,30 @@ async function openPartition() {
       for (; record.start < record.bytes.length; record.start = record.end) payloads.push(record.payload.toString());
       return payloads;
     },
-    async claim(id: string) {
+    async claim(id: string, batchBytes = 2 ** 23) {
       const topic = connect();
       await topic.produce(
         0,
         claimBatch({ after: (await replayAll()).position.epoch, owner: { id, url: id, term: id } }),
       );
-      const options = { topic, partition: 0, tenantNames: () => 'acme', ended: () => {} };
+      const options = { topic, partition: 0, tenantNames: () => 'acme', batchBytes: () => batchBytes, ended: () => {} };
       const writer = new PartitionWriter((await replayAll()).position, options);
       onTestFinished(() => writer.close(false));
       return { topic, writer };
     },
   };
+}
+
+async function verifyKept(topic: PhysicalTopic, writer: PartitionWriter, kept: number[]) {
+  const config = new TopicConfig(
+    topic,
+    () => ({ eraseWithinMs: 60_000, maxRecordBytes: 2 ** 20 }),
+    () => {},
+  );
+  await config.start();
+  const cleaner = new Cleaner(topic, config, () => {});
+  const isDropped = (sequence: number) => !kept.includes(sequence);
+  await verify({ topic, cleaner, partition: 0, writer, isDropped, scanned() {}, signal: new AbortController().signal });
 }
 
 test('a commit is one Kafka batch, and replays to the same bytes whatever the size of its records', async () => {
@@ -131,13 +145,59 @@ test('verification ends only when dropped and rejected values are gone, even tho
   await old.writer.append(commit(1, ['secret-1', 'kept', 'secret-2']));
   const { writer } = await claim('b');
   await old.writer.append(commit(4, ['secret-3'])).catch(() => {});
-  await writer.drop([1]);
-  const restingLag = (await topicConfig(place))['max.compaction.lag.ms'];
-
-  const cleaner = new Cleaner(reader, Number(restingLag), () => {});
-  const isDropped = (sequence: number) => sequence !== 2;
-  await cleaner.verify({ partition: 0, writer, isDropped, signal: new AbortController().signal });
+  await writer.drop([1], Date.now());
+  await verifyKept(reader, writer, [2]);
   expect(JSON.stringify(await readPhysical(place))).not.toContain('secret');
   expect(await payloads()).toEqual(['kept']);
-  await expect.poll(async () => (await topicConfig(place))['max.compaction.lag.ms']).toBe(restingLag);
+  await expect.poll(async () => (await topicConfig(place))['max.compaction.lag.ms']).toBe('9223372036854775807');
+});
+
+const parts = (text: string) => [1, 2, 3].map((number) => `${text}-${number}`.padEnd(3000, '.'));
+
+test('a commit of several batches counts whole, however it is fetched, and after some of it is cleaned', async () => {
+  const { place, reader, claim, payloads } = await openPartition();
+  const { writer } = await claim('a', 4000);
+  await writer.append(commit(1, parts('part')));
+  await writer.append(commit(4, ['next']));
+  const stored = (await readPhysical(place)).filter(({ value }) => value.startsWith('part'));
+  expect(new Set(stored.map(({ batch }) => batch)).size).toBe(3);
+
+  const sequences = [];
+  for (let position = startPosition(); position.offset < writer.position.offset; sequences.push(position.sequence)) {
+    ({ position } = replay(position, (await reader.fetch(0, position.offset, { lane: 'test', maxBytes: 1 })).batches));
+  }
+  expect(sequences).toEqual([0, 0, 0, 0, 0, 3, 4]);
+  await writer.drop([1, 3], Date.now());
+  await verifyKept(reader, writer, [2, 4]);
+  expect(await payloads()).toEqual([parts('part')[1], 'next']);
+});
+
+test('a commit of several batches that a claim interrupts never counts, and is erased', async () => {
+  const { place, reader, claim, payloads } = await openPartition();
+  const old = await claim('a', 4000);
+  await old.writer.append(commit(1, ['first']));
+  const produce = old.topic.produce.bind(old.topic);
+  let next: PartitionWriter;
+  old.topic.produce = async (partition, batch) => {
+    if (batch.includes('secret-3')) next = (await claim('b')).writer;
+    return produce(partition, batch);
+  };
+
+  await expect(old.writer.append(commit(2, parts('secret')))).rejects.toMatchObject({ code: 'unavailable' });
+  expect(next.position.owedSinceMs).toBe(0);
+  await next.append(commit(2, ['second']));
+  await verifyKept(reader, next, [1, 2]);
+  expect(JSON.stringify(await readPhysical(place))).not.toContain('secret');
+  expect(await payloads()).toEqual(['first', 'second']);
+});
+
+test('the null for a rejected record does not drop the record that takes its sequence', async () => {
+  const { claim, replayAll } = await openPartition();
+  const old = await claim('a');
+  await old.writer.append(commit(1, ['first']));
+  const { writer } = await claim('b');
+  await old.writer.append(commit(2, ['stale'])).catch(() => {});
+  await writer.dropKeys(['0:2'], Date.now());
+  await writer.append(commit(2, ['second']));
+  expect(await replayAll()).toMatchObject({ dropped: [], position: { sequence: 2 } });
 });

@@ -1,11 +1,10 @@
-/** A node whose own disk, or whose Kafka topic, lets it down. */
+/** A node whose own disk lets it down. */
 import { expect, onTestFinished, test } from 'vitest';
 import { startGateway } from '../../gateway/index.js';
 import { type Disk, nodeDisk } from '../../storage/disk.js';
 import { temporaryFolder } from '../support/files.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
 import { dataOf, listNodes, ok, startCluster, topicOwnedBy, untilShared } from './support/cluster.js';
-import { partitionsOf, readPhysical, withAdmin } from './support/physical.js';
 
 /** A healthy node, and one that awaits `beforeSync` each time that it syncs a file. Only leaving moves a partition. */
 async function startPair(beforeSync: (path: string, written: string) => unknown) {
@@ -66,22 +65,4 @@ test('a node whose disk fails a sync gives its partitions up, even when its copy
   expect((await faulty.http.get('/readyz')).status).toBe(503);
   await ok(healthy.http.post(`/v1/topics/${topic}/messages`, 'after'));
   expect(await dataOf(healthy, topic)).toEqual(['before', 'after']);
-});
-
-test('an owner stops, and says why, when Kafka has lost what it acknowledged', async () => {
-  const { place, nodes } = await startCluster(1, { partitions: 1 });
-  const [{ http, output }] = nodes;
-  for (const text of ['one', 'two']) await ok(http.post('/v1/topics/orders/messages', text));
-  const topics = [place.kafkaTopic];
-  await withAdmin(place, async (admin) => {
-    await admin.deleteTopics({ topics });
-    await admin.createTopics({ topics, partitions: 2, replicas: 1 });
-  });
-  await expect.poll(() => partitionsOf(place)).toHaveLength(2);
-
-  expect((await http.post('/v1/topics/orders/messages', 'three')).status).toBe(503);
-  await expect.poll(() => output().stderr).toContain('Kafka has lost records that this node has');
-  expect((await http.get('/readyz')).status).toBe(503);
-  expect((await readPhysical(place)).filter(({ value }) => value === 'three').length).toBeLessThan(2);
-  expect((await nodes[0].stop()).code).toBe(0);
 });

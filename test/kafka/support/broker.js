@@ -13,6 +13,11 @@ const run = promisify(execFile);
 const POM = fileURLToPath(new URL('pom.xml', import.meta.url));
 const CACHE = fileURLToPath(new URL('../../../node_modules/.cache/topicmux', import.meta.url));
 const JAVA_OPTIONS = ['-Xmx512m', '-XX:+UseSerialGC', '-XX:-UsePerfData', '-Dorg.slf4j.simpleLogger.showDateTime=true'];
+const QUICK_CLEANER = {
+  'log.cleaner.backoff.ms': 200,
+  'log.cleaner.dedupe.buffer.size': 16 * 2 ** 20,
+  'log.segment.delete.delay.ms': 100,
+};
 const KEPT_OUTPUT_CHARACTERS = 20_000;
 
 async function fetchJars() {
@@ -104,10 +109,10 @@ export class Broker {
 
 /**
  * `listeners` gives a single broker more of them, as each name's port. `fullSpeed` lets the optimising compiler run;
- * tests start sooner without it.
+ * tests start sooner without it. `defaultCleaner` leaves the cleaner as slow as Kafka ships it.
  */
 export async function startKafka(options = {}) {
-  const { brokers: count = 1, formatOptions = [], fullSpeed = false } = options;
+  const { brokers: count = 1, formatOptions = [], fullSpeed = false, defaultCleaner = false } = options;
   const java = [...JAVA_OPTIONS, ...(fullSpeed ? [] : ['-XX:TieredStopAtLevel=1']), '-cp', `${await fetchJars()}/*`];
   const folder = mkdtempSync(join(tmpdir(), 'topicmux-kafka-'));
   const ports = [];
@@ -128,8 +133,7 @@ export async function startKafka(options = {}) {
       'offsets.topic.replication.factor': count,
       'offsets.topic.num.partitions': 1,
       'group.initial.rebalance.delay.ms': 0,
-      'log.cleaner.backoff.ms': 200,
-      'log.cleaner.dedupe.buffer.size': 16 * 2 ** 20,
+      ...(defaultCleaner ? {} : QUICK_CLEANER),
       'log.index.size.max.bytes': 2 ** 20,
       ...options.properties,
     };
@@ -151,5 +155,5 @@ export async function startKafka(options = {}) {
     await stop();
     throw error;
   }
-  return { brokers, addresses: brokers.map(({ address }) => address).join(','), stop };
+  return { brokers, folder, addresses: brokers.map(({ address }) => address).join(','), stop };
 }

@@ -1,0 +1,90 @@
+/**
+ * Sees that the Kafka topic still holds this node's store. A topic is known only by its name, so one that was deleted
+ * and made again would take this node's writes, and give it another store's records.
+ *
+ * Invariant: a request goes to the topic only just after this has confirmed it, and never once `fault` is set.
+ *
+ * The store's note is the proof. Reading it counts against a quota of bytes, so it is read only when the time of the
+ * control partition's first record has changed, which Kafka tells without a fetch.
+ */
+import { quote } from '../../sdk/protocol/errors.js';
+import type { Report } from '../failures.js';
+import { brokerCodeOf, KEEP_FOLDERS, Stranded } from './errors.js';
+import { readStore } from './identity.js';
+import type { KafkaSettings } from './settings.js';
+import { type Gate, PhysicalTopic } from './topic.js';
+
+export class StoreWatch implements Gate {
+  /** Why this node has stopped using the topic, until it is restarted. */
+  fault: Stranded | undefined;
+  /** Its requests do not pass the gate. */
+  readonly #topic: PhysicalTopic;
+  readonly #report: Report;
+  #store: { id: string; control: number } | undefined;
+  #firstTimeMs: number | undefined;
+  #confirmedAt = -Infinity;
+  #asking: Promise<void> | undefined;
+  /** Set while the brokers say that there is no such topic. */
+  #missing: string | undefined;
+
+  constructor(settings: KafkaSettings, report: Report) {
+    this.#topic = new PhysicalTopic(settings);
+    this.#report = report;
+  }
+
+  get problem(): string | undefined {
+    return this.fault?.message ?? this.#missing;
+  }
+
+  /** Until this is called, every request passes. */
+  watch(id: string, control: number): void {
+    this.#store = { id, control };
+  }
+
+  async confirm(withinMs: number): Promise<void> {
+    const since = performance.now() - withinMs;
+    while (this.#store && !this.fault && this.#confirmedAt < since) {
+      this.#asking ??= this.#ask(this.#store).finally(() => {
+        this.#asking = undefined;
+      });
+      await this.#asking;
+    }
+    if (this.fault) throw this.fault;
+  }
+
+  doubt(): void {
+    this.#confirmedAt = -Infinity;
+  }
+
+  /** Stops all use of the topic. Returns the first reason that was given. */
+  halt(fault: Stranded): Stranded {
+    if (!this.fault) this.#report('error', 'Stopped using the Kafka topic', { reason: fault.message });
+    this.fault ??= fault;
+    return this.fault;
+  }
+
+  close(): void {
+    this.#topic.close();
+  }
+
+  async #ask({ id, control }: { id: string; control: number }): Promise<void> {
+    const topic = this.#topic;
+    const name = `The Kafka topic ${quote(topic.name)}`;
+    const replaced = `${name} no longer holds this node's store: it was deleted and made again. ${KEEP_FOLDERS}`;
+    const askedAt = performance.now();
+    try {
+      const firstTimeMs = await topic.firstTimeMs(control);
+      if (firstTimeMs !== this.#firstTimeMs && (await readStore(topic, control))?.id !== id) {
+        this.halt(new Stranded(replaced));
+      }
+      [this.#firstTimeMs, this.#confirmedAt, this.#missing] = [firstTimeMs, askedAt, undefined];
+    } catch (error) {
+      // One broker may not know the topic for a moment, so this does not halt the node.
+      if (brokerCodeOf(error) === 'UNKNOWN_TOPIC_OR_PARTITION' && !this.#missing) {
+        this.#missing = `${name} has been deleted, or has lost partition ${control}. ${KEEP_FOLDERS}`;
+        this.#report('error', 'Cannot find the Kafka topic', { reason: this.#missing });
+      }
+      throw error;
+    }
+  }
+}

@@ -71,7 +71,7 @@ test('a data folder is used only in the mode, and with the topic, that it was ma
   await run({ ...place, data: copy });
   await expect(run({ ...place, data: embedded })).rejects.toThrow(/holds an embedded gateway's data/);
   await expect(run({ data: copy })).rejects.toThrow(/is a cluster node's copy of Kafka/);
-  await expect(run({ ...newPlace(), data: copy })).rejects.toThrow(/does not hold the store/);
+  await expect(run({ ...newPlace(), data: copy })).rejects.toThrow(/does not exist, but the data folder is a copy/);
 });
 
 test('a node needs an admin key that the cluster has had, and a rotation adds one', async () => {

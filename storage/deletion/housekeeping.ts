@@ -111,8 +111,9 @@ export class Housekeeping {
   }
 
   #expire(head: Head): Promise<void> | undefined {
-    const { engine, lifetimes } = this.#parts;
-    if (!lifetimes.forWriting(head) || lifetimes.expire(head) !== BEHIND) return undefined;
+    const { engine, lifetimes, tombstones } = this.#parts;
+    // A deleted topic is left for the sweep.
+    if (tombstones.coveringTopic(head) || lifetimes.expire(head) !== BEHIND) return undefined;
     const { tenant, name } = head;
     return engine.pause().then(() => {
       const again = engine.state.catalog.named(tenant, name);

@@ -173,7 +173,8 @@ export class Lifetimes {
       Object.assign(head, { firstOffset, ...left });
       state.catalog.cache.touch(head);
     } else if (firstOffset > head.firstOffset) {
-      journal.changeTopic(head, { firstOffset, ...left }, intentId);
+      // A deleted message that expiry takes before the sweep does must still be remembered as deleted.
+      journal.changeTopic(head, { firstOffset, ...left }, Math.max(intentId, ...taken.keys()));
       for (const [deletion, counts] of taken) this.#coverage.add(deletion, head, counts, false);
       this.lastExpiry = state.sequence;
     }

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Intake } from '../../gateway/core/deletions/intake.js';
-import { nextTurn } from '../../storage/clock.js';
+import { nextTurn, systemClock } from '../../storage/clock.js';
 
 const keysOf = (id: number) => ({ tenant: { id }, subject: undefined });
 
@@ -41,4 +41,19 @@ test('long turns let in more, even while the time of day goes back', async () =>
 test("one subject's deletions do not hold up its tenant's keys or other subjects", async () => {
   const parties = [...'eeeea'].map((subject) => ({ tenant: { id: 1 }, subject }));
   expect(await entriesByTurn(0, 30, [...parties, keysOf(1)])).toEqual(['1: e', '8: 1', '16: a', '24: e', '31: ee']);
+});
+
+test("a subject's searches run one at a time, even after one fails, and beside those of others", async () => {
+  const intake = new Intake(systemClock);
+  const steps = [];
+  const search = (subject, label) =>
+    intake.oneAtATime({ tenant: { id: 1 }, subject }, async () => {
+      steps.push(`${label} starts`);
+      await nextTurn();
+      steps.push(`${label} fails`);
+      throw new Error(label);
+    });
+  await Promise.allSettled([search('eve', 'e1'), search('eve', 'e2'), search('ana', 'a')]);
+  expect(steps.filter((step) => step.startsWith('e'))).toEqual(['e1 starts', 'e1 fails', 'e2 starts', 'e2 fails']);
+  expect(steps.slice(0, 2)).toEqual(['e1 starts', 'a starts']);
 });

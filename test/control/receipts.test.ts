@@ -1,4 +1,8 @@
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
+import { copyOf } from '../faults/support.js';
+import { JumpingClock } from '../support/clock.js';
 import { startTestGateway } from '../support/gateway.js';
 import { erased, makeTenant, ok, outcome, publish, readAll } from './helpers.js';
 
@@ -42,4 +46,17 @@ test('a time that is given as an offset deletes nothing', async () => {
   await publish(http, [{ topic: 'a', data: 1 }]);
   expect(await outcome(http.delete(`/v1/topics/a/messages?before=${Date.now()}`))).toBe('400 invalid_request');
   expect(await readAll(http, 'a')).toHaveLength(1);
+});
+
+test('a receipt of format 1 names its tenant, and claims no counts', async () => {
+  const fixture = fileURLToPath(new URL('../fixtures/format-1', import.meta.url));
+  const clock = new JumpingClock();
+  clock.jump(JSON.parse(readFileSync(`${fixture}/answers.json`, 'utf8')).madeAt - Date.now());
+  const { http } = await startTestGateway({ data: copyOf(`${fixture}/data`), clock, embedded: true });
+  await erased(http, (await ok(http.delete('/v1/topics/kinds?erase=now'))).id);
+  const old = (await ok(http.get('/v1/deletions'))).deletions.slice(0, -1);
+  expect(old.map(({ target }) => target.kind)).toContain('tenant');
+  expect(old).toMatchObject(
+    old.map(({ target }) => ({ state: 'erased', tenant: target.tenant ?? 'default', topics: null, messages: null })),
+  );
 });

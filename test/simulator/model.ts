@@ -55,7 +55,8 @@ export class PartitionModel implements Model<PartitionModel> {
   stored: ModelMessage[] = [];
   #guards = new Map<string, { tenant: number; pattern: string; untilMs: number }>();
   #sessions = new Map<string, Session>();
-  #counts = { now: 0, order: 0, intent: 0, topicId: 0 };
+  /** `stamp` is the time that a record gets, which never falls. */
+  #counts = { now: 0, stamp: 0, order: 0, intent: 0, topicId: 0 };
 
   constructor(
     readonly index: number,
@@ -97,6 +98,7 @@ export class PartitionModel implements Model<PartitionModel> {
 
   age(now = this.#counts.now) {
     this.#counts.now = now;
+    this.#counts.stamp = Math.max(this.#counts.stamp, now);
     for (const [key, topic] of this.topics) {
       if (!topic.age(now, this.settingsOf(topic), this.settings.keyDeleteRetentionMs)) this.topics.delete(key);
     }
@@ -154,7 +156,7 @@ export class PartitionModel implements Model<PartitionModel> {
   }
 
   #create(tenant: number, name: string) {
-    const topic = new ModelTopic(tenant, name, this.#counts.now, this.#counts.topicId);
+    const topic = new ModelTopic(tenant, name, this.#counts.stamp, this.#counts.topicId);
     this.topics.set(`${tenant} ${name}`, topic);
     return topic;
   }
@@ -180,7 +182,7 @@ export class PartitionModel implements Model<PartitionModel> {
 
   #storeOne({ tenant, internal }: PlainBatch, { topic: name, payload, options }: PlainDraft): Result {
     const { expectedOffset, generation, ...fields } = options;
-    const { now } = this.#counts;
+    const { stamp } = this.#counts;
     let topic = this.topic(tenant, name);
     const settings = topic ? this.settingsOf(topic) : this.tenants.policyFor(tenant, name);
     const id = `${fields.publisher} ${fields.id}`;
@@ -208,7 +210,7 @@ export class PartitionModel implements Model<PartitionModel> {
       tenant,
       topic: name,
       offset,
-      timestamp: now,
+      timestamp: stamp,
       order: ++this.#counts.order,
       payload,
       fields,
@@ -217,9 +219,9 @@ export class PartitionModel implements Model<PartitionModel> {
     topic.messages.push(message);
     this.stored.push(message);
     topic.nextOffset++;
-    topic.lastPublishAt = now;
+    topic.lastPublishAt = stamp;
     topic.sealed = fields.final === true;
-    if (fields.id !== undefined) topic.ids.set(id, { offset, untilMs: now + this.settings.dedupeWindowMs });
+    if (fields.id !== undefined) topic.ids.set(id, { offset, untilMs: stamp + this.settings.dedupeWindowMs });
     return { outcome: Outcome.Stored, offset };
   }
 

@@ -6,7 +6,7 @@
  */
 import { type Clock, nextTurn } from '../../../storage/clock.js';
 import { FairQueue } from '../fairness/fair-queue.js';
-import type { Party } from '../fairness/party.js';
+import { type Party, partyName } from '../fairness/party.js';
 
 /** A deletion enters for each so many turns, and another for each stretch of this length, since turns can be long. */
 const TURNS_PER_DELETION = 8;
@@ -18,6 +18,8 @@ export class Intake {
   readonly #clock: Clock;
   /** Open requests bound these. */
   readonly #waiting = new FairQueue<() => void>();
+  /** By party: the last of its calls of `oneAtATime`. */
+  readonly #busy = new Map<string, Promise<unknown>>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -29,6 +31,18 @@ export class Intake {
     const entered = new Promise<void>((resume) => this.#waiting.add(party, resume));
     if (idle) void this.#run();
     await entered;
+  }
+
+  /** Runs work after the party's earlier work. Storage takes turns only by tenant, so one subject gets one search. */
+  async oneAtATime<T>(party: Party, work: () => Promise<T>): Promise<T> {
+    const name = partyName(party);
+    const result = (this.#busy.get(name) ?? Promise.resolve()).then(work, work);
+    this.#busy.set(name, result);
+    try {
+      return await result;
+    } finally {
+      if (this.#busy.get(name) === result) this.#busy.delete(name);
+    }
   }
 
   async #run(): Promise<void> {

@@ -55,7 +55,10 @@ export interface GroupSpec {
   deadLetter?: string;
 }
 
-/** Ends a group's progress in the epochs below `epoch`, and wakes whoever waits on it. */
+/**
+ * Ends a group's progress in the epochs below `epoch`, and wakes whoever waits on it. The id of its intent is the
+ * group's new revision, and a pull waits for a caller to bring that one.
+ */
 export interface GroupChange {
   kind: 'group';
   group: number;

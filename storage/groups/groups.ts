@@ -54,6 +54,10 @@ export class Groups implements api.PartitionGroups {
     const nothing = { lease: 0, messages: [], attempts: [], more: false, suspectsDue: [], ...NO_LETTERS };
     const group = this.#roster.use(spec);
     if (!group) return nothing;
+    if (group.outdated) {
+      await sleep(this.#parts.engine.context.clock, STALE_PAUSE_MS);
+      return { ...nothing, more: true };
+    }
     const parts = { ...this.#parts, arrivals: this.#arrivals, room: this.#roster.room.bind(this.#roster) };
     const pulled = await group.inTurn(() => new Pull(parts, group, request).run());
     this.#parts.engine.signal.throwIfAborted();
@@ -176,10 +180,10 @@ export class Groups implements api.PartitionGroups {
   stageIntent({ id, tenant, target }: Intent): void {
     const { journal } = this.#parts.engine;
     if (target.kind === 'group') {
-      this.#roster.end(target.group, target.epoch);
+      this.#roster.end(target.group, target.epoch, id);
       this.#cleanup.order(tenant, target.group, target.epoch);
     } else if (target.kind === 'tenant') {
-      for (const { spec } of this.#arrivals.of(tenant)) this.#roster.end(spec.id, LAST_EPOCH);
+      for (const { spec } of this.#arrivals.of(tenant)) this.#roster.end(spec.id, LAST_EPOCH, id);
       this.#cleanup.order(tenant, undefined, LAST_EPOCH);
       journal.deleteFact(fenceKey(tenant));
     } else if (target.kind !== 'review') {

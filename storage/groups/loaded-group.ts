@@ -27,6 +27,8 @@ export class LoadedGroup {
   /** Whether the waiting topics have yet to meet the patterns and the filter as they are defined now. */
   redefined = false;
   usedAt = 0;
+  /** The last change to the group that the partition has heard of. The definition itself comes with a later call. */
+  announcedRevision = 0;
   /** Its share of the roster's count of unfinished topics. */
   counted = 0;
   /** Set when its epoch has ended or it has left memory. Nothing may be saved for it afterwards. */
@@ -44,6 +46,11 @@ export class LoadedGroup {
 
   get spec(): GroupSpec {
     return this.progress.spec;
+  }
+
+  /** Nothing is pulled meanwhile: the old patterns and filter could pass over a message that the new ones want. */
+  get outdated(): boolean {
+    return this.spec.revision < this.announcedRevision;
   }
 
   get lettersInMs(): number {

@@ -86,7 +86,8 @@ export class Pull {
 
   get #isOver(): boolean {
     const { limit, maxBytes } = this.#request;
-    return this.#group.closed || this.#messages.length >= limit || this.#bytes >= maxBytes;
+    const { closed, outdated } = this.#group;
+    return closed || outdated || this.#messages.length >= limit || this.#bytes >= maxBytes;
   }
 
   #now(): number {
@@ -168,7 +169,7 @@ export class Pull {
         const limit = Math.max(this.#request.limit - this.#messages.length, group.stride);
         const after = progress.position;
         const slice = await many.read({ tenant: spec.tenant, topics: spec.topics, after, limit, maxBytes: SCAN_BYTES });
-        if (group.closed || group.spec !== spec) continue;
+        if (group.closed || group.outdated || group.spec !== spec) continue;
         const before = this.#messages.length;
         const passed = this.#pass(slice.messages);
         if (passed === slice.messages.length) progress.position = slice.position;

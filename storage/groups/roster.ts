@@ -15,14 +15,14 @@ const UNFINISHED_PER_GROUP = 2 ** 19;
 /** When all groups together have twice that, each is still allowed this many in a partition. */
 const GUARANTEED_UNFINISHED = 1024;
 const IDLE_MS = 60_000;
-/** Only a call that was on its way when its epoch ended needs turning back, so recent endings are enough. */
-const REMEMBERED_ENDINGS = 4096;
+/** Only a call that was on its way when its group changed needs turning back, so recent changes are enough. */
+const REMEMBERED_CHANGES = 4096;
 
 export class Roster {
   readonly #engine: Engine;
   readonly #arrivals: Arrivals;
   readonly #groups = new Map<number, LoadedGroup>();
-  readonly #firstEpochs = new LRUCache<number, number>({ max: REMEMBERED_ENDINGS });
+  readonly #changes = new LRUCache<number, { epoch: number; revision: number }>({ max: REMEMBERED_CHANGES });
   readonly #unloading: Chore;
   /** Of all the groups, each as it was when it was last used. */
   #unfinished = 0;
@@ -41,7 +41,7 @@ export class Roster {
   }
 
   isCurrent({ tenant, id, epoch }: GroupSpec): boolean {
-    const first = Math.max(this.#firstEpochs.get(id) ?? 0, this.#groups.get(id)?.spec.epoch ?? 0);
+    const first = Math.max(this.#changes.get(id)?.epoch ?? 0, this.#groups.get(id)?.spec.epoch ?? 0);
     return epoch >= first && this.#engine.state.config.rules.tenant(tenant) !== undefined;
   }
 
@@ -54,6 +54,7 @@ export class Roster {
     if (group?.spec.epoch !== spec.epoch) {
       if (group) this.#unload(group);
       group = new LoadedGroup(this.#engine, spec);
+      group.announcedRevision = this.#changes.get(spec.id)?.revision ?? 0;
       this.#groups.set(spec.id, group);
       this.#arrivals.add(group);
       this.#unloading.wakeAt(now + IDLE_MS);
@@ -80,9 +81,10 @@ export class Roster {
   }
 
   /** Ends the group's epochs below `epoch`. Whoever waits on it must look at its definition again. */
-  end(id: number, epoch: number): void {
+  end(id: number, epoch: number, revision: number): void {
     const group = this.#groups.get(id);
-    this.#firstEpochs.set(id, epoch);
+    this.#changes.set(id, { epoch, revision });
+    if (group) group.announcedRevision = revision;
     if (group && group.spec.epoch < epoch) this.#unload(group);
     else if (group) this.#arrivals.setCaughtUp(group, false);
   }

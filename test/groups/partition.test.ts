@@ -80,6 +80,16 @@ test('a letter that was read before a deletion cannot be stored after it', async
   expect(await stored()).toBe(1);
 });
 
+test('a pull that was on its way with the old patterns passes over nothing that the new ones match', async () => {
+  const { source, publish, pull } = await open();
+  await pull();
+  await source.apply([{ id: 7, tenant, target: { kind: 'group', group: spec.id, epoch: spec.epoch } }]);
+  await publish(['wider.a']);
+  await pull();
+  const wider = { ...spec, revision: 7, topics: ['*', 'wider.*'] };
+  expect((await source.pullGroup(wider, { limit: 1, maxBytes: 1000 })).messages).toMatchObject([{ topic: 'wider.a' }]);
+});
+
 test('a batch of acks costs one sync and a few records, and finished topics leave nothing behind', async () => {
   const { source, publish, pull, settle } = await open();
   await publish(names(10_000));

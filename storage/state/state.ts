@@ -100,7 +100,7 @@ export class State {
     this.config = new TopicConfig(this.facts, options.rules);
     const { catalog, facts, garbage, graves, tallies, config } = this;
     const { memtable } = this.index;
-    this.topics = new Topics({ catalog, memtable, facts, garbage, graves, tallies, config, eraseWithinMs });
+    this.topics = new Topics({ catalog, memtable, facts, garbage, graves, tallies, config, clock, eraseWithinMs });
     this.sessions = new Sessions(facts);
     this.ids = new MessageIds(facts, options.keyedHash, options.dedupeWindowMs);
   }

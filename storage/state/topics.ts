@@ -1,6 +1,8 @@
 /** How each record changes a topic's head, and what follows: index entries, totals, due times and garbage. */
+
 import type { Catalog } from '../catalog/catalog.js';
 import { type Head, HeadFlag } from '../catalog/head.js';
+import type { Clock } from '../clock.js';
 import type { Memtable } from '../index/memtable.js';
 import { HEADER_BYTES, type RecordView } from '../log/record.js';
 import type { TopicSettings } from '../rules.js';
@@ -22,6 +24,7 @@ export interface TopicParts {
   graves: Graves;
   tallies: Tallies;
   config: TopicConfig;
+  clock: Clock;
   eraseWithinMs: number;
 }
 
@@ -88,7 +91,9 @@ export class Topics {
 
   scheduleKeys(head: Head, changedAtMs: number): void {
     const delayMs = Math.max(MIN_KEY_DELAY_MS, head.messages * KEY_DELAY_PER_MESSAGE_MS);
-    this.compacting.bringForward(head, changedAtMs + Math.min(delayMs, this.#parts.eraseWithinMs / 8));
+    // A log that is stamped ahead of the clock must not stop compacting until the clock has caught up.
+    const fromMs = Math.min(changedAtMs, this.#parts.clock.now());
+    this.compacting.bringForward(head, fromMs + Math.min(delayMs, this.#parts.eraseWithinMs / 8));
   }
 
   /** Notes that the topic holds copies of other topics' messages, which deletions must then look through. */

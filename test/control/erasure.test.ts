@@ -66,6 +66,7 @@ test('a pass starts before halfway when its receipts are too many for the other 
   const clock = new JumpingClock();
   const startMs = clock.now();
   clock.now = () => startMs;
+  clock.monotonic = () => 0;
   const { http } = await startTestGateway({ clock, eraseWithin: '1s' });
   const remove = () => ok(http.delete('/v1/topics?match=gone.*'));
   const { id } = await remove();

@@ -88,7 +88,8 @@ test('every name begins with topicmux_, and no topic or tenant adds a series', a
 test('dead bytes and erasures are followed from a deletion, past its deadline, to its end', async () => {
   let aheadMs = 0;
   // The eraser sleeps in real time, so it does not notice that the deadline has passed.
-  const gateway = await startTestGateway({ clock: { ...systemClock, now: () => Date.now() + aheadMs }, partitions: 1 });
+  const clock = { ...systemClock, now: () => Date.now() + aheadMs, monotonic: () => performance.now() + aheadMs };
+  const gateway = await startTestGateway({ clock, partitions: 1 });
   const { http } = gateway;
   const stats = async () => (await http.get('/v1/stats')).body;
   await http.post('/v1/messages', [...batch(200, 'gone'), ...batch(1, 'kept')]);

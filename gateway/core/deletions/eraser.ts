@@ -5,7 +5,7 @@
  * intent was applied. A pass keeps nothing that a crash could lose: it starts again from the `ERASURES` facts.
  */
 import { addAbortListener } from 'node:events';
-import { nextTurn, sleep } from '../../../storage/clock.js';
+import { type Clock, Deadline, MAX_SLEEP_MS, nextTurn, sleep } from '../../../storage/clock.js';
 import { erasureStartsAt } from '../../../storage/compaction/timing.js';
 import type { FactChange } from '../../../storage/control.js';
 import type { Coverage, Partition } from '../../../storage/partition.js';
@@ -25,8 +25,6 @@ import { Intake } from './intake.js';
 import { RETRY_MS } from './intents.js';
 import type { Receipts } from './receipts.js';
 
-/** The wall clock can jump while a timer sleeps, so a long wait is taken in parts. */
-const MAX_SLEEP_MS = 60_000;
 const MAX_BACKOFF_MS = 10 * 60_000;
 /** A pass starts early enough to have this long for each receipt, which is several times what one takes. */
 const RESERVED_MS_PER_RECEIPT = 2;
@@ -40,7 +38,7 @@ type Erasure = ErasureFact & { number: number };
 
 /** A summary of the erasures that wait, up to the event number `through`. */
 class Plan {
-  startAtMs = Number.POSITIVE_INFINITY;
+  readonly start: Deadline;
   deadlineMs = Number.POSITIVE_INFINITY;
   progress = 0;
   readonly partitions = new Set<number>();
@@ -48,13 +46,18 @@ class Plan {
   #receipts = 0;
   #firstEraseByMs = Number.POSITIVE_INFINITY;
 
-  constructor(public through: number) {}
+  constructor(
+    clock: Clock,
+    public through: number,
+  ) {
+    this.start = new Deadline(clock);
+  }
 
   /** Takes in an erasure that no pass has begun, and that would start at this time if it were alone. */
   addUnbegun(startAtMs: number, eraseByMs: number): void {
     this.#firstEraseByMs = Math.min(this.#firstEraseByMs, eraseByMs);
     const latestMs = this.#firstEraseByMs - ++this.#receipts * RESERVED_MS_PER_RECEIPT;
-    this.startAtMs = Math.min(this.startAtMs, startAtMs, latestMs);
+    this.start.bringForward(Math.min(startAtMs, latestMs));
   }
 }
 
@@ -63,18 +66,19 @@ export class Eraser {
   readonly #parts: Parts;
   readonly #stop = new AbortController();
   #wake = new AbortController();
-  #plan = new Plan(0);
+  #plan: Plan;
   #running: Promise<void> | undefined;
-  /** When to take up the erasures that a pass began and did not finish. */
+  /** When to take up the erasures that a pass began and did not finish, by the monotonic clock. */
   #resumeAtMs = 0;
   #backoffMs = RETRY_MS;
-  /** The soonest that a token's `erase=now` starts a pass. */
+  /** The soonest that a token's `erase=now` starts a pass, likewise. */
   #restedAtMs = 0;
   /** The last receipt announced as `erasing`, so that a pass that is tried again does not repeat it. */
   #announcedThrough = 0;
 
   constructor(parts: Parts) {
     this.#parts = parts;
+    this.#plan = new Plan(parts.clock, 0);
     this.intake = new Intake(parts.clock);
   }
 
@@ -113,7 +117,7 @@ export class Eraser {
       this.#wake = new AbortController();
       try {
         await this.#extendPlan();
-        const waitMs = this.#plan.startAtMs - clock.now();
+        const waitMs = this.#plan.start.leftMs;
         this.intake.paced = waitMs <= 0;
         if (waitMs <= 0) await this.#pass(this.#plan);
         else if (Number.isFinite(waitMs)) await sleep(clock, Math.min(waitMs, MAX_SLEEP_MS), this.#wake.signal);
@@ -129,19 +133,24 @@ export class Eraser {
 
   /** Takes in the erasures before the oldest intent that is still on its way. */
   async #extendPlan(): Promise<void> {
-    const { config, store } = this.#parts;
+    const { clock, config, store } = this.#parts;
     const plan = this.#plan;
     const [oldest] = INTENTS.list(store.control, NO_TENANT, { limit: 1 });
     const [newest] = ERASURES.list(store.control, NO_TENANT, { before: oldest?.key, descending: true, limit: 1 });
     if (!newest || Number(newest.key) <= plan.through) return;
     const begun = COUNTERS.get(store.control, NO_TENANT, 'erasing') ?? 0;
     for await (const erasures of this.#erasures(plan.through, Number(newest.key))) {
-      for (const { number, now, byToken, requestedAt, eraseBy, partitions } of erasures) {
+      const nowMs = clock.now();
+      const timeOf = (monotonicMs: number): number => nowMs + monotonicMs - clock.monotonic();
+      for (const { number, now, byToken, partitions, ...times } of erasures) {
+        // One that was requested while the clock ran ahead counts from now.
+        const requestedAt = Math.min(times.requestedAt, nowMs);
+        const eraseBy = requestedAt + times.eraseBy - times.requestedAt;
         const usualMs = erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
-        const startAtMs = now ? Math.min(usualMs, byToken ? this.#restedAtMs : 0) : usualMs;
+        const startAtMs = now ? Math.min(usualMs, byToken ? timeOf(this.#restedAtMs) : 0) : usualMs;
         plan.deadlineMs = Math.min(plan.deadlineMs, eraseBy);
         if (number > begun) plan.addUnbegun(startAtMs, eraseBy);
-        else plan.startAtMs = Math.min(plan.startAtMs, this.#resumeAtMs);
+        else plan.start.bringForward(timeOf(this.#resumeAtMs));
         for (const index of partitions) plan.partitions.add(index);
       }
     }
@@ -181,9 +190,9 @@ export class Eraser {
     }
     const complete = parts.every((part) => plan.finished.has(part));
     if (complete) this.#backoffMs = RETRY_MS;
-    else this.#resumeAtMs = clock.now() + this.#backOff();
-    this.#restedAtMs = clock.now() + TOKEN_REST_FACTOR * (clock.monotonic() - beganMs);
-    this.#plan = new Plan(complete ? plan.through : 0);
+    else this.#resumeAtMs = clock.monotonic() + this.#backOff();
+    this.#restedAtMs = clock.monotonic() + TOKEN_REST_FACTOR * (clock.monotonic() - beganMs);
+    this.#plan = new Plan(clock, complete ? plan.through : 0);
   }
 
   /** How long to wait after a failure. It doubles until a pass succeeds. */

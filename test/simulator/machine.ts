@@ -9,6 +9,7 @@ import { FakeClock } from './fake-clock.js';
 import { type DiskOperation, FakeDisk, type Fault, type Restart } from './fake-disk.js';
 import type { NativeFiles } from './native-folder.js';
 import type { Random } from './random.js';
+import { SystemTime } from './system-time.js';
 import { demand, Violation } from './violation.js';
 
 /** Breaks one of the disk's promises, to show that the simulator notices. */
@@ -37,15 +38,19 @@ function randomSettings(random: Random): StoreSettings {
 }
 
 export class Machine {
+  /** The time that the store must act on. */
   readonly clock = new FakeClock();
+  readonly time = new SystemTime(this.clock);
   readonly settings: StoreSettings;
-  readonly counters = { crashes: 0, diskErrors: 0 };
+  readonly counters = { crashes: 0, diskErrors: 0, clockSteps: 0 };
   disk: FakeDisk;
   store!: Store;
   /** Whether a fault has struck since the store was last seen well. Only then may a call fail. */
   troubled = false;
   /** From the start of a close until the next store is open. */
   closing = false;
+  /** The time from which a believed step has last gone back. */
+  latestMs = 0;
   /** Hears of each store that has opened. */
   onOpen = () => {};
   readonly #random: Random;
@@ -161,9 +166,10 @@ export class Machine {
   /** Starts a process, and again for as long as faults end it. */
   async start() {
     for (;;) {
-      const { disk, clock, settings } = this;
+      const { disk, settings } = this;
       disk.fault = (operation) => this.#strike(operation);
       const report: Report = (...entry) => (disk.crashed ? undefined : this.#report(...entry));
+      const clock = this.time.start(report);
       const opening = Store.open({ folder: '/data', settings, disk, clock, rules: () => this.#rules, report });
       try {
         this.store = await this.finish(opening, 'Opening');
@@ -253,7 +259,8 @@ export class Machine {
   #report(...[level, message, fields]: Parameters<Report>) {
     const line = `${message} ${withoutTags(JSON.stringify(fields ?? {}))}`;
     this.#trace(`${level}: ${line}`);
-    if (level === 'info' || INJECTED.test(line) || /^Trimmed|^The disk is full/.test(message)) return;
+    if (level === 'info' || INJECTED.test(line) || /^Trimmed|^The disk is full|system clock/.test(message)) return;
+    if (this.clock.now() < this.latestMs && message.startsWith('The log is stamped ahead')) return;
     if (this.#mayRebuild && message.startsWith('Rebuilding')) return;
     if (this.troubled && /disk is full|recovering from|partition is closed/.test(line)) return;
     this.#violation ??= new Violation(`The store reported: ${line}`);

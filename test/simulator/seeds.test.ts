@@ -10,7 +10,7 @@ const batches = Array.from({ length: BATCHES }, (_, index) => [
 ]);
 
 test.each(batches)('seeds %i to %i lose no write, bring back no deletion and reuse no offset', async (first, last) => {
-  const totals = { acknowledged: 0, crashes: 0, diskErrors: 0, erasures: 0 };
+  const totals = { acknowledged: 0, crashes: 0, diskErrors: 0, clockSteps: 0, erasures: 0 };
   for (let seed = first; seed <= last; seed++) {
     const counters = await simulate(seed).catch((cause) => {
       throw new Error(`Replay it with: npm run simulate -- --seed ${seed}`, { cause });

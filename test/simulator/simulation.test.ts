@@ -2,6 +2,7 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { Log } from '../../storage/log/log.js';
 import { At, Flag, RecordType, RecordView } from '../../storage/log/record.js';
 import { type SimulationOptions, simulate } from './simulation.js';
+import { SystemTime } from './system-time.js';
 
 const TEETH_SEEDS = 200;
 const UNKNOWN_TYPE = 200;
@@ -59,6 +60,20 @@ test('the simulator fails when folders are not synced', async () => {
   const sabotage: SimulationOptions['sabotage'] = ({ kind, path }) =>
     kind === 'syncFolder' && path.includes('partition') ? 'skip' : undefined;
   expect(await firstViolation({ sabotage })).toMatch(/lost|is missing|should have been erased/);
+});
+
+test.each([
+  ['forwards', 1],
+  ['backwards', -1],
+])('the simulator fails when the store follows a passing step %s', async (_, direction) => {
+  const { start } = SystemTime.prototype;
+  vi.spyOn(SystemTime.prototype, 'start').mockImplementation(function (this: SystemTime, report) {
+    const clock = start.call(this, report);
+    const steadyNow = clock.now.bind(clock);
+    clock.now = () => steadyNow() + (Math.sign(this.errorMs) === direction ? this.errorMs : 0);
+    return clock;
+  });
+  expect(await firstViolation()).toMatch(/^Violation/);
 });
 
 test.each([

@@ -2,8 +2,11 @@
  * One seed's history: rounds of overlapping calls and faults against the real store, each held against the model.
  *
  * The clock moves only between rounds, so the model knows the time of every call. Background work does not stop for
- * anything: it runs under the calls, the faults and the audits alike.
+ * anything: it runs under the calls, the faults and the audits alike. The system's time of day is often wrong meanwhile,
+ * which must show only once the store has had to believe it.
  */
+import { MAX_SLEEP_MS } from '../../storage/clock.js';
+import { PROBATION_MS } from '../../storage/steady-clock.js';
 import type { Scene } from './client.js';
 import { ControlClient } from './control-client.js';
 import { ACK_WAIT_MS, BACKOFF_MS } from './group-worker.js';
@@ -14,6 +17,8 @@ import { Random } from './random.js';
 import { Tenants } from './tenants.js';
 import { demand } from './violation.js';
 import { Workload } from './workload.js';
+
+const DAY_MS = 86_400_000;
 
 export interface SimulationOptions {
   /** Hears of every call, answer and fault. */
@@ -40,6 +45,10 @@ class Simulation {
   readonly #partitions: PartitionClient[];
   /** How often to do what only some histories do. */
   readonly #traits: { flood: number; work: number };
+  /** A stream of its own, so that a passing step leaves a seed's history as it would be without. */
+  readonly #timeRandom: Random;
+  /** Whether the time has leapt ahead under the store's timers. */
+  #leapt = false;
 
   constructor(seed: number, { trace = () => {}, sabotage }: SimulationOptions) {
     const random = new Random(seed).fork();
@@ -47,6 +56,7 @@ class Simulation {
     this.scene = { machine, random, trace, counters: { acknowledged: 0, erasures: 0 } };
     this.#workload = new Workload(random.fork(), machine, this.#tenants);
     this.#traits = { flood: random.chance(0.02) ? 60 : 0, work: random.chance(0.3) ? 900 : 0 };
+    this.#timeRandom = new Random(-seed).fork();
     this.#control = new ControlClient(this.scene);
     this.#partitions = Array.from({ length: machine.settings.partitions as number }, (_, index) => {
       return new PartitionClient(
@@ -66,6 +76,7 @@ class Simulation {
     await machine.start();
     await this.#recover();
     for (let rounds = random.chance(0.04) ? 50 : random.between(4, 10); rounds > 0; rounds--) {
+      await this.#disturbTime();
       await this.#round();
       const interlude = random.weighted({ none: 80, audit: 12, remember: 4, policy: 3, erase: 2, restart: 2, rest: 1 });
       if (interlude === 'audit') await this.#audit();
@@ -115,6 +126,46 @@ class Simulation {
     const crashed = machine.disk.crashed || machine.closing;
     await this.#recover();
     if (failed || crashed) await this.#audit();
+  }
+
+  async #disturbTime() {
+    const { machine, trace } = this.scene;
+    const { clock, time } = machine;
+    const random = this.#timeRandom;
+    // No round or interlude takes the other half.
+    const isOverdue = time.errorMs !== 0 && clock.monotonic() - time.wrongSinceMs > PROBATION_MS / 2;
+    const kinds = { none: 150, passing: 26, right: 18, suspend: 2, ahead: 2, behind: 2 };
+    const kind = isOverdue ? 'right' : random.weighted(kinds);
+    if (kind === 'none') return;
+    const sizeMs = random.pick([61_000, 3_600_000, 400 * DAY_MS]);
+    trace(`time: ${kind}`);
+    machine.counters.clockSteps++;
+    time.setError(0);
+    if (kind === 'passing') time.setError(random.pick([sizeMs, -sizeMs]));
+    if (kind === 'suspend') clock.suspend(random.pick([5000, sizeMs]));
+    if (kind === 'ahead') await this.#stepForGood(sizeMs);
+    // What had expired must not be due again, since the model cannot know whether the store still has it.
+    if (kind === 'behind') await this.#stepForGood(-random.pick([61_000, PROBATION_MS / 2]));
+    this.#leapt ||= kind === 'suspend' || kind === 'ahead';
+    this.#age();
+  }
+
+  async #stepForGood(stepMs: number) {
+    const { machine } = this.scene;
+    const { clock, time } = machine;
+    // After an earlier step back, things expire as much later as the log is ahead.
+    await machine.rest(Math.max(0, machine.latestMs - clock.now()));
+    time.setError(stepMs);
+    await machine.rest(PROBATION_MS - 1);
+    this.#age();
+    if (stepMs < 0) {
+      // A record in each partition tells the model below which time no later one is stamped.
+      await this.#review(this.#workload.tenant());
+      await machine.idle();
+      machine.latestMs = clock.now();
+    }
+    time.believe();
+    clock.advance(1);
   }
 
   #ordinary() {
@@ -194,7 +245,11 @@ class Simulation {
     const policy = { pattern: workload.selector(tenant), settings };
     trace(`policy of ${tenant}: ${JSON.stringify(policy)}`);
     this.#tenants.policies.set(tenant, policy);
-    const intents = [workload.intent(tenant, { kind: 'review', pattern: '**' })];
+    await this.#review(tenant);
+  }
+
+  async #review(tenant: number) {
+    const intents = [this.#workload.intent(tenant, { kind: 'review', pattern: '**' })];
     for (const partition of this.#partitions) void partition.apply(intents);
     for (const partition of this.#partitions) await partition.endRound();
   }
@@ -221,7 +276,8 @@ class Simulation {
       ...this.#clients.map((client) => client.condemn()),
       ...this.#partitions.map((one) => one.condemnKeys()),
     ];
-    await machine.rest(machine.settings.eraseWithinMs);
+    await machine.rest(machine.settings.eraseWithinMs + (this.#leapt ? MAX_SLEEP_MS : 0));
+    this.#leapt = false;
     for (const check of checks) check();
     this.#age();
     await this.#audit({ swept: true });

@@ -100,6 +100,8 @@ export interface ReceiptFact {
   bytesReclaimed: number;
   /** Null until it is erased. Absent from a receipt of format 1, whose deletion was not counted. */
   covered?: { topics: number; messages: number } | null;
+  /** When the guard on the deleted names ends. It is never shown: a restore repeats the guard from it. */
+  guardUntilMs?: number;
 }
 
 export interface ErasureFact {
@@ -128,7 +130,8 @@ export interface AuditFact extends Pick<AuditEntry, 'at' | 'actor' | 'action' | 
 /**
  * Numbers that only rise. Under no tenant: `tenant` and `event` are the last ones given out, and `erasing` is the last
  * event whose erasure has begun; `configured/<partition>` is the last change of settings there that has an audit
- * entry. Under a tenant, `revocation` counts revocations by subject.
+ * entry. Under a tenant, `revocation` counts revocations by subject; `lastRevocation` is the number of the last
+ * one, and `revocationEnd` is when that expires.
  */
 export const COUNTERS = new Space<number>('counter');
 /** Under no tenant, a name's tenant id. */
@@ -139,7 +142,10 @@ export const FORMER_NAMES = new Space<number>('former');
 export const TENANTS = new Space<TenantFact>('tenant');
 /** By key id. */
 export const KEYS = new Space<KeyFact>('key');
-/** By a subject's keyed hash, or that and a key id: the `revocation` count below which its tokens are void. */
+/**
+ * By a subject's keyed hash, or that and a key id: the `revocation` count below which its tokens are void. Under `#`
+ * and a count is that revocation's marker; see `auth/subject-revocations.ts`.
+ */
 export const REVOCATIONS = new Space<number>('revocation');
 /** By pattern. */
 export const POLICIES = new Space<TopicSettings>('policy');

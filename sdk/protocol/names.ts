@@ -80,3 +80,12 @@ export function literalPrefix(pattern: string): string {
 export function formatGeneration(partition: number, topicId: number): string {
   return `g${partition.toString(36)}-${topicId.toString(36)}`;
 }
+
+/** For a text that `formatGeneration` made. */
+export function parseGeneration(generation: string): { partition: number; topicId: number } {
+  const [partition, topicId] = generation
+    .slice(1)
+    .split('-')
+    .map((digits) => Number.parseInt(digits, 36));
+  return { partition, topicId };
+}

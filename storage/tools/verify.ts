@@ -46,20 +46,24 @@ export async function verify(folder: string, options: VerifyOptions): Promise<Fi
   const noteFact = (record: RecordView): void => {
     if (record.type === RecordType.Put) onFact?.(factKeyOf(record), record.payload.toString());
   };
-  const logs = logPlaces(disk, folder, manifest).map((place) => {
-    const name = basename(place.folder);
-    const log = new PinnedLog(place);
-    try {
-      const bytes = log.segments.reduce((sum, { file }) => sum + (file?.size() ?? 0), 0);
-      const record = place.partition === CONTROL_PARTITION ? noteFact : undefined;
-      const inspection = inspectLog(log, { scanned: meter(options, `Checking ${name}`, bytes), record });
-      const segments = log.segments.filter(({ file }) => file).length;
-      return { ...inspection, partition: place.partition, name, segments, ...consultCheckpoint(place, inspection) };
-    } finally {
-      log.close();
-    }
-  });
+  const logs = logPlaces(disk, folder, manifest).map((place) =>
+    verifyLog(place, options, place.partition === CONTROL_PARTITION ? noteFact : undefined),
+  );
   return { manifest, logs, backup };
+}
+
+/** `record` hears each intact record, oldest first. */
+export function verifyLog(place: LogPlace, options: ToolOptions, record?: (record: RecordView) => void): LogFindings {
+  const name = basename(place.folder);
+  const log = new PinnedLog(place);
+  try {
+    const bytes = log.segments.reduce((sum, { file }) => sum + (file?.size() ?? 0), 0);
+    const inspection = inspectLog(log, { scanned: meter(options, `Checking ${name}`, bytes), record });
+    const segments = log.segments.filter(({ file }) => file).length;
+    return { ...inspection, partition: place.partition, name, segments, ...consultCheckpoint(place, inspection) };
+  } finally {
+    log.close();
+  }
 }
 
 /** It adds to the harms what only the checkpoint can tell. */

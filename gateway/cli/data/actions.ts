@@ -9,6 +9,7 @@ import { restore } from '../../../storage/tools/restore.js';
 import { type Findings, isIntact, verify } from '../../../storage/tools/verify.js';
 import { ADMIN_KEY_FILE } from '../../core/auth/admin-key.js';
 import { skipLostNumbers } from '../../core/lost-numbers.js';
+import { Removals } from '../../core/restore/removals.js';
 import { time } from '../../readable.js';
 import { guardOutput, OutputClosed, printLines } from '../client/output.js';
 import { clearProgress, showProgress } from '../client/progress.js';
@@ -90,12 +91,14 @@ export function runRestore(backup: string, flags: DataFlags): Promise<void> {
       if (isIntact(findings) || flags.repair) return;
       throw damaged(`${quote(backup)} is damaged, and nothing was restored. ${remedyFor(findings)}`);
     };
-    const mended = await restore(backup, flags.data, { ...OPTIONS, onFact: report.noteFact, review });
-    await print([
-      ...report.mended(mended),
-      restored,
-      'Deletions and revocations made since then are undone: repeat them. Cursors made since then get cursor_expired.',
-    ]);
+    const { deletionsFrom, repair: allowGaps = false } = flags;
+    const old = deletionsFrom === undefined ? undefined : new Removals(deletionsFrom, { allowGaps });
+    const onFact = (key: string, json: string): void => {
+      report.noteFact(key, json);
+      old?.noteBackupFact(key, json);
+    };
+    const mended = await restore(backup, flags.data, { ...OPTIONS, onFact, review, old });
+    await print([...report.mended(mended), restored, ...report.removals(old), 'Later cursors get cursor_expired.']);
   });
 }
 

@@ -7,6 +7,7 @@ export interface DataFlags {
   yes?: boolean;
   repair?: boolean;
   keep?: string;
+  deletionsFrom?: string;
 }
 
 export function addDataCommands(program: Command): void {
@@ -27,7 +28,12 @@ export function addDataCommands(program: Command): void {
     .action(async (backup: string, flags: DataFlags) => (await actions()).runBackup(backup, flags));
   command('restore', 'make a data folder from a backup', 'a new or empty folder')
     .argument('<backup>', 'a folder that "topicmux backup" made', folder('<backup>'))
-    .option('--repair', 'if the backup is damaged, restore what is intact')
+    .option(
+      '--deletions-from <folder>',
+      'the old data folder: repeat its deletions and revocations since the backup',
+      folder('--deletions-from'),
+    )
+    .option('--repair', 'if the backup or the old folder is damaged, go on with what is intact')
     .action(async (backup: string, flags: DataFlags) => (await actions()).runRestore(backup, flags));
   command('repair', 'drop what is damaged from a data folder that is not being served', 'the folder to repair')
     .option('--keep <folder>', 'copy the damaged files here first; no erasure reaches them', folder('--keep'))

@@ -5,6 +5,7 @@ import { type Harm, losesRecords, OPEN_END } from '../../../storage/tools/inspec
 import type { Mended } from '../../../storage/tools/mend.js';
 import type { Findings, LogFindings } from '../../../storage/tools/verify.js';
 import { TENANTS, type TenantFact } from '../../core/facts.js';
+import type { Removals } from '../../core/restore/removals.js';
 import { bytes, counted, time } from '../../readable.js';
 
 export function sizeOf({ logs }: Findings): string {
@@ -31,6 +32,17 @@ export class Report {
       lines.push(`The next offset of ${counted(skipping, 'topic')} has moved on, past any that the lost records used.`);
     }
     return lines;
+  }
+
+  removals(removals: Removals | undefined): string[] {
+    if (!removals) {
+      return ['Deletions and revocations made since then are undone. To repeat them, restore with --deletions-from.'];
+    }
+    const counts = removals.repeated.map(({ noun, count }) => counted(count, noun));
+    return [
+      `Repeated ${new Intl.ListFormat('en').format(counts)}. The first start erases what they cover.`,
+      ...removals.gaps.map((gap) => `The old folder may not show them all: ${gap}.`),
+    ];
   }
 
   #log({ name, harms, hits, checkpoint }: LogFindings): string[] {

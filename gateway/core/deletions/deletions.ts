@@ -99,6 +99,7 @@ export async function commitDeletion(
     erasedAt: null,
     bytesReclaimed: 0,
     covered: null,
+    guardUntilMs: 'guardUntilMs' in deletion.intent ? deletion.intent.guardUntilMs : undefined,
   });
   const entry: AuditEvent = { tenant: offboarding?.tenant, action, target, deletion: true };
   const shortage = audit.shortage(caller, entry);

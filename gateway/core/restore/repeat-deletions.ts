@@ -1,0 +1,71 @@
+/**
+ * Repeats the deletions of topics, messages and tenants in a restored store. Each is left as a crash just after its
+ * commit would leave it, under its own number and so under its own receipt. The first start then carries it out before
+ * it serves, and erases at once.
+ *
+ * Invariant: all that a backup holds is older than these deletions, so each covers all that it matches there. None
+ * reaches an offset that the backup had not given out, because that will belong to another message.
+ */
+import type { ReceiptTarget } from '../../../sdk/protocol/api.js';
+import { hasWildcard, parseGeneration } from '../../../sdk/protocol/names.js';
+import type { FactChange } from '../../../storage/control.js';
+import type { DeletionTarget } from '../../../storage/partition.js';
+import { partitionOfTopic } from '../../../storage/topic-hash.js';
+import { patternsOf } from '../deletions/receipts.js';
+import {
+  ERASURES,
+  FORMER_NAMES,
+  INTENTS,
+  NAMES,
+  NO_TENANT,
+  OPERATOR_RECEIPTS,
+  RECEIPTS,
+  type ReceiptFact,
+  TENANTS,
+} from '../facts.js';
+import type { History } from './history.js';
+
+export function repeatDeletions(history: History): FactChange[] {
+  const receipts = history.events(RECEIPTS);
+  const nextOffsets = history.restored.nextOffsets(
+    receipts.flatMap(({ value: { target } }) => ('offset' in target || 'before' in target ? [target.generation] : [])),
+  );
+  const formerNames = new Map(history.facts(FORMER_NAMES).map(({ key, expiresAt }) => [key, expiresAt]));
+  return receipts.flatMap(({ tenant, key, value: receipt }) => {
+    const { target, requestedAt, eraseBy } = receipt;
+    const partitions = partitionsOf(history, tenant, target);
+    const changes = [
+      RECEIPTS.set(tenant, key, { ...receipt, erasedAt: null, bytesReclaimed: 0, covered: null }),
+      ERASURES.set(NO_TENANT, key, { tenant, partitions, now: true, requestedAt, eraseBy }),
+      INTENTS.set(NO_TENANT, key, { tenant, partitions, target: intentOf(receipt, nextOffsets) }),
+    ];
+    if (target.kind !== 'tenant') return changes;
+    return [
+      ...changes,
+      TENANTS.remove(tenant, ''),
+      NAMES.remove(NO_TENANT, target.tenant),
+      FORMER_NAMES.set(NO_TENANT, target.tenant, tenant, formerNames.get(target.tenant) ?? eraseBy),
+      OPERATOR_RECEIPTS.set(NO_TENANT, key, tenant),
+    ];
+  });
+}
+
+function partitionsOf({ restored }: History, tenant: number, target: ReceiptTarget): number[] {
+  const { control, partitions } = restored;
+  const patterns = patternsOf(target);
+  const everywhere = TENANTS.get(control, tenant, '')?.hasDeadLetters || patterns.some(hasWildcard);
+  if (everywhere) return Array.from({ length: partitions }, (_, index) => index);
+  return [...new Set(patterns.map((topic) => partitionOfTopic(tenant, topic, partitions)))];
+}
+
+function intentOf({ target, guardUntilMs = 0 }: ReceiptFact, nextOffsets: Map<string, number>): DeletionTarget {
+  if (target.kind === 'tenant') return { kind: 'tenant' };
+  if (target.kind === 'pattern') return { ...target, guardUntilMs };
+  if ('hash' in target) return target;
+  const { topic, generation } = target;
+  const { topicId } = parseGeneration(generation);
+  if (target.kind === 'topic') return { ...target, topicId, guardUntilMs };
+  const range = target.kind === 'message' ? [target.offset, target.offset + 1] : [0, target.before];
+  const [start, end] = range.map((offset) => Math.min(offset, nextOffsets.get(generation) ?? 0));
+  return { kind: target.kind, topic, topicId, generation, start, end };
+}

@@ -1,0 +1,95 @@
+/** Reads what a store's control log took in after a backup, from the folder that the backup is to replace. */
+import { isDeepStrictEqual } from 'node:util';
+import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import type { FactChange } from '../control.js';
+import type { Disk } from '../disk.js';
+import { codeOf } from '../failures.js';
+import { refuseLostManifest } from '../layout.js';
+import { factKeyOf } from '../log/extensions.js';
+import { RecordType, type RecordView } from '../log/record.js';
+import { type Manifest, readManifest } from '../manifest.js';
+import { refuseUnfinished } from '../markers.js';
+import { parseFactKey } from '../state/fact-keys.js';
+import { logPlaces, type ToolOptions } from './folder.js';
+import { type Harm, losesRecords } from './inspect-log.js';
+import { type Findings, verifyLog } from './verify.js';
+
+export interface LaterFacts {
+  /** The last value of each fact that was put since the backup, even if it has since expired or been removed. */
+  facts: FactChange[];
+  /** The damage that may hide more of them. */
+  harms: Harm[];
+  /** Whether the control log has been rolled back since the backup. Counters skip ahead then. */
+  rolledBack: boolean;
+}
+
+/** Refuses a folder that is not a later state of the backup's store, or that a gateway may still be writing to. */
+export function checkOldFolder(disk: Disk, folder: string, backup: Manifest): Manifest {
+  refuseUnfinished(disk, folder);
+  const manifest = readManifest(disk, folder);
+  if (!manifest) {
+    refuseLostManifest(disk, folder);
+    throw new TopicmuxError('not_found', `There is no topicmux data in ${quote(folder)}. Name the old data folder.`);
+  }
+  if (manifest.id !== backup.id) {
+    const message = `${quote(folder)} holds another store than the backup does. Name the folder that was backed up.`;
+    throw new TopicmuxError('invalid_request', message);
+  }
+  refuseServed(disk, folder);
+  return manifest;
+}
+
+/** It reads only the control log of the old folder, and changes nothing there. */
+export function readLaterFacts(
+  folder: string,
+  backup: Findings,
+  spaces: readonly string[],
+  options: ToolOptions,
+): LaterFacts {
+  const manifest = checkOldFolder(options.disk, folder, backup.manifest);
+  const [{ sequence: backedUp }] = backup.logs;
+  const facts = new Map<string, FactChange>();
+  const note = (record: RecordView): void => {
+    if (record.type !== RecordType.Put || record.sequence <= backedUp) return;
+    const key = factKeyOf(record);
+    const address = parseFactKey(key);
+    if (!spaces.includes(address.space)) return;
+    facts.set(key, { ...address, value: JSON.parse(record.payload.toString()), expiresAt: record.offset || undefined });
+  };
+  const [control] = logPlaces(options.disk, folder, manifest);
+  const { harms, sequence } = verifyLog(control, options, note);
+  const hiding = harms.filter((harm) => losesRecords(harm) && harm.hidesTwins && harm.before > backedUp + 1);
+  if ((sequence < backedUp && hiding.length === 0) || !descendsFrom(manifest, backup)) {
+    const problem = `${quote(folder)} is older than the backup, or was restored from an older one`;
+    throw new TopicmuxError('invalid_request', `${problem}. Name the folder that went on from this backup.`);
+  }
+  const rolledBack = manifest.rollbacks
+    .slice(backup.manifest.rollbacks.length)
+    .some(({ partition }) => partition === control.partition);
+  return { facts: [...facts.values()], harms: hiding, rolledBack };
+}
+
+/** On another branch of the store's history, the same offsets belong to other messages. */
+function descendsFrom({ rollbacks }: Manifest, backup: Findings): boolean {
+  const shared = backup.manifest.rollbacks.length;
+  const keepsBackup = (lost: Manifest['rollbacks'][number]): boolean =>
+    backup.logs.every(({ partition, sequence }) => partition !== lost.partition || sequence <= lost.after);
+  return (
+    isDeepStrictEqual(rollbacks.slice(0, shared), backup.manifest.rollbacks) &&
+    rollbacks.slice(shared).every(keepsBackup)
+  );
+}
+
+function refuseServed(disk: Disk, folder: string): void {
+  // A backup has no lock file, and must not be given one.
+  if (!disk.list(folder).includes('lock')) return;
+  try {
+    disk.lock(folder)();
+  } catch (error) {
+    // A disk that has failed is often mounted read-only.
+    if (codeOf(error) === 'SQLITE_READONLY') return;
+    if (!(error instanceof TopicmuxError)) throw error;
+    const remedy = 'Its later deletions would be missed, so stop it first, or name a fresh backup of it.';
+    throw new TopicmuxError('conflict', `A topicmux process is using ${quote(folder)}. ${remedy}`, { cause: error });
+  }
+}

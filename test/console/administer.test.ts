@@ -24,7 +24,18 @@ test('a wide deletion must be typed twice, and its receipt is followed until the
   expect(filesContaining(gateway.data, 'a-secret-marker')).toEqual([]);
   expect((await gateway.http.get('/v1/topics')).body.topics).toMatchObject([{ topic: 'user.420.inbox' }]);
   await follow('Deletions');
-  await textOf(page.locator('tbody')).toMatch(/topics matching user\.42\.\*\*\s+erased\s+100%/);
+  await textOf(page.locator('tbody')).toMatch(/topics matching user\.42\.\*\*\s+erased\s+100%\s+1 message in 1 topic/);
+
+  await openDialog('Delete messages');
+  await fill({
+    'In these topics or patterns': '**',
+    Publisher: 'mistyped',
+    'Type the key or publisher again': 'mistyped',
+  });
+  await page.getByLabel('Erase from disk now').check();
+  await press('Delete');
+  await says().toMatch(/nothing matched\s+Tenant\s+default\s+Covered\s+0 messages in 0 topics.*nothing was deleted/s);
+  await says().not.toContain('This data is in no file');
 });
 
 test('a tenant is created, limited, given a key, browsed and deleted', async () => {
@@ -37,7 +48,7 @@ test('a tenant is created, limited, given a key, browsed and deleted', async () 
   await fill({ Name: 'default' });
   await press('Create');
   await textOf(page.getByRole('alert')).toContain('exists already');
-  await fill({ Name: 'acme', Topics: '4', 'Stored bytes': '1MiB' });
+  await fill({ Name: 'acme', Topics: '4', 'Stored bytes': '1MiB', "A subject's connections": '3' });
   await press('Create');
   await says().toContain('No keys');
   await seed([{ topic: 'theirs', data: 1 }], 'acme');
@@ -51,7 +62,9 @@ test('a tenant is created, limited, given a key, browsed and deleted', async () 
     topics: 4,
     storedBytes: 2 ** 20,
     connections: 9,
+    perSubject: { connections: 3 },
   });
+  await says().toContain('Each subject: 3 connections');
 
   await openDialog('New key');
   await fill({ Name: 'reader', Read: 'theirs, other.*' });
@@ -94,7 +107,7 @@ test('a group shows its lag and why a topic is stuck, and can be moved and delet
   await gateway.http.post('/v1/groups/billing/nack', { deliveries: [delivery], delay: '90m', reason: '<i>declined' });
   await textOf(page.locator('tbody')).toMatch(/^orders\.\d\s+<i>declined\s+0\s+1\s+in 1h$/);
   await follow('Groups');
-  await textOf(page.locator('tbody')).toMatch(/^billing\s+orders\.\*\s+3\s+0\s+1$/);
+  await textOf(page.locator('tbody')).toMatch(/^billing\s+orders\.\*\s+3\s+0\s+1\s+0$/);
 
   await page.setViewportSize({ width: 390, height: 800 });
   // On a phone the name stays on one line.
@@ -109,4 +122,16 @@ test('a group shows its lag and why a topic is stuck, and can be moved and delet
   await openDialog('Delete group');
   await press('Delete');
   await says().toContain('No groups');
+});
+
+test('a group shows how many messages its filter could not evaluate', async () => {
+  const { gateway, page, signIn, follow, seed, textOf } = await openConsole();
+  await seed([{ amount: 5 }, { other: 1 }, { other: 2 }].map((data, n) => ({ topic: `orders.${n}`, data })));
+  await gateway.http.put('/v1/groups/large', { topics: ['orders.*'], filter: 'data.amount > 1' });
+  await gateway.http.post('/v1/groups/large/pull', { limit: 10 });
+  await signIn();
+  await follow('Groups');
+  await textOf(page.locator('tbody td:last-child')).toBe('2');
+  await follow('large');
+  await textOf(page.getByRole('region', { name: 'Filter failures' }).locator('strong')).toBe('2');
 });

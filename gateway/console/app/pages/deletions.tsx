@@ -1,7 +1,7 @@
 /** Deletions: starting a wide one, and following each from its tombstone to its erasure. */
 import type { JSX } from 'preact';
 import type { Receipt } from '../../../../sdk/index.js';
-import { bytes, target, time, visible } from '../../../readable.js';
+import { bytes, counted, target, time, visible } from '../../../readable.js';
 import { useLoad, usePages } from '../loading.js';
 import { DeleteButton, ForceTick } from '../parts/delete.js';
 import { Field, splitNames, type Values } from '../parts/forms.js';
@@ -18,8 +18,19 @@ const STATES: Record<Receipt['state'], { tone: Tone; meaning: string }> = {
   erasing: { tone: 'busy', meaning: 'No read returns this data, and compaction is erasing it from disk.' },
   erased: { tone: 'good', meaning: 'This data is in no file that the gateway keeps.' },
 };
+const NOTHING_MATCHED = 'Nothing matched, so nothing was deleted. Check the tenant and the spelling.';
+
+/** Such a deletion is `erased` like any other, and must not pass for a success. */
+function matchedNothing({ topics, messages }: Receipt): boolean {
+  return topics === 0 && messages === 0;
+}
+
+function covered({ topics, messages }: Receipt): string {
+  return topics === null || messages === null ? '–' : `${counted(messages, 'message')} in ${counted(topics, 'topic')}`;
+}
 
 function State({ receipt }: { receipt: Receipt }): JSX.Element {
+  if (matchedNothing(receipt)) return <Badge tone="warning">nothing matched</Badge>;
   return (
     <>
       <Badge tone={STATES[receipt.state].tone}>{receipt.state}</Badge>{' '}
@@ -35,6 +46,7 @@ const COLUMNS: Column<Receipt>[] = [
   },
   { title: 'State', cell: (receipt) => <State receipt={receipt} /> },
   { title: 'Progress', cell: ({ progress }) => <Progress share={progress} label="Erasure" /> },
+  { title: 'Covered', cell: covered, figure: true },
   { title: 'Reclaimed', cell: ({ bytesReclaimed }) => bytes(bytesReclaimed), figure: true },
   { title: 'Requested', cell: ({ requestedAt }) => <When ms={requestedAt} />, figure: true },
   {
@@ -121,6 +133,8 @@ export function DeletionView({ id }: { id: string }): JSX.Element {
       >
         <Facts
           facts={{
+            Tenant: receipt.tenant,
+            Covered: covered(receipt),
             Progress: <Progress share={receipt.progress} label="Erasure" />,
             ...(receipt.waitingFor?.length && { 'Waiting for nodes': receipt.waitingFor.join(', ') }),
             'Requested by': receipt.requestedBy,
@@ -130,7 +144,7 @@ export function DeletionView({ id }: { id: string }): JSX.Element {
             Reclaimed: bytes(receipt.bytesReclaimed),
           }}
         />
-        <p class="footnote">{STATES[receipt.state].meaning}</p>
+        <p class="footnote">{matchedNothing(receipt) ? NOTHING_MATCHED : STATES[receipt.state].meaning}</p>
       </Card>
       <Card title="For your records">
         <pre class="document">{JSON.stringify(receipt, undefined, 2)}</pre>

@@ -28,11 +28,8 @@ const COLUMNS: Column<GroupInfo>[] = [
   { title: 'Topics', cell: ({ topics }) => <code>{visible(topics.join(', '))}</code> },
   { title: 'Lag', cell: ({ lag }) => count(lag), figure: true },
   { title: 'In flight', cell: ({ inFlight }) => count(inFlight), figure: true },
-  {
-    title: 'Stuck topics',
-    cell: ({ stuck }) => (stuck > 0 ? <Badge tone="warning">{count(stuck)}</Badge> : 0),
-    figure: true,
-  },
+  { title: 'Stuck topics', cell: ({ stuck }) => <Trouble amount={stuck} />, figure: true },
+  { title: 'Filter failures', cell: ({ filterFailures }) => <Trouble amount={filterFailures} />, figure: true },
 ];
 
 const STUCK_COLUMNS: Column<StuckTopic>[] = [
@@ -42,6 +39,10 @@ const STUCK_COLUMNS: Column<StuckTopic>[] = [
   { title: 'Attempts', cell: ({ attempts }) => count(attempts), figure: true },
   { title: 'Next', cell: (stuck) => <NextStep stuck={stuck} />, figure: true },
 ];
+
+function Trouble({ amount }: { amount: number }): JSX.Element {
+  return amount > 0 ? <Badge tone="warning">{count(amount)}</Badge> : <span>0</span>;
+}
 
 function NextStep({ stuck: { state, retryAt } }: { stuck: StuckTopic }): JSX.Element {
   if (state === 'inFlight') return <Badge tone="busy">with a worker</Badge>;
@@ -156,6 +157,13 @@ function Details({ info }: { info: GroupInfo }): JSX.Element {
         <Figure label="Lag" value={count(info.lag)} note="unfinished messages, before the filter" />
         <Figure label="In flight" value={count(info.inFlight)} note="held by workers" />
         <Figure label="Stuck" value={count(info.stuck)} note="topics behind a failed message" />
+        {info.filter !== null && (
+          <Figure
+            label="Filter failures"
+            value={count(info.filterFailures)}
+            note="skipped messages that it could not evaluate"
+          />
+        )}
       </div>
       <Card>
         <Facts facts={facts} />

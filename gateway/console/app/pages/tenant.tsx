@@ -82,7 +82,7 @@ function Details({ tenant }: { tenant: Tenant }): JSX.Element {
     );
     return <Figure label={label} value={show(used)} note={note} />;
   };
-  const { messagesPerSecond, bytesPerSecond } = tenant.quotas;
+  const { messagesPerSecond, bytesPerSecond, perSubject } = tenant.quotas;
   return (
     <>
       <div class="figures">
@@ -90,7 +90,10 @@ function Details({ tenant }: { tenant: Tenant }): JSX.Element {
         {usage('Stored', 'storedBytes', bytes)}
         {usage('Connections', 'connections', count)}
       </div>
-      <p class="muted">Publishing rate: {quotas({ messagesPerSecond, bytesPerSecond })}.</p>
+      <p class="muted">
+        Publishing rate: {quotas({ messagesPerSecond, bytesPerSecond })}.
+        {perSubject && ` Each subject: ${quotas(perSubject)}.`}
+      </p>
       <Keys tenant={tenant.tenant} />
     </>
   );

@@ -1,6 +1,6 @@
 /** Every tenant with what it uses, and the form that sets its quotas. */
 import type { JSX } from 'preact';
-import type { TenantConfig, TenantInfo, TenantUsage } from '../../../../sdk/index.js';
+import type { TenantConfig, TenantInfo, TenantQuotas, TenantUsage } from '../../../../sdk/index.js';
 import { bytes, count, quotas } from '../../../readable.js';
 import type { Attempt } from '../action.js';
 import { unlessMissing, usePages } from '../loading.js';
@@ -18,12 +18,18 @@ const PAGE_TENANTS = 25;
 const REFRESH_MS = 5000;
 
 const QUOTAS = {
-  topics: { label: 'Topics', isSize: false },
-  storedBytes: { label: 'Stored bytes', isSize: true },
-  messagesPerSecond: { label: 'Messages a second', isSize: false },
-  bytesPerSecond: { label: 'Bytes a second', isSize: true },
-  connections: { label: 'Connections', isSize: false },
-};
+  topics: { label: 'Topics', placeholder: 'unlimited' },
+  storedBytes: { label: 'Stored bytes', placeholder: 'unlimited, or 10GB' },
+  messagesPerSecond: { label: 'Messages a second', placeholder: 'unlimited' },
+  bytesPerSecond: { label: 'Bytes a second', placeholder: 'unlimited, or 10GB' },
+  connections: { label: 'Connections', placeholder: 'unlimited' },
+} satisfies Record<Exclude<keyof TenantQuotas, 'perSubject'>, object>;
+
+const SUBJECT_QUOTAS = {
+  messagesPerSecond: "A subject's messages a second",
+  bytesPerSecond: "A subject's bytes a second",
+  connections: "A subject's connections",
+} satisfies Record<keyof NonNullable<TenantQuotas['perSubject']>, string>;
 
 export function TenantState({ suspended }: { suspended: boolean }): JSX.Element {
   return <Badge tone={suspended ? 'warning' : 'good'}>{suspended ? 'suspended' : 'active'}</Badge>;
@@ -49,13 +55,18 @@ export function QuotaFields({ tenant }: { tenant?: TenantInfo }): JSX.Element {
   return (
     <>
       <div class="halves">
-        {Object.entries(QUOTAS).map(([name, { label, isSize }]) => (
+        {Object.entries(QUOTAS).map(([name, field]) => (
+          <Field key={name} {...field} name={name} initial={tenant?.quotas[name as keyof typeof QUOTAS]?.toString()} />
+        ))}
+      </div>
+      <div class="halves">
+        {Object.entries(SUBJECT_QUOTAS).map(([name, label]) => (
           <Field
             key={name}
             label={label}
-            name={name}
-            initial={tenant?.quotas[name as keyof typeof QUOTAS]?.toString()}
-            placeholder={isSize ? 'unlimited, or 10GB' : 'unlimited'}
+            name={`perSubject.${name}`}
+            initial={tenant?.quotas.perSubject?.[name as keyof typeof SUBJECT_QUOTAS]?.toString()}
+            placeholder="half of the tenant's"
           />
         ))}
       </div>
@@ -65,12 +76,23 @@ export function QuotaFields({ tenant }: { tenant?: TenantInfo }): JSX.Element {
 }
 
 /** What is not plainly a number goes as text, for the gateway to read as a size or to refuse. */
+function amountOf(text: string): number | string {
+  return /^\d+$/.test(text) ? Number(text) : text;
+}
+
 export function configOf(values: Values): TenantConfig {
-  const given = Object.keys(QUOTAS)
-    .map((name) => [name, values[name].trim()])
-    .filter(([, text]) => !/^(unlimited)?$/i.test(text))
-    .map(([name, text]) => [name, /^\d+$/.test(text) ? Number(text) : text]);
-  return { quotas: Object.fromEntries(given), suspended: 'suspended' in values };
+  const given = (names: object, prefix: string, unset: RegExp): [string, number | string][] =>
+    Object.keys(names).flatMap((name) => {
+      const text = values[prefix + name].trim();
+      return unset.test(text) ? [] : [[name, amountOf(text)]];
+    });
+  const quotas = Object.fromEntries(given(QUOTAS, '', /^(unlimited)?$/i));
+  // An unset quota of a subject is not unlimited, so that word is refused there.
+  const perSubject = given(SUBJECT_QUOTAS, 'perSubject.', /^$/);
+  return {
+    quotas: perSubject.length > 0 ? { ...quotas, perSubject: Object.fromEntries(perSubject) } : quotas,
+    suspended: 'suspended' in values,
+  };
 }
 
 export function Tenants(): JSX.Element {

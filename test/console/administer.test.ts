@@ -20,11 +20,11 @@ test('a wide deletion must be typed twice, and its receipt is followed until the
   await fill({ 'Type it again': 'user.42.**' });
   await page.getByLabel('Erase from disk now').check();
   await press('Delete');
-  await says().toContain('This data is in no file');
+  await says().toMatch(/1 message in 1 topic.*This data is in no file/s);
   expect(filesContaining(gateway.data, 'a-secret-marker')).toEqual([]);
   expect((await gateway.http.get('/v1/topics')).body.topics).toMatchObject([{ topic: 'user.420.inbox' }]);
   await follow('Deletions');
-  await textOf(page.locator('tbody')).toMatch(/topics matching user\.42\.\*\*\s+erased\s+100%\s+1 message in 1 topic/);
+  await textOf(page.locator('tbody')).toMatch(/topics matching user\.42\.\*\*\s+erased\s+100%\s+1\s/);
 
   await openDialog('Delete messages');
   await fill({
@@ -134,4 +134,13 @@ test('a group shows how many messages its filter could not evaluate', async () =
   await textOf(page.locator('tbody td:last-child')).toBe('2');
   await follow('large');
   await textOf(page.getByRole('region', { name: 'Filter failures' }).locator('strong')).toBe('2');
+});
+
+test('the receipt for a tenant that held nothing says that it is erased', async () => {
+  const { gateway, page, signIn, says } = await openConsole();
+  await gateway.http.put('/v1/tenants/acme', {});
+  const { id } = (await gateway.http.delete('/v1/tenants/acme?erase=now')).body;
+  await signIn();
+  await page.evaluate(`location.hash = '#/deletions/${id}'`);
+  await says().toMatch(/erased\s+Tenant\s+acme\s+Covered\s+0 messages in 0 topics/);
 });

@@ -1,7 +1,7 @@
 /** Deletions: starting a wide one, and following each from its tombstone to its erasure. */
 import type { JSX } from 'preact';
 import type { Receipt } from '../../../../sdk/index.js';
-import { bytes, counted, target, time, visible } from '../../../readable.js';
+import { bytes, count, counted, target, time, visible } from '../../../readable.js';
 import { useLoad, usePages } from '../loading.js';
 import { DeleteButton, ForceTick } from '../parts/delete.js';
 import { Field, splitNames, type Values } from '../parts/forms.js';
@@ -20,9 +20,9 @@ const STATES: Record<Receipt['state'], { tone: Tone; meaning: string }> = {
 };
 const NOTHING_MATCHED = 'Nothing matched, so nothing was deleted. Check the tenant and the spelling.';
 
-/** Such a deletion is `erased` like any other, and must not pass for a success. */
-function matchedNothing({ topics, messages }: Receipt): boolean {
-  return topics === 0 && messages === 0;
+/** Such a deletion is `erased` like any other, and must not pass for a success. An empty tenant is still deleted. */
+function matchedNothing({ target, topics, messages }: Receipt): boolean {
+  return target.kind !== 'tenant' && topics === 0 && messages === 0;
 }
 
 function covered({ topics, messages }: Receipt): string {
@@ -46,8 +46,7 @@ const COLUMNS: Column<Receipt>[] = [
   },
   { title: 'State', cell: (receipt) => <State receipt={receipt} /> },
   { title: 'Progress', cell: ({ progress }) => <Progress share={progress} label="Erasure" /> },
-  { title: 'Covered', cell: covered, figure: true },
-  { title: 'Reclaimed', cell: ({ bytesReclaimed }) => bytes(bytesReclaimed), figure: true },
+  { title: 'Messages', cell: ({ messages }) => (messages === null ? '–' : count(messages)), figure: true },
   { title: 'Requested', cell: ({ requestedAt }) => <When ms={requestedAt} />, figure: true },
   {
     title: 'Deadline',

@@ -18,6 +18,7 @@ export type {
   PolicyConfig,
   Receipt,
   ReceiptTarget,
+  SubjectQuotas,
   TenantConfig,
   TenantInfo,
   TenantQuotas,

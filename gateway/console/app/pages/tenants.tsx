@@ -1,6 +1,6 @@
 /** Every tenant with what it uses, and the form that sets its quotas. */
 import type { JSX } from 'preact';
-import type { TenantConfig, TenantInfo, TenantQuotas, TenantUsage } from '../../../../sdk/index.js';
+import type { SubjectQuotas, TenantConfig, TenantInfo, TenantQuotas, TenantUsage } from '../../../../sdk/index.js';
 import { bytes, count, quotas } from '../../../readable.js';
 import type { Attempt } from '../action.js';
 import { unlessMissing, usePages } from '../loading.js';
@@ -29,7 +29,7 @@ const SUBJECT_QUOTAS = {
   messagesPerSecond: "A subject's messages a second",
   bytesPerSecond: "A subject's bytes a second",
   connections: "A subject's connections",
-} satisfies Record<keyof NonNullable<TenantQuotas['perSubject']>, string>;
+} satisfies Record<keyof SubjectQuotas, string>;
 
 export function TenantState({ suspended }: { suspended: boolean }): JSX.Element {
   return <Badge tone={suspended ? 'warning' : 'good'}>{suspended ? 'suspended' : 'active'}</Badge>;
@@ -65,7 +65,7 @@ export function QuotaFields({ tenant }: { tenant?: TenantInfo }): JSX.Element {
             key={name}
             label={label}
             name={`perSubject.${name}`}
-            initial={tenant?.quotas.perSubject?.[name as keyof typeof SUBJECT_QUOTAS]?.toString()}
+            initial={tenant?.quotas.perSubject?.[name as keyof SubjectQuotas]?.toString()}
             placeholder="half of the tenant's"
           />
         ))}

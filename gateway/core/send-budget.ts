@@ -6,7 +6,7 @@
  * kept waiting and its own party has no room left.
  */
 import { type Clock, systemClock } from '../../storage/clock.js';
-import { asParty, type Party, partyName } from './fairness/party.js';
+import { type Party, partyName } from './fairness/party.js';
 import { SharedMemory } from './shared-memory.js';
 
 const MIN_PAGE_BYTES = 4096;
@@ -79,8 +79,7 @@ export class SendBudget {
   }
 
   /** How large the party's next page may be. At 0 it must wait; a page always holds at least one message. */
-  allowance(who: Party | number): number {
-    const party = asParty(who);
+  allowance(party: Party): number {
     const held = this.#memory.heldBytes(party);
     const share = this.#memory.shareBytes(party);
     if (held >= share) return 0;
@@ -88,8 +87,7 @@ export class SendBudget {
   }
 
   /** Calls back once, in a later turn, when the party's allowance is above 0. Returns a function that cancels it. */
-  onRoom(who: Party | number, callback: () => void): () => void {
-    const party = asParty(who);
+  onRoom(party: Party, callback: () => void): () => void {
     const name = partyName(party);
     const waiters = this.#waiters.get(name) ?? { party, callbacks: new Set() };
     waiters.callbacks.add(callback);

@@ -9,7 +9,7 @@
  */
 import { runStep } from '../../storage/clock.js';
 import { FairQueue } from './fairness/fair-queue.js';
-import { asParty, type Party } from './fairness/party.js';
+import type { Party } from './fairness/party.js';
 import { LONG_STEP_MS, Rests } from './fairness/rests.js';
 
 const SLICE_MS = 1.5;
@@ -21,8 +21,7 @@ let running = false;
 let stepEndsAtMs = 0;
 
 /** Resolves when the party may work. Long work then checks `turnIsOver` between its steps. */
-export function takeTurn(who: Party | number): Promise<void> {
-  const party = asParty(who);
+export function takeTurn(party: Party): Promise<void> {
   return new Promise((resume) => {
     queue.add(party, { party, resume });
     schedule();

@@ -98,3 +98,18 @@ test('stats shows the totals under the metrics key', async () => {
     /Topics +2\n.*Messages +2 published.*PARTITION.*ok\n.*ok\n$/s,
   );
 });
+
+test("tenants put sets a subject's quotas, and suspending keeps them", async () => {
+  const cli = await startCli();
+  const flags = [
+    '--subject-messages-per-second',
+    '5',
+    '--subject-bytes-per-second',
+    '1KB',
+    '--subject-connections',
+    '2',
+  ];
+  expect(await cli.ok('tenants', 'put', 'acme', ...flags)).toContain('each subject: 5 messages/s');
+  const [{ quotas }] = await cli.json('tenants', 'suspend', 'acme');
+  expect(quotas).toEqual({ perSubject: { messagesPerSecond: 5, bytesPerSecond: 1000, connections: 2 } });
+});

@@ -212,3 +212,13 @@ test('what a token sent just before it closed its socket is still stored', async
   raw.socket.close();
   await expect.poll(async () => (await backend.get('/v1/topics/room')).body.messages).toBe(2000);
 });
+
+test("a subject's own wildcards never become a grant", async () => {
+  const { backend } = await start();
+  const ask = (subject, pattern) =>
+    outcome(backend.post('/v1/tokens', { subject, ttl: '1h', grants: { subscribe: [pattern] } }));
+  expect([await ask('*', 'user.*.inbox'), await ask('ana.**', 'user.ana.**')]).toEqual(
+    Array(2).fill('400 invalid_request'),
+  );
+  expect([await ask('*', 'user.~2A.inbox'), await ask('ana', 'user.ana.**')]).toEqual(['201', '201']);
+});

@@ -30,6 +30,20 @@ export function normalizeGrants(grants: Grants): Grants {
   );
 }
 
+/** A backend that builds grants from a user's id would otherwise give a user named `*` everyone's topics. */
+export function refuseUnescapedSubject(subject: string, grants: Grants): void {
+  if (!subject.includes('*')) return;
+  const id = subject.normalize();
+  const grant = entriesOf(grants)
+    .flatMap(([, patterns]) => patterns)
+    .find((pattern) => pattern.includes(id));
+  if (grant === undefined) return;
+  throw new TopicmuxError(
+    'invalid_request',
+    `The grant ${quote(grant)} contains the subject ${quote(subject)}, whose "*" would act as a wildcard. Escape the id with the SDK's segment().`,
+  );
+}
+
 export function notGranted(action: Action, pattern: string): TopicmuxError {
   return new TopicmuxError(
     'forbidden',

@@ -10,7 +10,7 @@ import { defineOperation, type Operation } from '../operation.js';
 import { cutPage, Duration, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../schemas.js';
 import { missingTenant } from '../tenants/tenants.js';
 import { Type } from '../typebox.js';
-import { entriesOf, GrantsSchema, normalizeGrants } from './grants.js';
+import { entriesOf, GrantsSchema, normalizeGrants, refuseUnescapedSubject } from './grants.js';
 import { Identity } from './identity.js';
 import { hashKey, makeKey } from './keys.js';
 import { prepareRevocation, revocationKey } from './subject-revocations.js';
@@ -121,6 +121,7 @@ export function tokenOperations({ store, clock, config, tenants, tokens, audit }
           throw new TopicmuxError('invalid_request', `ttl must be from 1ms to 24h, not ${quote(body.ttl)}.`);
         }
         const grants = normalizeGrants(body.grants);
+        refuseUnescapedSubject(body.subject, grants);
         const expiresAt = clock.now() + ttlMs;
         // Signed first, which refuses grants too many to be worth comparing.
         const token = await tokens.sign({

@@ -49,8 +49,3 @@ export function scopeName(party: Party, scope: keyof Scopes): string {
 export function scopesOf({ subject }: Party): (keyof Scopes)[] {
   return subject === undefined ? ['tenant'] : ['tenant', 'tokens', 'subject'];
 }
-
-/** A tenant's id stands for its keys. */
-export function asParty(party: Party | number): Party {
-  return typeof party === 'number' ? { tenant: { id: party }, subject: undefined } : party;
-}

@@ -26,7 +26,7 @@ export interface Rest {
   ms: number;
 }
 
-export const LONG_STEP_MS = 2;
+export const LONG_STEP_MS = 3;
 const OVERRUN_MS = 12;
 const MAX_OVERRUN_MS = 500;
 /** This bounds a subject's rest to ten seconds. */

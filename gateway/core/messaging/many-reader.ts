@@ -5,7 +5,9 @@
  */
 import type { ManyCursor } from '../../../sdk/protocol/cursor.js';
 import { hasWildcard } from '../../../sdk/protocol/names.js';
+import { TURN_MS } from '../../../storage/read/read-turns.js';
 import type { Page } from '../messaging.js';
+import { countTime } from '../turns.js';
 import { type PageBounds, PageBuilder } from './page-builder.js';
 import { foreignCursor, type ReadPlan } from './read-plan.js';
 import { type PartyPlan, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
@@ -90,11 +92,12 @@ export class ManyReader implements Reader {
   }
 
   async #readLog(index: number, positions: number[], page: PageBuilder): Promise<boolean> {
-    const { tenant, topics } = this.#plan;
+    const { tenant, topics, party } = this.#plan;
     const { newest } = this.cursor;
     const tail = this.#tails[index];
     while (!page.done) {
       tail.startRead();
+      const startMs = performance.now();
       const { messages, position, atEnd } = await this.#source.partitions[index].readMany({
         tenant,
         topics,
@@ -102,6 +105,8 @@ export class ManyReader implements Reader {
         newest: newest && { count: newest.count, through: newest.through[index] },
         ...page.sliceBounds,
       });
+      // The search ran outside the party's turn. One that stopped short took up to a whole slice, even if it found nothing.
+      if (!atEnd) countTime(party, Math.min(performance.now() - startMs, TURN_MS));
       const taken = await page.add(messages);
       if (taken < messages.length) {
         if (taken > 0) positions[index] = messages[taken - 1].sequence;

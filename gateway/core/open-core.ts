@@ -39,6 +39,7 @@ import { QuotaKeeper } from './tenants/quotas.js';
 import { DEFAULT_TENANT, Tenants } from './tenants/tenants.js';
 import { topicOperations } from './topics/operations.js';
 import { policyOperations } from './topics/policies.js';
+import { suspendRests } from './turns.js';
 
 const OPERATIONS = [
   topicOperations,
@@ -119,6 +120,12 @@ export async function openCore(
   if (stored) checkAdminKeys(stored.keys, quote(stored.file), log);
   const config = { ...surroundings.config, adminKeys: usableAdminKeys(stored?.keys ?? givenKeys) };
   const base = { config, clock, log, store };
+
+  let resumeRests: (() => void) | undefined;
+  draining.addEventListener('abort', () => {
+    resumeRests = suspendRests();
+  });
+  closers.add(() => resumeRests?.());
 
   const allowance = new Allowance(base);
   const quotas = new QuotaKeeper(tenants, clock, config.limits, allowance);

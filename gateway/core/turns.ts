@@ -17,6 +17,9 @@ const SUBJECT_STEP_MS = 0.5;
 
 const queue = new FairQueue<{ party: Party; resume: () => void }>();
 const rests = new Rests();
+/** Each ends one rest. */
+const resting = new Set<() => void>();
+let restsSuspended = 0;
 let running = false;
 let stepEndsAtMs = 0;
 
@@ -34,13 +37,24 @@ export function turnIsOver(): boolean {
 
 /** Counts time for which a party has just held the event loop. Work that runs in a turn is counted without this. */
 export function countTime(party: Party, tookMs: number): void {
+  if (restsSuspended > 0) return;
   for (const { scope, ms } of rests.after(party, tookMs, performance.now())) {
     const resume = queue.pause(party, scope);
-    setTimeout(() => {
+    const end = (): void => {
+      if (!resting.delete(end)) return;
       resume();
       schedule();
-    }, ms).unref();
+    };
+    resting.add(end);
+    setTimeout(end, ms).unref();
   }
+}
+
+/** Nobody rests until the returned function is called, once. A shutdown waits for requests, and so would for rests. */
+export function suspendRests(): () => void {
+  restsSuspended++;
+  for (const end of resting) end();
+  return () => void restsSuspended--;
 }
 
 function schedule(): void {

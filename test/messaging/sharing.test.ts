@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from 'vitest';
 import { ReadPermits } from '../../gateway/core/messaging/read-permits.js';
 import { SendBudget } from '../../gateway/core/send-budget.js';
-import { takeTurn, turnIsOver } from '../../gateway/core/turns.js';
+import { countTime, suspendRests, takeTurn, turnIsOver } from '../../gateway/core/turns.js';
 import { nextTurn } from '../../storage/clock.js';
 
 const MIB = 2 ** 20;
@@ -117,6 +117,18 @@ describe('turns', () => {
     const parties = [...Array(3).fill(user('eve')), user('ana'), keys(1), keys(1), keys(2), keys(2)];
     await Promise.all(parties.map(queue));
     expect(order).toEqual(['eve', 'keys 2', 'keys 1', 'keys 2', 'ana', 'keys 1', 'eve', 'eve']);
+  });
+
+  test('a subject that has held the event loop for long rests while others work, until a shutdown', async () => {
+    const order = [];
+    const queue = (party) => takeTurn(party).then(() => order.push(party.subject ?? 'keys'));
+    await queue(keys(3));
+    for (let step = 0; step < 20; step++) countTime(user('eve', 3), 50);
+    const rested = queue(user('eve', 3));
+    for (const party of [user('ana', 3), keys(3), user('ana', 3)]) await queue(party);
+    expect(order).toEqual(['keys', 'ana', 'keys', 'ana']);
+    suspendRests()();
+    await rested;
   });
 
   test('work that uses up its turn lets the event loop run before its next', async () => {

@@ -79,6 +79,8 @@ export const Isolation = {
 export type Isolation = (typeof Isolation)[keyof typeof Isolation];
 
 export interface GroupPull {
+  /** Asks for one read of the log at most, so that the caller can give others a turn before the next. */
+  brief?: boolean;
   /** At most 65,536. */
   limit: number;
   maxBytes: number;
@@ -117,6 +119,8 @@ export interface Pulled extends LetterNotice, SuspectNotice {
   attempts: number[];
   /** Whether the call stopped before it had looked everywhere. */
   more: boolean;
+  /** How long the group's filter held the event loop during the call. */
+  filterMs?: number;
 }
 
 export type Verdict =

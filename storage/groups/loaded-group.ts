@@ -15,6 +15,8 @@ export class LoadedGroup {
   readonly leases: Leases;
   patterns!: PatternTrie<true>;
   filter: ((message: StoredMessage, onFailure?: () => void) => boolean) | undefined;
+  /** Time spent in the filter during the present pull. */
+  filterMs = 0;
   /** Nothing that matches lies beyond the scan. `Arrivals` keeps this true. */
   caughtUp = false;
   /** How many messages the scan reads at once. It grows while most of them belong to topics that are busy. */
@@ -64,7 +66,16 @@ export class LoadedGroup {
     if (spec.filter !== undefined && !rules.compileFilter) {
       throw new TopicmuxError('invalid_filter', 'The store was opened with rules that cannot compile a filter.');
     }
-    this.filter = spec.filter === undefined ? undefined : rules.compileFilter?.(spec.filter);
+    const filter = spec.filter === undefined ? undefined : rules.compileFilter?.(spec.filter);
+    const { clock } = this.#engine.context;
+    this.filter =
+      filter &&
+      ((message, onFailure) => {
+        const startMs = clock.monotonic();
+        const matches = filter(message, onFailure);
+        this.filterMs += clock.monotonic() - startMs;
+        return matches;
+      });
     this.patterns = PatternTrie.of(spec.topics);
     this.progress.define(spec);
     this.redefined = true;

@@ -49,13 +49,14 @@ export class Pull {
     this.#lease = group.leases.create(request);
   }
 
-  async run(): Promise<Pick<Pulled, 'lease' | 'messages' | 'attempts' | 'more'>> {
+  async run(): Promise<Pick<Pulled, 'lease' | 'messages' | 'attempts' | 'more' | 'filterMs'>> {
     const { id, isolation } = this.#lease;
     const { retries } = this.#group.progress;
     let more = false;
+    this.#group.filterMs = 0;
     if (isolation === Isolation.None) more = await this.#takeOrdinary();
     else await this.#resume(() => retries[isolation].takeDue(this.#now()), 1);
-    return { lease: id, messages: this.#messages, attempts: this.#attempts, more };
+    return { lease: id, messages: this.#messages, attempts: this.#attempts, more, filterMs: this.#group.filterMs };
   }
 
   /** Returns whether it stopped before it had looked everywhere. */
@@ -164,6 +165,7 @@ export class Pull {
     if (await this.#skipToEnd()) return true;
     for (let scans = 0; !this.#isOver; scans++) {
       const { spec } = group;
+      if (scans > 0 && this.#request.brief) break;
       if (scans >= (this.#messages.length > 0 ? SCANS_WITH_MESSAGES : SCANS_WITHOUT)) break;
       if (progress.position < view.engine.log.sequence) {
         const limit = Math.max(this.#request.limit - this.#messages.length, group.stride);

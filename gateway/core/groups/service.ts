@@ -179,7 +179,7 @@ export class GroupService {
       const group = await this.directory.require(caller, name);
       const maxBytes = Math.min(MAX_PULL_BYTES, await this.#allowance(caller, signal));
       if (maxBytes === 0) return nothingTaken(group);
-      const request = { group, limit, maxBytes, worker, first };
+      const request = { party: caller, group, limit, maxBytes, worker, first };
       return await new Take(this.#parts.store.partitions, this.#letters, request).run();
     } finally {
       this.#waits.resume(caller.tenant.id, name);

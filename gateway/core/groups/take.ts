@@ -2,12 +2,16 @@
 import { Isolation, type Pulled } from '../../../storage/groups/api.js';
 import type { StoredMessage } from '../../../storage/message.js';
 import type { Partition } from '../../../storage/partition.js';
+import type { Party } from '../fairness/party.js';
+import { countTime, takeTurn } from '../turns.js';
 import type { DeadLetters } from './dead-letters.js';
 import type { Group } from './directory.js';
 import { findHeld, type Held, setAlone } from './holdings.js';
 import type { Worker } from './worker.js';
 
 export interface TakeRequest {
+  /** Whose turns the pull uses. */
+  party: Party;
   group: Group;
   limit: number;
   maxBytes: number;
@@ -118,11 +122,15 @@ export class Take {
   }
 
   async #ask(partition: number, limit: number, maxBytes: number, isolation: Isolation): Promise<Pulled> {
-    const { group, worker } = this.#request;
+    const { party, group, worker } = this.#request;
     const taken = this.#taken;
-    const request = { limit, maxBytes, holder: worker?.holder, isolation };
+    // A token can give a group any filter, so its pulls pay for that as its reads do.
+    const brief = party.subject !== undefined && group.spec.filter !== undefined;
+    if (brief && taken.messages.length === 0) await takeTurn(party);
+    const request = { limit, maxBytes, holder: worker?.holder, isolation, brief };
     const pulled = await this.#partitions[partition].pullGroup(group.spec, request);
-    const { messages, lease, attempts } = pulled;
+    const { messages, lease, attempts, filterMs = 0 } = pulled;
+    if (brief) countTime(party, filterMs);
     this.#letters.expect(group, partition, pulled);
     group.suspects.note(partition, pulled);
     taken.more ||= pulled.more;

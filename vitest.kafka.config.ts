@@ -5,7 +5,7 @@ import base from './vitest.config.js';
 const END_TO_END = [
   'test/http/{batch,export,publish,read-many,read-topic,stream}.test.ts',
   'test/sdk/{credentials,operations,publish,subscribe}.test.ts',
-  'test/control/{credentials,deletion,grants,tenants,topics}.test.ts',
+  'test/control/{credentials,deletion,grants,receipts,tenants,topics}.test.ts',
   'test/groups/delivery.test.ts',
 ];
 

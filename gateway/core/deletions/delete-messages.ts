@@ -70,7 +70,7 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
         const deletion = { action: 'messages.deleteMatching', target, intent: target, erase };
         const [only] = topics.length === 1 && !hasWildcard(topics[0]) ? topics : [];
         if (only && !(await store.partitionOf(tenant, only).describe(tenant, only))) {
-          await requireLeftovers(plane, tenant, deletion);
+          await requireLeftovers(plane, caller, deletion);
         }
         return commitDeletion(plane, caller, deletion);
       },

@@ -57,7 +57,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
         if (!state) {
           // With no life to name, the name serves as a pattern, which covers the dead letters of all its lives.
           const deletion = ofPattern('topics.delete', topic, guardMs, query.erase);
-          await requireLeftovers(plane, caller.tenant.id, deletion);
+          await requireLeftovers(plane, caller, deletion);
           return commitDeletion(plane, caller, deletion);
         }
         const { partition, topicId } = state;
@@ -80,7 +80,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
         const tenant = caller.tenant.id;
         const deletion = (): Deletion => ofPattern('topics.deleteMatching', pattern, guardMs, query.erase);
         if (!hasWildcard(pattern) && !(await store.partitionOf(tenant, pattern).describe(tenant, pattern))) {
-          await requireLeftovers(plane, tenant, deletion());
+          await requireLeftovers(plane, caller, deletion());
         }
         if (!query.force) await requireUnused(caller, pattern);
         return commitDeletion(plane, caller, deletion());

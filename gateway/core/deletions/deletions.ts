@@ -52,17 +52,20 @@ function partitionsOf({ store, intents }: ControlPlane, tenant: number, target: 
   return intents.partitionsFor(tenant, everywhere ? ['**'] : patternsOf(target));
 }
 
-async function wouldRemove(plane: ControlPlane, tenant: number, { target, intent }: Deletion): Promise<boolean> {
-  for (const index of partitionsOf(plane, tenant, target)) {
-    if (await plane.store.partitions[index].wouldRemove(tenant, intent)) return true;
-  }
-  return false;
+function wouldRemove(plane: ControlPlane, caller: Caller, { target, intent }: Deletion): Promise<boolean> {
+  const tenant = caller.tenant.id;
+  return plane.eraser.intake.oneAtATime(caller, async () => {
+    for (const index of partitionsOf(plane, tenant, target)) {
+      if (await plane.store.partitions[index].wouldRemove(tenant, intent)) return true;
+    }
+    return false;
+  });
 }
 
 /** For a deletion that names one topic, and finds none. It is refused unless the name has left dead letters. */
-export async function requireLeftovers(plane: ControlPlane, tenant: number, deletion: Deletion): Promise<void> {
-  if (TENANTS.get(plane.store.control, tenant, '')?.hasDeadLetters && (await wouldRemove(plane, tenant, deletion)))
-    return;
+export async function requireLeftovers(plane: ControlPlane, caller: Caller, deletion: Deletion): Promise<void> {
+  const hasDeadLetters = TENANTS.get(plane.store.control, caller.tenant.id, '')?.hasDeadLetters;
+  if (hasDeadLetters && (await wouldRemove(plane, caller, deletion))) return;
   throw missingTopic(patternsOf(deletion.target)[0]);
 }
 
@@ -77,7 +80,7 @@ async function requireRemoval(
   if (JSON.stringify(deletion.target).length > MAX_TARGET_CHARACTERS_WHEN_SHORT) {
     throw refusal('There is no room for so long a receipt: name fewer topics at a time, or use a pattern.');
   }
-  if (!(await wouldRemove(plane, caller.tenant.id, deletion))) {
+  if (!(await wouldRemove(plane, caller, deletion))) {
     throw refusal('This deletion matches nothing, and only one that removes something can have a receipt now.');
   }
 }

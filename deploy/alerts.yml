@@ -9,6 +9,41 @@ groups:
         annotations:
           summary: The gateway does not answer. Read its log.
 
+      - alert: TopicmuxNotReady
+        expr: topicmux_ready == 0
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: The gateway runs but is not ready. GET /readyz says why.
+
+      - alert: TopicmuxKafkaUnreachable
+        expr: topicmux_kafka_up == 0
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: The node cannot reach Kafka, so it serves neither reads nor writes. Its log has the cause.
+
+      - alert: TopicmuxKafkaLag
+        expr: topicmux_kafka_lag_seconds > 5
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: The node stays behind Kafka, and is not ready at 10 s. Check its disk, and the brokers' quotas.
+
+      - alert: TopicmuxClockSkew
+        expr: abs(topicmux_clock_skew_seconds) > 2
+        for: 10m
+        labels: { severity: ticket }
+        annotations:
+          summary: The node's clock is off the cluster's, and at 5 s it gives up its partitions. Check its time daemon.
+
+      - alert: TopicmuxSettingsDiffer
+        expr: topicmux_settings_differing > 0
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: Nodes differ in a setting that they must agree on. GET /v1/stats names it.
+
       - alert: TopicmuxRefusingWrites
         expr: topicmux_refusing_writes == 1
         for: 1m

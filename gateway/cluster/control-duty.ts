@@ -5,8 +5,9 @@
 import { setMaxListeners } from 'node:events';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { InFlight } from '../../storage/kafka/in-flight.js';
+import type { Limits } from '../config.js';
 import type { Caller } from '../core/caller.js';
-import type { Plane } from '../core/control-plane.js';
+import type { Plane, Restrictions } from '../core/control-plane.js';
 import type { AuthenticateOptions, Core } from '../core/core.js';
 import type { Operation, OperationResult } from '../core/operation.js';
 import { requireAccess } from '../core/operations.js';
@@ -16,6 +17,7 @@ import type { Duty } from './ownership.js';
 import type { Route } from './route.js';
 
 interface Parts extends Pick<Core, 'authenticate'> {
+  restrictions: Restrictions;
   openPlane(): Plane;
   spread(): Promise<unknown>;
 }
@@ -25,17 +27,29 @@ function needsOwner({ name, method }: Operation): boolean {
   return name.startsWith('deletions.') || (method !== 'GET' && name !== 'tokens.create');
 }
 
+/** A forwarded request may do only what both nodes' flags allow. */
+function strictest(own: Restrictions, other: Restrictions = own): Restrictions {
+  const limits = { ...own.limits };
+  for (const name of Object.keys(limits) as (keyof Limits)[]) {
+    limits[name] = Math.min(limits[name], other.limits[name] ?? Infinity);
+  }
+  return { allowDelete: own.allowDelete && other.allowDelete, limits };
+}
+
 export class ControlDuty implements Duty {
   readonly #route: Route;
+  readonly #restrictions: Restrictions;
   readonly #openPlane: () => Plane;
   readonly #authenticate: Core['authenticate'];
   readonly #spread: Parts['spread'];
   readonly #credentials = new WeakMap<Caller, Pick<ForwardedOperation, 'credential' | 'options'>>();
   readonly #running = new InFlight();
-  #term: { plane: Plane; over: AbortController } | undefined;
+  /** `operations` has the plane's for each set of restrictions that a node has sent. */
+  #term: { plane: Plane; operations: Map<string, Operation[]>; over: AbortController } | undefined;
 
   /** `spread` resolves when the other nodes have what the control partition has now, or have been slow to say so. */
-  constructor(route: Route, { openPlane, authenticate, spread }: Parts) {
+  constructor(route: Route, { restrictions, openPlane, authenticate, spread }: Parts) {
+    this.#restrictions = restrictions;
     this.#spread = spread;
     this.#route = route;
     this.#openPlane = openPlane;
@@ -53,26 +67,38 @@ export class ControlDuty implements Duty {
   /** The plane's operations, each run where it must be. */
   operations(): Operation[] {
     const { copy } = this.#route;
-    return this.#openPlane().operations.map((operation) => ({
-      ...operation,
-      run: async (request) => {
-        if (!needsOwner(operation)) return copy.current().then(() => operation.run(request));
-        const { caller, signal, ...input } = request;
-        const forwarded = { name: operation.name, ...this.#credentials.get(caller), input };
-        return this.#route.withOwner((owner) => {
-          const answer = owner.call<OperationResult>('operation', [forwarded], signal);
-          return operation.method === 'GET' ? answer.catch(asMoved) : answer;
-        });
-      },
-    }));
+    return this.#openPlane()
+      .operations()
+      .map((operation) => ({
+        ...operation,
+        run: async (request) => {
+          if (!needsOwner(operation)) return copy.current().then(() => operation.run(request));
+          const { caller, signal, ...input } = request;
+          const forwarded = {
+            name: operation.name,
+            ...this.#credentials.get(caller),
+            input,
+            restrictions: this.#restrictions,
+          };
+          return this.#route.withOwner((owner) => {
+            const answer = owner.call<OperationResult>('operation', [forwarded], signal);
+            return operation.method === 'GET' ? answer.catch(asMoved) : answer;
+          });
+        },
+      }));
   }
 
   /** The sender has checked the input against the operation's schemas. */
-  async run({ name, credential, options, input }: ForwardedOperation, signal?: AbortSignal): Promise<OperationResult> {
+  async run(forwarded: ForwardedOperation, signal?: AbortSignal): Promise<OperationResult> {
+    const { name, credential, options, input } = forwarded;
     const caller = await this.#authenticate(credential, options);
     const term = this.#term;
     if (!term) throw new Moved();
-    const operation = term.plane.operations.find((each) => each.name === name);
+    const restrictions = strictest(this.#restrictions, forwarded.restrictions);
+    const key = JSON.stringify(restrictions);
+    const operations = term.operations.get(key) ?? term.plane.operations(restrictions);
+    term.operations.set(key, operations);
+    const operation = operations.find((each) => each.name === name);
     if (!operation) throw new TopicmuxError('unavailable', `The cluster's nodes differ in ${name}. Run one version.`);
     requireAccess(caller, operation.access);
     const stop = new AbortController();
@@ -101,7 +127,7 @@ export class ControlDuty implements Duty {
       await plane.close();
       throw error;
     }
-    this.#term = { plane, over: new AbortController() };
+    this.#term = { plane, operations: new Map(), over: new AbortController() };
     setMaxListeners(0, this.#term.over.signal);
   }
 

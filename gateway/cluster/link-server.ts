@@ -25,7 +25,7 @@ import {
 export type Service = (method: string, args: unknown[], signal: () => AbortSignal) => unknown;
 
 interface Options {
-  node: string;
+  self: { readonly id: string };
   keys: LinkKeys;
   log: Log;
   open(): Service;
@@ -42,7 +42,8 @@ export class LinkServer {
 
   /** Takes the socket, or returns why not. */
   upgrade(request: IncomingMessage, stream: Duplex, head: Buffer): TopicmuxError | undefined {
-    const { node, keys } = this.#options;
+    const { self, keys } = this.#options;
+    const node = self.id;
     const { headers } = request;
     if (this.#closed) return new TopicmuxError('unavailable', 'This node is leaving the cluster.');
     const callerNonce = String(headers[NONCE_HEADER]);
@@ -57,7 +58,7 @@ export class LinkServer {
       lines.push(`${NONCE_HEADER}: ${nonce}`, `${PROOF_HEADER}: ${keys.prove(['accept', node, callerNonce])}`);
     };
     this.#upgrader.on('headers', answer);
-    this.#upgrader.handleUpgrade(request, stream, head, (socket) => this.#await(socket, nonce));
+    this.#upgrader.handleUpgrade(request, stream, head, (socket) => this.#await(socket, node, nonce));
     this.#upgrader.off('headers', answer);
     return undefined;
   }
@@ -71,8 +72,8 @@ export class LinkServer {
     }
   }
 
-  #await(socket: WebSocket, nonce: string): void {
-    const { node, keys } = this.#options;
+  #await(socket: WebSocket, node: string, nonce: string): void {
+    const { keys } = this.#options;
     const timer = setTimeout(() => socket.terminate(), HANDSHAKE_TIMEOUT_MS);
     socket.on('error', () => {}).once('close', () => clearTimeout(timer));
     socket.once('message', (proof: Buffer) => {

@@ -8,7 +8,9 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { standingBy } from '../../storage/failures.js';
 import type { Copy } from '../../storage/kafka/copy.js';
 import { Outcome, type Partition, type PublishBatch, type PublishResults } from '../../storage/partition.js';
+import type { Restrictions } from '../core/control-plane.js';
 import type { OperationResult } from '../core/operation.js';
+import type { ClockReading } from './clock-check.js';
 import { Moved } from './link-protocol.js';
 import type { Service } from './link-server.js';
 import { pack, unpack } from './packing.js';
@@ -26,6 +28,14 @@ export interface ForwardedOperation {
   credential: string | undefined;
   options: object | undefined;
   input: { params: unknown; query: unknown; body: unknown };
+  /** Those of the node that took the request. */
+  restrictions?: Restrictions;
+}
+
+/** The answer to the call `status`, which waits for nothing, not even for the control partition. */
+export interface NodeStatus extends ClockReading {
+  run: string;
+  problem: string | undefined;
 }
 
 export interface NodeParts {
@@ -33,6 +43,7 @@ export interface NodeParts {
   partitions: readonly Partition[];
   runOperation(operation: ForwardedOperation, signal: AbortSignal | undefined): Promise<OperationResult>;
   subscribedNames(tenant: number, pattern: string): string[];
+  status(): NodeStatus;
 }
 
 export class NodeService {
@@ -122,6 +133,7 @@ export class NodeService {
       return lane.waiting.then(() => send(batch));
     };
     return async (method, [controlOffset, ...packed], signal) => {
+      if (method === 'status') return this.#parts.status();
       const args = unpack(packed, signal) as unknown[];
       if (method === 'publish') return publish(controlOffset as number, ...(args as [number, number, PublishBatch]));
       await this.#control.reach(controlOffset as number);

@@ -3,13 +3,14 @@
 import type { ClusterNode } from '../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { kafkaUnavailable } from '../../storage/kafka/errors.js';
-import { encodeNotes } from '../../storage/kafka/mapping.js';
-import { NODE_PREFIX, type NodeAddress } from '../../storage/kafka/replay.js';
+import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
 import { defineOperation, type Operation } from '../core/operation.js';
 import { Count, Strict, Text } from '../core/schemas.js';
 import { Type } from '../core/typebox.js';
 import type { Log } from '../log.js';
+import type { NodeStatus } from './node-service.js';
+import { writeNote } from './registration.js';
 
 const NodeSchema = Type.Object({
   id: Text,
@@ -18,35 +19,30 @@ const NodeSchema = Type.Object({
   self: Type.Boolean({ description: 'Whether this is the node that answered.' }),
   partitions: Type.Array(Count, { description: 'The data partitions that it owns.' }),
   control: Type.Boolean({ description: 'Whether it owns the control partition.' }),
+  problem: Type.Optional(Type.String({ description: 'Why a node that is up is not ready.' })),
 });
 
 interface Parts {
   replication: KafkaReplication;
+  self: { readonly id: string };
   log: Log;
-  isUp(node: NodeAddress): Promise<boolean>;
+  /** Undefined if the node does not answer. */
+  statusOf(node: NodeAddress): Promise<Partial<NodeStatus> | undefined>;
 }
 
-/** Without an address, it retires the node. */
-export async function register(
-  { topic, control }: KafkaReplication,
-  id: string,
-  url: string | undefined,
-): Promise<void> {
-  await topic.produce(control.index, encodeNotes([[NODE_PREFIX + id, url === undefined ? undefined : { url }]]));
-}
-
-export function nodeOperations({ replication, log, isUp }: Parts): Operation[] {
+export function nodeOperations({ replication, self, log, statusOf }: Parts): Operation[] {
   const { control, copies } = replication;
   const present = async (node: NodeAddress): Promise<ClusterNode> => {
-    const up = await isUp(node);
+    const status = await statusOf(node);
     const owned = copies.filter((copy) => copy.position.owner?.id === node.id);
     return {
       id: node.id,
       url: node.url,
-      state: up ? 'up' : 'unreachable',
-      self: node.id === replication.nodeId,
+      state: status ? 'up' : 'unreachable',
+      self: node.id === self.id,
       partitions: owned.filter((copy) => copy !== control).map(({ index }) => index),
       control: owned.includes(control),
+      problem: status?.problem,
     };
   };
 
@@ -80,7 +76,7 @@ export function nodeOperations({ replication, log, isUp }: Parts): Operation[] {
         if (node.state === 'up') {
           throw new TopicmuxError('conflict', `Node ${id} is running. Stop it first.`);
         }
-        await register(replication, id, undefined).catch((error: unknown) => {
+        await writeNote(replication, id, undefined).catch((error: unknown) => {
           throw kafkaUnavailable(error);
         });
         log.info('Retired a node', { node: id, url: node.url });

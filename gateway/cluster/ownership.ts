@@ -26,7 +26,8 @@ export interface Duty {
 interface Parts {
   copy: Copy;
   membership: Membership;
-  self: NodeAddress;
+  /** The id changes only while the node is outside the group. */
+  self(): NodeAddress;
   log: Log;
   duty: Duty | undefined;
 }
@@ -70,7 +71,8 @@ export class Ownership {
 
   /** Resolves with how long to wait before the next step. */
   async #step(): Promise<number> {
-    const { copy, membership, self, log, duty } = this.#parts;
+    const { copy, membership, log, duty } = this.#parts;
+    const self = this.#parts.self();
     const assigned = membership.assignment[copy.index] === self.id;
     if (assigned && copy.leading) {
       if (!this.#onDuty) await duty?.start();
@@ -95,8 +97,10 @@ export class Ownership {
 
   async #letGo(): Promise<void> {
     const { copy, duty } = this.#parts;
-    if (this.#onDuty) await duty?.stop();
+    const stopped = this.#onDuty ? duty?.stop() : undefined;
+    // An owner lets the duty finish its writes. One that was deposed follows at once: the duty may be waiting for that.
+    if (copy.leading) await stopped;
+    await Promise.all([stopped, copy.resign()]);
     this.#onDuty = false;
-    await copy.resign();
   }
 }

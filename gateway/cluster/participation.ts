@@ -1,46 +1,58 @@
 /**
- * When this node takes part in the cluster. It registers, then copies the control partition, then the others, and is
- * in the group only while its copies are current: a partition given to a node that is far behind would go unserved.
+ * When this node takes part in the cluster. It registers, then copies the control partition, then the others. It is in
+ * the group only while its copies are current, since a partition given to a node that is far behind would go unserved,
+ * and only while its clock agrees with the cluster's.
  */
 import { sleep, systemClock } from '../../storage/clock.js';
-import { explain } from '../../storage/kafka/errors.js';
+import { brokerCodeOf, explain } from '../../storage/kafka/errors.js';
 import { Membership } from '../../storage/kafka/membership.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
 import type { Log } from '../log.js';
-import { MAX_CONTROL_LAG_MS } from './node-service.js';
-import { register } from './nodes.js';
+import type { ClockCheck } from './clock-check.js';
 import { type Duty, Ownership } from './ownership.js';
-import { PATIENCE_MS } from './route.js';
+import type { Registration } from './registration.js';
 
 const JOIN_LAG_MS = 3000;
 const LEAVE_LAG_MS = 30_000;
 const CHECK_MS = 50;
+const RETRY_MS = 500;
+const TIMESTAMPS_REFUSED =
+  "Kafka refuses this node's timestamps, because its clock disagrees with the brokers'. Correct it, and restart the node.";
 
 interface Parts {
   replication: KafkaReplication;
-  self: NodeAddress;
+  registration: Registration;
+  clocks: ClockCheck;
+  url: string;
   sessionTimeoutMs: number;
+  allowDelete: boolean;
   controlDuty: Duty;
   log: Log;
 }
 
 export class Participation {
   readonly membership: Membership;
+  /** When each partition last had an owner in the group. */
+  ownedAt = -Infinity;
   readonly #parts: Parts;
   readonly #ownerships: Ownership[];
   readonly #stop = new AbortController();
   readonly #running: Promise<void>;
   #leaving: Promise<void> | undefined;
-  /** When each partition last had an owner in the group. */
-  #ownedAt = -Infinity;
+  #following = false;
+  #timestampsRefused = false;
+  /** A rebuild may outlast the wait for it, and must not begin again then. */
+  #rebuilding = false;
 
   constructor(parts: Parts) {
-    const { replication, self, sessionTimeoutMs, controlDuty, log } = parts;
+    const { replication, registration, url, sessionTimeoutMs, allowDelete, controlDuty, log } = parts;
     const { topic, copies, control } = replication;
+    const self = (): NodeAddress => ({ id: registration.id, url });
     this.#parts = parts;
     this.membership = new Membership({
-      ...{ topic, sessionTimeoutMs, node: self.id, partitions: copies.length },
+      ...{ topic, sessionTimeoutMs, partitions: copies.length },
+      self: () => ({ node: registration.id, refusesDeletions: !allowDelete }),
       report: (level, message, fields) => log[level](message, fields),
       changed: () => {
         for (const ownership of this.#ownerships) ownership.wake();
@@ -55,13 +67,14 @@ export class Participation {
     this.#running = this.#run();
   }
 
-  /**
-   * Whether the copies are current, and each partition has an owner or is between two. Requests wait that out, and a
-   * load balancer must not drop every node at each handover.
-   */
-  get ready(): boolean {
-    const { members } = this.membership;
-    return members.length > 0 && this.#lagMs < MAX_CONTROL_LAG_MS && performance.now() - this.#ownedAt < PATIENCE_MS;
+  /** What is wrong with this node's clock, if anything is. */
+  get clockProblem(): string | undefined {
+    return this.#parts.clocks.problem ?? (this.#timestampsRefused ? TIMESTAMPS_REFUSED : undefined);
+  }
+
+  /** That of the copy which is furthest behind. */
+  get lagMs(): number {
+    return Math.max(...this.#parts.replication.copies.map(({ lagMs }) => lagMs));
   }
 
   /** Whether every partition is where the group wants it. */
@@ -84,37 +97,66 @@ export class Participation {
     return this.#leaving;
   }
 
-  get #lagMs(): number {
-    return Math.max(...this.#parts.replication.copies.map(({ lagMs }) => lagMs));
+  async #run(): Promise<void> {
+    const { log } = this.#parts;
+    const { signal } = this.#stop;
+    while (!signal.aborted) {
+      const waitMs = await this.#step().then(
+        () => CHECK_MS,
+        (error: unknown) => {
+          const refused = brokerCodeOf(error) === 'INVALID_TIMESTAMP';
+          if (refused && !this.#timestampsRefused) log.error(TIMESTAMPS_REFUSED, { reason: explain(error) });
+          if (!refused && !signal.aborted) log.info('Still catching up with Kafka', { reason: explain(error) });
+          this.#timestampsRefused = refused;
+          return RETRY_MS;
+        },
+      );
+      await sleep(systemClock, waitMs, signal);
+    }
   }
 
-  async #run(): Promise<void> {
-    const { replication, self, log } = this.#parts;
-    const { control, copies } = replication;
+  async #step(): Promise<void> {
+    const { replication, registration, clocks, url, log } = this.#parts;
+    const { copies } = replication;
     const { membership } = this;
-    const { signal } = this.#stop;
-    const isRegistered = (): boolean =>
-      control.position.nodes.some(({ id, url }) => id === self.id && url === self.url);
-    for (let started = false; !signal.aborted; await sleep(systemClock, started ? CHECK_MS : 10 * CHECK_MS, signal)) {
-      try {
-        // A node that was retired while it was cut off holds a copy all the same.
-        if (!started || (control.lagMs < JOIN_LAG_MS && !isRegistered())) {
-          await register(replication, self.id, self.url);
-          control.follow();
-          await control.current(signal);
-          for (const copy of started ? [] : copies) copy.follow();
-          started = true;
-        }
-        const isOwned = copies.every(({ position }) => membership.members.includes(position.owner?.id ?? ''));
-        if (isOwned) this.#ownedAt = performance.now();
-        if (!membership.active && this.#lagMs < JOIN_LAG_MS) membership.start();
-        if (membership.active && this.#lagMs > LEAVE_LAG_MS) {
-          log.warn('Leaving the group until this node can keep up with Kafka');
-          await membership.leave();
-        }
-      } catch (error) {
-        if (!signal.aborted) log.info('Still catching up with Kafka', { reason: explain(error) });
-      }
+    if (clocks.problem) await membership.leave();
+    if (clocks.actsEarly && !registration.facts.mustRebuild) await registration.remember({ mustRebuild: true });
+    // This holds for a running node too: one that was retired while it was cut off has a copy all the same.
+    if (!registration.holds) {
+      await membership.leave();
+      await registration.register(url, this.#stop.signal);
+      this.#timestampsRefused = false;
     }
+    for (const copy of this.#following ? [] : copies) copy.follow();
+    this.#following = true;
+    if (copies.every(({ position }) => membership.members.includes(position.owner?.id ?? ''))) {
+      this.ownedAt = performance.now();
+    }
+    if (!membership.active && this.lagMs < JOIN_LAG_MS) await this.#join();
+    if (membership.active && this.lagMs > LEAVE_LAG_MS) {
+      log.warn('Leaving the group until this node can keep up with Kafka');
+      await membership.leave();
+    }
+  }
+
+  async #join(): Promise<void> {
+    const { replication, registration, clocks, log } = this.#parts;
+    const { copies } = replication;
+    const { signal } = this.#stop;
+    if (registration.facts.mustPurge) {
+      await Promise.all(copies.map((copy) => copy.current(signal).then(() => copy.purge(0, 0))));
+      await registration.remember({ mustPurge: false });
+    }
+    if (!clocks.problem) await clocks.check();
+    if (clocks.problem || signal.aborted) return;
+    if (registration.facts.mustRebuild) {
+      if (!this.#rebuilding) log.info("Rebuilding from the log what expired early while this node's clock was ahead");
+      for (const copy of this.#rebuilding ? [] : copies) copy.distrust();
+      this.#rebuilding = true;
+      await Promise.all(copies.map((copy) => copy.current(signal)));
+      await registration.remember({ mustRebuild: false });
+      this.#rebuilding = false;
+    }
+    this.membership.start();
   }
 }

@@ -29,7 +29,8 @@ export class Peers {
     this.#trust = ownChain && trusting(ownChain);
   }
 
-  async link(node: NodeAddress): Promise<Link> {
+  /** `quiet` is for a routine check, which may well find that a node has been stopped. */
+  async link(node: NodeAddress, { quiet = false } = {}): Promise<Link> {
     if (this.#closed) throw linkLost();
     let entry = this.#links.get(node.id);
     try {
@@ -43,6 +44,7 @@ export class Peers {
       this.#failing.delete(node.id);
       return entry.link;
     } catch (error) {
+      if (quiet) throw linkLost();
       if (!this.#failing.has(node.id) && !this.#closed) {
         const message = 'Cannot link to a node. If it is running, check its --advertise and its admin key';
         this.#log.warn(message, { node: node.id, url: node.url, reason: reasonOf(error) });

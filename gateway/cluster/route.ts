@@ -26,7 +26,7 @@ export interface Owner {
 }
 
 export interface RouteParts {
-  nodeId: string;
+  self: { readonly id: string };
   control: Copy;
   peers: Peers;
   service: NodeService;
@@ -76,11 +76,11 @@ export class Route {
   }
 
   async #find(): Promise<Owner | undefined> {
-    const { nodeId, control, peers, service } = this.#parts;
+    const { self, control, peers, service } = this.#parts;
     this.#noteOwner();
     const { owner } = this.copy.position;
     if (!owner) return undefined;
-    if (owner.id === nodeId) {
+    if (owner.id === self.id) {
       return { local: service, call: (method, args, cancel) => service.call(method, args, () => cancel) };
     }
     const abandon = this.#ended.signal;

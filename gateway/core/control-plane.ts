@@ -1,4 +1,5 @@
 /** What the operations are built from. Adapters never see this: they get a `Core`. */
+import type { Config } from '../config.js';
 import type { Audit } from './audit/audit.js';
 import type { Configurations } from './audit/configurations.js';
 import type { TokenCodec } from './auth/tokens.js';
@@ -13,9 +14,13 @@ import type { Sealer } from './sealer.js';
 import type { QuotaKeeper } from './tenants/quotas.js';
 import type { Tenants } from './tenants/tenants.js';
 
+/** The flags by which a gateway refuses requests. */
+export type Restrictions = Pick<Config, 'allowDelete' | 'limits'>;
+
 /** The operations with the loops behind them. A cluster opens one for each term of its control partition's owner. */
 export interface Plane {
-  operations: Operation[];
+  /** Without `restrictions`, they follow this gateway's own. */
+  operations(restrictions?: Restrictions): Operation[];
   start(): Promise<void>;
   close(): Promise<void>;
 }

@@ -47,7 +47,7 @@ export interface Core {
   authenticate(credential: string | undefined, options?: AuthenticateOptions): Promise<Caller>;
   /** Undefined in the embedded mode. */
   readonly cluster: Cluster | undefined;
-  /** Whether a load balancer should send requests here. */
-  ready(): boolean;
+  /** Why a load balancer should send no requests here, in words for the operator. It never waits. */
+  problem(): string | undefined;
   stats(): Promise<Stats>;
 }

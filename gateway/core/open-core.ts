@@ -19,7 +19,7 @@ import { checkAdminKeys, loadAdminKeys, usableAdminKeys } from './auth/admin-key
 import { Authenticator } from './auth/authenticator.js';
 import { keyOperations, tokenOperations } from './auth/operations.js';
 import { TokenCodec } from './auth/tokens.js';
-import type { ControlPlane, Plane } from './control-plane.js';
+import type { ControlPlane, Plane, Restrictions } from './control-plane.js';
 import type { Core } from './core.js';
 import { messageDeletionOperations } from './deletions/delete-messages.js';
 import { topicDeletionOperations } from './deletions/delete-topics.js';
@@ -54,6 +54,8 @@ const OPERATIONS = [
   tokenOperations,
 ];
 
+const FAILED_SYNC = 'The disk failed a sync, so some writes are refused. Check the disk, then restart the gateway.';
+
 export interface Surroundings extends Pick<Core, 'draining' | 'tls'> {
   config: Config;
   clock: SteadyClock;
@@ -62,20 +64,24 @@ export interface Surroundings extends Pick<Core, 'draining' | 'tls'> {
 }
 
 /** The Kafka client is loaded here, and only with `--kafka`. */
-async function newCluster({ config, log, tls }: Surroundings, tenants: () => Tenants): Promise<Cluster | undefined> {
+async function newCluster(
+  { config, clock, log, tls }: Surroundings,
+  tenants: () => Tenants,
+): Promise<Cluster | undefined> {
   if (!config.cluster) return undefined;
   const { Cluster } = await import('../cluster/cluster.js');
-  return new Cluster({ config, log, tls, settings: config.cluster, tenant: (id) => tenants().tenant(id) });
+  return new Cluster({ config, clock, log, tls, settings: config.cluster, tenant: (id) => tenants().tenant(id) });
 }
 
 async function openStore(
   surroundings: Surroundings,
   closers: Closers,
 ): Promise<{ store: Store; tenants: Tenants; cluster: Cluster | undefined }> {
-  const { config, clock, log, disk } = surroundings;
+  const { clock, log, disk } = surroundings;
   let tenants!: Tenants;
   const cluster = await newCluster(surroundings, () => tenants);
   closers.add(() => cluster?.close());
+  const config = cluster?.agreement.applyTo(surroundings.config) ?? surroundings.config;
   const options: StoreOptions = {
     folder: config.data,
     settings: config.store,
@@ -104,7 +110,7 @@ async function openStore(
 async function runAlone(plane: Plane, closers: Closers): Promise<Operation[]> {
   closers.add(() => plane.close());
   await plane.start();
-  return plane.operations;
+  return plane.operations();
 }
 
 export async function openCore(
@@ -118,7 +124,10 @@ export async function openCore(
 
   const stored = givenKeys.length > 0 ? undefined : await loadAdminKeys(surroundings.config.data);
   if (stored) checkAdminKeys(stored.keys, quote(stored.file), log);
-  const config = { ...surroundings.config, adminKeys: usableAdminKeys(stored?.keys ?? givenKeys) };
+  const own = { ...surroundings.config, adminKeys: usableAdminKeys(stored?.keys ?? givenKeys) };
+  const configWith = (restrictions?: Restrictions): Config =>
+    cluster?.agreement.applyTo({ ...own, ...restrictions }) ?? own;
+  const config = configWith();
   const base = { config, clock, log, store };
 
   let resumeRests: (() => void) | undefined;
@@ -168,7 +177,8 @@ export async function openCore(
       waitingFor: cluster && (() => cluster.erasure.waitingFor),
     };
     return {
-      operations: OPERATIONS.flatMap((define) => define(plane)),
+      operations: (restrictions) =>
+        OPERATIONS.flatMap((define) => define({ ...plane, config: configWith(restrictions) })),
       async start() {
         await tenants.ensureDefault(clock.now());
         await intents.start();
@@ -202,7 +212,10 @@ export async function openCore(
     operations: operations.map((operation) => meters.timed(operation)),
     cluster,
     authenticate: served.authenticate,
-    ready: () => !draining.aborted && !store.failedSync && (cluster?.ready() ?? true),
+    problem() {
+      if (store.failedSync) return FAILED_SYNC;
+      return draining.aborted ? 'The gateway is shutting down. Try again shortly.' : cluster?.problem();
+    },
     stats: () => collectStats({ ...core, quotas, messaging, startedAtMs }),
   };
   return { core, adminKeyFile: stored?.file };

@@ -118,12 +118,8 @@ function addProbes(app: FastifyInstance, core: Core): void {
     describeRoute(`gateway.${name}`, summary, { security: [], response: { 200: Status } });
   app.get('/healthz', probe('health', 'Whether the process is alive'), () => ({ status: 'ok' }));
   app.get('/readyz', probe('ready', 'Whether to send requests here'), () => {
-    if (core.store.failedSync) {
-      const message = 'The disk failed a sync, so some writes are refused. Check the disk, then restart the gateway.';
-      throw new TopicmuxError('unavailable', message);
-    }
-    if (!core.ready())
-      throw new TopicmuxError('unavailable', 'The gateway is starting or shutting down. Try again shortly.');
+    const problem = core.problem();
+    if (problem) throw new TopicmuxError('unavailable', problem);
     return { status: 'ok' };
   });
 }
@@ -140,6 +136,6 @@ function addOperation(app: FastifyInstance, authenticated: Authenticated, operat
       const params = { ...(request.params as object) };
       const result = await invokeOperation(operation, { caller, params, query, body, signal: watch() });
       return reply.code(result.status ?? 200).send(result.body);
-    }),
+    }, operation.access),
   });
 }

@@ -2,7 +2,7 @@
 import type { TObject } from 'typebox';
 import type { Stats } from '../../sdk/protocol/stats.js';
 import { defineOperation, type Operation } from '../core/operation.js';
-import { Count, Nullable, Time } from '../core/schemas.js';
+import { Count, Nullable, Text, Time } from '../core/schemas.js';
 import { Type } from '../core/typebox.js';
 
 function counts(...names: string[]): TObject['properties'] {
@@ -16,10 +16,20 @@ const Partition = Type.Object({
   segments: Type.Array(Type.Object({ ...counts('files', 'bytes', 'deadBytes'), sealed: Type.Boolean() })),
 });
 
+const Cluster = Type.Object({
+  node: Text,
+  kafkaReachable: Type.Boolean(),
+  kafkaLagMs: Nullable(Count),
+  clockSkewMs: Type.Integer(),
+  differingSettings: Type.Array(Text),
+});
+
 const Answer = Type.Object({
   at: Time,
   startedAt: Time,
   ready: Type.Boolean(),
+  problem: Type.Optional(Type.String({ description: 'Why it is not ready.' })),
+  cluster: Type.Optional(Cluster),
   ...counts('topics', 'bytes', 'deadBytes', 'connections', 'subscriptions', 'memoryBytes'),
   erasures: Type.Object(counts('pending', 'overdue')),
   totals: Type.Object({

@@ -2,7 +2,7 @@
 import type { FastifyInstance } from 'fastify';
 import { Counter, Gauge, Registry } from 'prom-client';
 import type { ErrorCode } from '../../sdk/protocol/errors.js';
-import type { PartitionSummary, Stats } from '../../sdk/protocol/stats.js';
+import type { ClusterStats, PartitionSummary, Stats } from '../../sdk/protocol/stats.js';
 import type { Core } from '../core/core.js';
 import { requireAccess } from '../core/operations.js';
 import { Type } from '../core/typebox.js';
@@ -52,6 +52,14 @@ const PARTITION: Series<PartitionSummary>[] = [
   ['refusing_writes', '1 while the partition refuses writes.', ({ refusing }) => Number(refusing !== null)],
 ];
 
+// biome-ignore format: one series to a line
+const CLUSTER: Series<ClusterStats>[] = [
+  ['kafka_up', '1 while Kafka answers.', ({ kafkaReachable }) => Number(kafkaReachable)],
+  ['kafka_lag_seconds', 'How long ago this node last had all that Kafka had.', ({ kafkaLagMs }) => (kafkaLagMs ?? Infinity) / 1000],
+  ['clock_skew_seconds', "How far this node's clock is ahead of the cluster's.", ({ clockSkewMs }) => clockSkewMs / 1000],
+  ['settings_differing', 'Settings in which another node differs from this one.', ({ differingSettings }) => differingSettings.length],
+];
+
 export function addMetricsRoute(app: FastifyInstance, authenticated: Authenticated): void {
   const response = { 200: content({ 'text/plain': Type.String() }) };
   app.get(
@@ -61,7 +69,7 @@ export function addMetricsRoute(app: FastifyInstance, authenticated: Authenticat
       requireAccess(caller, 'metrics');
       const registry = registryOf(core, await core.stats());
       return reply.type(registry.contentType).send(await registry.metrics());
-    }),
+    }, 'metrics'),
   );
 }
 
@@ -73,6 +81,7 @@ function registryOf(core: Core, stats: Stats): Registry {
   };
   for (const [name, help, value] of GATEWAY) define(name, help).inc(value(stats));
   for (const [name, help, value] of PROCESS) define(name, help).inc(value(core));
+  if (stats.cluster) for (const [name, help, value] of CLUSTER) define(name, help).inc(value(stats.cluster));
   for (const [name, help, value] of PARTITION) {
     const metric = define(name, help, ['partition']);
     for (const summary of stats.partitions) metric.inc({ partition: summary.partition }, value(summary));

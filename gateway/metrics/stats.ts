@@ -9,7 +9,7 @@ const MAX_SPANS = 128;
 /** Erasures are counted oldest first, so stopping here hides none that is overdue behind one that is not. */
 const MAX_COUNTED_ERASURES = 10_000;
 
-export interface StatsSources extends Pick<Core, 'clock' | 'store' | 'meters' | 'ready'> {
+export interface StatsSources extends Pick<Core, 'clock' | 'store' | 'meters' | 'problem' | 'cluster'> {
   startedAtMs: number;
   quotas: { readonly connections: number };
   messaging: { readonly subscriptions: number };
@@ -29,12 +29,15 @@ export async function collectStats(sources: StatsSources): Promise<Stats> {
   const erasures = await countErasures(sources);
   const all = await Promise.all(store.partitions.map(statsOf));
   const partitions = all.map(summarize);
+  const problem = sources.problem();
   const total = (name: keyof Totals & keyof PartitionStats['counters']): number =>
     sum(all, (stats) => stats?.counters[name] ?? 0);
   return {
     at: clock.now(),
     startedAt: sources.startedAtMs,
-    ready: sources.ready(),
+    ready: problem === undefined,
+    problem,
+    cluster: sources.cluster?.stats(),
     topics: sum(partitions, ({ topics }) => topics),
     bytes: sum(partitions, ({ bytes }) => bytes),
     deadBytes: sum(partitions, ({ deadBytes }) => deadBytes),

@@ -37,10 +37,26 @@ export interface Totals {
   checkpoints: number;
 }
 
+/** A node's part in its cluster. */
+export interface ClusterStats {
+  node: string;
+  kafkaReachable: boolean;
+  /** How long ago it last had all that Kafka had. Null until it first has, and once it can take no more. */
+  kafkaLagMs: number | null;
+  /** How far its clock is ahead of the cluster's. */
+  clockSkewMs: number;
+  /** The flags that nodes must agree on, and in which another differs from this one. */
+  differingSettings: string[];
+}
+
 export interface Stats {
   at: number;
   startedAt: number;
   ready: boolean;
+  /** Why it is not ready. */
+  problem?: string;
+  /** Only with `--kafka`. */
+  cluster?: ClusterStats;
   topics: number;
   /** The size of the log, dead bytes included. */
   bytes: number;

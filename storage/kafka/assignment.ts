@@ -3,6 +3,7 @@
 export interface Member {
   node: string;
   owns: number[];
+  refusesDeletions?: boolean;
 }
 
 /** The node for each partition. A node that restarted may be in `members` twice, until its old session ends. */
@@ -25,5 +26,14 @@ export function assign(members: readonly Member[], partitions: number): string[]
   for (const [rank, [node, share]] of largestFirst.entries()) {
     for (const partition of free.splice(0, due(rank) - share.length)) owners[partition] = node;
   }
-  return owners as string[];
+  return withControlAtDeleter(owners as string[], members);
+}
+
+/** The control partition's owner carries out deletions, so it trades places with a node that allows them, if one does. */
+function withControlAtDeleter(owners: string[], members: readonly Member[]): string[] {
+  const control = owners.length - 1;
+  const deleters = members.filter(({ refusesDeletions }) => !refusesDeletions).map(({ node }) => node);
+  if (deleters.length === 0 || deleters.includes(owners[control])) return owners;
+  const traded = owners.map((node, index) => (index === owners.indexOf(deleters[0]) ? owners[control] : node));
+  return traded.with(control, deleters[0]);
 }

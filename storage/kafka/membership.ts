@@ -26,7 +26,7 @@ const REJOIN = ['REBALANCE_IN_PROGRESS', 'ILLEGAL_GENERATION', 'UNKNOWN_MEMBER_I
 
 interface Options {
   topic: PhysicalTopic;
-  node: string;
+  self(): Omit<Member, 'owns'>;
   /** How many partitions there are, the control partition included. */
   partitions: number;
   sessionTimeoutMs: number;
@@ -142,9 +142,10 @@ export class Membership {
   }
 
   async #join(): Promise<void> {
-    const { node, partitions, sessionTimeoutMs: timeoutMs } = this.#options;
+    const { self, partitions, sessionTimeoutMs: timeoutMs } = this.#options;
     const connection = await this.#connection();
-    const me: Member = { node, owns: [...this.assignment.keys()].filter((index) => this.assignment[index] === node) };
+    const owns = [...this.assignment.keys()].filter((index) => this.assignment[index] === self().node);
+    const me: Member = { ...self(), owns };
     const protocols = [{ name: PROTOCOL, metadata: Buffer.from(JSON.stringify(me)) }];
     const group = this.#group;
     const join = joinGroupV5.api.async(
@@ -167,9 +168,6 @@ export class Membership {
     const synced = await syncGroupV3.api.async(connection, group, generationId, memberId, null, null, null, shares);
     ({ members: this.members, assignment: this.assignment } = JSON.parse(synced.assignment.toString()));
     this.#generation = generationId;
-    if (this.members.filter((member) => member === node).length > 1) {
-      this.#options.report('error', "Two running nodes have one id. Empty the folder that was copied from the other's");
-    }
     this.refusal = undefined;
     this.#options.changed();
   }

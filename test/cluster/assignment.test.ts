@@ -31,3 +31,15 @@ test('a partition that two nodes think is theirs goes to one', () => {
   const members = ['a', 'b'].map((node) => ({ node, owns: [0, 1, 2, 3] }));
   expect(assign(members, 4).toSorted()).toEqual(['a', 'a', 'b', 'b']);
 });
+
+test('the control partition goes to a node that allows deletions, and stays there', () => {
+  const strict = { node: 'a', owns: [0, 1, 2, 3], refusesDeletions: true };
+  expect(assign([strict], 4)).toEqual(['a', 'a', 'a', 'a']);
+  const owners = assign([strict, { node: 'b', owns: [] }], 4);
+  expect(owners).toEqual(['a', 'b', 'a', 'b']);
+  const settled = [
+    { ...strict, owns: [0, 2] },
+    { node: 'b', owns: [1, 3] },
+  ];
+  expect(assign(settled, 4)).toEqual(owners);
+});

@@ -10,7 +10,12 @@ import { systemClock } from '../../storage/clock.js';
 
 test('a call that crosses the goodbye of a node that leaves is answered, and later ones go elsewhere', async () => {
   const keys = new LinkKeys(Buffer.from('secret'), ['key']);
-  const links = new LinkServer({ node: 'a', keys, log: createLog('error', systemClock), open: () => (name) => name });
+  const links = new LinkServer({
+    self: { id: 'a' },
+    keys,
+    log: createLog('error', systemClock),
+    open: () => (name) => name,
+  });
   const server = createServer().on('upgrade', (...args) => links.upgrade(...args));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const link = new Link(

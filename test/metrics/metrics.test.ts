@@ -133,5 +133,6 @@ test('the manual lists every metric, and the alerts use only those', async () =>
     return [...new Set(found.map((name) => name.replace(/_bucket$/, '')))].sort();
   };
   expect(named('docs/operations.md')).toEqual(served);
-  expect(served).toEqual(expect.arrayContaining(named('deploy/alerts.yml')));
+  // Those that only a cluster has are checked against a node, in test/kafka/monitoring.test.ts.
+  expect([...served, ...named('docs/nodes.md')]).toEqual(expect.arrayContaining(named('deploy/alerts.yml')));
 });

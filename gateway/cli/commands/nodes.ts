@@ -2,7 +2,7 @@
 import type { Command } from 'commander';
 import type { ClusterNode } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { printJson, Table } from '../client/output.js';
+import { printJson, printLines, Table } from '../client/output.js';
 import { route } from '../client/remote.js';
 import { action, clientCommand, defaultCommand, type Session, subcommand } from '../client/session.js';
 import { confirm } from '../client/usage.js';
@@ -24,7 +24,7 @@ function explainSingleGateway(cause: unknown): never {
 async function list({ remote, json }: Session): Promise<void> {
   const { nodes } = await remote.call<{ nodes: ClusterNode[] }>('GET', '/v1/nodes').catch(explainSingleGateway);
   if (json) return printJson(nodes.map((node) => JSON.stringify(node)));
-  return new Table<ClusterNode>([
+  await new Table<ClusterNode>([
     { title: 'node', value: ({ id }) => id },
     { title: 'address', value: ({ url }) => url },
     { title: 'state', value: ({ state, self }) => (self ? `${state} (this one)` : state) },
@@ -33,11 +33,12 @@ async function list({ remote, json }: Session): Promise<void> {
       value: ({ partitions, control }) => [...partitions, ...(control ? ['control'] : [])].join(', ') || '-',
     },
   ]).print(nodes);
+  await printLines(nodes.flatMap(({ id, problem }) => (problem ? ['', `${id}: ${problem}`] : [])));
 }
 
 async function retire(session: Session, id: string, { yes }: { yes?: boolean }): Promise<void> {
   const path = route`/v1/nodes/${id}`;
-  await confirm(yes, () => `Receipts will say "erased" without waiting for ${id}. Destroy its data folder first.`);
+  await confirm(yes, () => `Receipts will say "erased" without waiting for ${id}, whatever its data folder holds.`);
   const node = await session.remote.call<ClusterNode>('DELETE', path).catch(explainSingleGateway);
   await session.done(node, `Retired the node ${node.id}, which was at ${node.url}.`);
 }

@@ -15,6 +15,7 @@ async function stats(session: Session): Promise<void> {
   const refusals = Object.entries(answer.refusals).map(([code, times]) => `${count(times)} ${code}`);
   await session.show(answer, {
     State: `${answer.ready ? 'ready' : 'not ready'}, up for ${span(answer.at - answer.startedAt)}`,
+    ...(answer.problem && { Problem: answer.problem }),
     Topics: count(answer.topics),
     Log: `${bytes(answer.bytes)}, of which ${bytes(answer.deadBytes)} dead`,
     Memory: bytes(answer.memoryBytes),

@@ -1,0 +1,105 @@
+/**
+ * The settings that a partition's owner applies for everyone. A request must not fare differently with who owns what,
+ * so while nodes differ in one, all use the value that keeps every node's promise.
+ *
+ * Invariant: the values in force follow from the registered nodes alone, stopped ones included. So they are the same on
+ * every node that has read as far, and a rolling restart changes them once.
+ */
+import type { RegisteredNode } from '../../storage/kafka/replay.js';
+import type { StoreSettings } from '../../storage/settings.js';
+import { type Config, flagOf, type SettingName } from '../config.js';
+
+type Window = StoreSettings['compactionWindow'];
+const MINUTES_PER_DAY = 1440;
+
+/** No window is 0, so any window prevails over none. */
+function packWindow(window: Window): number {
+  return window ? window.startMinute * MINUTES_PER_DAY + window.endMinute : 0;
+}
+
+function unpackWindow(packed: number): Window {
+  if (packed === 0) return undefined;
+  return { startMinute: Math.floor(packed / MINUTES_PER_DAY), endMinute: packed % MINUTES_PER_DAY };
+}
+
+interface Rule {
+  read(config: Config): number;
+  prevail(...values: number[]): number;
+}
+
+const RULES = {
+  dedupeWindow: { read: ({ store }) => store.dedupeWindowMs, prevail: Math.max },
+  sessionRetention: { read: (config) => config.sessionRetentionMs, prevail: Math.max },
+  recreateGuard: { read: (config) => config.recreateGuardMs, prevail: Math.max },
+  receiptRetention: { read: (config) => config.receiptRetentionMs, prevail: Math.max },
+  keyDeleteRetention: { read: ({ store }) => store.keyDeleteRetentionMs, prevail: Math.max },
+  eraseWithin: { read: ({ store }) => store.eraseWithinMs, prevail: Math.min },
+  compactionWindow: { read: ({ store }) => packWindow(store.compactionWindow), prevail: Math.max },
+} satisfies Partial<Record<SettingName, Rule>>;
+
+type Name = keyof typeof RULES;
+type Values = Record<Name, number>;
+const NAMES = Object.keys(RULES) as Name[];
+
+function valuesFrom(find: (name: Name) => number): Values {
+  return Object.fromEntries(NAMES.map((name) => [name, find(name)])) as Values;
+}
+
+export interface Difference {
+  flag: string;
+  /** Those whose value is not this node's. */
+  nodes: string[];
+}
+
+export class Agreement {
+  /** What this node was started with. */
+  readonly own: Values;
+  readonly #registered: () => readonly RegisteredNode[];
+  #seen: readonly RegisteredNode[] | undefined;
+  #inForce: Values;
+  #differences: Difference[] = [];
+
+  /** `registered` gives the same array for as long as no node's note has changed. */
+  constructor(config: Config, registered: () => readonly RegisteredNode[]) {
+    this.own = this.#inForce = valuesFrom((name) => RULES[name].read(config));
+    this.#registered = registered;
+  }
+
+  get differences(): readonly Difference[] {
+    this.#compare();
+    return this.#differences;
+  }
+
+  /** The configuration with the values in force. They are getters, so read one when it is needed, and keep no copy. */
+  applyTo(config: Config): Config {
+    const inForce = (): Values => this.#compare();
+    // biome-ignore format: one setting to a line
+    return {
+      ...config,
+      get sessionRetentionMs() { return inForce().sessionRetention; },
+      get recreateGuardMs() { return inForce().recreateGuard; },
+      get receiptRetentionMs() { return inForce().receiptRetention; },
+      store: {
+        ...config.store,
+        get dedupeWindowMs() { return inForce().dedupeWindow; },
+        get keyDeleteRetentionMs() { return inForce().keyDeleteRetention; },
+        get eraseWithinMs() { return inForce().eraseWithin; },
+        get compactionWindow() { return unpackWindow(inForce().compactionWindow); },
+      },
+    };
+  }
+
+  #compare(): Values {
+    const nodes = this.#registered();
+    if (nodes === this.#seen) return this.#inForce;
+    const { own } = this;
+    const valueAt = (node: RegisteredNode, name: Name): number => node.settings?.[name] ?? own[name];
+    this.#seen = nodes;
+    this.#inForce = valuesFrom((name) => RULES[name].prevail(own[name], ...nodes.map((node) => valueAt(node, name))));
+    this.#differences = NAMES.map((name) => ({
+      flag: flagOf(name),
+      nodes: nodes.filter((node) => valueAt(node, name) !== own[name]).map(({ id }) => id),
+    })).filter((difference) => difference.nodes.length > 0);
+    return this.#inForce;
+  }
+}

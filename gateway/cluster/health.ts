@@ -1,0 +1,96 @@
+/** How this node is doing, for `/readyz` and the metrics. Checks run in the background, so no answer waits for Kafka. */
+import type { ClusterStats } from '../../sdk/protocol/stats.js';
+import { sleep, systemClock } from '../../storage/clock.js';
+import { explain } from '../../storage/kafka/errors.js';
+import type { KafkaReplication } from '../../storage/kafka/replication.js';
+import type { Log } from '../log.js';
+import type { Agreement } from './agreement.js';
+import type { ClockCheck } from './clock-check.js';
+import { MAX_CONTROL_LAG_MS } from './node-service.js';
+import type { Participation } from './participation.js';
+import type { Registration } from './registration.js';
+import { PATIENCE_MS } from './route.js';
+
+const CHECK_MS = 1000;
+export const CATCHING_UP = 'This node is catching up with Kafka. Try again shortly, or another.';
+
+interface Parts {
+  replication: KafkaReplication;
+  registration: Registration;
+  participation: Participation;
+  clocks: ClockCheck;
+  agreement: Agreement;
+  log: Log;
+  closing: AbortSignal;
+}
+
+export class Health {
+  readonly #parts: Parts;
+  #kafkaReachable = true;
+  #loggedDifferences = '[]';
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    void this.#repeat(() => this.#askKafka());
+    void this.#repeat(() => parts.clocks.check());
+    void this.#repeat(() => this.#logDifferences());
+  }
+
+  /**
+   * Why the node is not ready. A short outage of Kafka and a partition that is between two owners are no reason: requests
+   * wait those out, and a load balancer must not drop every node at each handover.
+   */
+  get problem(): string | undefined {
+    const { clockProblem, lagMs, membership, ownedAt } = this.#parts.participation;
+    const known = this.#parts.replication.watch.problem ?? clockProblem;
+    if (known) return known;
+    if (lagMs >= MAX_CONTROL_LAG_MS) {
+      if (!this.#kafkaReachable) return 'This node cannot reach Kafka. Its log has the cause.';
+      if (lagMs === Infinity) return CATCHING_UP;
+      return `This node is ${Math.round(lagMs / 1000)} s behind Kafka. Try again shortly, or another.`;
+    }
+    if (membership.members.length === 0) return 'This node is waiting to join its Kafka group. Try again shortly.';
+    if (performance.now() - ownedAt < PATIENCE_MS) return undefined;
+    return 'A partition has no owner in the Kafka group. Try again shortly.';
+  }
+
+  get stats(): ClusterStats {
+    const { registration, participation, clocks, agreement } = this.#parts;
+    const { lagMs } = participation;
+    return {
+      node: registration.id,
+      kafkaReachable: this.#kafkaReachable,
+      kafkaLagMs: lagMs === Infinity ? null : Math.round(lagMs),
+      clockSkewMs: clocks.skewMs,
+      differingSettings: agreement.differences.map(({ flag }) => flag),
+    };
+  }
+
+  async #repeat(check: () => void | Promise<void>): Promise<void> {
+    const { closing } = this.#parts;
+    for (; !closing.aborted; await sleep(systemClock, CHECK_MS, closing)) await check();
+  }
+
+  async #askKafka(): Promise<void> {
+    const { replication, log, closing } = this.#parts;
+    try {
+      await replication.topic.describe();
+      if (!this.#kafkaReachable) log.info('Kafka answers again');
+      this.#kafkaReachable = true;
+    } catch (error) {
+      if (this.#kafkaReachable && !closing.aborted) log.warn('Cannot reach Kafka', { reason: explain(error) });
+      this.#kafkaReachable = false;
+    }
+  }
+
+  #logDifferences(): void {
+    const { registration, agreement, log } = this.#parts;
+    const { differences } = agreement;
+    const text = JSON.stringify(differences);
+    // Until then, the node's own note is that of its last run.
+    if (!registration.holds || text === this.#loggedDifferences) return;
+    this.#loggedDifferences = text;
+    if (differences.length === 0) log.info('The nodes agree in their settings again');
+    else log.warn('Nodes differ in settings. All use the safest value until they are given the same', { differences });
+  }
+}

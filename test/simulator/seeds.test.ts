@@ -27,5 +27,6 @@ test.each([
   [6345, 'an erasure outlasts a passing disk error'],
   [7108, 'deleting a message that has expired leaves the floor above it'],
 ])('seed %i: %s', async (seed) => {
-  expect((await simulate(seed)).acknowledged).toBeGreaterThan(0);
+  // A step that lasts would change the history in which the seed met its fault.
+  expect((await simulate(seed, { clockSteps: false })).acknowledged).toBeGreaterThan(0);
 });

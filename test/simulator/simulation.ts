@@ -24,6 +24,8 @@ export interface SimulationOptions {
   /** Hears of every call, answer and fault. */
   trace?: (line: string) => void;
   sabotage?: Sabotage;
+  /** False keeps the system's time right. */
+  clockSteps?: boolean;
 }
 
 /** Resolves with what the history held, or rejects with the first promise that the store broke. */
@@ -44,18 +46,18 @@ class Simulation {
   readonly #control: ControlClient;
   readonly #partitions: PartitionClient[];
   /** How often to do what only some histories do. */
-  readonly #traits: { flood: number; work: number };
+  readonly #traits: { flood: number; work: number; clockSteps: boolean };
   /** A stream of its own, so that a passing step leaves a seed's history as it would be without. */
   readonly #timeRandom: Random;
   /** Whether the time has leapt ahead under the store's timers. */
   #leapt = false;
 
-  constructor(seed: number, { trace = () => {}, sabotage }: SimulationOptions) {
+  constructor(seed: number, { trace = () => {}, sabotage, clockSteps = true }: SimulationOptions) {
     const random = new Random(seed).fork();
     const machine = new Machine(random.fork(), this.#tenants, trace, sabotage);
     this.scene = { machine, random, trace, counters: { acknowledged: 0, erasures: 0 } };
     this.#workload = new Workload(random.fork(), machine, this.#tenants);
-    this.#traits = { flood: random.chance(0.02) ? 60 : 0, work: random.chance(0.3) ? 900 : 0 };
+    this.#traits = { flood: random.chance(0.02) ? 60 : 0, work: random.chance(0.3) ? 900 : 0, clockSteps };
     this.#timeRandom = new Random(-seed).fork();
     this.#control = new ControlClient(this.scene);
     this.#partitions = Array.from({ length: machine.settings.partitions as number }, (_, index) => {
@@ -76,7 +78,7 @@ class Simulation {
     await machine.start();
     await this.#recover();
     for (let rounds = random.chance(0.04) ? 50 : random.between(4, 10); rounds > 0; rounds--) {
-      await this.#disturbTime();
+      if (this.#traits.clockSteps) await this.#disturbTime();
       await this.#round();
       const interlude = random.weighted({ none: 80, audit: 12, remember: 4, policy: 3, erase: 2, restart: 2, rest: 1 });
       if (interlude === 'audit') await this.#audit();

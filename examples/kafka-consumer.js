@@ -20,17 +20,29 @@ process.once('SIGINT', () => records.close());
 // A gateway that has lost a partition can still append to it for a moment. Nobody was told that those records were
 // stored, so skip them: a record counts only if its key begins with the offset of its partition's latest claim.
 const epochs = new Map();
+// A large commit lies between a `begin` and an `end`. Its messages wait here, and are dropped if a claim comes first.
+const waiting = new Map();
 
 for await (const { partition, offset, key, value, headers } of records) {
   if (!key || !value) continue;
   const epoch = epochs.get(partition) ?? -1;
   const [prefix] = key.toString().split(':');
-  if (prefix === 'claim' && JSON.parse(value).after === epoch) epochs.set(partition, Number(offset));
+  if (prefix === 'claim' && JSON.parse(value).after === epoch) {
+    epochs.set(partition, Number(offset));
+    waiting.delete(partition);
+  }
+  if (key.toString().startsWith(`begin:${epoch}:`)) waiting.set(partition, []);
+  if (key.toString().startsWith(`end:${epoch}:`)) {
+    for (const line of waiting.get(partition) ?? []) console.log(line);
+    waiting.delete(partition);
+  }
   if (prefix !== String(epoch)) continue;
 
-  const header = new Map([...headers].map(([name, text]) => [name.toString(), text.toString()]));
+  const header = new Map([...headers].map(([name, text]) => [name.toString(), text?.toString()]));
   if (header.get('topicmux-tenant') === tenant && header.get('topicmux-topic') === topic) {
-    console.log(JSON.stringify({ offset: Number(header.get('topicmux-offset')), payload: value.toString() }));
+    const line = JSON.stringify({ offset: Number(header.get('topicmux-offset')), payload: value.toString() });
+    if (waiting.has(partition)) waiting.get(partition).push(line);
+    else console.log(line);
   }
 }
 await consumer.close();

@@ -10,6 +10,7 @@ export const BACKUP_FILE = 'backup.json';
 export const UNFINISHED = {
   backup: 'backup.unfinished',
   restore: 'restore.unfinished',
+  recover: 'recover.unfinished',
   repair: 'repair.unfinished',
 } as const;
 

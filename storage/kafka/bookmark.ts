@@ -45,6 +45,11 @@ export function writeBookmark(folder: string, bookmark: Bookmark): Promise<void>
 }
 
 /** Leaves a quarter of the time for clocks that disagree. */
-export function hasMissedNulls({ syncedAtMs }: Pick<Bookmark, 'syncedAtMs'>, nullsKeptMs: number): boolean {
-  return Date.now() - syncedAtMs > 0.75 * nullsKeptMs;
+export function hasMissedNulls(syncedAtMs: number, nowMs: number, nullsKeptMs: number): boolean {
+  return nowMs - syncedAtMs > 0.75 * nullsKeptMs;
+}
+
+/** A bookmark from the future was stamped by a wrong clock, and says nothing about how old the copy is. */
+export function isFit({ syncedAtMs }: Bookmark, nowMs: number, nullsKeptMs: number): boolean {
+  return syncedAtMs < nowMs + 60_000 && !hasMissedNulls(syncedAtMs, nowMs, nullsKeptMs);
 }

@@ -21,7 +21,7 @@ import type { StoreWatch } from './store-watch.js';
 import { TermEraser } from './term-eraser.js';
 import type { PhysicalTopic } from './topic.js';
 import type { TopicConfig } from './topic-config.js';
-import { claimBatch, PartitionWriter } from './writer.js';
+import { claimNote, PartitionWriter } from './writer.js';
 
 const RETRY_MS = 100;
 const PATIENCE_MS = 12_000;
@@ -141,7 +141,7 @@ export class Copy implements Upstream {
   /** Appends a claim, and leads if that counts. */
   async claim(claim: Claim): Promise<boolean> {
     const { topic, config, cleaner, index: partition, tenantNames, report } = this.#options;
-    await this.reach((await topic.produce(partition, claimBatch(claim))) + 1);
+    await this.reach((await topic.note(partition, [claimNote(claim)])) + 1);
     const isOurs = (): boolean => this.position.owner?.term === claim.owner?.term;
     if (!isOurs()) return false;
     await this.#stopFollowing();

@@ -47,7 +47,7 @@ export class Follower {
     this.#saved = readBookmark(options.folder) ?? {
       position: startPosition(),
       soundness: 'sound',
-      syncedAtMs: Date.now(),
+      syncedAtMs: options.topic.clock.now(),
     };
     // A bookmark of format 1 does not say whether Kafka still holds dead values.
     if (this.#saved.position.owedSinceMs === undefined) this.#saved.position.owedSinceMs = 0;
@@ -63,7 +63,7 @@ export class Follower {
   /** Notes that the copy has all that Kafka had at that time. */
   confirm(at: number): void {
     this.currentAt = Math.max(this.currentAt, at);
-    this.#syncedAtMs = Date.now() - (performance.now() - this.currentAt);
+    this.#syncedAtMs = this.#options.topic.clock.now() - (performance.now() - this.currentAt);
   }
 
   async step(engine: Engine, signal: AbortSignal): Promise<void> {
@@ -76,7 +76,7 @@ export class Follower {
       if (brokerCodeOf(error) === 'OFFSET_OUT_OF_RANGE') return topic.lost(partition);
       throw error;
     });
-    if (hasMissedNulls({ syncedAtMs: this.#syncedAtMs }, nullsKeptMs())) {
+    if (hasMissedNulls(this.#syncedAtMs, topic.clock.now(), nullsKeptMs())) {
       throw new Stranded("This node is further behind than Kafka's delete.retention.ms. Restart it, and it rebuilds.");
     }
     signal.throwIfAborted();

@@ -10,7 +10,7 @@ import { quote } from '../../sdk/protocol/errors.js';
 import { MAX_PARTITIONS } from '../settings.js';
 import { BatchReader } from './batch.js';
 import { KEEP_FOLDERS, misconfigured } from './errors.js';
-import { encodeNotes, noteIn } from './mapping.js';
+import { noteIn } from './mapping.js';
 import { CLAIM_PREFIX, NODE_PREFIX, STORE_PREFIX } from './replay.js';
 import type { PhysicalTopic } from './topic.js';
 
@@ -112,7 +112,10 @@ export async function loadIdentity(topic: PhysicalTopic, options: IdentityOption
   const addSeals = async ({ id, secret }: StoreIdentity, under: readonly string[]): Promise<void> => {
     const keys = [...(await stretchAll(id))].filter(([key]) => under.includes(key));
     const notes = keys.map(([, key]): StoreNote => ({ format: FORMAT, id, partitions, seal: seal(key, secret) }));
-    await topic.produce(partitions, encodeNotes(notes.map((note) => [STORE_PREFIX + randomUUID(), note])));
+    await topic.note(
+      partitions,
+      notes.map((note) => [STORE_PREFIX + randomUUID(), note]),
+    );
   };
 
   // Asked before the search: any node writes the store's note before anything else.
@@ -154,7 +157,10 @@ export async function loadIdentity(topic: PhysicalTopic, options: IdentityOption
   } else if (retired.length > 0) {
     // A rotation has ended, and the old key must not open the secret any more. The note of a node that lost the race
     // to found the store would then come first, so that goes at one start and the old seals at a later one.
-    await topic.produce(partitions, encodeNotes((rivals.length > 0 ? rivals : retired).map((key) => [key])));
+    await topic.note(
+      partitions,
+      (rivals.length > 0 ? rivals : retired).map((key) => [key]),
+    );
   }
   return { id: first.id, secret };
 }

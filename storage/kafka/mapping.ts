@@ -27,6 +27,7 @@ export type TenantNames = (tenant: number) => string | undefined;
 interface CommitEncoding {
   epoch: number;
   tenantNames: TenantNames;
+  nowMs: number;
   start?: number;
   maxBytes?: number;
 }
@@ -46,9 +47,8 @@ export function recordKey(epoch: number, sequence?: number): string {
 export function encodeCommit(
   batch: BatchWriter,
   records: Buffer,
-  { epoch, tenantNames, start = 0, maxBytes = Infinity }: CommitEncoding,
+  { epoch, tenantNames, nowMs, start = 0, maxBytes = Infinity }: CommitEncoding,
 ): number {
-  const nowMs = Date.now();
   const keyPrefix = recordKey(epoch);
   let tenant = -1;
   let tenantHeader = encodeTexts();
@@ -98,9 +98,8 @@ function headersOf(fields: MessageFields): [name: string, value: string][] {
   return headers.concat(Object.entries(fields.headers ?? {}));
 }
 
-export function encodeNotes(notes: Iterable<Note>, isBookkeeping = false): Buffer {
+export function encodeNotes(notes: Iterable<Note>, timeMs = Date.now(), isBookkeeping = false): Buffer {
   const batch = new BatchWriter();
-  const timeMs = Date.now();
   for (const [key, value] of notes) {
     batch.begin(timeMs);
     batch.text(key);

@@ -4,12 +4,13 @@ import { setMaxListeners } from 'node:events';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { quote } from '../../sdk/protocol/errors.js';
+import type { Clock } from '../clock.js';
 import type { Report } from '../failures.js';
 import { CONTROL_PARTITION, logFolder, partitionNumbers } from '../layout.js';
 import { type Manifest, newManifest } from '../manifest.js';
 import type { StoreSettings } from '../settings.js';
 import type { Replication } from '../store.js';
-import { BOOKMARK_FILE, hasMissedNulls, readBookmark } from './bookmark.js';
+import { BOOKMARK_FILE, isFit, readBookmark } from './bookmark.js';
 import { Cleaner } from './cleaner.js';
 import { NULLS_KEPT } from './config-rules.js';
 import { Copy } from './copy.js';
@@ -31,6 +32,7 @@ export interface ReplicationOptions {
   sealingKeys: readonly string[];
   tenantNames: TenantNames;
   report: Report;
+  clock?: Clock;
 }
 
 function startLost(topic: string, partition: number): string {
@@ -51,7 +53,7 @@ export class KafkaReplication implements Replication {
   constructor(options: ReplicationOptions) {
     this.#options = options;
     this.watch = new StoreWatch(options.kafka, options.report);
-    this.topic = new PhysicalTopic(options.kafka, this.watch);
+    this.topic = new PhysicalTopic(options.kafka, this.watch, options.clock);
     setMaxListeners(0, this.#closing.signal);
   }
 
@@ -113,7 +115,7 @@ export class KafkaReplication implements Replication {
     const { folder, report } = this.#options;
     const folders = partitionNumbers(partitions).map((partition) => logFolder(folder, partition));
     const bookmarks = folders.map(readBookmark);
-    if (bookmarks.every((bookmark) => bookmark && !hasMissedNulls(bookmark, nullsKeptMs))) return false;
+    if (bookmarks.every((bookmark) => bookmark && isFit(bookmark, this.topic.clock.now(), nullsKeptMs))) return false;
     report('warn', 'Rebuilding from Kafka, since the local copy is incomplete or older than delete.retention.ms');
     // The bookmarks go first, so that a crash in between leads here again.
     for (const path of folders) rmSync(join(path, BOOKMARK_FILE), { force: true });

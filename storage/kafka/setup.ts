@@ -52,6 +52,7 @@ function diagnose({ tls, sasl, topic }: KafkaSettings, error: unknown): { remedy
   if (/^(INVALID_(REPLICATION|CONFIG|TOPIC)|POLICY)/.test(code)) {
     return lasting('Check --kafka-replication-factor and --kafka-topic, or create the topic yourself.');
   }
+  if (code === 'INVALID_TIMESTAMP') return lasting("This machine's clock disagrees with the brokers'. Set it right.");
   if (code === 'UNSUPPORTED_VERSION') return lasting('topicmux needs Kafka 2.4 or later.');
   if (/requires TLS/.test(reason)) return lasting('Add --kafka-tls.');
   if (tls && /certificate|altnames/i.test(reason)) return lasting('Check --kafka-ca, --kafka-cert and --kafka-key.');

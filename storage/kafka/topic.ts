@@ -1,7 +1,9 @@
 /** The physical topic: finds each partition's leader and sends it one request. A failure forgets the leaders. */
 import { type Connection, listOffsetsV5, metadataV8, ProtocolError } from '@platformatic/kafka';
+import { type Clock, systemClock } from '../clock.js';
 import { Connections, type Lane } from './connections.js';
 import { brokerCodeOf, recordsLost } from './errors.js';
+import { encodeNotes, type Note } from './mapping.js';
 import { type Fetched, fetchBatches, produce } from './requests.js';
 import type { BrokerAddress, KafkaSettings } from './settings.js';
 
@@ -34,13 +36,16 @@ export interface Gate {
 export class PhysicalTopic {
   readonly name: string;
   readonly connections: Connections;
+  /** Stamps what is written, and says how old a copy is. */
+  readonly clock: Clock;
   readonly #gate: Gate | undefined;
   readonly #seeds: BrokerAddress[];
   /** Brokers to ask for metadata. One that fails goes to the back. */
   #known: BrokerAddress[];
   #metadata: Promise<Metadata> | undefined;
 
-  constructor(settings: KafkaSettings, gate?: Gate) {
+  constructor(settings: KafkaSettings, gate?: Gate, clock = systemClock) {
+    this.clock = clock;
     this.#gate = gate;
     this.name = settings.topic;
     this.connections = new Connections(settings);
@@ -86,6 +91,11 @@ export class PhysicalTopic {
       this.connections.pause(connection, throttleMs);
       return offset;
     });
+  }
+
+  /** Writes notes outside any term of ownership. Resolves with the offset of the first. */
+  note(partition: number, notes: Note[]): Promise<number> {
+    return this.produce(partition, encodeNotes(notes, this.clock.now()));
   }
 
   fetch(partition: number, offset: number, { lane, maxBytes, waitMs = 0, replica }: FetchOptions): Promise<Fetched> {

@@ -38,8 +38,8 @@ const NULLS_PER_BATCH = 12_000;
 /** A broker that compresses a batch can make it a little longer. */
 const FILLED_SHARE = 63 / 64;
 
-export function claimBatch(claim: Claim): Buffer {
-  return encodeNotes([[CLAIM_PREFIX + randomUUID(), claim]]);
+export function claimNote(claim: Claim): Note {
+  return [CLAIM_PREFIX + randomUUID(), claim];
 }
 
 export interface WriterOptions {
@@ -134,7 +134,7 @@ export class PartitionWriter {
     this.#failure ??= standingBy();
     await this.#turn;
     if (healthy && announce)
-      await this.#produce(claimBatch({ after: this.position.epoch, owner: null })).catch(() => {});
+      await this.#produce(this.#encode([claimNote({ after: this.position.epoch, owner: null })])).catch(() => {});
   }
 
   /** Runs a step in its turn, again and again until it succeeds. Giving up ends the term. */
@@ -162,7 +162,7 @@ export class PartitionWriter {
   /** Starts a new epoch. After that, a batch whose fate was unknown has either counted or never will. */
   async #renew(): Promise<void> {
     const after = this.position.epoch;
-    await this.#readThrough((await this.#produce(claimBatch({ after, owner: this.#owner }))) + 1);
+    await this.#readThrough((await this.#produce(this.#encode([claimNote({ after, owner: this.#owner })]))) + 1);
   }
 
   async #readThrough(endOffset: number): Promise<void> {
@@ -175,8 +175,12 @@ export class PartitionWriter {
       if (position.offset === this.position.offset) throw new Error('Kafka has yet to show what it acknowledged');
       this.position = position;
       // Plain consumers can see these. If this fails, the next verification finds them.
-      this.dropKeys(rejected, Date.now()).catch(() => {});
+      this.dropKeys(rejected, topic.clock.now()).catch(() => {});
     }
+  }
+
+  #encode(notes: Note[], isBookkeeping = false): Buffer {
+    return encodeNotes(notes, this.#options.topic.clock.now(), isBookkeeping);
   }
 
   #owedNote(sinceMs: number): Note {
@@ -185,7 +189,7 @@ export class PartitionWriter {
   }
 
   async #produceNotes(notes: Note[], isBookkeeping = false): Promise<number> {
-    const batch = encodeNotes(notes, isBookkeeping);
+    const batch = this.#encode(notes, isBookkeeping);
     const offset = await this.#produce(batch);
     if (offset === this.position.offset) this.position = replay(this.position, placeBatch(batch, offset)).position;
     else await this.#readThrough(offset + notes.length);
@@ -194,19 +198,19 @@ export class PartitionWriter {
 
   /** A commit that does not fit one batch goes between two notes, which make it count whole or not at all. */
   async #produceCommit(records: Buffer, first: number): Promise<void> {
-    const { tenantNames, batchBytes } = this.#options;
+    const { topic, tenantNames, batchBytes } = this.#options;
     const { epoch, offset: startOffset } = this.position;
     const batch = this.#batch;
     const maxBytes = batchBytes() * FILLED_SHARE;
     let [endOffset, count, notes] = [0, 0, 0];
     const mark = async (prefix: string): Promise<void> => {
       const note: EpochNote = { epoch };
-      endOffset = (await this.#produce(encodeNotes([[prefix + recordKey(epoch, first), note]]))) + 1;
+      endOffset = (await this.#produce(this.#encode([[prefix + recordKey(epoch, first), note]]))) + 1;
       notes++;
     };
     for (let start = 0; start < records.length; ) {
       try {
-        start = encodeCommit(batch, records, { epoch, tenantNames, start, maxBytes });
+        start = encodeCommit(batch, records, { epoch, tenantNames, nowMs: topic.clock.now(), start, maxBytes });
         if (count === 0 && start < records.length) await mark(BEGIN_PREFIX);
         endOffset = (await this.#produce(batch.finish())) + batch.count;
         count += batch.count;

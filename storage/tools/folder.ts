@@ -19,6 +19,10 @@ export interface FileSum {
   checksum: number;
 }
 
+/** Nothing here knows whether Kafka still holds all that a node's folder does. */
+export const REBUILD_REMEDY =
+  'Start the node with a new --data, and keep this folder until it is ready. If Kafka has lost the topic, run "topicmux recover".';
+
 const CHUNK_BYTES = 2 ** 20;
 
 /** The manifest of a folder that must already hold a store. */
@@ -31,7 +35,7 @@ export function requireManifest(disk: Disk, folder: string): Manifest {
 
 export function refuseClusterCopy(folder: string, manifest: Manifest): void {
   if (!manifest.node) return;
-  const remedy = 'Back up Kafka itself. If this copy is damaged, stop the node and remove the folder.';
+  const remedy = `Back up Kafka itself. If this copy is damaged: ${REBUILD_REMEDY}`;
   throw new TopicmuxError('invalid_request', `${quote(folder)} is a cluster node's copy of Kafka. ${remedy}`);
 }
 

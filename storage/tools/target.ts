@@ -9,7 +9,7 @@ import { MANIFEST_FILE } from '../manifest.js';
 import { BACKUP_FILE, UNFINISHED } from '../markers.js';
 import { RESERVE_FILE } from '../space.js';
 
-type Filler = 'backup' | 'restore';
+type Filler = 'backup' | 'restore' | 'recover';
 
 /** What a fresh volume, or a start that was refused, leaves in a folder. */
 const HARMLESS = ['lost+found', 'lock', RESERVE_FILE];

@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { Producer } from '@platformatic/kafka';
 import { expect, onTestFinished, test } from 'vitest';
 import { dataOf, ok, startCluster } from './support/cluster.js';
+import { readPhysical } from './support/physical.js';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/kafka-consumer.js', import.meta.url));
 const SHIM = new URL('support/with-resolvers.js', import.meta.url).href;
@@ -25,7 +26,14 @@ test("the example prints one tenant's topic, and skips what a deposed writer app
     value: Buffer.from('stale'),
     headers,
   };
-  await producer.send({ messages: [stale] });
+  // A commit of several batches, cut short by the next owner's claim.
+  await nodes[0].stop();
+  const { offset: epoch } = (await readPhysical(place)).findLast(
+    ({ partition, key }) => partition === 0 && /^claim/.test(key),
+  );
+  const begin = { ...stale, key: Buffer.from(`begin:${epoch}:9`), value: Buffer.from(JSON.stringify({ epoch })) };
+  await producer.send({ messages: [stale, begin, { ...stale, key: Buffer.from(`${epoch}:9`) }] });
+  await nodes[0].restart();
   await producer.close();
 
   const child = spawn(process.execPath, [

@@ -7,7 +7,7 @@ import { patiently, prepareTopic } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
 import { TopicConfig } from '../../storage/kafka/topic-config.js';
 import { verify } from '../../storage/kafka/verification.js';
-import { claimBatch, PartitionWriter } from '../../storage/kafka/writer.js';
+import { claimNote, PartitionWriter } from '../../storage/kafka/writer.js';
 import { encodeFields } from '../../storage/log/extensions.js';
 import { RecordType, RecordView } from '../../storage/log/record.js';
 import { RecordBuffer } from '../../storage/log/record-buffer.js';
@@ -49,10 +49,7 @@ async function openPartition() {
     },
     async claim(id: string, batchBytes = 2 ** 23) {
       const topic = connect();
-      await topic.produce(
-        0,
-        claimBatch({ after: (await replayAll()).position.epoch, owner: { id, url: id, term: id } }),
-      );
+      await topic.note(0, [claimNote({ after: (await replayAll()).position.epoch, owner: { id, url: id, term: id } })]);
       const options = { topic, partition: 0, tenantNames: () => 'acme', batchBytes: () => batchBytes, ended: () => {} };
       const writer = new PartitionWriter((await replayAll()).position, options);
       onTestFinished(() => writer.close(false));

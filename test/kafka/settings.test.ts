@@ -1,12 +1,17 @@
 /** What an operator is told when the gateway cannot use Kafka as it was asked to. */
 import { Producer } from '@platformatic/kafka';
 import { expect, test } from 'vitest';
+import { resolveConfig } from '../../gateway/config.js';
 import { startGateway } from '../../gateway/index.js';
+import { loadIdentity } from '../../storage/kafka/identity.js';
+import { patiently } from '../../storage/kafka/setup.js';
+import { PhysicalTopic } from '../../storage/kafka/topic.js';
+import { newManifest } from '../../storage/manifest.js';
 import { temporaryFolder } from '../support/files.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
 import { freePort } from './support/broker.js';
 import { ok } from './support/cluster.js';
-import { newPlace, readPhysical, topicConfig, withAdmin } from './support/physical.js';
+import { changeConfig, createTopic, newPlace, readPhysical, topicConfig } from './support/physical.js';
 
 /** Starts a gateway, does the work, and closes it. */
 async function run(options, work = async (_: Http) => {}) {
@@ -24,13 +29,8 @@ async function run(options, work = async (_: Http) => {}) {
   }
 }
 
-async function existingTopic(partitions: number, policy: string, more = []) {
-  const place = newPlace();
-  const configs = [{ name: 'cleanup.policy', value: policy }, ...more];
-  await withAdmin(place, (admin) =>
-    admin.createTopics({ topics: [place.kafkaTopic], partitions, replicas: 1, configs }),
-  );
-  return place;
+function existingTopic(partitions: number, policy: string, more = {}) {
+  return createTopic(newPlace(), partitions, { 'cleanup.policy': policy, ...more });
 }
 
 test('an unreachable broker is named, with the reason', async () => {
@@ -46,7 +46,7 @@ test('a topic that would lose data, or cannot be made, is refused with the setti
   await expect(run({ ...(await existingTopic(3, 'compact')), partitions: 8 })).rejects.toThrow(
     /Leave --partitions out/,
   );
-  const forgetful = await existingTopic(3, 'compact', [{ name: 'delete.retention.ms', value: '0' }]);
+  const forgetful = await existingTopic(3, 'compact', { 'delete.retention.ms': 0 });
   await expect(run(forgetful)).rejects.toThrow(/delete.retention.ms=0.* Set it to 86400000/);
   await expect(run({ ...newPlace(), kafkaSessionTimeout: '1s' })).rejects.toThrow(/Choose a --kafka-session-timeout/);
   await expect(run({ ...newPlace(), kafkaReplicationFactor: 3 })).rejects.toThrow(/--kafka-replication-factor/);
@@ -63,6 +63,29 @@ test("a topic that the operator made is used if it is empty, and left alone if i
   await expect(run(used)).rejects.toThrow(/holds records that topicmux did not write/);
   expect(await readPhysical(used)).toHaveLength(1);
   expect(await topicConfig(used)).toEqual(before);
+});
+
+test('unsafe and wasteful settings are corrected at a start, and again when somebody changes them', async () => {
+  const place = await existingTopic(2, 'compact', {
+    ...{ 'min.compaction.lag.ms': 3_600_000, 'max.compaction.lag.ms': 10_800_000, 'file.delete.delay.ms': 0 },
+    ...{ 'min.insync.replicas': 2, 'segment.bytes': 2 ** 20 },
+  });
+  const { 'file.delete.delay.ms': brokersDelay } = await topicConfig(await existingTopic(2, 'compact'));
+  const right = {
+    ...{ 'cleanup.policy': 'compact', 'unclean.leader.election.enable': 'false', 'min.compaction.lag.ms': '0' },
+    ...{ 'max.compaction.lag.ms': '9223372036854775807', 'min.cleanable.dirty.ratio': '1.0' },
+    ...{ 'min.insync.replicas': '1', 'flush.messages': '1', 'file.delete.delay.ms': brokersDelay },
+    ...{ 'segment.bytes': String(2 ** 30), 'max.message.bytes': String(2 ** 23) },
+  };
+  await run(place, async () => {
+    expect(await topicConfig(place)).toMatchObject(right);
+    await changeConfig(place, {
+      'cleanup.policy': 'delete',
+      'unclean.leader.election.enable': true,
+      'retention.ms': -1,
+    });
+    await expect.poll(() => topicConfig(place)).toMatchObject({ ...right, 'retention.ms': '-1' });
+  });
 });
 
 test('a data folder is used only in the mode, and with the topic, that it was made for', async () => {
@@ -85,4 +108,25 @@ test('a node needs an admin key that the cluster has had, and a rotation adds on
   await run({ ...place, adminKey: 'the-new-admin-key' }, async (http) =>
     expect(await ok(http.get('/v1/topics/t'))).toMatchObject({ messages: 1 }),
   );
+});
+
+test('a store can rotate away from a short admin key, and the seal under the old key leaves Kafka', async () => {
+  const place = await existingTopic(2, 'compact');
+  const { kafka } = resolveConfig({ ...place, adminKey: ADMIN_KEY }).cluster;
+  const topic = new PhysicalTopic(kafka);
+  const founding = { partitions: 1, adminKeys: ['short'], sealingKeys: ['short'], local: newManifest(1), known: false };
+  await patiently(kafka, () => loadIdentity(topic, founding)).finally(() => topic.close());
+  const seals = async () => (await readPhysical(place)).filter(({ key, value }) => key.startsWith('store:') && value);
+  const [old] = await seals();
+
+  await run({ ...place, adminKey: `${ADMIN_KEY},short,brief` }, async (http) => {
+    await ok(http.post('/v1/topics/t/messages', 'x'));
+    expect(await seals()).toEqual([old, expect.anything()]);
+  });
+  await run(place, async (http) => {
+    await expect.poll(seals).toEqual([expect.not.objectContaining({ key: old.key })]);
+    await ok(http.post('/v1/topics/t/messages', 'y'));
+  });
+  await expect(run({ ...place, adminKey: 'another-long-admin-key,short' })).rejects.toThrow(/another admin key/);
+  await run(place, async (http) => expect(await ok(http.get('/v1/topics/t'))).toMatchObject({ messages: 2 }));
 });

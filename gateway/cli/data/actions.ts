@@ -1,16 +1,18 @@
-/** `verify`, `backup`, `restore` and `repair`. Each exits with 0 only if it has done all that was asked. */
+/** `verify`, `backup`, `restore`, `recover` and `repair`. Each exits with 0 only if it has done all that was asked. */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { nodeDisk } from '../../../storage/disk.js';
 import { codeOf, reasonOf } from '../../../storage/failures.js';
+import { type RecoveryPlan, recover } from '../../../storage/kafka/recover.js';
 import { refuseUnfinished } from '../../../storage/markers.js';
 import { backUp } from '../../../storage/tools/backup.js';
+import { REBUILD_REMEDY } from '../../../storage/tools/folder.js';
 import { repair } from '../../../storage/tools/repair.js';
 import { restore } from '../../../storage/tools/restore.js';
 import { type Findings, isIntact, verify } from '../../../storage/tools/verify.js';
 import { ADMIN_KEY_FILE } from '../../core/auth/admin-key.js';
 import { skipLostNumbers } from '../../core/lost-numbers.js';
 import { Removals } from '../../core/restore/removals.js';
-import { time } from '../../readable.js';
+import { counted, time } from '../../readable.js';
 import { guardOutput, OutputClosed, printLines } from '../client/output.js';
 import { clearProgress, showProgress } from '../client/progress.js';
 import { confirm } from '../client/usage.js';
@@ -57,7 +59,7 @@ function damaged(message: string): TopicmuxError {
 
 function remedyFor({ backup, logs, manifest }: Findings): string {
   if (backup) return 'Use another backup, or restore what is intact with "topicmux restore --repair".';
-  if (manifest.node) return 'It is a copy of Kafka: stop this node and remove the folder.';
+  if (manifest.node) return `It is a cluster node's copy of Kafka. ${REBUILD_REMEDY}`;
   return logs.some(({ harms }) => harms.length > 0)
     ? 'Restore a backup, or stop the gateway and run "topicmux repair" to drop what is damaged.'
     : 'No record is lost. Stop the gateway and run "topicmux repair" to have the checkpoint rebuilt.';
@@ -99,6 +101,26 @@ export function runRestore(backup: string, flags: DataFlags): Promise<void> {
     };
     const mended = await restore(backup, flags.data, { ...OPTIONS, onFact, review, old });
     await print([...report.mended(mended), restored, ...report.removals(old), 'Later cursors get cursor_expired.']);
+  });
+}
+
+export function runRecover(folders: string[], { data, partial }: DataFlags): Promise<void> {
+  return run(async (report) => {
+    const review = async ({ sources, nodes }: RecoveryPlan): Promise<void> => {
+      await print(
+        sources.map(({ log, folder, doubt }) => `${log.name}: from ${quote(folder)}${doubt ? `; ${doubt}` : ''}.`),
+      );
+      const problem =
+        folders.length < nodes
+          ? `The cluster had ${counted(nodes, 'node')}, and the others may hold later writes and deletions. Name every node's folder`
+          : sources.some(({ doubt }) => doubt) && 'Some partition has no sound and complete copy. Name more folders';
+      if (problem && !partial) throw damaged(`${problem}, or add --partial to go on with these.`);
+    };
+    const mended = await recover(folders, data, { ...OPTIONS, onFact: report.noteFact, review });
+    await print([
+      ...report.mended(mended),
+      `Made ${quote(data)}. Serve it without --kafka. The nodes' folders are unchanged, and no erasure reaches them.`,
+    ]);
   });
 }
 

@@ -8,6 +8,7 @@ export interface DataFlags {
   repair?: boolean;
   keep?: string;
   deletionsFrom?: string;
+  partial?: boolean;
 }
 
 export function addDataCommands(program: Command): void {
@@ -35,6 +36,14 @@ export function addDataCommands(program: Command): void {
     )
     .option('--repair', 'if the backup or the old folder is damaged, go on with what is intact')
     .action(async (backup: string, flags: DataFlags) => (await actions()).runRestore(backup, flags));
+  command(
+    'recover',
+    "make a data folder from the folders of a cluster's nodes, if Kafka has lost their topic",
+    'a new or empty folder',
+  )
+    .argument('<node-folder...>', 'the data folder of each node, once it has stopped')
+    .option('--partial', "go on even if some node's folder is missing or damaged")
+    .action(async (folders: string[], flags: DataFlags) => (await actions()).runRecover(folders, flags));
   command('repair', 'drop what is damaged from a data folder that is not being served', 'the folder to repair')
     .option('--keep <folder>', 'copy the damaged files here first; no erasure reaches them', folder('--keep'))
     .option('-y, --yes', 'do not ask first')

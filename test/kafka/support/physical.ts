@@ -1,7 +1,8 @@
-/** The physical topic from outside, through the Kafka client's own consumer and none of topicmux's code. */
+/** The physical topic from outside, through ordinary clients and none of topicmux's code. */
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { Admin, Consumer } from '@platformatic/kafka';
-import { inject } from 'vitest';
+import { expect, inject } from 'vitest';
 import './with-resolvers.js';
 
 export interface Place {
@@ -75,4 +76,36 @@ export async function readPhysical({ kafka, kafkaTopic }: Place) {
     await consumer.close();
   }
   return found;
+}
+
+/** Makes the topic as an operator would. Resolves with its place once it has leaders. */
+export async function createTopic(place: Place, partitions: number, config: Record<string, unknown>, replicas = 1) {
+  const configs = Object.entries(config).map(([name, value]) => ({ name, value: String(value) }));
+  await withAdmin(place, (admin) => admin.createTopics({ topics: [place.kafkaTopic], partitions, replicas, configs }));
+  await expect.poll(() => partitionsOf(place)).toHaveLength(partitions);
+  return place;
+}
+
+export async function changeConfig(place: Place, config: Record<string, unknown>) {
+  const configs = Object.entries(config).map(([name, value]) => ({ name, value: String(value), configOperation: 0 }));
+  const resources = [{ resourceType: 2 as const, resourceName: place.kafkaTopic, configs }];
+  await withAdmin(place, (admin) => admin.incrementalAlterConfigs({ resources }));
+}
+
+export async function keysHolding(place: Place, marker: string) {
+  return (await readPhysical(place)).filter((record) => JSON.stringify(record).includes(marker)).map(({ key }) => key);
+}
+
+/** Whether some value has been written a null, and the partition's owner has since seen that none is left. */
+export async function isVerified(place: Place, partition = 0) {
+  const note = (await readPhysical(place)).findLast(
+    (record) => record.partition === partition && record.key === 'owed',
+  );
+  return note !== undefined && JSON.parse(note.value).sinceMs === null;
+}
+
+/** Writes `key=value` lines with kcat, as another program would. */
+export function writeStrays({ kafka, kafkaTopic }: Place, partition: number, codec: string, lines: string[]) {
+  const options = ['-P', '-b', kafka, '-t', kafkaTopic, '-p', String(partition), '-z', codec, '-K', '='];
+  execFileSync('kcat', options, { input: lines.join('\n') });
 }

@@ -1,0 +1,123 @@
+/**
+ * Makes an embedded store from the folders of a cluster's nodes, for when Kafka has lost the topic. It loads no client.
+ *
+ * Invariant: a write is acknowledged only once its partition's owner has it on disk. So the longest copy of each
+ * partition, among all the nodes, has every acknowledged write. The nodes' folders are only read.
+ */
+import { basename, join } from 'node:path';
+import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import { writeFileAtomically } from '../files.js';
+import { CONTROL_PARTITION, logFolder, syncParent } from '../layout.js';
+import { parseSegmentName } from '../log/segment.js';
+import { type Manifest, writeManifest } from '../manifest.js';
+import { removeMarker, UNFINISHED } from '../markers.js';
+import { copyFile, meter, requireManifest, withFile } from '../tools/folder.js';
+import { losesRecords } from '../tools/inspect-log.js';
+import { type Mended, type MendOptions, mend } from '../tools/mend.js';
+import { claimFolder, clearFolder } from '../tools/target.js';
+import { type LogFindings, type VerifyOptions, verify } from '../tools/verify.js';
+import { readBookmark } from './bookmark.js';
+
+/** One node's copy of one partition. */
+export interface Source {
+  folder: string;
+  log: LogFindings;
+  /** Why it may lack acknowledged writes, or hold what was deleted. */
+  doubt: string | undefined;
+}
+
+export interface RecoveryPlan {
+  /** The copy that is taken of each partition. */
+  sources: Source[];
+  /** How many nodes the cluster had. */
+  nodes: number;
+}
+
+export interface RecoverOptions extends VerifyOptions, MendOptions {
+  /** Throws to stop before anything is copied. */
+  review(plan: RecoveryPlan): Promise<void>;
+}
+
+export async function recover(nodeFolders: string[], folder: string, options: RecoverOptions): Promise<Mended> {
+  const { disk } = options;
+  const { node: _, ...manifest } = sharedManifest(nodeFolders, options);
+  const releases: (() => void)[] = [];
+  try {
+    for (const each of nodeFolders) releases.push(disk.lock(each));
+    releases.push(claimFolder(disk, folder, 'recover', []));
+    const plan = await choose(nodeFolders, options);
+    await options.review(plan);
+    return await assemble(plan.sources, folder, manifest, options).catch((error: unknown) => {
+      clearFolder(disk, folder, 'recover', []);
+      throw error;
+    });
+  } finally {
+    for (const release of releases) release();
+  }
+}
+
+function sharedManifest(folders: string[], { disk }: RecoverOptions): Manifest {
+  const manifests = folders.map((folder) => requireManifest(disk, folder));
+  for (const [index, { node, id }] of manifests.entries()) {
+    const refuse = (problem: string): never => {
+      throw new TopicmuxError(
+        'invalid_request',
+        `${quote(folders[index])} ${problem}. Name the folders of one cluster.`,
+      );
+    };
+    if (!node) refuse("is not a cluster node's folder");
+    if (id !== manifests[0].id) refuse(`is a copy of another store than ${quote(folders[0])}`);
+  }
+  return manifests[0];
+}
+
+async function choose(folders: string[], options: RecoverOptions): Promise<RecoveryPlan> {
+  const copies: Source[][] = [];
+  for (const folder of folders) {
+    const { logs } = await verify(folder, options);
+    copies.push(logs.map((log) => ({ folder, log, doubt: doubtAbout(folder, log) })));
+  }
+  const sources = copies[0].map((_, index): Source => {
+    const longestFirst = copies.map((each) => each[index]).sort((a, b) => b.log.sequence - a.log.sequence);
+    const [longest] = longestFirst;
+    const chosen = longestFirst.find(({ doubt }) => !doubt) ?? longest;
+    if (chosen.log.sequence === longest.log.sequence) return chosen;
+    return { ...chosen, doubt: `it is shorter than the copy in ${quote(longest.folder)}, but ${longest.doubt}` };
+  });
+  const control = readBookmark(logFolder(sources[0].folder, CONTROL_PARTITION));
+  return { sources, nodes: control?.position.nodes.length ?? folders.length };
+}
+
+function doubtAbout(folder: string, { partition, harms }: LogFindings): string | undefined {
+  if (harms.some(losesRecords)) return 'that copy is damaged';
+  const soundness = readBookmark(logFolder(folder, partition))?.soundness;
+  return soundness === 'sound' ? undefined : 'that copy was still catching up with Kafka';
+}
+
+/** Only the segments are taken. The first start makes the checkpoints again. */
+async function assemble(
+  sources: Source[],
+  folder: string,
+  manifest: Manifest,
+  options: RecoverOptions,
+): Promise<Mended> {
+  const { disk } = options;
+  await writeFileAtomically(disk, join(folder, UNFINISHED.recover), Buffer.alloc(0));
+  const totalBytes = sources.reduce((sum, { log }) => sum + log.bytes, 0);
+  const copied = meter(options, 'Copying', totalBytes);
+  for (const source of sources) {
+    const from = logFolder(source.folder, source.log.partition);
+    const to = join(folder, basename(from));
+    disk.makeFolder(to);
+    for (const name of disk.list(from).filter(parseSegmentName)) {
+      await withFile(disk, join(from, name), (file) => copyFile(disk, file, join(to, name), copied));
+    }
+    await disk.syncFolder(to);
+  }
+  await writeManifest(disk, folder, manifest);
+  // A node whose folder is not among these may have gone further, so no later sequence can be used again.
+  const mended = await mend(folder, await verify(folder, options), { ...options, rollBack: true });
+  await syncParent(disk, folder);
+  await removeMarker(disk, folder, 'recover');
+  return mended;
+}

@@ -1,0 +1,92 @@
+/** Kafka no longer has what the nodes' folders do. */
+import { cpSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { temporaryFolder } from '../support/files.js';
+import { spawnCommand, spawnGateway } from '../support/process.js';
+import { dataOf, ok, startCluster, startNode, topicOwnedBy, untilErased } from './support/cluster.js';
+import { changeConfig, createTopic, keysHolding, readPhysical, withAdmin } from './support/physical.js';
+
+const KEEP = /Keep every node's data folder.*topicmux recover/;
+const deleteTopic = (place) => withAdmin(place, (admin) => admin.deleteTopics({ topics: [place.kafkaTopic] }));
+const recover = (...args: string[]) => spawnCommand(['recover', ...args]).exited;
+
+test('nodes write nothing to a topic that was deleted and made again, and their folders make a store', async () => {
+  const { place, nodes } = await startCluster(2, { partitions: 2 });
+  const topics = [await topicOwnedBy(nodes[0], 'a'), await topicOwnedBy(nodes[1], 'b')];
+  const { key } = await ok(nodes[0].http.post('/v1/tenants/default/keys', {}));
+  for (const topic of [...topics, 'doomed']) await ok(nodes[0].http.post(`/v1/topics/${topic}/messages`, 'early'));
+  const stale = temporaryFolder();
+  await nodes[1].stop();
+  cpSync(nodes[1].data, stale, { recursive: true });
+  await nodes[1].restart();
+  for (const topic of topics) await ok(nodes[0].http.post(`/v1/topics/${topic}/messages`, 'late'));
+  const receipt = await ok(nodes[0].http.delete('/v1/topics/doomed'));
+
+  await deleteTopic(place);
+  await createTopic(place, 3, { 'cleanup.policy': 'compact' });
+  for (const node of nodes) {
+    expect((await node.http.post(`/v1/topics/${topics[0]}/messages`, 'refused')).status).toBe(503);
+    await expect.poll(() => node.output().stderr).toMatch(/was deleted and made again/);
+    expect(node.output().stderr).toMatch(KEEP);
+    expect((await node.http.get('/readyz')).status).toBe(503);
+  }
+  const data = temporaryFolder();
+  expect((await recover(nodes[0].data, '--data', data)).stderr).toMatch(/is locked/);
+  for (const node of nodes) expect((await node.stop()).code).toBe(0);
+  await expect(nodes[0].restart()).rejects.toThrow(KEEP);
+  expect(await readPhysical(place)).toEqual([]);
+
+  const alone = await recover(stale, '--data', data);
+  expect([alone.code, alone.stderr]).toEqual([1, expect.stringMatching(/had 2 nodes.*--partial/s)]);
+  expect(await recover(stale, ...nodes.map((node) => node.data), '--data', data)).toMatchObject({ code: 0 });
+  const store = await spawnGateway({ data, eraseWithin: '1s' });
+  for (const topic of topics) expect(await dataOf(store, topic)).toEqual(['early', 'late']);
+  expect(await ok(store.http.as(key).post(`/v1/topics/${topics[0]}/messages`, 'next'))).toMatchObject({ offset: 2 });
+  expect((await store.http.get('/v1/topics/doomed')).status).toBe(404);
+  await ok(store.http.get(`/v1/deletions/${receipt.id}`));
+  await untilErased(store, await ok(store.http.delete(`/v1/topics/${topics[1]}?erase=now`)));
+  expect((await recover(data, '--data', temporaryFolder())).stderr).toMatch(/not a cluster node's folder/);
+});
+
+test('a node says when its topic is gone, does not create it again, and leaves a new store in it alone', async () => {
+  const { place, nodes } = await startCluster(2, { partitions: 1 });
+  const [sleeper, other] = nodes;
+  await ok(sleeper.http.post('/v1/topics/orders/messages', 'OLD'));
+  process.kill(sleeper.pid(), 'SIGSTOP');
+  await deleteTopic(place);
+  await expect.poll(() => other.output().stderr).toMatch(/has been deleted/);
+  await other.stop();
+  await expect(other.restart()).rejects.toThrow(/does not exist.*Keep every node's data folder/);
+  expect(await withAdmin(place, (admin) => admin.listTopics())).not.toContain(place.kafkaTopic);
+
+  // The new store's partitions grow past the old ones, so no offset gives the change away.
+  const fresh = await startNode(place);
+  const sent = Array.from({ length: 20 }, (_, index) => `new-${index}`);
+  for (const [index, text] of sent.entries()) {
+    await ok(fresh.http.put(`/v1/tenants/tenant-${index}`, {}));
+    await ok(fresh.http.post('/v1/topics/orders/messages', text));
+  }
+  const write = sleeper.http.post('/v1/topics/orders/messages', 'OLD');
+  process.kill(sleeper.pid(), 'SIGCONT');
+  expect((await write).status).toBe(503);
+  await expect.poll(() => sleeper.output().stderr).toMatch(/was deleted and made again/);
+  await sleeper.stop();
+  expect([...(await keysHolding(place, 'OLD')), ...(await keysHolding(place, sleeper.url))]).toEqual([]);
+  expect(await dataOf(fresh, 'orders')).toEqual(sent);
+});
+
+test('no node starts on a topic that has lost its oldest records, and none discards its folder', async () => {
+  const { place, nodes } = await startCluster(1, { partitions: 1 });
+  const [node] = nodes;
+  await ok(node.http.post('/v1/topics/orders/messages', 'kept'));
+  await node.stop();
+  await changeConfig(place, { 'cleanup.policy': 'delete', 'delete.retention.ms': 0 });
+  const topics = [{ name: place.kafkaTopic, partitions: [{ partition: 0, offset: 2n }] }];
+  await expect.poll(() => withAdmin(place, (admin) => admin.deleteRecords({ topics }))).toBeDefined();
+
+  await expect(node.restart()).rejects.toThrow(/deleted the oldest records of partition 0.*Keep every node's/);
+  await expect(startNode(place)).rejects.toThrow(/deleted the oldest records/);
+  const data = temporaryFolder();
+  expect(await recover(node.data, '--data', data)).toMatchObject({ code: 0 });
+  expect(await dataOf(await spawnGateway({ data }), 'orders')).toEqual(['kept']);
+});

@@ -1,6 +1,5 @@
 /** Which records a rewrite keeps. */
 import type { Engine } from '../engine/engine.js';
-import { PROGRESS } from '../groups/keys.js';
 import { factKeyOf, fieldsOf } from '../log/extensions.js';
 import { RecordType, type RecordView } from '../log/record.js';
 
@@ -42,12 +41,6 @@ export function fateOf(engine: Engine, record: RecordView): Fate {
     default:
       return Fate.Live;
   }
-}
-
-/** Whether a record holds only numbers and ids of the gateway's own: a producer's session, or a group's progress. */
-export function isBookkeeping(record: RecordView): boolean {
-  const isFact = record.type === RecordType.Put || record.type === RecordType.Delete;
-  return isFact ? factKeyOf(record).startsWith(`${PROGRESS}/`) : record.type === RecordType.Session;
 }
 
 /** A retry of a removed message must still be a duplicate after a rebuild. */

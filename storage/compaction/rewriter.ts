@@ -19,7 +19,8 @@ import { Scanner, Step } from '../log/scanner.js';
 import { Segment } from '../log/segment.js';
 import { encodeSegmentHeader, newSegmentHeader, SEGMENT_HEADER_BYTES } from '../log/segment-header.js';
 import { MapBuilder } from '../log/segment-map.js';
-import { Fate, fateOf, isBookkeeping } from './liveness.js';
+import { isBookkeeping } from './bookkeeping.js';
+import { Fate, fateOf } from './liveness.js';
 
 export interface RewriteOptions {
   /** Tombstones up to this sequence cover nothing that is left in an earlier segment. */
@@ -125,7 +126,7 @@ export class Rewrite {
       if (record.type === RecordType.Mark) continue;
       if (isDead && !stillCovers) {
         this.#untold?.push(record.sequence);
-        if (this.#untold) this.#onlyBookkeeping &&= isBookkeeping(record);
+        if (this.#untold) this.#onlyBookkeeping &&= isBookkeeping(this.#engine, record);
         if (record.type === RecordType.Message) this.#dropped.push(record.sequence);
         continue;
       }

@@ -14,7 +14,7 @@ export interface Upstream {
   append(records: Buffer): Promise<void>;
   /**
    * What makes these dead is durable, and a tombstone comes after all that it covers. `isBookkeeping` says that
-   * none of them holds a name or anything else that a user gave.
+   * none of them tells of a deletion or an expiry.
    */
   drop(sequences: number[], isBookkeeping: boolean): Promise<void>;
   /** Takes out of `dropped` whatever is now in no segment. */

@@ -17,7 +17,7 @@ const CONTENT_TYPE = 'topicmux-content-type';
 const USUAL_CONTENT_TYPES = FORMAT_CONTENT_TYPES.map((type) => encodeTexts(CONTENT_TYPE, type));
 /** Always the last header: the record as the log has it, from its type up to its payload. Replay needs no other. */
 const RECORD = encodeTexts('topicmux-record');
-/** The one header of a null for a record that held nothing of a user's, so that Kafka need not clean for its sake. */
+/** The one header of a null for a record that told of no deletion or expiry, so that Kafka need not clean for its sake. */
 const BOOKKEEPING = encodeTexts('topicmux-bookkeeping');
 const OPTIONAL = ['key', 'id', 'publisher'] as const;
 const COLON = 0x3a;

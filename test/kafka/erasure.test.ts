@@ -14,11 +14,11 @@ import {
   untilErased,
   untilReady,
 } from './support/cluster.js';
-import { readPhysical } from './support/physical.js';
+import { keysHolding } from './support/physical.js';
 
 async function tracesOf(marker: string, { place, nodes }) {
-  const inKafka = (await readPhysical(place)).filter((record) => JSON.stringify(record).includes(marker));
-  return [...inKafka.map(({ key }) => `Kafka ${key}`), ...nodes.flatMap(({ data }) => filesContaining(data, marker))];
+  const inKafka = await keysHolding(place, marker);
+  return [...inKafka.map((key) => `Kafka ${key}`), ...nodes.flatMap(({ data }) => filesContaining(data, marker))];
 }
 
 /** Twelve topics, each with a marked message of Ana's and one of Bob's. */
@@ -127,4 +127,19 @@ test('a node that has been away for longer than Kafka keeps nulls discards its c
   expect(node.output().stderr).toContain('Rebuilding from Kafka');
   expect(await dataOf(node, 'kept')).toEqual(['kept']);
   expect(await listNodes(node)).toHaveLength(1);
+});
+
+test('a deleted group and a deleted policy leave Kafka with no further request', async () => {
+  const cluster = await startCluster(1, { partitions: 1, eraseWithin: '2s' });
+  const { http } = cluster.nodes[0];
+  const count = async (text: string) => (await keysHolding(cluster.place, text)).length;
+  for (const [path, body, stored] of [
+    ['/v1/groups/workers', { topics: ['jobs'] }, 'group/1/workers'],
+    ['/v1/policies/jobs.*', { compact: true }, 'policy/1/jobs.*'],
+  ]) {
+    await ok(http.put(path, body));
+    expect(await count(stored)).toBeGreaterThan(0);
+    await ok(http.delete(path));
+    await expect.poll(() => count(stored), { interval: 500 }).toBe(0);
+  }
 });

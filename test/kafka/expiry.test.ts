@@ -46,11 +46,13 @@ test('after a restart with a shorter --erase-within, the new deadline holds', as
   await untilGoneAndChecked(place);
 });
 
-test('publishing and consuming make the brokers clean nothing, until something is deleted', async () => {
+test('setting up, publishing and consuming make the brokers clean nothing, until something is deleted', async () => {
   const { place, nodes } = await startCluster(1, { partitions: 1, eraseWithin: '2s' });
   await changeConfig(place, { 'segment.ms': 100 });
   const client = await connectTo(nodes);
   await ok(nodes[0].http.put('/v1/groups/workers', { topics: ['jobs'], from: 'earliest' }));
+  await ok(nodes[0].http.put('/v1/policies/*', { compact: false }));
+  await ok(nodes[0].http.put('/v1/topics/jobs', {}));
   const work = async () => {
     await client.publish('jobs', 'work');
     const { messages } = await ok(nodes[0].http.post('/v1/groups/workers/pull', {}));

@@ -15,11 +15,11 @@ const STEADY_SECONDS = 20;
 
 export async function run({ scaled }) {
   await fairness(scaled);
-  await greedyUser(scaled, { quotas: { messagesPerSecond: 5000 }, filters: true });
-  await greedyUser(scaled, { quotas: {}, filters: true });
-  // Its filters use up its turns, so a token floods harder without them.
-  await greedyUser(scaled, { quotas: { messagesPerSecond: 5000 }, filters: false });
-  await greedyUser(scaled, { quotas: {}, filters: false });
+  await greedyUser(scaled, { quotas: { messagesPerSecond: 5000 }, floods: true, filters: true });
+  await greedyUser(scaled, { quotas: {}, floods: true, filters: true });
+  // Floods and filters draw on the same turns, so each goes further without the other.
+  await greedyUser(scaled, { quotas: {}, floods: true, filters: false });
+  await greedyUser(scaled, { quotas: {}, floods: false, filters: true });
   await checking(scaled);
   await manyTenants(scaled);
 }
@@ -40,7 +40,7 @@ function fairness(scaled) {
 }
 
 /** The backend publishes to a room, and each time lasts until a user's subscription has the message. */
-export function greedyUser(scaled, { quotas, filters }) {
+export function greedyUser(scaled, { quotas, floods, filters }) {
   return withGateway([], async (gateway) => {
     const admin = await gateway.connect();
     const backend = await gateway.connect({ key: await keyFor(admin, 'acme') });
@@ -62,8 +62,9 @@ export function greedyUser(scaled, { quotas, filters }) {
       check('The offset delivered', value.offset, offset);
     };
     const tenant = quotas.messagesPerSecond ? 'with a rate' : 'without quotas';
-    const title = `Delivery, tenant ${tenant}, token ${filters ? 'with' : 'without'} filters`;
-    await besideFlood(scaled, title, send, 'greedy-user.js', { url: gateway.url, token, filters });
+    const deeds = ['stalls', floods && 'floods', filters && 'filters'].filter(Boolean).join(', ');
+    const title = `Delivery in a tenant ${tenant}; a token ${deeds}`;
+    await besideFlood(scaled, title, send, 'greedy-user.js', { url: gateway.url, token, floods, filters });
   });
 }
 

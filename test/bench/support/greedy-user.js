@@ -9,12 +9,12 @@ const FILTERED_READS = 20;
 /** On a list of a hundred numbers, this runs until the limit on a filter's steps stops it. */
 const COSTLY_FILTER = 'data.all(a, data.all(b, data.all(c, a + b + c >= 0)))';
 
-const { url, token } = workerData;
+const { url, token, floods, filters } = workerData;
 const client = await connect({ url, token });
 const startMs = performance.now();
 const counts = { offered: 0, stored: 0 };
 let stopped = false;
-const stop = () => stopped;
+const stop = () => stopped || !floods;
 
 const { hostname, port } = new URL(url);
 for (let index = 0; index < STALLED_STREAMS; index++) {
@@ -23,10 +23,11 @@ for (let index = 0; index < STALLED_STREAMS; index++) {
   socket.pause().write(`GET ${path} HTTP/1.1\r\nHost: bench\r\nAccept: text/event-stream\r\n\r\n`);
 }
 
-const filtered = workerData.filters ? FILTERED_READS : 0;
-for (let index = 0; index < filtered; index++) {
-  client.subscribe(index % 2 ? 'greedy.lists' : 'room', { from: 'earliest', filter: COSTLY_FILTER });
-}
+const reads = Array.from({ length: filters ? FILTERED_READS : 0 }, (_, index) =>
+  client.subscribe(index % 2 ? 'greedy.lists' : 'room', { from: 'earliest', filter: COSTLY_FILTER }),
+);
+// Otherwise the flood could keep the filters from ever starting.
+await reads[0]?.ready;
 
 flood({ inFlight: 16_384, stop }, async (index) => {
   counts.offered++;

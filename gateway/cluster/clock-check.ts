@@ -5,6 +5,7 @@
  * Invariant: an outvoted node keeps the last readings of nodes that have stopped answering, so being left alone does
  * not make its clock right.
  */
+import { sleep, systemClock } from '../../storage/clock.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { SteadyClock } from '../../storage/steady-clock.js';
 import type { Log } from '../log.js';
@@ -13,6 +14,7 @@ import type { Registration } from './registration.js';
 
 /** A clock that moves further than this between two checks has stepped. */
 const STEP_MS = 1000;
+const BROKER_PATIENCE_MS = 1000;
 
 export interface ClockReading extends Standing {
   nowMs: number;
@@ -24,6 +26,7 @@ interface Parts {
   self: Pick<Registration, 'id' | 'offset'>;
   log: Log;
   registered(): readonly NodeAddress[];
+  matchesBroker(): Promise<boolean>;
   /** Resolves, once there is a link to the node, with what asks it. */
   reach(node: NodeAddress): Promise<() => Promise<ClockReading>>;
 }
@@ -39,6 +42,8 @@ export class ClockCheck {
   readonly #voters = new Map<string, Voter>();
   /** This node's times when all clocks last agreed. */
   #agreed: Times;
+  /** The comparison with a broker's clock in the present dispute, and this node's times when it was made. */
+  #comparison: (Times & { matches: boolean }) | undefined;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -50,8 +55,9 @@ export class ClockCheck {
     return {
       nowMs: clock.now(),
       systemNowMs: clock.systemNow(),
+      matchesBroker: this.#isStill(this.#comparison) && this.#comparison?.matches === true,
       outvoted: this.problem !== undefined,
-      stepped: Math.abs(leadMs(this.#ownTimes(), this.#agreed)) > STEP_MS,
+      stepped: !this.#isStill(this.#agreed),
       registeredAt: self.offset,
     };
   }
@@ -60,10 +66,37 @@ export class ClockCheck {
     const { self, registered } = this.#parts;
     const others = registered().filter(({ id }) => id !== self.id);
     await Promise.all(others.map((node) => this.#ask(node)));
-    const own: Voter = { ...this.read(), ...this.#ownTimes(), id: self.id, errorMs: 0 };
-    const voters = [own, ...others.flatMap(({ id }) => this.#voters.get(id) ?? [])];
-    if (voters.every((voter) => agree(own, voter))) this.#agreed = own;
-    this.#judge(own, referenceAmong(voters));
+    const voters = others.flatMap(({ id }) => this.#voters.get(id) ?? []);
+    let own = this.#ownVote();
+    if (voters.every((voter) => agree(own, voter))) {
+      this.#agreed = own;
+      this.#comparison = undefined;
+    } else if (!this.#isStill(this.#comparison)) {
+      // The verdict waits only a moment for Kafka, since meanwhile a wrong clock may own partitions.
+      await Promise.race([this.#compareWithBroker(), sleep(systemClock, BROKER_PATIENCE_MS)]);
+      own = this.#ownVote();
+    }
+    this.#judge(own, referenceAmong([own, ...voters]));
+  }
+
+  #ownVote(): Voter {
+    return { ...this.read(), ...this.#ownTimes(), id: this.#parts.self.id, errorMs: 0 };
+  }
+
+  /** Whether this node's clock has not stepped since it had those times. */
+  #isStill(times: Times | undefined): boolean {
+    return times !== undefined && Math.abs(leadMs(this.#ownTimes(), times)) <= STEP_MS;
+  }
+
+  async #compareWithBroker(): Promise<void> {
+    const times = this.#ownTimes();
+    this.#comparison = { ...times, matches: false };
+    // While a step is on probation, one of the node's two times is wrong.
+    if (Math.abs(times.believedMs - times.systemMs) > STEP_MS) return;
+    this.#comparison = await this.#parts.matchesBroker().then(
+      (matches) => ({ ...times, matches }),
+      () => undefined,
+    );
   }
 
   #ownTimes(): Times {
@@ -76,12 +109,12 @@ export class ClockCheck {
     try {
       const ask = await reach(node);
       const askedAtMs = clock.monotonic();
-      const { nowMs, systemNowMs, outvoted, stepped, registeredAt } = await ask();
+      const { nowMs, systemNowMs, ...standing } = await ask();
       const errorMs = (clock.monotonic() - askedAtMs) / 2;
       const times = { believedMs: nowMs - askedAtMs - errorMs, systemMs: systemNowMs - askedAtMs - errorMs };
       // A node that stalled while it waited has learnt nothing, and must not take that for agreement.
       if (errorMs < MAX_SKEW_MS) {
-        this.#voters.set(node.id, { id: node.id, ...times, errorMs, outvoted, stepped, registeredAt });
+        this.#voters.set(node.id, { ...standing, ...times, id: node.id, errorMs });
       }
     } catch {
       if (!this.problem) this.#voters.delete(node.id);

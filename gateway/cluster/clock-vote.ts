@@ -1,6 +1,7 @@
 /**
  * Whose clock is the cluster's. It is the one that most nodes agree with. Between equal numbers, as in a cluster of two,
- * it is that of the node which has given the least cause for doubt. Every node that sees the same voters decides alike.
+ * it is the one that Kafka's agrees with, or else that of the node which has given the least cause for doubt. Every node
+ * that sees the same voters decides alike.
  */
 
 export const MAX_SKEW_MS = 5000;
@@ -13,6 +14,8 @@ export interface Times {
 }
 
 export interface Standing {
+  /** Since the nodes began to disagree, its clock has been seen to agree with a broker's. */
+  matchesBroker: boolean;
   /** It has been found to disagree, and has not agreed since. */
   outvoted: boolean;
   /** Its clock has stepped since all clocks last agreed. */
@@ -44,6 +47,7 @@ export function referenceAmong(voters: readonly Voter[]): Voter {
   return voters.toSorted(
     (a, b) =>
       support(b) - support(a) ||
+      Number(b.matchesBroker) - Number(a.matchesBroker) ||
       Number(a.outvoted) - Number(b.outvoted) ||
       Number(a.stepped) - Number(b.stepped) ||
       a.registeredAt - b.registeredAt ||

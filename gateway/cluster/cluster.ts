@@ -22,6 +22,7 @@ import type { Plane } from '../core/control-plane.js';
 import type { Core } from '../core/core.js';
 import type { Tenants } from '../core/tenants/tenants.js';
 import { Agreement } from './agreement.js';
+import { matchesBroker } from './broker-clock.js';
 import { ClockCheck } from './clock-check.js';
 import { clusterPartition } from './cluster-partition.js';
 import type { ClusterConfig } from './config.js';
@@ -114,7 +115,11 @@ export class Cluster {
       runAt: async (node) => (await this.#statusOf(node))?.run,
     });
     this.#registration = self;
-    this.#clocks = new ClockCheck({ clock, self, log, reach, registered: () => controlCopy.position.nodes });
+    this.#clocks = new ClockCheck({
+      ...{ clock, self, log, reach },
+      registered: () => controlCopy.position.nodes,
+      matchesBroker: () => matchesBroker(replication, clock),
+    });
     const service = new NodeService({
       ...{ copies, partitions: locals },
       runOperation: (operation, signal) => this.#duty.run(operation, signal),

@@ -6,7 +6,7 @@ import { temporaryFolder } from '../support/files.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
 import { spawnCommand } from '../support/process.js';
 import { dataOf, listNodes, ok, untilReady, untilShared } from './support/cluster.js';
-import { newPlace, readPhysical } from './support/physical.js';
+import { newPlace, readPhysical, withAdmin } from './support/physical.js';
 
 const MINUTE = 60_000;
 const ONCE = { headers: { 'idempotency-key': 'once' } };
@@ -18,6 +18,19 @@ async function start(place, offMs = 0, data = temporaryFolder()) {
   const gateway = await startGateway({ ...place, port: 0, adminKey: ADMIN_KEY, logLevel: 'silent', data, clock });
   onTestFinished(() => gateway.close());
   return Object.assign(node, gateway, { data, http: new Http(gateway.url) });
+}
+
+/** A topic that takes any timestamp, as by default before Kafka 4, so the broker's clock can settle nothing. */
+async function placeWithoutTime() {
+  const place = newPlace();
+  const configs = [
+    { name: 'cleanup.policy', value: 'compact' },
+    { name: 'message.timestamp.after.max.ms', value: '9223372036854775807' },
+  ];
+  await withAdmin(place, (admin) =>
+    admin.createTopics({ topics: [place.kafkaTopic], partitions: 5, replicas: 1, configs }),
+  );
+  return place;
 }
 
 const readiness = async (node) => (await node.http.get('/readyz')).text;
@@ -57,7 +70,7 @@ test.each([
 });
 
 test('an outvoted node stays out while the other restarts, and once corrected has every guard and id', async () => {
-  const place = newPlace();
+  const place = await placeWithoutTime();
   const first = await start(place);
   const fast = await start(place, 10 * MINUTE);
   const publish = (node, topic: string) => node.http.post(`/v1/topics/${topic}/messages`, 'text', ONCE);
@@ -81,7 +94,7 @@ test('an outvoted node stays out while the other restarts, and once corrected ha
 });
 
 test('of two nodes, the one whose clock steps gives up its partitions, and returns when it steps back', async () => {
-  const place = newPlace();
+  const place = await placeWithoutTime();
   const [older, younger] = [await start(place), await start(place)];
   // The first is too small a step for a probation, and the second would be believed only after ten minutes.
   for (const offMs of [30_000, -5 * MINUTE]) {
@@ -97,11 +110,35 @@ test('of two nodes, the one whose clock steps gives up its partitions, and retur
   expect(await dataOf(older, 'orders')).toHaveLength(2);
 });
 
-test('two nodes that agree outvote an older one', async () => {
-  const place = newPlace();
+test.each([5 * MINUTE, -5 * MINUTE])(
+  "Kafka's clock decides against an older node that is off by %i ms",
+  async (offMs) => {
+    const place = newPlace();
+    const wrong = await start(place, offMs);
+    const good = await start(place);
+    await untilSoleOwner(good);
+    expect(await readiness(wrong)).toContain(offMs > 0 ? 'ahead of' : 'behind');
+    expect((await readPhysical(place)).filter(({ key }) => key === 'clock' || key === null)).toEqual([]);
+  },
+);
+
+test("without Kafka's clock the older of two nodes decides, until a third outvotes it", async () => {
+  const place = await placeWithoutTime();
   const slow = await start(place, -5 * MINUTE);
-  const nodes = [await start(place), await start(place)];
+  const nodes = [await start(place)];
+  expect(await readiness(nodes[0])).toContain('ahead of');
+  nodes.push(await start(place));
   for (const node of nodes) await untilReady(node);
   await untilShared(nodes);
   expect(await readiness(slow)).toContain('behind');
+});
+
+test('a node whose timestamps Kafka refuses says that its clock is the cause', async () => {
+  const place = newPlace();
+  await start(place);
+  const shift = encodeURIComponent(`const now = Date.now; Date.now = () => now() + ${120 * MINUTE};`);
+  const flags = ['--kafka', place.kafka, '--kafka-topic', place.kafkaTopic, '--data', temporaryFolder(), '--port', '0'];
+  const env = { TOPICMUX_ADMIN_KEY: ADMIN_KEY, NODE_OPTIONS: `--import=data:text/javascript,${shift}` };
+  const http = new Http(await spawnCommand(['serve', ...flags], env).listening());
+  expect(await readiness({ http })).toContain("its clock disagrees with the brokers'");
 });

@@ -78,7 +78,7 @@ export class Cluster {
   #hasBeenReady = false;
 
   constructor(parts: Parts) {
-    const { config, settings, log } = parts;
+    const { config, clock, settings, log } = parts;
     const tenantNames = (id: number): string | undefined => parts.tenant(id)?.fact.name;
     // The store replays its logs as it opens, by the settings that were in force when the node stopped.
     const lastKnown = readBookmark(logFolder(config.data, CONTROL_PARTITION))?.position.nodes ?? [];
@@ -87,6 +87,7 @@ export class Cluster {
     const { store } = this.agreement.applyTo(config);
     this.replication = new KafkaReplication({
       ...{ folder: config.data, kafka: settings.kafka, store, adminKeys: config.adminKeys, tenantNames },
+      clock,
       sealingKeys: usableAdminKeys(config.adminKeys),
       report: (level, message, fields) => log[level](message, fields),
     });

@@ -6,7 +6,6 @@
  * from the run that the note has. Whichever folder finds that it is not that one takes a new id.
  */
 import { randomBytes } from 'node:crypto';
-import { encodeNotes } from '../../storage/kafka/mapping.js';
 import { NODE_PREFIX, type RegisteredNode } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
 import type { Log } from '../log.js';
@@ -25,7 +24,7 @@ export function writeNote(
   id: string,
   note: Omit<RegisteredNode, 'id'> | undefined,
 ): Promise<number> {
-  return topic.produce(control.index, encodeNotes([[NODE_PREFIX + id, note]]));
+  return topic.note(control.index, [[NODE_PREFIX + id, note]]);
 }
 
 interface Parts {

@@ -29,14 +29,13 @@ const encoded = new WeakMap<StoredMessage, string>();
 
 export async function streamEvents(exchange: Exchange, request: ReadRequest, encoding: PayloadEncoding): Promise<void> {
   const { core, caller, reply } = exchange;
-  const cursor = (exchange.request.headers['last-event-id'] as string | undefined) || request.cursor;
   const signal = exchange.watch();
   const disconnect = core.quotas.connect(caller);
   try {
-    const feed = await core.messaging.subscribe(caller, { ...request, cursor }, signal);
+    const feed = await core.messaging.subscribe(caller, request, signal);
     try {
       // Only this status stops an EventSource from reconnecting without calling it an error.
-      if (feed.ended && cursor !== undefined) await reply.code(204).send();
+      if (feed.ended && request.cursor !== undefined) await reply.code(204).send();
       else if (exchange.request.method === 'HEAD') new Outflow(exchange, HEADERS).end();
       else await stream(exchange, feed, encoding, signal);
     } finally {

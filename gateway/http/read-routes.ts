@@ -64,7 +64,8 @@ function splitTopics(list: string): string[] {
 async function read(exchange: Exchange, topics: ReadRequest['topics'], query: ReadQuery): Promise<void> {
   const { core, caller } = exchange;
   const { encoding, wait, limit, before, lastEventId, ...rest } = query;
-  if (lastEventId) rest.cursor = lastEventId;
+  const resumeFrom = (exchange.request.headers['last-event-id'] as string | undefined) || lastEventId;
+  if (resumeFrom) rest.cursor = resumeFrom;
   const waitMs = wait === undefined ? 0 : parseDuration(wait, '"wait"');
   if (prefersEventStream(exchange.request.headers.accept)) {
     if (before !== undefined) throw malformed('before', 'left out of a stream, which only goes forward');

@@ -86,6 +86,14 @@ test('lastEventId in the query resumes a stream, over from and cursor, and the h
   expect(await offsets(`lastEventId=${second}`, { 'last-event-id': third })).toEqual([3]);
 });
 
+test('a page starts after Last-Event-ID, as a stream does', async () => {
+  const { http } = await startTestGateway();
+  await fill(http, 'a', 3);
+  const [first] = (await http.get(PATH)).body.messages;
+  const { body } = await http.get(`${PATH}?from=earliest`, { headers: { 'last-event-id': first.cursor } });
+  expect(offsetsOf(body.messages)).toEqual([1, 2]);
+});
+
 test('an idle connection is kept for --keep-alive, however short --auth-timeout is', async () => {
   const gateway = await startTestGateway();
   expect((await gateway.http.get('/healthz')).headers.get('keep-alive')).toBe('timeout=620');

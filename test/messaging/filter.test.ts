@@ -113,6 +113,7 @@ describe('a filter', () => {
     ['data.n % (2 - 2) == 1', 'divides by zero'],
     ['data.tags[-1] == "a"', 'whole number from 0'],
     ['topic.substring(-1) == "a"', 'outside the string'],
+    ['topic.substring(3, 1) == "a"', 'before its start'],
     ['data.n == int("1.5")', 'not an integer'],
     ['data.n == 9223372036854775808', 'out of range'],
     ['data.n in {1: "a", 1u: "b"}', 'same key twice'],

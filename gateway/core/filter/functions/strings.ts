@@ -48,8 +48,19 @@ function lastIndexOf(text: string, part: string, from?: bigint): bigint {
   return indexAt(text, searched(text, part).lastIndexOf(part, position));
 }
 
+function checkOrder(start: Value | undefined, end: Value | undefined): void {
+  if (typeof start === 'bigint' && typeof end === 'bigint' && end < start) {
+    fail('the end of the substring is before its start');
+  }
+}
+
+function checkRange(_text: Argument, start: Argument, end: Argument): void {
+  checkIndexes(start, end);
+  checkOrder(start.constant, end.constant);
+}
+
 function substring(text: string, start: bigint, end?: bigint): string {
-  if (end !== undefined && end < start) fail('the end of the substring is before its start');
+  checkOrder(start, end);
   return text.slice(positionOf(text, start), end === undefined ? text.length : positionOf(text, end));
 }
 
@@ -121,7 +132,7 @@ export const STRING_FUNCTIONS: Overload[] = [
   overload('.lastIndexOf', [STRING, STRING], INT, lastIndexOf),
   overload('.lastIndexOf', [STRING, STRING, INT], INT, lastIndexOf, checkIndexes),
   overload('.substring', [STRING, INT], STRING, substring, checkIndexes),
-  overload('.substring', [STRING, INT, INT], STRING, substring, checkIndexes),
+  overload('.substring', [STRING, INT, INT], STRING, substring, checkRange),
   overload('.charAt', [STRING, INT], STRING, charAt, checkIndexes),
   overload('.split', [STRING, STRING], () => STRINGS, split),
   overload('.split', [STRING, STRING, INT], () => STRINGS, split),

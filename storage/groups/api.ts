@@ -126,8 +126,11 @@ export interface Pulled extends LetterNotice, SuspectNotice {
 export type Verdict =
   | { kind: 'ack' | 'extend' | 'release' }
   | { kind: 'nack'; delayMs?: number; reason?: string; terminal?: boolean }
-  /** From the gateway, not the worker: whether a time-out of this delivery would be its message's own failure. */
-  | { kind: 'alone'; alone: boolean };
+  /** From the gateway, not the worker. */
+  | { kind: 'alone'; alone: Alone };
+
+/** Whether a time-out of a delivery would be its message's own failure. `always` cannot be taken back. */
+export type Alone = boolean | 'always';
 
 export interface GroupSettlement {
   verdict: Verdict;

@@ -5,7 +5,7 @@
  * too, so that they come again behind it. Time-outs are found when the group is next used; no lease has a timer.
  */
 import { randomInt } from 'node:crypto';
-import { type Abandonment, type GroupPull, type Holdings, Isolation } from './api.js';
+import { type Abandonment, type Alone, type GroupPull, type Holdings, Isolation } from './api.js';
 import type { Progress, Setback } from './progress.js';
 import type { Delivery, Lease, Unfinished } from './unfinished.js';
 
@@ -60,8 +60,8 @@ export class Leases {
     return held;
   }
 
-  setAlone({ lease }: Delivery, alone: boolean): void {
-    if (lease) lease.alone = alone && lease.open === 1;
+  setAlone({ lease }: Delivery, alone: Alone): void {
+    if (lease && lease.alone !== 'always') lease.alone = lease.open === 1 && alone;
   }
 
   /** Gives the delivery's topic a whole `ackWait` from now. */

@@ -25,13 +25,19 @@ export async function reviewWaiting(view: TopicView, group: LoadedGroup): Promis
     const backlog = new Backlog(view);
     const endMs = progress.now() + TURN_MS;
     for (let count = 0; count < REVIEWS_PER_SLICE && !group.closed; count++) {
-      if (group.redefined && count > 0 && progress.now() > endMs) return;
+      if (group.filter && count > 0 && progress.now() > endMs) return;
       const topic = group.unreviewed.pop();
       if (!topic) return;
-      const record = topic.retryIndex < 0 ? BEHIND : unlessDamaged(() => backlog.message(topic.from), BEHIND);
-      const verdict = record && record !== BEHIND && group.redefined ? group.judge(record) : undefined;
       if (group.unreviewed.length === 0) group.redefined = false;
-      if (record && (verdict ?? 'wanted') === 'wanted') continue;
+      const record = topic.retryIndex < 0 ? BEHIND : unlessDamaged(() => backlog.message(topic.from), BEHIND);
+      const mark = topic.markAt(topic.from);
+      // The mark says whether it has met this definition: a worker may have held the message when that came.
+      if (record === BEHIND || (record && mark?.wantedBy === group.spec.revision)) continue;
+      const verdict = record && group.judge(record);
+      if (verdict === 'wanted') {
+        if (mark) mark.wantedBy = group.spec.revision;
+        continue;
+      }
       if (verdict === 'uncounted') progress.countFilterFailure();
       progress.advance(topic, topic.from + 1);
       progress.schedule(topic);

@@ -1,6 +1,6 @@
 /** What a group remembers of a topic that has unfinished messages behind the scan. It holds no name. */
 import { bisect } from '../numbers.js';
-import type { Cause, Isolation } from './api.js';
+import type { Alone, Cause, Isolation } from './api.js';
 
 /** A message with a history: it has failed, or was finished before an earlier one. */
 export interface Mark {
@@ -14,6 +14,8 @@ export interface Mark {
   isolation: Isolation;
   /** Its number as a dead letter that is yet to be copied, or 0. */
   letter: number;
+  /** The revision of the group that `review.ts` last found to want the message. It is not stored. */
+  wantedBy?: number;
 }
 
 export interface Delivery {
@@ -30,7 +32,7 @@ export interface Lease {
   readonly holder: string | undefined;
   readonly isolation: Isolation;
   /** Whether its one open delivery gains an attempt if it times out. */
-  alone: boolean;
+  alone: Alone;
   /** By slot. An entry is cleared when its delivery ends. */
   readonly deliveries: (Delivery | undefined)[];
   open: number;

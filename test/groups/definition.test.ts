@@ -43,6 +43,16 @@ test.each(['in memory', 'after a restart'])(
   },
 );
 
+test('a message that a worker held while the filter came to refuse it does not hold up its topic', async () => {
+  const { group, fill } = await startGroup({ backoff: ['1h'] });
+  await fill('a', 2);
+  const held = await group.pull();
+  await group.put({ backoff: ['1h'], filter: 'data > 0' });
+  await group.info();
+  await group.nack(held);
+  expect(labels(await group.pull({ wait: '5s' }))).toEqual(['a1']);
+});
+
 test("a changed backoff applies at once to a waiting topic, but not in place of a nack's own delay", async () => {
   const { group, fill, restart } = await startGroup({ backoff: ['1h'] }, { partitions: 1 });
   await fill(['a', 'b']);

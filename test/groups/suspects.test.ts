@@ -134,6 +134,23 @@ test('a message that hangs one loop of a busy connection is blamed, and holds up
   await expect.poll(() => deadLetters(gateway)).toEqual(['orders.bad 0 2 timeout']);
 });
 
+test('a suspect that hangs an idle connection is blamed, even if other work comes late in its lease', async () => {
+  const { group, fill, clock, ...gateway } = await startGroup(CONFIG);
+  await fill(['bad', 'fine']);
+  await group.pull();
+  clock.jump(11 * MINUTE);
+  const suspects = [...(await group.pull()), ...(await group.pull())];
+  await Promise.all(suspects.map((each) => (each.topic === 'orders.bad' ? group.release(each) : group.ack(each))));
+  const client = await connectTo(gateway);
+  const next = () => take(client.group('workers').consume({ prefetch: 0 }), 1);
+  expect(labels(await next())).toEqual(['bad0']);
+  clock.jump(6 * MINUTE);
+  await fill('late');
+  expect(labels(await next())).toEqual(['late0']);
+  clock.jump(6 * MINUTE);
+  expect(await group.stuck()).toMatchObject([{ topic: 'orders.bad', attempts: 1, cause: 'timeout' }]);
+});
+
 test('a lone job comes again at once after one disconnection, and after the backoff from then on', async () => {
   const gateway = await startGroup({ backoff: ['1h'] });
   await gateway.fill('a');

@@ -1,5 +1,5 @@
 /** Asks the partitions what a worker holds, and tells them when that is a single message. */
-import type { GroupSettlement } from '../../../storage/groups/api.js';
+import type { Alone, GroupSettlement } from '../../../storage/groups/api.js';
 import type { Partition } from '../../../storage/partition.js';
 import type { Group } from './directory.js';
 
@@ -23,7 +23,7 @@ export async function findHeld(partitions: Partition[], group: Group, holder: st
 }
 
 /** Nobody waits for it. If a partition never hears that a delivery is alone, its message is only a suspect again. */
-export function setAlone(partitions: Partition[], { group, partition, lease, slot }: Held, alone: boolean): void {
+export function setAlone(partitions: Partition[], { group, partition, lease, slot }: Held, alone: Alone): void {
   const request: GroupSettlement = { verdict: { kind: 'alone', alone }, leases: [lease], slots: [slot] };
   partitions[partition].settleGroup(group.spec, request).catch(() => {});
 }

@@ -48,7 +48,7 @@ export class Worker {
   heardFrom(): void {
     const { clock, store } = this.#parts;
     while (this.#suspects[0]?.halfwayAt <= clock.monotonic()) {
-      setAlone(store.partitions, this.#suspects[0].held, true);
+      setAlone(store.partitions, this.#suspects[0].held, 'always');
       this.#suspects.shift();
     }
   }

@@ -119,7 +119,8 @@ export class Publisher {
     journal.atomically(() => {
       if (rules && around) state.catalog.together(() => this.#stage(batch, rules, around, results));
       else results.outcomes.fill(Outcome.TenantGone);
-      if (session) journal.sessionResults(tenant, session, results);
+      // Refused drafts count against no quota, so on their own they must not take room either.
+      if (session && drafts.some((draft) => !draft.refused)) journal.sessionResults(tenant, session, results);
     });
     return results;
   }

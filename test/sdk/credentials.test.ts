@@ -226,3 +226,16 @@ test('the metrics key reads stats over a socket, and nothing else', async () => 
   expect(await Promise.all(calls.map(outcomeOf))).toEqual(calls.map(() => 'forbidden'));
   expect((await client.stats.get()).partitions).toHaveLength(4);
 });
+
+test('batches that a token may not publish add nothing to the log', async () => {
+  const { gateway, admin, mint } = await setUp();
+  const reader = await connectTo(gateway, { token: await mint('1h', { subscribe: ['**'] }) });
+  const appended = async () => (await admin.stats.get()).totals.bytesAppended;
+  const messages = Array.from({ length: 2000 }, (_, n) => ({ topic: `t.${n}`, data: n }));
+  const before = await appended();
+  for (let round = 0; round < 5; round++) {
+    expect((await reader.publishBatch(messages)).failed).toBe(messages.length);
+  }
+  // A log also notes now and then that it is idle.
+  expect((await appended()) - before).toBeLessThan(messages.length);
+});

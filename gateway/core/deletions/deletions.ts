@@ -6,7 +6,7 @@
  */
 import type { Receipt, ReceiptTarget } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { FactChange } from '../../../storage/control.js';
+import type { Control, FactChange } from '../../../storage/control.js';
 import type { DeletionTarget } from '../../../storage/partition.js';
 import type { AuditEvent } from '../audit/audit.js';
 import type { Caller } from '../caller.js';
@@ -16,6 +16,7 @@ import { ERASURES, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type Recei
 import type { OperationResult } from '../operation.js';
 import type { EventRef } from '../sealer.js';
 import { missingTopic } from '../topics/operations.js';
+import { partitionsHolding } from './intents.js';
 import { patternsOf } from './receipts.js';
 
 /** When room is short, a deletion's receipt must not be much larger than the least that it can remove. */
@@ -47,9 +48,13 @@ export async function admitDeletion(plane: ControlPlane, caller: Caller, pattern
 }
 
 /** The partitions that a deletion must reach. Dead letters may be in any. */
-function partitionsOf({ store, intents }: ControlPlane, tenant: number, target: ReceiptTarget): number[] {
-  const everywhere = TENANTS.get(store.control, tenant, '')?.hasDeadLetters;
-  return intents.partitionsFor(tenant, everywhere ? ['**'] : patternsOf(target));
+export function partitionsToReach(control: Control, count: number, tenant: number, target: ReceiptTarget): number[] {
+  const everywhere = TENANTS.get(control, tenant, '')?.hasDeadLetters;
+  return partitionsHolding(tenant, everywhere ? ['**'] : patternsOf(target), count);
+}
+
+function partitionsOf({ store }: ControlPlane, tenant: number, target: ReceiptTarget): number[] {
+  return partitionsToReach(store.control, store.partitions.length, tenant, target);
 }
 
 function wouldRemove(plane: ControlPlane, caller: Caller, { target, intent }: Deletion): Promise<boolean> {

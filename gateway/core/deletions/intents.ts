@@ -10,6 +10,7 @@ import { hasWildcard } from '../../../sdk/protocol/names.js';
 import { sleep } from '../../../storage/clock.js';
 import type { FactChange } from '../../../storage/control.js';
 import type { Intent } from '../../../storage/partition.js';
+import { partitionOfTopic } from '../../../storage/topic-hash.js';
 import type { Core } from '../core.js';
 import { drainingError } from '../errors.js';
 import { FACTS_PER_STEP, INTENTS, type IntentFact, NO_TENANT, numberKey } from '../facts.js';
@@ -23,6 +24,12 @@ export const RETRY_MS = 1000;
 interface Parts extends Pick<Core, 'clock' | 'log' | 'store'> {
   /** Runs once an intent has taken effect everywhere, and before its fact is removed. It must not reject. */
   onApplied(intent: Intent): Promise<void>;
+}
+
+/** Which of so many partitions can hold topics with these names and patterns. */
+export function partitionsHolding(tenant: number, patterns: readonly string[], count: number): number[] {
+  if (patterns.some(hasWildcard)) return Array.from({ length: count }, (_, index) => index);
+  return [...new Set(patterns.map((topic) => partitionOfTopic(tenant, topic, count)))];
 }
 
 export class Intents {
@@ -57,11 +64,8 @@ export class Intents {
     await Promise.all([...this.#waiting.keys()].map((number) => this.applied(number)));
   }
 
-  /** The partitions that can hold topics with these names and patterns. */
   partitionsFor(tenant: number, patterns: readonly string[]): number[] {
-    const { store } = this.#parts;
-    if (patterns.some(hasWildcard)) return store.partitions.map(({ index }) => index);
-    return [...new Set(patterns.map((topic) => store.partitionOf(tenant, topic).index))];
+    return partitionsHolding(tenant, patterns, this.#parts.store.partitions.length);
   }
 
   /** The change that, once it is durable, sends an intent to those partitions. */

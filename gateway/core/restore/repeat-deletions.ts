@@ -6,12 +6,10 @@
  * Invariant: all that a backup holds is older than these deletions, so each covers all that it matches there. None
  * reaches an offset that the backup had not given out, because that will belong to another message.
  */
-import type { ReceiptTarget } from '../../../sdk/protocol/api.js';
-import { hasWildcard, parseGeneration } from '../../../sdk/protocol/names.js';
+import { parseGeneration } from '../../../sdk/protocol/names.js';
 import type { FactChange } from '../../../storage/control.js';
 import type { DeletionTarget } from '../../../storage/partition.js';
-import { partitionOfTopic } from '../../../storage/topic-hash.js';
-import { patternsOf } from '../deletions/receipts.js';
+import { partitionsToReach } from '../deletions/deletions.js';
 import {
   ERASURES,
   FORMER_NAMES,
@@ -33,7 +31,7 @@ export function repeatDeletions(history: History): FactChange[] {
   const formerNames = new Map(history.facts(FORMER_NAMES).map(({ key, expiresAt }) => [key, expiresAt]));
   return receipts.flatMap(({ tenant, key, value: receipt }) => {
     const { target, requestedAt, eraseBy } = receipt;
-    const partitions = partitionsOf(history, tenant, target);
+    const partitions = partitionsToReach(history.restored.control, history.restored.partitions, tenant, target);
     const changes = [
       RECEIPTS.set(tenant, key, { ...receipt, erasedAt: null, bytesReclaimed: 0, covered: null }),
       ERASURES.set(NO_TENANT, key, { tenant, partitions, now: true, requestedAt, eraseBy }),
@@ -48,14 +46,6 @@ export function repeatDeletions(history: History): FactChange[] {
       OPERATOR_RECEIPTS.set(NO_TENANT, key, tenant),
     ];
   });
-}
-
-function partitionsOf({ restored }: History, tenant: number, target: ReceiptTarget): number[] {
-  const { control, partitions } = restored;
-  const patterns = patternsOf(target);
-  const everywhere = TENANTS.get(control, tenant, '')?.hasDeadLetters || patterns.some(hasWildcard);
-  if (everywhere) return Array.from({ length: partitions }, (_, index) => index);
-  return [...new Set(patterns.map((topic) => partitionOfTopic(tenant, topic, partitions)))];
 }
 
 function intentOf({ target, guardUntilMs = 0 }: ReceiptFact, nextOffsets: Map<string, number>): DeletionTarget {

@@ -1,5 +1,5 @@
 /** Checks one publish, and encodes it. What passes can spoil no frame, so it fails or succeeds alone. */
-import { checkOptionNames, invalid } from './options.js';
+import { checkOptionNames, invalid, kindOf } from './options.js';
 import type { Writer } from './protocol/bytes.js';
 import { quote, TopicmuxError } from './protocol/errors.js';
 import { PayloadFormat, TEXT_FIELDS, writeFields } from './protocol/fields.js';
@@ -64,10 +64,6 @@ function checkMessageOptions(options: PublishOptions): void {
 }
 
 function jsonOf(data: unknown): string {
-  // These would all be stored as `{}`.
-  if (data instanceof Promise || data instanceof Blob || data instanceof Map || data instanceof Set) {
-    throw invalid(`A ${data.constructor.name} cannot be a payload. Pass bytes, a string or a JSON value.`);
-  }
   let json: string | undefined;
   try {
     json = JSON.stringify(data);
@@ -76,6 +72,10 @@ function jsonOf(data: unknown): string {
     throw new TopicmuxError('invalid_request', `The payload has no JSON form (${cause}). ${remedy}`, { cause });
   }
   if (json === undefined) throw invalid('The payload is missing. Pass bytes, a string or a JSON value.');
+  // JSON writes a Map, a Promise or an Error as `{}`, and NaN or an invalid Date as `null`.
+  if ((json === '{}' && kindOf(data) !== 'Object') || (json === 'null' && data !== null)) {
+    throw invalid(`This ${kindOf(data)} would be stored as ${json}. Pass bytes, a string or a JSON value.`);
+  }
   return json;
 }
 

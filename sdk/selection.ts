@@ -33,6 +33,8 @@ export interface SubscribeOptions extends Selection {
   bufferBytes?: number;
 }
 
+export const SUBSCRIBE_OPTIONS = 'from cursor last lastPerTopic filter ifMissing bufferBytes signal'.split(' ');
+
 /** The gateway takes durations only with a unit. */
 export function durationOf(duration: string | number | undefined): string | undefined {
   return typeof duration === 'number' ? `${Math.ceil(duration)}ms` : duration;

@@ -8,12 +8,12 @@
 import type { Channel, Connection } from './connection.js';
 import { errorFrom } from './link.js';
 import { type Message, type Page, readPage } from './message.js';
-import { checkNoMoreArguments, checkOptions, checkPositive, withOwn } from './options.js';
+import { checkNoMoreArguments, checkOptionNames, checkPositive } from './options.js';
 import type { Reader } from './protocol/bytes.js';
 import { TopicmuxError } from './protocol/errors.js';
 import { ClientFrame, ServerFrame, startFrame } from './protocol/frames.js';
 import { requestFrame } from './requests.js';
-import type { SubscribeOptions, Topics } from './selection.js';
+import { SUBSCRIBE_OPTIONS, type SubscribeOptions, type Topics } from './selection.js';
 import { type Deferred, deferred, onAbort, retryDelayMs } from './waiting.js';
 
 export interface Subscription extends AsyncIterableIterator<Message> {
@@ -91,8 +91,9 @@ class Stream implements Subscription {
     this.#id = owner.connection.nextId();
     owner.active.set(this.#id, this);
     try {
-      const { signal, bufferBytes = DEFAULT_BUFFER_BYTES, ...selection } = checkOptions(options);
-      this.#request = withOwn(selection, { topics: Array.isArray(topics) ? [...topics] : topics });
+      checkOptionNames(options, SUBSCRIBE_OPTIONS);
+      const { signal, bufferBytes = DEFAULT_BUFFER_BYTES, ...selection } = options;
+      this.#request = { ...selection, topics: Array.isArray(topics) ? [...topics] : topics };
       this.#request.cursor ??= undefined;
       this.#windowBytes = checkPositive('bufferBytes', bufferBytes);
       this.#stopListening = onAbort(signal, () => this.#discard({ error: signal?.reason }));
@@ -153,7 +154,7 @@ class Stream implements Subscription {
     const room = this.#windowBytes - this.#bufferedBytes;
     this.#owedBytes = Math.min(0, room);
     try {
-      const body = withOwn(request, { credit: Math.max(0, room) });
+      const body = { ...request, credit: Math.max(0, room) };
       const frame = requestFrame(connection, ClientFrame.Subscribe, this.#id, body);
       connection.link?.send(frame);
       this.#live = connection.link !== undefined;

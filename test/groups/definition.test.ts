@@ -191,6 +191,7 @@ test('a bad definition or request is refused with its cause, and changes nothing
     ['', { topics: ['a..b'] }, 'invalid_topic', 'empty segment'],
     ['', { topics, filter: 'data ==' }, 'invalid_filter', 'not valid'],
     ['', { topics, from: '7' }, 'invalid_request', 'an offset is of one topic'],
+    ['', { topics, from: '2030-01-31' }, 'invalid_request', 'to read one topic, an offset'],
     ['', { topics, ackWait: '0s' }, 'invalid_request', '1ms to 24h'],
     ['', { topics, backoff: ['5'] }, 'invalid_request', 'with its unit'],
     ['', { topics, maxDeliveries: 0 }, 'invalid_request', 'maxDeliveries'],

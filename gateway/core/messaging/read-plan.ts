@@ -87,7 +87,7 @@ export function parseFrom(from: unknown): From {
   if (/^\d+$/.test(text) && Number.isSafeInteger(Number(text))) return { kind: 'offset', offset: Number(text) };
   const timeMs = parseTime(text);
   if (!Number.isNaN(timeMs)) return { kind: 'time', timeMs };
-  const forms = 'earliest, latest, an offset, or a time with its zone such as 2030-01-31T12:00:00Z';
+  const forms = 'earliest, latest, a time with its zone such as 2030-01-31T12:00:00Z or, to read one topic, an offset';
   throw malformed('from', `${forms}, not ${quote(text)}`);
 }
 

@@ -3,14 +3,12 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { checkTopic } from '../../gateway/core/messaging/draft-check.js';
 import { PublishGrant } from '../../gateway/core/messaging/publish-grant.js';
-import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { covers, literalPrefix, normalizePattern, normalizeTopic } from '../../sdk/protocol/names.js';
 import { Draft, Format } from '../../storage/message.js';
 import { PatternTrie } from '../../storage/pattern-trie.js';
 
 const RUNS = { seed: 4884, numRuns: 3000 };
 const EMPTY = Buffer.alloc(0);
-const refused = new TopicmuxError('forbidden', 'Not granted.');
 
 const piece = fc.constantFrom(
   ...'ab.$*,/ -_%"\\\x7f\n\u00a0\ufeff',
@@ -109,17 +107,8 @@ test('the cached publish grant allows exactly what the grants allow', () => {
   fc.assert(
     fc.property(fc.array(pattern, { maxLength: 3 }), topics, (patterns, names) => {
       const allows = (_action, inner) => patterns.some((outer) => covers(outer, inner));
-      const require = (action, [topic]) => {
-        if (!allows(action, topic)) throw refused;
-      };
-      const grant = PublishGrant.of({ allows, require } as never);
-      const passes = (topic) => {
-        try {
-          return grant.require(Draft.of(topic, EMPTY, Format.Bytes)) ?? true;
-        } catch {
-          return false;
-        }
-      };
+      const grant = PublishGrant.of({ allows } as never);
+      const passes = (topic) => grant.allows(Draft.of(topic, EMPTY, Format.Bytes));
       expect(names.filter(passes)).toEqual(names.filter((topic) => allows('publish', topic)));
     }),
     { ...RUNS, numRuns: 300 },
@@ -128,8 +117,12 @@ test('the cached publish grant allows exactly what the grants allow', () => {
 
 test('a grant is not asked again for each name under it', () => {
   let asked = 0;
-  const allows = (_action, inner) => covers('user.*.inbox.**', inner);
-  const grant = PublishGrant.of({ allows, require: () => asked++ } as never);
-  for (let n = 0; n < 1000; n++) grant.require(Draft.of(`user.${n}.inbox.${n}`, EMPTY, Format.Bytes));
+  const allows = (_action, inner) => {
+    // Widening asks about patterns, a few times in all.
+    if (/^user\.\d+\.inbox\.\d+$/.test(inner)) asked++;
+    return covers('user.*.inbox.**', inner);
+  };
+  const grant = PublishGrant.of({ allows } as never);
+  for (let n = 0; n < 1000; n++) expect(grant.allows(Draft.of(`user.${n}.inbox.${n}`, EMPTY, Format.Bytes))).toBe(true);
   expect(asked).toBeLessThan(10);
 });

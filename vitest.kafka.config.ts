@@ -6,7 +6,7 @@ const END_TO_END = [
   'test/http/{batch,export,publish,read-many,read-topic,stream}.test.ts',
   'test/sdk/{credentials,operations,publish,subscribe}.test.ts',
   'test/control/{credentials,deletion,grants,receipts,tenants,topics}.test.ts',
-  'test/groups/delivery.test.ts',
+  'test/gateway/core/groups/delivery.test.ts',
 ];
 
 export default defineConfig({

@@ -1,6 +1,6 @@
 /** The package's entry point: topicmux as a library. */
-import { type ConfigOptions, resolveConfig } from './config.js';
-import { type Gateway, type Injections, runGateway } from './gateway.js';
+import { type ConfigOptions, resolveConfig } from './server/config.js';
+import { type Gateway, type Injections, runGateway } from './server/gateway.js';
 
 export { TopicmuxError } from '../sdk/protocol/errors.js';
 export type { Gateway };

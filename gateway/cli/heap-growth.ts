@@ -3,7 +3,7 @@
  * four times what is live. A small step all the time means several pauses a second, so that waits for memory to be high.
  */
 import { setFlagsFromString } from 'node:v8';
-import type { Config } from '../config.js';
+import type { Config } from '../server/config.js';
 
 /** Memory is high once the process takes this much beside its cache. A cluster's node also holds Kafka's batches. */
 const BESIDE_CACHE_MIB = { embedded: 144, cluster: 400 };

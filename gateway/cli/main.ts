@@ -3,7 +3,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import { visible } from '../readable.js';
+import { visible } from '../codec/readable.js';
 import { addClientCommands } from './commands/index.js';
 import { addDataCommands } from './data/commands.js';
 import { addServeCommand } from './serve.js';

@@ -1,11 +1,11 @@
 /** `topicmux serve`. A flag beats its variable, and an error names whichever of the two gave the value. */
 import { resolve as absolutePath } from 'node:path';
 import { type Command, Option } from 'commander';
-import { systemClock } from '../../storage/clock.js';
-import { type ConfigOptions, flagOf, resolveConfig, SETTING_NAMES, SETTINGS, variableOf } from '../config.js';
-import { boolean } from '../config-values.js';
-import type { Gateway } from '../gateway.js';
-import { createLog } from '../log.js';
+import { systemClock } from '../../storage/api/clock.js';
+import { type ConfigOptions, flagOf, resolveConfig, SETTING_NAMES, SETTINGS, variableOf } from '../server/config.js';
+import { boolean } from '../server/config-values.js';
+import type { Gateway } from '../server/gateway.js';
+import { createLog } from '../server/log.js';
 import { steerHeapGrowth } from './heap-growth.js';
 
 const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
@@ -42,7 +42,7 @@ async function serve(flags: ConfigOptions): Promise<void> {
   // SQLite reads this once, at its first use. Its temporary files hold names, and /var/tmp may be small or read-only.
   process.env.SQLITE_TMPDIR ||= absolutePath(config.data);
   // Loaded here, so that the other commands start without the server.
-  const { runGateway } = await import('../gateway.js');
+  const { runGateway } = await import('../server/gateway.js');
   const gateway = await runGateway(config);
   process.stdout.write(greeting(gateway));
   await stopped;

@@ -5,9 +5,10 @@
  * Invariant: the values in force follow from the registered nodes alone, stopped ones included. So they are the same on
  * every node that has read as far, and a rolling restart changes them once.
  */
+
+import type { StoreSettings } from '../../storage/api/settings.js';
 import type { RegisteredNode } from '../../storage/kafka/replay.js';
-import type { StoreSettings } from '../../storage/settings.js';
-import { type Config, flagOf, type SettingName } from '../config.js';
+import { type Config, flagOf, type SettingName } from '../server/config.js';
 
 type Window = StoreSettings['compactionWindow'];
 const MINUTES_PER_DAY = 1440;

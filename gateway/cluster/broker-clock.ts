@@ -3,7 +3,7 @@
  * far ahead of it, so two records on either side of that limit show where it is. The broker logs each refusal, so this is
  * only for settling a dispute between nodes.
  */
-import type { Clock } from '../../storage/clock.js';
+import type { Clock } from '../../storage/api/clock.js';
 import { BatchWriter } from '../../storage/kafka/batch.js';
 import { brokerCodeOf } from '../../storage/kafka/errors.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';

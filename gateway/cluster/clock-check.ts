@@ -5,10 +5,10 @@
  * Invariant: an outvoted node keeps the last readings of nodes that have stopped answering, so being left alone does
  * not make its clock right.
  */
-import { sleep, systemClock } from '../../storage/clock.js';
+import { sleep, systemClock } from '../../storage/api/clock.js';
+import type { SteadyClock } from '../../storage/api/steady-clock.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
-import type { SteadyClock } from '../../storage/steady-clock.js';
-import type { Log } from '../log.js';
+import type { Log } from '../server/log.js';
 import { agree, leadMs, MAX_SKEW_MS, referenceAmong, type Standing, type Times, type Voter } from './clock-vote.js';
 import type { Registration } from './registration.js';
 

@@ -2,7 +2,7 @@
  * A partition as the core sees it in a cluster. Every method goes to the owner, whatever methods `Partition` has,
  * except the few here: live messages come from the local copy, and erasure must reach every node.
  */
-import type { Partition, PartitionWatcher } from '../../storage/partition.js';
+import type { Partition, PartitionWatcher } from '../../storage/api/partition.js';
 import type { Erasure } from './erasure.js';
 import { asMoved, Moved } from './link-protocol.js';
 import { type Lane, PublishQueue } from './publish-queue.js';

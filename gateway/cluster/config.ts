@@ -1,8 +1,8 @@
 /** The values of the Kafka flags, and the rules between them. It loads no Kafka client. */
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { BrokerAddress, KafkaSettings } from '../../storage/kafka/settings.js';
-import type { SettingName, ValueOf } from '../config.js';
-import { refuse, splitList, type ValueKind } from '../config-values.js';
+import type { SettingName, ValueOf } from '../server/config.js';
+import { refuse, splitList, type ValueKind } from '../server/config-values.js';
 
 const DEFAULT_BROKER_PORT = 9092;
 /** For a message's names, ids and content type, and for a broker that makes a batch longer by compressing it. */

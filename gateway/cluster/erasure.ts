@@ -4,10 +4,10 @@
  * Invariant: `erase` resolves only after Kafka has been seen clean, and then every node that is registered by then
  * has confirmed. A node registers before it copies anything, so one that registers later can copy only what is left.
  */
-import { sleep, systemClock } from '../../storage/clock.js';
-import { standingBy } from '../../storage/failures.js';
+import { sleep, systemClock } from '../../storage/api/clock.js';
 import type { Copy } from '../../storage/kafka/copy.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
+import { standingBy } from '../../storage/platform/failures.js';
 import { asMoved } from './link-protocol.js';
 import type { Route } from './route.js';
 

@@ -1,9 +1,9 @@
 /** How this node is doing, for `/readyz` and the metrics. Checks run in the background, so no answer waits for Kafka. */
 import type { ClusterStats } from '../../sdk/protocol/stats.js';
-import { sleep, systemClock } from '../../storage/clock.js';
+import { sleep, systemClock } from '../../storage/api/clock.js';
 import { explain } from '../../storage/kafka/errors.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
-import type { Log } from '../log.js';
+import type { Log } from '../server/log.js';
 import type { Agreement } from './agreement.js';
 import type { ClockCheck } from './clock-check.js';
 import { MAX_CONTROL_LAG_MS } from './node-service.js';

@@ -4,8 +4,8 @@ import type { Duplex } from 'node:stream';
 import { deserialize, serialize } from 'node:v8';
 import { type WebSocket, WebSocketServer } from 'ws';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import { toTopicmuxError } from '../core/errors.js';
-import type { Log } from '../log.js';
+import { toTopicmuxError } from '../core/api/errors.js';
+import type { Log } from '../server/log.js';
 import {
   GOODBYE,
   HANDSHAKE_TIMEOUT_MS,

@@ -1,8 +1,8 @@
 /** What a node remembers about itself between starts: `node.json` in its data folder. */
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { nodeDisk } from '../../storage/disk.js';
-import { readCheckedJson, writeCheckedJson } from '../../storage/files.js';
+import { nodeDisk } from '../../storage/platform/disk.js';
+import { readCheckedJson, writeCheckedJson } from '../../storage/platform/files.js';
 
 const NODE_FILE = 'node.json';
 

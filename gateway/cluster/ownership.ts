@@ -5,12 +5,12 @@
  * saw before asking. So a node that wakes from a pause cannot take back what has been given away.
  */
 import { randomUUID } from 'node:crypto';
-import { sleep, systemClock } from '../../storage/clock.js';
+import { sleep, systemClock } from '../../storage/api/clock.js';
 import type { Copy } from '../../storage/kafka/copy.js';
 import { explain } from '../../storage/kafka/errors.js';
 import type { Membership } from '../../storage/kafka/membership.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
-import type { Log } from '../log.js';
+import type { Log } from '../server/log.js';
 
 /** How long an owner that is still in the group gets to finish its writes and hand over. */
 const HANDOVER_MS = 3000;

@@ -3,12 +3,12 @@
  * the group only while its copies are current, since a partition given to a node that is far behind would go unserved,
  * and only while its clock agrees with the cluster's.
  */
-import { sleep, systemClock } from '../../storage/clock.js';
+import { sleep, systemClock } from '../../storage/api/clock.js';
 import { brokerCodeOf, explain } from '../../storage/kafka/errors.js';
 import { Membership } from '../../storage/kafka/membership.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
-import type { Log } from '../log.js';
+import type { Log } from '../server/log.js';
 import type { ClockCheck } from './clock-check.js';
 import { type Duty, Ownership } from './ownership.js';
 import type { Registration } from './registration.js';

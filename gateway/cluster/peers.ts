@@ -1,9 +1,9 @@
 /** One link to each other node, opened when it is first needed and again after it has failed. */
 import { existsSync, readFileSync } from 'node:fs';
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
-import { reasonOf } from '../../storage/failures.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
-import type { Log } from '../log.js';
+import { reasonOf } from '../../storage/platform/failures.js';
+import type { Log } from '../server/log.js';
 import { Link, linkLost } from './link.js';
 import type { LinkKeys } from './link-protocol.js';
 

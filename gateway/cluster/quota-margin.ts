@@ -2,8 +2,8 @@
  * An owner counts a tenant's use of other partitions from its copies of them, which run a moment behind. Far from a
  * quota that cannot matter. Near one, a write is acknowledged only once the other nodes have it.
  */
-import type { Partition } from '../../storage/partition.js';
-import { keptForKeys, type TenantRules } from '../../storage/rules.js';
+import type { Partition } from '../../storage/api/partition.js';
+import { keptForKeys, type TenantRules } from '../../storage/api/rules.js';
 
 /** More than a few requests of the largest default size can add. */
 const MARGIN_TOPICS = 50_000;

@@ -5,7 +5,7 @@
  */
 import { setMaxListeners } from 'node:events';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import { sleep, systemClock } from '../../storage/clock.js';
+import { sleep, systemClock } from '../../storage/api/clock.js';
 import type { Copy } from '../../storage/kafka/copy.js';
 import { Moved } from './link-protocol.js';
 import type { NodeMethod, NodeService } from './node-service.js';

@@ -1,7 +1,8 @@
 /** Every topic's head, by tenant and name: the cache, and behind it the last checkpoint in SQLite. */
-import { DamagedCheckpoint } from '../failures.js';
-import { bisect } from '../numbers.js';
-import { topicHash } from '../topic-hash.js';
+
+import { topicHash } from '../api/topic-hash.js';
+import { DamagedCheckpoint } from '../platform/failures.js';
+import { bisect } from '../platform/numbers.js';
 import type { CheckpointReader } from './checkpoint-reader.js';
 import {
   HEAD_NUMBERS,

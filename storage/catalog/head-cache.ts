@@ -4,7 +4,7 @@
  * A head that has changed is pinned until a checkpoint has saved it. The others are evicted together when the budget
  * is passed, those not used since the last eviction first.
  */
-import { topicHash } from '../topic-hash.js';
+import { topicHash } from '../api/topic-hash.js';
 import {
   FLAGS_AT,
   Head,

@@ -5,9 +5,9 @@
 import { randomInt } from 'node:crypto';
 import { dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
-import type { Disk } from '../disk.js';
-import { codeOf, DamagedCheckpoint } from '../failures.js';
-import { writeFully } from '../files.js';
+import type { Disk } from '../platform/disk.js';
+import { codeOf, DamagedCheckpoint } from '../platform/failures.js';
+import { writeFully } from '../platform/files.js';
 
 export interface HeadFile {
   name: string;

@@ -1,4 +1,4 @@
-import { type Clock, runStep } from '../clock.js';
+import { type Clock, runStep } from '../api/clock.js';
 
 /** Background work may hold the event loop for this share of the time that it has just waited for it. */
 const SHARE_OF_WAIT = 1 / 3;

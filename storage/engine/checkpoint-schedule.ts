@@ -1,5 +1,5 @@
 /** When a partition checkpoints: when enough is unsaved, when it has gone quiet, or when someone needs it to. */
-import type { Clock } from '../clock.js';
+import type { Clock } from '../api/clock.js';
 import type { Checkpointer } from './checkpointer.js';
 import type { Chore } from './chore.js';
 

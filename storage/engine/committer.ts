@@ -2,11 +2,11 @@
  * Group commit. Whatever is staged while one commit is being synced forms the next, so a sync is shared by as many
  * writers as arrived during the one before it. Records staged in one turn of the event loop are in one commit.
  */
-import { type Clock, nextTurn } from '../clock.js';
-import { standingBy } from '../failures.js';
+import { type Clock, nextTurn } from '../api/clock.js';
 import type { Log } from '../log/log.js';
 import type { RecordView } from '../log/record.js';
 import { RecordBuffer } from '../log/record-buffer.js';
+import { standingBy } from '../platform/failures.js';
 import type { Upstream } from './upstream.js';
 
 /** How long the log may be idle before a mark says that its last commit is durable. */

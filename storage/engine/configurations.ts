@@ -3,8 +3,8 @@
  * until the audit trail has it. It holds no topic's name, so erasure need not look here.
  */
 
-import { fromSortable, sortable } from '../numbers.js';
-import type { Configuration } from '../partition.js';
+import type { Configuration } from '../api/partition.js';
+import { fromSortable, sortable } from '../platform/numbers.js';
 import { factKey } from '../state/fact-keys.js';
 import type { Engine } from './engine.js';
 

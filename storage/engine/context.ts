@@ -1,17 +1,17 @@
 /** What the partitions of one store share. */
-import type { Clock } from '../clock.js';
-import { Pacer } from '../compaction/pacer.js';
-import type { Disk } from '../disk.js';
-import type { Report } from '../failures.js';
-import { FilePool } from '../files.js';
+import type { Clock } from '../api/clock.js';
+import type { StoreSettings } from '../api/settings.js';
+import { MAX_CORRECTION_MS } from '../api/steady-clock.js';
+import { Pacer } from '../erasure/compaction/pacer.js';
 import { BlockCache } from '../index/table.js';
-import { JobRunner } from '../jobs/job-runner.js';
-import { ReadTurns } from '../read/read-turns.js';
-import type { StoreSettings } from '../settings.js';
-import type { Space } from '../space.js';
+import { ReadTurns } from '../partition/read/read-turns.js';
+import type { Disk } from '../platform/disk.js';
+import type { Report } from '../platform/failures.js';
+import { FilePool } from '../platform/files.js';
+import type { Space } from '../platform/space.js';
 import type { KeyedHash } from '../state/message-ids.js';
-import { MAX_CORRECTION_MS } from '../steady-clock.js';
 import { Background } from './background.js';
+import { JobRunner } from './jobs/job-runner.js';
 import type { Upstream } from './upstream.js';
 
 export interface ContextOptions {

@@ -6,7 +6,11 @@
  * and its host opens another from what is durable.
  */
 import { setMaxListeners } from 'node:events';
-import { Compactor } from '../compaction/compactor.js';
+import type { Rules } from '../api/rules.js';
+import { Compactor } from '../erasure/compaction/compactor.js';
+import { CONTROL_PARTITION } from '../log/layout.js';
+import { Log, type LogOptions } from '../log/log.js';
+import type { LogPlace } from '../log/segment.js';
 import {
   type FailedSync,
   isCheckpointDamage,
@@ -14,11 +18,7 @@ import {
   partitionClosed,
   reasonOf,
   standingBy,
-} from '../failures.js';
-import { CONTROL_PARTITION } from '../layout.js';
-import { Log, type LogOptions } from '../log/log.js';
-import type { LogPlace } from '../log/segment.js';
-import type { Rules } from '../rules.js';
+} from '../platform/failures.js';
 import type { State } from '../state/state.js';
 import { CheckpointSchedule } from './checkpoint-schedule.js';
 import type { Checkpointer } from './checkpointer.js';

@@ -1,5 +1,5 @@
 /** Keeps an engine open: when one fails, it opens another from what is durable, while callers wait or are refused. */
-import { sleep } from '../clock.js';
+import { sleep } from '../api/clock.js';
 import {
   FailedSync,
   isCheckpointDamage,
@@ -8,7 +8,7 @@ import {
   reasonOf,
   standingBy,
   toStorageError,
-} from '../failures.js';
+} from '../platform/failures.js';
 import type { StoreContext } from './context.js';
 import { Engine, type EngineOptions } from './engine.js';
 import type { Replica } from './upstream.js';

@@ -1,14 +1,15 @@
 /** The partition's single writer: each method stages records for the next commit, and applies them to the state. */
+
+import type { Clock } from '../api/clock.js';
+import type { Draft } from '../api/message.js';
+import type { PublishResults, SessionMark } from '../api/partition.js';
+import type { TopicSettings } from '../api/rules.js';
 import type { Head } from '../catalog/head.js';
-import type { Clock } from '../clock.js';
 import type { Entry } from '../index/entry.js';
 import { encodeFactKey, NO_BYTES } from '../log/extensions.js';
 import { Flag, RecordType } from '../log/record.js';
 import type { RecordHeader } from '../log/record-buffer.js';
-import type { Draft } from '../message.js';
-import { encodeVarints } from '../numbers.js';
-import type { PublishResults, SessionMark } from '../partition.js';
-import type { TopicSettings } from '../rules.js';
+import { encodeVarints } from '../platform/numbers.js';
 import { encodeResults } from '../state/sessions.js';
 import type { State } from '../state/state.js';
 import { encodeSnapshot, type TopicDetails, type TopicSnapshot } from '../state/topic-snapshot.js';

@@ -1,6 +1,6 @@
 import type { MessageIndex, Run } from '../index/message-index.js';
-import type { JobRunner } from '../jobs/job-runner.js';
 import type { Log } from '../log/log.js';
+import type { JobRunner } from './jobs/job-runner.js';
 
 /** Replaces neighbouring runs with one, and returns the files that the index no longer uses. */
 export async function mergeRuns(index: MessageIndex, log: Log, jobs: JobRunner, sources: Run[]): Promise<string[]> {

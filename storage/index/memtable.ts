@@ -4,7 +4,7 @@
  *
  * Records that are not messages get an empty row, which keeps a sequence's row a subtraction away.
  */
-import { bisect } from '../numbers.js';
+import { bisect } from '../platform/numbers.js';
 import { COLUMNS, Column, entryAt, type Visitor, type Walk } from './entry.js';
 import type { Rows } from './table.js';
 

@@ -1,7 +1,7 @@
 /** Writes runs: index files sorted by topic, and within a topic in log order. These run as jobs, off the main thread. */
 import { dirname } from 'node:path';
-import type { Disk } from '../disk.js';
-import { FilePool } from '../files.js';
+import type { Disk } from '../platform/disk.js';
+import { FilePool } from '../platform/files.js';
 import { COLUMNS, Column, RUN_SHAPE } from './entry.js';
 import { type CompactedRange, SurvivorSet } from './survivor-set.js';
 import { Table, TableWriter } from './table.js';

@@ -4,7 +4,7 @@
  * Every search starts with the same halvings, so their blocks are cached. Within what is left, topic ids are usually
  * spread evenly enough to guess the block, where halving on would read one at every step.
  */
-import { bisect } from '../numbers.js';
+import { bisect } from '../platform/numbers.js';
 import { Column, type SeekColumn } from './entry.js';
 import type { Table } from './table.js';
 

@@ -1,7 +1,7 @@
-import { DamagedCheckpoint } from '../failures.js';
-import type { FilePool } from '../files.js';
 import { isDamageAt, MAP_SHAPE } from '../log/segment-map.js';
-import { bisect } from '../numbers.js';
+import { DamagedCheckpoint } from '../platform/failures.js';
+import type { FilePool } from '../platform/files.js';
+import { bisect } from '../platform/numbers.js';
 import { Table } from './table.js';
 
 export interface CompactedRange {

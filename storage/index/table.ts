@@ -4,9 +4,9 @@
  */
 import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
-import type { Disk, DiskFile } from '../disk.js';
-import { codeOf, DamagedCheckpoint } from '../failures.js';
-import { type FilePool, writeFully } from '../files.js';
+import type { Disk, DiskFile } from '../platform/disk.js';
+import { codeOf, DamagedCheckpoint } from '../platform/failures.js';
+import { type FilePool, writeFully } from '../platform/files.js';
 
 export type Cells = Float64Array | Uint32Array;
 

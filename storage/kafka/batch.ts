@@ -3,7 +3,7 @@
  * BigInt for every record, which costs more than all the rest of a publish.
  */
 import { crc32c, Writer } from '@platformatic/kafka';
-import { encodeVarints, MAX_VARINT_BYTES, putVarint, viewOf } from '../numbers.js';
+import { encodeVarints, MAX_VARINT_BYTES, putVarint, viewOf } from '../platform/numbers.js';
 import { decompress } from './compression.js';
 import { copyBytes } from './copy-bytes.js';
 

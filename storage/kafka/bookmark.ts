@@ -6,8 +6,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
-import { nodeDisk } from '../disk.js';
-import { writeFileAtomically } from '../files.js';
+import { nodeDisk } from '../platform/disk.js';
+import { writeFileAtomically } from '../platform/files.js';
 import type { Position } from './replay.js';
 
 export const BOOKMARK_FILE = 'kafka.json';

@@ -5,8 +5,8 @@
  * therefore removes last.
  */
 import { randomUUID } from 'node:crypto';
-import { sleep, systemClock } from '../clock.js';
-import type { Report } from '../failures.js';
+import { sleep, systemClock } from '../api/clock.js';
+import type { Report } from '../platform/failures.js';
 import { BatchReader } from './batch.js';
 import { LAG } from './config-rules.js';
 import { explain, isRefusal } from './errors.js';

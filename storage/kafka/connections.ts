@@ -7,8 +7,8 @@
 import { readFileSync } from 'node:fs';
 import { Connection, type ConnectionOptions } from '@platformatic/kafka';
 import { quote } from '../../sdk/protocol/errors.js';
-import { sleep, systemClock } from '../clock.js';
-import { reasonOf } from '../failures.js';
+import { sleep, systemClock } from '../api/clock.js';
+import { reasonOf } from '../platform/failures.js';
 import { misconfigured } from './errors.js';
 import { type BrokerAddress, formatBroker, type KafkaSettings } from './settings.js';
 

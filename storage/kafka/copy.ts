@@ -6,10 +6,10 @@
  * paused for however long cannot serve what its successor has deleted.
  */
 import { EventEmitter, once } from 'node:events';
-import { sleep, systemClock } from '../clock.js';
+import { sleep, systemClock } from '../api/clock.js';
 import type { Engine } from '../engine/engine.js';
 import type { Replica, Upstream } from '../engine/upstream.js';
-import { type Report, standingBy } from '../failures.js';
+import { type Report, standingBy } from '../platform/failures.js';
 import type { Cleaner } from './cleaner.js';
 import { EndOffsets } from './end-offsets.js';
 import { explain, kafkaUnavailable, Stranded } from './errors.js';

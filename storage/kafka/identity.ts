@@ -7,7 +7,7 @@
 import { createCipheriv, createDecipheriv, randomBytes, randomUUID, scrypt } from 'node:crypto';
 import { promisify } from 'node:util';
 import { quote } from '../../sdk/protocol/errors.js';
-import { MAX_PARTITIONS } from '../settings.js';
+import { MAX_PARTITIONS } from '../api/settings.js';
 import { BatchReader } from './batch.js';
 import { KEEP_FOLDERS, misconfigured } from './errors.js';
 import { noteIn } from './mapping.js';

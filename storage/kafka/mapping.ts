@@ -4,9 +4,10 @@
  * Invariant: a record's key is its writer's epoch and its sequence. No two records share one, so Kafka's cleaner
  * removes nothing until topicmux writes a null, and a key holds no name, because keys outlive values.
  */
+
+import { FORMAT_CONTENT_TYPES, type MessageFields } from '../api/message.js';
 import { fieldsOf } from '../log/extensions.js';
 import { At, HEADER_BYTES, RecordType, RecordView } from '../log/record.js';
-import { FORMAT_CONTENT_TYPES, type MessageFields } from '../message.js';
 import { type BatchReader, BatchWriter, encodeTexts, KEPT_BYTES, ZERO } from './batch.js';
 import { copyBytes } from './copy-bytes.js';
 

@@ -12,8 +12,8 @@ import {
   leaveGroupV3,
   syncGroupV3,
 } from '@platformatic/kafka';
-import { sleep, systemClock } from '../clock.js';
-import type { Report } from '../failures.js';
+import { sleep, systemClock } from '../api/clock.js';
+import type { Report } from '../platform/failures.js';
 import { assign, type Member } from './assignment.js';
 import { brokerCodeOf, explain, misconfigured } from './errors.js';
 import type { BrokerAddress } from './settings.js';

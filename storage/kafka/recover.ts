@@ -6,11 +6,11 @@
  */
 import { basename, join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import { writeFileAtomically } from '../files.js';
-import { CONTROL_PARTITION, logFolder, syncParent } from '../layout.js';
+import { CONTROL_PARTITION, logFolder, syncParent } from '../log/layout.js';
+import { type Manifest, writeManifest } from '../log/manifest.js';
+import { removeMarker, UNFINISHED } from '../log/markers.js';
 import { parseSegmentName } from '../log/segment.js';
-import { type Manifest, writeManifest } from '../manifest.js';
-import { removeMarker, UNFINISHED } from '../markers.js';
+import { writeFileAtomically } from '../platform/files.js';
 import { copyFile, meter, requireManifest, withFile } from '../tools/folder.js';
 import { losesRecords } from '../tools/inspect-log.js';
 import { type Mended, type MendOptions, mend } from '../tools/mend.js';

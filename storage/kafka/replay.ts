@@ -5,7 +5,7 @@
  * latest claim before it: the epoch. So whatever a deposed writer appends is ignored, whenever it arrives. A commit that
  * takes several batches counts only once the note that closes it is there, before any other claim.
  */
-import { bisect } from '../numbers.js';
+import { bisect } from '../platform/numbers.js';
 import { BatchReader } from './batch.js';
 import { isBookkeepingNull, noteIn, RecordAssembler, RecordKey } from './mapping.js';
 

@@ -1,8 +1,8 @@
 /** Creates or checks the physical topic. Every failure here tells the operator what to change. */
 import { createTopicsV4 } from '@platformatic/kafka';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import { sleep, systemClock } from '../clock.js';
-import { DEFAULT_PARTITIONS, MAX_PARTITIONS, type StoreSettings } from '../settings.js';
+import { sleep, systemClock } from '../api/clock.js';
+import { DEFAULT_PARTITIONS, MAX_PARTITIONS, type StoreSettings } from '../api/settings.js';
 import { type Config, faultsOfPurpose, newTopicConfig, unfit } from './config-rules.js';
 import { brokerCodeOf, explain, isRefusal, misconfigured, Stranded } from './errors.js';
 import { findPartitions, notThisStore } from './identity.js';

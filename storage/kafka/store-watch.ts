@@ -8,7 +8,7 @@
  * control partition's first record has changed, which Kafka tells without a fetch.
  */
 import { quote } from '../../sdk/protocol/errors.js';
-import type { Report } from '../failures.js';
+import type { Report } from '../platform/failures.js';
 import { brokerCodeOf, KEEP_FOLDERS, Stranded } from './errors.js';
 import { readStore } from './identity.js';
 import type { KafkaSettings } from './settings.js';

@@ -5,11 +5,11 @@
  * Invariant: the position's `owedSinceMs` is cleared only by a verification that began after every null which it
  * stands for. It is kept in Kafka, so the next owner goes on where this one stopped.
  */
-import { sleep, systemClock } from '../clock.js';
-import { erasureStartsAt } from '../compaction/timing.js';
+import { sleep, systemClock } from '../api/clock.js';
 import type { Engine } from '../engine/engine.js';
-import { type Report, standingBy } from '../failures.js';
-import { bisect } from '../numbers.js';
+import { erasureStartsAt } from '../erasure/compaction/timing.js';
+import { type Report, standingBy } from '../platform/failures.js';
+import { bisect } from '../platform/numbers.js';
 import { explain, kafkaUnavailable } from './errors.js';
 import type { TopicConfig } from './topic-config.js';
 import { type Verification, verify } from './verification.js';

@@ -5,8 +5,8 @@
  */
 import { describeConfigsV2, incrementalAlterConfigsV0 } from '@platformatic/kafka';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import { sleep, systemClock } from '../clock.js';
-import type { Report } from '../failures.js';
+import { sleep, systemClock } from '../api/clock.js';
+import type { Report } from '../platform/failures.js';
 import { type Config, type Fault, faultsIn, LAG, NEVER, type Needs, NULLS_KEPT, unfit } from './config-rules.js';
 import { explain, isRefusal } from './errors.js';
 import type { PhysicalTopic } from './topic.js';

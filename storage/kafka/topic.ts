@@ -1,6 +1,6 @@
 /** The physical topic: finds each partition's leader and sends it one request. A failure forgets the leaders. */
 import { type Connection, listOffsetsV5, metadataV8, ProtocolError } from '@platformatic/kafka';
-import { type Clock, systemClock } from '../clock.js';
+import { type Clock, systemClock } from '../api/clock.js';
 import { Connections, type Lane } from './connections.js';
 import { brokerCodeOf, recordsLost } from './errors.js';
 import { encodeNotes, type Note } from './mapping.js';

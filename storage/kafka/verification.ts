@@ -4,7 +4,7 @@
  * Invariant: `verify` resolves only after reading the partition from its start, on every replica in sync, and finding
  * no value of a dead or rejected record. That read is costly, so it is made only after the cleaner has run.
  */
-import { sleep, systemClock } from '../clock.js';
+import { sleep, systemClock } from '../api/clock.js';
 import { BatchReader } from './batch.js';
 import type { Cleaner } from './cleaner.js';
 import { RecordKey } from './mapping.js';

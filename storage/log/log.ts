@@ -6,10 +6,10 @@
  * at a time, and after a failure of any of them opens the log anew.
  */
 import { join } from 'node:path';
-import type { DiskFile } from '../disk.js';
-import { FailedSync, isOutOfSpace, type Report } from '../failures.js';
-import { writeFileAtomically, writeFully } from '../files.js';
-import { bisect } from '../numbers.js';
+import type { DiskFile } from '../platform/disk.js';
+import { FailedSync, isOutOfSpace, type Report } from '../platform/failures.js';
+import { writeFileAtomically, writeFully } from '../platform/files.js';
+import { bisect } from '../platform/numbers.js';
 import { Flag, RecordType, RecordView } from './record.js';
 import { RecordBuffer } from './record-buffer.js';
 import { type LogPlace, Segment, segmentName } from './segment.js';

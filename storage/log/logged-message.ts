@@ -1,4 +1,4 @@
-import type { Format, MessageFields, StoredMessage } from '../message.js';
+import type { Format, MessageFields, StoredMessage } from '../api/message.js';
 import { decodeFields } from './extensions.js';
 import { Flag, RecordView } from './record.js';
 

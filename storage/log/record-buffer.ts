@@ -1,4 +1,4 @@
-import { setU64 } from '../numbers.js';
+import { setU64 } from '../platform/numbers.js';
 import { NO_BYTES } from './extensions.js';
 import { At, Flag, HEADER_BYTES, RecordView } from './record.js';
 

@@ -3,7 +3,7 @@
  * A record is a fact that its writer has already decided; replay only applies it.
  */
 import { crc32 } from 'node:zlib';
-import { getU64, viewOf } from '../numbers.js';
+import { getU64, viewOf } from '../platform/numbers.js';
 
 /** Where each header field starts. All are little-endian. */
 export const At = {

@@ -1,7 +1,7 @@
 /** The start of a segment file. It is stored twice, because every record's checksum depends on its salt. */
 import { randomInt } from 'node:crypto';
 import { crc32 } from 'node:zlib';
-import { getU64, setU64, viewOf } from '../numbers.js';
+import { getU64, setU64, viewOf } from '../platform/numbers.js';
 import { newerFormat } from './extensions.js';
 
 export const FORMAT_VERSION = 2;

@@ -2,9 +2,10 @@
  * Where each record of a segment starts: rows of (sequence less the segment's base, position), in order.
  * Indexes hold only sequences, so compaction changes this map and nothing else.
  */
-import type { Disk } from '../disk.js';
+
 import { type Rows, type TableShape, TableWriter } from '../index/table.js';
-import { bisect } from '../numbers.js';
+import type { Disk } from '../platform/disk.js';
+import { bisect } from '../platform/numbers.js';
 
 export const MAP_SHAPE: TableShape = { cells: Uint32Array, columns: 2 };
 /** A segment's sequences must fit the first column. */

@@ -4,11 +4,11 @@
  * The name of a sealed segment holds both, so that a listing shows whether any is missing. The active one has no end.
  */
 import { basename, join } from 'node:path';
-import type { Disk } from '../disk.js';
-import { corruptRecord, DamagedCheckpoint } from '../failures.js';
-import type { FilePool } from '../files.js';
 import { type BlockCache, type Rows, Table } from '../index/table.js';
-import { bisect } from '../numbers.js';
+import type { Disk } from '../platform/disk.js';
+import { corruptRecord, DamagedCheckpoint } from '../platform/failures.js';
+import type { FilePool } from '../platform/files.js';
+import { bisect } from '../platform/numbers.js';
 import { HEADER_BYTES, RecordType, RecordView } from './record.js';
 import { type ScannedFile, Scanner, Step } from './scanner.js';
 import { type LogIdentity, SEGMENT_HEADER_BYTES, type SegmentHeader } from './segment-header.js';

@@ -1,7 +1,7 @@
 /** Topics in order of when each next needs attention. It is on disk with the other facts: no topic has a timer. */
 import type { Head } from '../catalog/head.js';
 import type { HeadCache } from '../catalog/head-cache.js';
-import { fromSortable, sortable } from '../numbers.js';
+import { fromSortable, sortable } from '../platform/numbers.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 

@@ -2,7 +2,7 @@
  * A fact's key is `space/tenant/text`, with one character for each byte of UTF-8. JavaScript and SQLite then agree
  * on the order of keys, which is that of their bytes.
  */
-import type { FactKey } from '../control.js';
+import type { FactKey } from '../api/control.js';
 
 const NOT_ASCII = /[\u0080-\uffff]/;
 

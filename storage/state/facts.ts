@@ -5,10 +5,11 @@
  * A logged fact is held by a record of its own. A derived one is worked out from other records, so a replay makes it
  * again. Values are JSON, and whoever gets one must not change it.
  */
+
+import type { Clock } from '../api/clock.js';
+import type { FactRange } from '../api/control.js';
 import type { CheckpointReader } from '../catalog/checkpoint-reader.js';
 import type { FactRow } from '../catalog/schema.js';
-import type { Clock } from '../clock.js';
-import type { FactRange } from '../control.js';
 import { fromKeyText, toKeyText } from './fact-keys.js';
 import { SortedKeys } from './sorted-keys.js';
 

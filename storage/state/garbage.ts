@@ -6,7 +6,7 @@
  */
 import type { Log } from '../log/log.js';
 import type { Segment } from '../log/segment.js';
-import { bisect } from '../numbers.js';
+import { bisect } from '../platform/numbers.js';
 
 export interface GarbageSummary {
   since: number | null;

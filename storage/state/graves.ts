@@ -8,7 +8,7 @@
 import { Column, type IndexedTopic } from '../index/entry.js';
 import type { MessageIndex } from '../index/message-index.js';
 import type { Log } from '../log/log.js';
-import { sortable } from '../numbers.js';
+import { sortable } from '../platform/numbers.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 import type { Garbage } from './garbage.js';

@@ -1,6 +1,6 @@
 /** The messages that have been removed one by one, and are still in a segment: a bit for each, by sequence. */
 import type { Log } from '../log/log.js';
-import { fromSortable, sortable } from '../numbers.js';
+import { fromSortable, sortable } from '../platform/numbers.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 import type { Garbage } from './garbage.js';

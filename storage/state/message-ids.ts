@@ -2,8 +2,9 @@
  * The ids that were published within the dedupe window, as keyed hashes, each with its first offset. They are facts,
  * so they spill to disk: none is forgotten early, and memory does not grow with them.
  */
+
+import type { MessageFields } from '../api/message.js';
 import type { RecordView } from '../log/record.js';
-import type { MessageFields } from '../message.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 

@@ -2,9 +2,10 @@
  * What makes a producer's batch safe to send again: each session's highest number, and where the log holds the
  * results that it has not confirmed. That is a few bytes for a session, where an id for each message would be gigabytes.
  */
+
+import type { PublishResults } from '../api/partition.js';
 import type { RecordView } from '../log/record.js';
-import { decodeVarints, MAX_VARINT_BYTES, putVarint } from '../numbers.js';
-import type { PublishResults } from '../partition.js';
+import { decodeVarints, MAX_VARINT_BYTES, putVarint } from '../platform/numbers.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 

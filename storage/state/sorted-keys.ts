@@ -1,4 +1,4 @@
-import { bisect } from '../numbers.js';
+import { bisect } from '../platform/numbers.js';
 
 const MAX_CHUNK_KEYS = 256;
 

@@ -5,19 +5,20 @@
  * as applying them all did. The writer applies each record as it stages it, so the state runs ahead of what is
  * durable; readers stop at the log's sequence.
  */
+
+import type { Clock } from '../api/clock.js';
+import type { MessageFields } from '../api/message.js';
+import type { Rules, TopicSettings } from '../api/rules.js';
 import { Catalog } from '../catalog/catalog.js';
 import type { CheckpointReader } from '../catalog/checkpoint-reader.js';
 import type { Head } from '../catalog/head.js';
 import type { HeadFile } from '../catalog/head-file.js';
-import type { Clock } from '../clock.js';
 import type { Entry } from '../index/entry.js';
 import { MessageIndex, type RunSummary } from '../index/message-index.js';
 import { factKeyOf, fieldsOf, newerFormat, refuseRequiredExtensions } from '../log/extensions.js';
 import type { Log } from '../log/log.js';
 import { Flag, RecordType, type RecordView } from '../log/record.js';
-import type { MessageFields } from '../message.js';
-import { decodeVarints } from '../numbers.js';
-import type { Rules, TopicSettings } from '../rules.js';
+import { decodeVarints } from '../platform/numbers.js';
 import { Facts } from './facts.js';
 import { Garbage, type GarbageSummary } from './garbage.js';
 import { Graves } from './graves.js';

@@ -1,5 +1,5 @@
 /** Totals that follow from the heads: what each tenant stores. */
-import type { Usage } from '../partition.js';
+import type { Usage } from '../api/partition.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 

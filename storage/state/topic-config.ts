@@ -1,8 +1,8 @@
 /** A topic's details, and the settings that follow from those and from its tenant's policies. */
 import { LRUCache } from 'lru-cache';
 import { isReserved } from '../../sdk/protocol/names.js';
+import { type Rules, resolveSettings, type TenantRules, type TopicSettings } from '../api/rules.js';
 import { type Head, HeadFlag } from '../catalog/head.js';
-import { type Rules, resolveSettings, type TenantRules, type TopicSettings } from '../rules.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 import type { TopicDetails } from './topic-snapshot.js';

@@ -1,12 +1,12 @@
 /** How each record changes a topic's head, and what follows: index entries, totals, due times and garbage. */
 
+import type { Clock } from '../api/clock.js';
+import type { TopicSettings } from '../api/rules.js';
+import { topicHash } from '../api/topic-hash.js';
 import type { Catalog } from '../catalog/catalog.js';
 import { type Head, HeadFlag } from '../catalog/head.js';
-import type { Clock } from '../clock.js';
 import type { Memtable } from '../index/memtable.js';
 import { HEADER_BYTES, type RecordView } from '../log/record.js';
-import type { TopicSettings } from '../rules.js';
-import { topicHash } from '../topic-hash.js';
 import { AT_ONCE, DueIndex } from './due-index.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';

@@ -1,5 +1,5 @@
 /** The topics that damage has hit, and what each has lost. */
-import { bisect } from '../numbers.js';
+import { bisect } from '../platform/numbers.js';
 import { type Harm, losesRecords } from './inspect-log.js';
 
 export interface TopicHit {

@@ -12,10 +12,10 @@ import { CheckpointReader } from '../catalog/checkpoint-reader.js';
 import { type Head, HeadFlag } from '../catalog/head.js';
 import { readHeadFile } from '../catalog/head-file.js';
 import { CHECKPOINT_FILE } from '../catalog/schema.js';
-import { codeOf, DamagedCheckpoint, isCheckpointDamage, reasonOf } from '../failures.js';
 import { Column } from '../index/entry.js';
 import { MessageIndex } from '../index/message-index.js';
 import type { LogPlace } from '../log/segment.js';
+import { codeOf, DamagedCheckpoint, isCheckpointDamage, reasonOf } from '../platform/failures.js';
 import type { StateSummary } from '../state/state.js';
 import { addOffset, type LostSequences, newHit, type TopicHit } from './hits.js';
 

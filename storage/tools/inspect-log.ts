@@ -1,10 +1,11 @@
 /** Checks every record of one log, and describes what is damaged. It changes nothing. */
-import type { DiskFile } from '../disk.js';
+
 import { decodeFields, newerFormat } from '../log/extensions.js';
 import { Flag, RecordType, type RecordView } from '../log/record.js';
 import { type ScannedFile, Scanner, Step } from '../log/scanner.js';
 import { encodeSegmentHeader, SEGMENT_HEADER_BYTES } from '../log/segment-header.js';
 import { findTail } from '../log/tail.js';
+import type { DiskFile } from '../platform/disk.js';
 import { nameOf, type PinnedLog, type PinnedSegment } from './pinned-log.js';
 import { recoverSalt } from './salt.js';
 

@@ -3,14 +3,14 @@
  * as if compaction had dropped the rest. It is swapped in the same way too, so a crash leaves the old file or the new.
  */
 import { join } from 'node:path';
-import { TEMPORARY_SUFFIX, writeFully } from '../files.js';
+import { DEFAULT_STORE_SETTINGS } from '../api/settings.js';
 import { addMark, createSegment, Log } from '../log/log.js';
 import { Flag, RecordType } from '../log/record.js';
 import { RecordBuffer } from '../log/record-buffer.js';
 import { type ScannedFile, Scanner, Step } from '../log/scanner.js';
 import { type LogPlace, type SequenceRange, segmentName } from '../log/segment.js';
 import { encodeSegmentHeader, newSegmentHeader, SEGMENT_HEADER_BYTES } from '../log/segment-header.js';
-import { DEFAULT_STORE_SETTINGS } from '../settings.js';
+import { TEMPORARY_SUFFIX, writeFully } from '../platform/files.js';
 import { type Harm, readablePart } from './inspect-log.js';
 import { nameOf, PinnedLog } from './pinned-log.js';
 

@@ -4,14 +4,15 @@
  * The old checkpoint is the witness: it has the heads, facts and deletions that the lost records made. Those heads and
  * facts are logged again, and all that is dead is erased at once, since a tombstone may be among the lost.
  */
+
+import { NO_RULES } from '../api/rules.js';
 import type { Head } from '../catalog/head.js';
 import type { StoreContext } from '../engine/context.js';
 import { Engine } from '../engine/engine.js';
 import { Column } from '../index/entry.js';
-import { placeOf } from '../layout.js';
+import { placeOf } from '../log/layout.js';
 import { HEADER_BYTES } from '../log/record.js';
 import { MAX_SEGMENT_SPAN } from '../log/segment-map.js';
-import { NO_RULES } from '../rules.js';
 import { overheadBytes } from '../state/topics.js';
 import { addOffset, LostSequences, newHit } from './hits.js';
 import type { Harm } from './inspect-log.js';

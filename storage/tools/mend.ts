@@ -9,13 +9,13 @@
  */
 import { join } from 'node:path';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { Control } from '../control.js';
-import type { Disk } from '../disk.js';
-import { readWholeFile, writeFileAtomically } from '../files.js';
-import { CONTROL_PARTITION } from '../layout.js';
-import { LocalControl } from '../local-control.js';
-import { writeManifest } from '../manifest.js';
-import { removeMarker, UNFINISHED } from '../markers.js';
+import type { Control } from '../api/control.js';
+import { CONTROL_PARTITION } from '../log/layout.js';
+import { writeManifest } from '../log/manifest.js';
+import { removeMarker, UNFINISHED } from '../log/markers.js';
+import { LocalControl } from '../partition/local-control.js';
+import type { Disk } from '../platform/disk.js';
+import { readWholeFile, writeFileAtomically } from '../platform/files.js';
 import { logPlaces, type ToolOptions } from './folder.js';
 import type { TopicHit } from './hits.js';
 import { type Harm, losesRecords, OPEN_END } from './inspect-log.js';

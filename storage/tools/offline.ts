@@ -1,14 +1,14 @@
 /** Opens a locked store's logs one at a time, with no gateway, and so with none of its settings or policies. */
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { systemClock } from '../api/clock.js';
+import { DEFAULT_STORE_SETTINGS as settings } from '../api/settings.js';
 import { CHECKPOINT_FILE, CHECKPOINT_FILE_SUFFIXES } from '../catalog/schema.js';
-import { systemClock } from '../clock.js';
-import type { Disk } from '../disk.js';
 import { createContext, type StoreContext } from '../engine/context.js';
+import { keyedHashOf, type Manifest } from '../log/manifest.js';
 import type { LogPlace } from '../log/segment.js';
-import { keyedHashOf, type Manifest } from '../manifest.js';
-import { DEFAULT_STORE_SETTINGS as settings } from '../settings.js';
-import { Space } from '../space.js';
+import type { Disk } from '../platform/disk.js';
+import { Space } from '../platform/space.js';
 
 export async function withContext<T>(
   folder: string,

@@ -1,14 +1,14 @@
 /** Reads what a store's control log took in after a backup, from the folder that the backup is to replace. */
 import { isDeepStrictEqual } from 'node:util';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { FactChange } from '../control.js';
-import type { Disk } from '../disk.js';
-import { codeOf } from '../failures.js';
-import { refuseLostManifest } from '../layout.js';
+import type { FactChange } from '../api/control.js';
 import { factKeyOf } from '../log/extensions.js';
+import { refuseLostManifest } from '../log/layout.js';
+import { type Manifest, readManifest } from '../log/manifest.js';
+import { refuseUnfinished } from '../log/markers.js';
 import { RecordType, type RecordView } from '../log/record.js';
-import { type Manifest, readManifest } from '../manifest.js';
-import { refuseUnfinished } from '../markers.js';
+import type { Disk } from '../platform/disk.js';
+import { codeOf } from '../platform/failures.js';
 import { parseFactKey } from '../state/fact-keys.js';
 import { logPlaces, type ToolOptions } from './folder.js';
 import { type Harm, losesRecords } from './inspect-log.js';

@@ -1,7 +1,7 @@
 /** Drops what is damaged from a data folder that no gateway is serving. */
 import { basename, dirname, join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import { refuseBackup, refuseUnfinished, UNFINISHED } from '../markers.js';
+import { refuseBackup, refuseUnfinished, UNFINISHED } from '../log/markers.js';
 import { copyFile, refuseClusterCopy, requireManifest, withFile } from './folder.js';
 import { type Mended, type MendOptions, mend } from './mend.js';
 import { type Findings, isIntact, type VerifyOptions, verify } from './verify.js';

@@ -1,11 +1,11 @@
 /** Makes a data folder from a backup. The folder is refused by every other command until that has finished. */
 import { basename, join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { Control } from '../control.js';
-import { writeFileAtomically } from '../files.js';
-import { syncParent } from '../layout.js';
-import { LocalControl } from '../local-control.js';
-import { BACKUP_FILE, refuseUnfinished, removeMarker, UNFINISHED } from '../markers.js';
+import type { Control } from '../api/control.js';
+import { syncParent } from '../log/layout.js';
+import { BACKUP_FILE, refuseUnfinished, removeMarker, UNFINISHED } from '../log/markers.js';
+import { LocalControl } from '../partition/local-control.js';
+import { writeFileAtomically } from '../platform/files.js';
 import { type BackupList, readBackupList, totalBytes } from './backup-list.js';
 import { copyFile, logPlaces, meter, requireManifest, withFile } from './folder.js';
 import { type Mended, type MendOptions, mend } from './mend.js';

@@ -1,9 +1,9 @@
 /** Works a segment's salt out from its records, when both copies of its header are damaged. */
 import { crc32 } from 'node:zlib';
-import type { DiskFile } from '../disk.js';
 import { At, HEADER_BYTES, RecordType, RecordView } from '../log/record.js';
 import { Scanner, Step } from '../log/scanner.js';
 import { SEGMENT_HEADER_BYTES } from '../log/segment-header.js';
+import type { DiskFile } from '../platform/disk.js';
 
 /** Only the closing mark and the first record are asked, since a record found elsewhere could be a user's payload. */
 export function recoverSalt(file: DiskFile): number | undefined {

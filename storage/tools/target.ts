@@ -2,12 +2,12 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { Disk } from '../disk.js';
-import { TEMPORARY_SUFFIX } from '../files.js';
-import { LOG_FOLDER } from '../layout.js';
-import { MANIFEST_FILE } from '../manifest.js';
-import { BACKUP_FILE, UNFINISHED } from '../markers.js';
-import { RESERVE_FILE } from '../space.js';
+import { LOG_FOLDER } from '../log/layout.js';
+import { MANIFEST_FILE } from '../log/manifest.js';
+import { BACKUP_FILE, UNFINISHED } from '../log/markers.js';
+import type { Disk } from '../platform/disk.js';
+import { TEMPORARY_SUFFIX } from '../platform/files.js';
+import { RESERVE_FILE } from '../platform/space.js';
 
 type Filler = 'backup' | 'restore' | 'recover';
 

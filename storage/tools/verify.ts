@@ -1,10 +1,10 @@
 /** Checks a data folder or a backup. It takes no lock and changes nothing, so a gateway may be serving the folder. */
 import { basename } from 'node:path';
-import { CONTROL_PARTITION } from '../layout.js';
 import { factKeyOf } from '../log/extensions.js';
+import { CONTROL_PARTITION } from '../log/layout.js';
+import type { Manifest } from '../log/manifest.js';
 import { RecordType, type RecordView } from '../log/record.js';
 import type { LogPlace } from '../log/segment.js';
-import type { Manifest } from '../manifest.js';
 import { findAltered, readBackupList } from './backup-list.js';
 import { logPlaces, meter, requireManifest, type ToolOptions } from './folder.js';
 import { addOffset, LostSequences, newHit, type TopicHit } from './hits.js';

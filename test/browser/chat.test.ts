@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
-import { launchChromium } from './chromium.js';
+import { launchChromium } from '../support/chromium.js';
 
 const SERVER = fileURLToPath(new URL('../../examples/chat/server.js', import.meta.url));
 

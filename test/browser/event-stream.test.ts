@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer, request as forward } from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
-import { startAdapter } from '../http/adapter.js';
+import { launchChromium } from '../support/chromium.js';
 import { startTestGateway } from '../support/gateway.js';
-import { launchChromium } from './chromium.js';
+import { startAdapter } from '../support/http-adapter.js';
 
 const DOCS = readFileSync(new URL('../../docs/event-streams.md', import.meta.url), 'utf8');
 const [, RECIPE] = /```js\n(.*?)```/s.exec(DOCS);

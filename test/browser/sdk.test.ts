@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
+import { bundleSdk, launchChromium } from '../support/chromium.js';
 import { startTestGateway } from '../support/gateway.js';
-import { bundleSdk, launchChromium } from './chromium.js';
 
 /** A page with the SDK, on another origin than the gateway's, and a token for it. */
 async function setUp(options = {}) {

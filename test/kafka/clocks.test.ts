@@ -1,7 +1,7 @@
 /** A node whose clock disagrees with the cluster's. Each node here has a clock of its own, in the test's process. */
 import { expect, onTestFinished, test } from 'vitest';
 import { startGateway } from '../../gateway/index.js';
-import { systemClock } from '../../storage/clock.js';
+import { systemClock } from '../../storage/api/clock.js';
 import { temporaryFolder } from '../support/files.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
 import { spawnCommand } from '../support/process.js';

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { WebSocket } from 'ws';
-import { groupAt } from '../groups/support.js';
+import { groupAt } from '../support/groups.js';
 import {
   connectTo,
   dataOf,

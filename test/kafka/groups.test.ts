@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { groupAt } from '../groups/support.js';
-import { connectTo, startRelay } from '../sdk/support.js';
+import { groupAt } from '../support/groups.js';
+import { connectTo, startRelay } from '../support/sdk.js';
 import { dataOf, ok, startCluster } from './support/cluster.js';
 
 test('a worker that dies on one message, at either node, makes no dead letter of those on other partitions', async () => {

@@ -1,7 +1,7 @@
 /** A node whose own disk lets it down. */
 import { expect, onTestFinished, test } from 'vitest';
 import { startGateway } from '../../gateway/index.js';
-import { type Disk, nodeDisk } from '../../storage/disk.js';
+import { type Disk, nodeDisk } from '../../storage/platform/disk.js';
 import { temporaryFolder } from '../support/files.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
 import { dataOf, listNodes, ok, startCluster, topicOwnedBy, untilShared } from './support/cluster.js';

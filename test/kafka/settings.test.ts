@@ -1,12 +1,12 @@
 /** What an operator is told when the gateway cannot use Kafka as it was asked to. */
 import { Producer } from '@platformatic/kafka';
 import { expect, test } from 'vitest';
-import { resolveConfig } from '../../gateway/config.js';
 import { startGateway } from '../../gateway/index.js';
+import { resolveConfig } from '../../gateway/server/config.js';
 import { loadIdentity } from '../../storage/kafka/identity.js';
 import { patiently } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
-import { newManifest } from '../../storage/manifest.js';
+import { newManifest } from '../../storage/log/manifest.js';
 import { temporaryFolder } from '../support/files.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
 import { freePort } from './support/broker.js';

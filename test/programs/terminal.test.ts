@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { MAIN, saved, startCli } from '../cli/support.js';
+import { MAIN, saved, startCli } from '../support/cli.js';
 
 const CONTROLS = 'a\u001b[2Jb\u009bc\u202ed\u007fe\rf';
 const RAW_CONTROL = /[^\P{Cc}\n]|\u202e/u;

@@ -6,9 +6,9 @@ import { get, request } from 'node:https';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { WebSocket } from 'ws';
-import { connectTo, outcomeOf, range, take } from '../sdk/support.js';
 import { temporaryFolder } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
+import { connectTo, outcomeOf, range, take } from '../support/sdk.js';
 
 function makeCertificate() {
   const folder = temporaryFolder();

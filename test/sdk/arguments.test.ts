@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { connect, segment, unsegment } from '../../sdk/index.js';
 import { startTestGateway } from '../support/gateway.js';
-import { collect, connectTo, range, texts } from './support.js';
+import { collect, connectTo, range, texts } from '../support/sdk.js';
 
 const errorOf = (call) =>
   (async () => call())().then(

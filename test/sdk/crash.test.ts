@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { spawnGateway } from '../support/process.js';
-import { collect, connectTo, range, take, texts } from './support.js';
+import { collect, connectTo, range, take, texts } from '../support/sdk.js';
 
 const TOTAL = 60_000;
 const TOPICS = 50;

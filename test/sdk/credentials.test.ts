@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { connect, TopicmuxError } from '../../sdk/index.js';
 import { startTestGateway } from '../support/gateway.js';
-import { collect, connectTo, outcomeOf, startRelay, take, texts } from './support.js';
+import { collect, connectTo, outcomeOf, startRelay, take, texts } from '../support/sdk.js';
 
 const EVERYTHING = { publish: ['**'], subscribe: ['**'] };
 

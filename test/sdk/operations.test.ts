@@ -3,7 +3,7 @@ import { WebSocket } from 'ws';
 import { ClientFrame } from '../../sdk/protocol/frames.js';
 import { filesContaining } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
-import { connectTo, outcomeOf, range, texts } from './support.js';
+import { connectTo, outcomeOf, range, texts } from '../support/sdk.js';
 
 test('topics and policies are put, described, listed and deleted', async () => {
   const gateway = await startTestGateway();

@@ -4,7 +4,7 @@ import { segment, TopicmuxError, unsegment } from '../../sdk/index.js';
 import { ClientFrame, ServerFrame } from '../../sdk/protocol/frames.js';
 import { deferred } from '../../sdk/waiting.js';
 import { startTestGateway } from '../support/gateway.js';
-import { collect, connectTo, outcomeOf, range, startRelay, texts } from './support.js';
+import { collect, connectTo, outcomeOf, range, startRelay, texts } from '../support/sdk.js';
 
 test('bytes, text and JSON are stored with their types, and HTTP reads the same', async () => {
   const gateway = await startTestGateway();

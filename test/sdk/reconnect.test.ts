@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { systemClock } from '../../storage/clock.js';
+import { systemClock } from '../../storage/api/clock.js';
 import { startTestGateway } from '../support/gateway.js';
-import { connectTo, outcomeOf, range, startRelay, take, texts } from './support.js';
+import { connectTo, outcomeOf, range, startRelay, take, texts } from '../support/sdk.js';
 
 const stored = async (gateway, topic = 't') => (await gateway.http.get(`/v1/topics/${topic}`)).body.messages;
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { startTestGateway } from '../support/gateway.js';
-import { collect, connectTo, outcomeOf, range, startRelay, take, texts } from './support.js';
+import { collect, connectTo, outcomeOf, range, startRelay, take, texts } from '../support/sdk.js';
 
 test('a subscription starts at the latest message, and waits for a topic that does not exist', async () => {
   const client = await connectTo(await startTestGateway());

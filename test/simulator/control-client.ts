@@ -1,5 +1,5 @@
 /** The control partition's model, which is a map, and its caller. */
-import type { FactChange, FactRange } from '../../storage/control.js';
+import type { FactChange, FactRange } from '../../storage/api/control.js';
 import { Client, type Scene } from './client.js';
 import type { Model } from './histories.js';
 import { demandEqual } from './violation.js';

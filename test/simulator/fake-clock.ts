@@ -1,4 +1,4 @@
-import type { Clock } from '../../storage/clock.js';
+import type { Clock } from '../../storage/api/clock.js';
 
 interface Timer {
   dueAtMs: number;

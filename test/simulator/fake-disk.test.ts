@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { readWholeFile } from '../../storage/files.js';
+import { readWholeFile } from '../../storage/platform/files.js';
 import { FakeDisk, type FakeDiskOptions } from './fake-disk.js';
 
 async function diskWithFile(options: FakeDiskOptions = {}) {

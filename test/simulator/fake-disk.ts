@@ -3,8 +3,8 @@
  * refuses everything, and `restart` gives the next process its own. Call `dispose` on any of them at the end.
  */
 import { basename, dirname } from 'node:path';
-import { nextTurn } from '../../storage/clock.js';
-import type { Disk, DiskFile } from '../../storage/disk.js';
+import { nextTurn } from '../../storage/api/clock.js';
+import type { Disk, DiskFile } from '../../storage/platform/disk.js';
 import { FileNode, FolderNode, type Node } from './fake-inodes.js';
 import { type NativeFiles, NativeFolder } from './native-folder.js';
 import { Random } from './random.js';

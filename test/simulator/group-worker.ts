@@ -4,8 +4,8 @@
  * everything, whatever crashed.
  */
 import { covers } from '../../sdk/protocol/names.js';
-import type { GroupSpec, Isolation, Verdict } from '../../storage/groups/api.js';
-import type { StoredMessage } from '../../storage/message.js';
+import type { GroupSpec, Isolation, Verdict } from '../../storage/api/groups.js';
+import type { StoredMessage } from '../../storage/api/message.js';
 import type { Scene } from './client.js';
 import type { ModelMessage } from './model-topic.js';
 import { type Reading, textOf } from './readings.js';

@@ -1,10 +1,10 @@
 /** The real store on a fake disk and clock: its settings, its faults, its crashes and its restarts. */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import { nextTurn } from '../../storage/clock.js';
-import type { Report } from '../../storage/failures.js';
-import type { Rules } from '../../storage/rules.js';
-import type { StoreSettings } from '../../storage/settings.js';
-import { Store } from '../../storage/store.js';
+import { nextTurn } from '../../storage/api/clock.js';
+import type { Rules } from '../../storage/api/rules.js';
+import type { StoreSettings } from '../../storage/api/settings.js';
+import type { Report } from '../../storage/platform/failures.js';
+import { Store } from '../../storage/store/store.js';
 import { FakeClock } from './fake-clock.js';
 import { type DiskOperation, FakeDisk, type Fault, type Restart } from './fake-disk.js';
 import type { NativeFiles } from './native-folder.js';

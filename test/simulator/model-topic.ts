@@ -2,8 +2,8 @@
  * One life of a topic, as a plain list. Where the contract says "eventually", the model marks a message as doubtful:
  * a read may then return it or not. Every other message must be returned, and nothing else may be.
  */
-import type { MessageFields } from '../../storage/message.js';
-import type { TopicSettings } from '../../storage/rules.js';
+import type { MessageFields } from '../../storage/api/message.js';
+import type { TopicSettings } from '../../storage/api/rules.js';
 
 export interface ModelMessage {
   tenant: number;

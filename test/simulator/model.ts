@@ -1,10 +1,10 @@
 /** What one partition should hold, written from the contract with no log, index or cache. */
 import { covers, formatGeneration } from '../../sdk/protocol/names.js';
+import type { DraftOptions, Origin } from '../../storage/api/message.js';
+import { type DeletionTarget, Outcome, type PublishResults, type SessionMark } from '../../storage/api/partition.js';
+import type { TopicSettings } from '../../storage/api/rules.js';
+import type { StoreSettings } from '../../storage/api/settings.js';
 import { encodeFields } from '../../storage/log/extensions.js';
-import type { DraftOptions, Origin } from '../../storage/message.js';
-import { type DeletionTarget, Outcome, type PublishResults, type SessionMark } from '../../storage/partition.js';
-import type { TopicSettings } from '../../storage/rules.js';
-import type { StoreSettings } from '../../storage/settings.js';
 import type { Model } from './histories.js';
 import { type ModelMessage, ModelTopic } from './model-topic.js';
 import type { Tenants } from './tenants.js';

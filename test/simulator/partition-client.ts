@@ -1,8 +1,8 @@
 /** Calls one data partition, and holds what it answers against the model. */
-import { Draft, Format, type StoredMessage } from '../../storage/message.js';
-import type { TopicRead } from '../../storage/partition.js';
-import type { TopicSettings } from '../../storage/rules.js';
-import { topicHash } from '../../storage/topic-hash.js';
+import { Draft, Format, type StoredMessage } from '../../storage/api/message.js';
+import type { TopicRead } from '../../storage/api/partition.js';
+import type { TopicSettings } from '../../storage/api/rules.js';
+import { topicHash } from '../../storage/api/topic-hash.js';
 import { Client, type Scene } from './client.js';
 import { GroupWorker } from './group-worker.js';
 import type { Path } from './histories.js';

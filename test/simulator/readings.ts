@@ -1,7 +1,7 @@
 /** Reads, and what the model allows them to return. */
 import { covers } from '../../sdk/protocol/names.js';
-import type { MessageFields, StoredMessage } from '../../storage/message.js';
-import type { ManyRead, Partition, TopicRead, TopicSlice, TopicState } from '../../storage/partition.js';
+import type { MessageFields, StoredMessage } from '../../storage/api/message.js';
+import type { ManyRead, Partition, TopicRead, TopicSlice, TopicState } from '../../storage/api/partition.js';
 import type { PartitionModel } from './model.js';
 import type { ModelMessage, ModelTopic } from './model-topic.js';
 import { demand, demandEqual } from './violation.js';

@@ -5,8 +5,8 @@
  * anything: it runs under the calls, the faults and the audits alike. The system's time of day is often wrong meanwhile,
  * which must show only once the store has had to believe it.
  */
-import { MAX_SLEEP_MS } from '../../storage/clock.js';
-import { PROBATION_MS } from '../../storage/steady-clock.js';
+import { MAX_SLEEP_MS } from '../../storage/api/clock.js';
+import { PROBATION_MS } from '../../storage/api/steady-clock.js';
 import type { Scene } from './client.js';
 import { ControlClient } from './control-client.js';
 import { ACK_WAIT_MS, BACKOFF_MS } from './group-worker.js';

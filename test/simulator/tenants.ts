@@ -1,5 +1,5 @@
 import { covers } from '../../sdk/protocol/names.js';
-import type { Rules, TenantRules, TopicSettings } from '../../storage/rules.js';
+import type { Rules, TenantRules, TopicSettings } from '../../storage/api/rules.js';
 
 /** The rules that the gateway would keep in the control partition. A tenant has at most one policy. */
 export class Tenants implements Rules {

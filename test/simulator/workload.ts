@@ -3,10 +3,10 @@
  * `<m12>`, which can be searched for in the disk's bytes.
  */
 import { formatGeneration } from '../../sdk/protocol/names.js';
-import type { DraftOptions } from '../../storage/message.js';
-import type { SessionMark } from '../../storage/partition.js';
-import type { TopicSettings } from '../../storage/rules.js';
-import { partitionOfTopic } from '../../storage/topic-hash.js';
+import type { DraftOptions } from '../../storage/api/message.js';
+import type { SessionMark } from '../../storage/api/partition.js';
+import type { TopicSettings } from '../../storage/api/rules.js';
+import { partitionOfTopic } from '../../storage/api/topic-hash.js';
 import type { Machine } from './machine.js';
 import type { PartitionModel, PlainBatch, PlainDraft, PlainIntent } from './model.js';
 import type { ModelTopic } from './model-topic.js';

@@ -1,4 +1,4 @@
-import { type Clock, systemClock } from '../../storage/clock.js';
+import { type Clock, systemClock } from '../../storage/api/clock.js';
 
 /** Real time that a test can also move, so that a day passes at once while short timers still work. */
 export class JumpingClock implements Clock {

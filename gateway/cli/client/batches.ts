@@ -6,7 +6,7 @@
  */
 import type { Acknowledgement } from '../../../sdk/batch.js';
 import { type ErrorBody, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { counted } from '../../readable.js';
+import { counted } from '../../codec/readable.js';
 import type { Remote } from './remote.js';
 
 export interface Entry {

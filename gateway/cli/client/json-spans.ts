@@ -1,5 +1,5 @@
 /** Takes JSON apart without parsing its values, so that numbers stay as they were written. */
-import { Byte, scanColon, scanName, scanValue, skipSpace } from '../../core/json-scan.js';
+import { Byte, scanColon, scanName, scanValue, skipSpace } from '../../codec/json-scan.js';
 
 /** The gateway enforces its own limit on nesting. */
 export const ANY_DEPTH = Number.POSITIVE_INFINITY;

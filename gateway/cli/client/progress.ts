@@ -1,5 +1,5 @@
 /** One line of progress on standard error, drawn only on a terminal. Whatever else is printed there clears it first. */
-import { percent } from '../../readable.js';
+import { percent } from '../../codec/readable.js';
 
 const BAR_CELLS = 24;
 const REDRAW_MS = 100;

@@ -4,7 +4,7 @@
  */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { normalizeTopic } from '../../../sdk/protocol/names.js';
-import { Byte, checkJson, excerpt, hasByteOrderMark, MARK_BYTES, wholeEnd } from '../../core/json-scan.js';
+import { Byte, checkJson, excerpt, hasByteOrderMark, MARK_BYTES, wholeEnd } from '../../codec/json-scan.js';
 import { type Entry, MAX_MESSAGE_BYTES } from './batches.js';
 import { ANY_DEPTH, memberOf, withoutLayout } from './json-spans.js';
 

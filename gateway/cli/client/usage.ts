@@ -1,8 +1,8 @@
 /** Reading what the user typed. A mistake is found before anything is sent. */
 import { createInterface } from 'node:readline';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { integer } from '../../config-values.js';
-import { visible } from '../../readable.js';
+import { visible } from '../../codec/readable.js';
+import { integer } from '../../server/config-values.js';
 
 export class UsageError extends TopicmuxError {
   constructor(message: string) {

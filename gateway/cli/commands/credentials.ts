@@ -1,7 +1,7 @@
 /** `topicmux keys` and `topicmux token`. A new secret is all that goes to standard output, for `$(...)` to take. */
 import type { Command } from 'commander';
 import type { Grants, KeyInfo, Operations } from '../../../sdk/protocol/api.js';
-import * as readable from '../../readable.js';
+import * as readable from '../../codec/readable.js';
 import { printLines } from '../client/output.js';
 import { route } from '../client/remote.js';
 import { action, clientCommand, type ListOptions, listCommand, type Session, subcommand } from '../client/session.js';

@@ -3,7 +3,7 @@ import { type Command, Option } from 'commander';
 import type { AuditEntry, Receipt, TopicInfo } from '../../../sdk/protocol/api.js';
 import { quote } from '../../../sdk/protocol/errors.js';
 import { covers, hasWildcard, literalPrefix, normalizePattern } from '../../../sdk/protocol/names.js';
-import * as readable from '../../readable.js';
+import * as readable from '../../codec/readable.js';
 import { showProgress } from '../client/progress.js';
 import { type Query, route } from '../client/remote.js';
 import {

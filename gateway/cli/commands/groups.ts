@@ -10,7 +10,7 @@ import type {
   SettleResults,
   StuckTopic,
 } from '../../../sdk/protocol/groups.js';
-import { count, counted, failure, retries, time } from '../../readable.js';
+import { count, counted, failure, retries, time } from '../../codec/readable.js';
 import { messagesOf, printMessages } from '../client/message-text.js';
 import { printJson, remark } from '../client/output.js';
 import { route } from '../client/remote.js';

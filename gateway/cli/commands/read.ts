@@ -4,7 +4,7 @@ import { type Command, Option } from 'commander';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { hasWildcard, normalizePattern } from '../../../sdk/protocol/names.js';
 import { backoffMs } from '../../../sdk/waiting.js';
-import { parseDuration } from '../../units.js';
+import { parseDuration } from '../../codec/units.js';
 import { messagesOf, printMessages } from '../client/message-text.js';
 import { remark } from '../client/output.js';
 import { type Query, type Remote, route } from '../client/remote.js';

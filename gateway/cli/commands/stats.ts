@@ -1,7 +1,7 @@
 /** `topicmux stats`, for the admin key or the metrics key. */
 import type { Command } from 'commander';
 import type { PartitionSummary, Stats } from '../../../sdk/protocol/stats.js';
-import { bytes, count, percent, span } from '../../readable.js';
+import { bytes, count, percent, span } from '../../codec/readable.js';
 import { printLines, Table } from '../client/output.js';
 import { action, clientCommand, type Session } from '../client/session.js';
 

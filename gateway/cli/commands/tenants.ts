@@ -1,8 +1,8 @@
 /** `topicmux tenants`, for the admin key. */
 import type { Command } from 'commander';
 import type { TenantConfig, TenantInfo, TenantUsage } from '../../../sdk/protocol/api.js';
-import * as readable from '../../readable.js';
-import { parseSize } from '../../units.js';
+import * as readable from '../../codec/readable.js';
+import { parseSize } from '../../codec/units.js';
 import { route } from '../client/remote.js';
 import { action, clientCommand, type ListOptions, listCommand, type Session, subcommand } from '../client/session.js';
 import { checked, confirm, orUnlimited, wholeNumber } from '../client/usage.js';

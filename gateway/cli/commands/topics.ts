@@ -1,8 +1,8 @@
 /** `topicmux topics` and `topicmux policies`, which take the same settings. */
 import type { Command } from 'commander';
 import type { Policy, PolicyConfig, TopicInfo } from '../../../sdk/protocol/api.js';
-import * as readable from '../../readable.js';
-import { parseDuration, parseSize } from '../../units.js';
+import * as readable from '../../codec/readable.js';
+import { parseDuration, parseSize } from '../../codec/units.js';
 import { route } from '../client/remote.js';
 import { action, clientCommand, type ListOptions, listCommand, type Session, subcommand } from '../client/session.js';
 import { checked, orUnlimited, wholeNumber } from '../client/usage.js';

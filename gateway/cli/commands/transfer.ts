@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import type { Command } from 'commander';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { bytes, counted } from '../../readable.js';
+import { bytes, counted } from '../../codec/readable.js';
 import { BatchSender, type Entry } from '../client/batches.js';
 import { Input } from '../client/input.js';
 import { printStored, remark } from '../client/output.js';

@@ -1,18 +1,18 @@
 /** `verify`, `backup`, `restore`, `recover` and `repair`. Each exits with 0 only if it has done all that was asked. */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { nodeDisk } from '../../../storage/disk.js';
-import { codeOf, reasonOf } from '../../../storage/failures.js';
 import { type RecoveryPlan, recover } from '../../../storage/kafka/recover.js';
-import { refuseUnfinished } from '../../../storage/markers.js';
+import { refuseUnfinished } from '../../../storage/log/markers.js';
+import { nodeDisk } from '../../../storage/platform/disk.js';
+import { codeOf, reasonOf } from '../../../storage/platform/failures.js';
 import { backUp } from '../../../storage/tools/backup.js';
 import { REBUILD_REMEDY } from '../../../storage/tools/folder.js';
 import { repair } from '../../../storage/tools/repair.js';
 import { restore } from '../../../storage/tools/restore.js';
 import { type Findings, isIntact, verify } from '../../../storage/tools/verify.js';
+import { counted, time } from '../../codec/readable.js';
 import { ADMIN_KEY_FILE } from '../../core/auth/admin-key.js';
-import { skipLostNumbers } from '../../core/lost-numbers.js';
+import { skipLostNumbers } from '../../core/control/lost-numbers.js';
 import { Removals } from '../../core/restore/removals.js';
-import { counted, time } from '../../readable.js';
 import { guardOutput, OutputClosed, printLines } from '../client/output.js';
 import { clearProgress, showProgress } from '../client/progress.js';
 import { confirm } from '../client/usage.js';

@@ -1,6 +1,6 @@
 /** The commands that work on a data folder's files. Storage is loaded only when one of them runs. */
 import type { Command } from 'commander';
-import { SETTINGS, variableOf } from '../../config.js';
+import { SETTINGS, variableOf } from '../../server/config.js';
 
 export interface DataFlags {
   data: string;

@@ -4,9 +4,9 @@ import type { TopicHit } from '../../../storage/tools/hits.js';
 import { type Harm, losesRecords, OPEN_END } from '../../../storage/tools/inspect-log.js';
 import type { Mended } from '../../../storage/tools/mend.js';
 import type { Findings, LogFindings } from '../../../storage/tools/verify.js';
-import { TENANTS, type TenantFact } from '../../core/facts.js';
+import { bytes, counted, time } from '../../codec/readable.js';
+import { TENANTS, type TenantFact } from '../../core/control/facts.js';
 import type { Removals } from '../../core/restore/removals.js';
-import { bytes, counted, time } from '../../readable.js';
 
 export function sizeOf({ logs }: Findings): string {
   const sum = (field: 'records' | 'segments' | 'bytes'): number => logs.reduce((total, log) => total + log[field], 0);

@@ -6,11 +6,11 @@
  * admin does is neither counted nor refused.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { FactChange } from '../../../storage/control.js';
-import type { Author } from '../../../storage/partition.js';
-import type { Core } from '../core.js';
-import { BALANCES, TENANTS } from '../facts.js';
-import { divideRate, type Scopes } from '../fairness/party.js';
+import type { FactChange } from '../../../storage/api/control.js';
+import type { Author } from '../../../storage/api/partition.js';
+import { divideRate, type Scopes } from '../../scheduling/party.js';
+import type { Core } from '../api/core.js';
+import { BALANCES, TENANTS } from '../control/facts.js';
 
 const MIN_ALLOWANCE_BYTES = 2 ** 20;
 /** For a subject of a tenant that has no quota of stored bytes. */

@@ -7,12 +7,21 @@
 import type { AuditEntry } from '../../../sdk/protocol/api.js';
 import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration } from '../../../sdk/protocol/names.js';
-import type { FactChange } from '../../../storage/control.js';
-import type { Author } from '../../../storage/partition.js';
-import type { Caller } from '../caller.js';
-import type { Core } from '../core.js';
-import { AUDIT, type AuditFact, COUNTERS, LABELS, NO_TENANT, numberKey, OPERATOR_AUDIT, TENANTS } from '../facts.js';
-import type { EventRef, Sealer } from '../sealer.js';
+import type { FactChange } from '../../../storage/api/control.js';
+import type { Author } from '../../../storage/api/partition.js';
+import type { Caller } from '../api/caller.js';
+import type { Core } from '../api/core.js';
+import {
+  AUDIT,
+  type AuditFact,
+  COUNTERS,
+  LABELS,
+  NO_TENANT,
+  numberKey,
+  OPERATOR_AUDIT,
+  TENANTS,
+} from '../control/facts.js';
+import type { EventRef, Sealer } from '../control/sealer.js';
 import { missingTenant } from '../tenants/tenants.js';
 import type { Allowance } from './allowance.js';
 

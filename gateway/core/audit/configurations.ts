@@ -5,12 +5,13 @@
  * of the last note recorded are one write to the control partition, and only then is the note forgotten. So whatever
  * crashes, each change gets exactly one entry.
  */
+
+import type { Configuration, Partition } from '../../../storage/api/partition.js';
+import type { TopicSettings } from '../../../storage/api/rules.js';
 import { Chore } from '../../../storage/engine/chore.js';
-import type { Configuration, Partition } from '../../../storage/partition.js';
-import type { TopicSettings } from '../../../storage/rules.js';
-import type { Caller } from '../caller.js';
-import type { Core } from '../core.js';
-import { COUNTERS, NO_TENANT } from '../facts.js';
+import type { Caller } from '../api/caller.js';
+import type { Core } from '../api/core.js';
+import { COUNTERS, NO_TENANT } from '../control/facts.js';
 import { formatSettings } from '../topics/settings.js';
 import { type Audit, type AuditEvent, authorOf } from './audit.js';
 

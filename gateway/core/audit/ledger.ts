@@ -1,13 +1,13 @@
 /** Pages through receipts or audit entries. Both are kept by tenant and event number, and outlive their tenant. */
 import type { Static } from 'typebox';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Control, FactRange } from '../../../storage/control.js';
+import type { Control, FactRange } from '../../../storage/api/control.js';
+import type { Caller } from '../api/caller.js';
 import { Identity } from '../auth/identity.js';
-import type { Caller } from '../caller.js';
-import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type Space } from '../facts.js';
-import { cutPage, invalidAfter, PAGE_QUERY, pageSize, Strict } from '../schemas.js';
-import type { EventRef, Sealer } from '../sealer.js';
-import { Type } from '../typebox.js';
+import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type Space } from '../control/facts.js';
+import type { EventRef, Sealer } from '../control/sealer.js';
+import { cutPage, invalidAfter, PAGE_QUERY, pageSize, Strict } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 
 /** One deletion can name a thousand topics, so a page is bounded by its text too. */
 const MAX_PAGE_CHARACTERS = 2 ** 20;

@@ -2,11 +2,11 @@
 
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { Identity } from '../auth/identity.js';
-import type { ControlPlane } from '../control-plane.js';
-import { AUDIT, type AuditFact, OPERATOR_AUDIT } from '../facts.js';
-import { defineOperation, type Operation } from '../operation.js';
-import { Listing, Text, Time } from '../schemas.js';
-import { Type } from '../typebox.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import { AUDIT, type AuditFact, OPERATOR_AUDIT } from '../control/facts.js';
+import { defineOperation, type Operation } from '../operations/operation.js';
+import { Listing, Text, Time } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 import { type Ledger, LedgerQuery, pageLedger } from './ledger.js';
 
 const LEDGER: Ledger<AuditFact> = { space: AUDIT, operatorSpace: OPERATOR_AUDIT, timeOf: ({ at }) => at };

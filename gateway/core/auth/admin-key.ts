@@ -2,8 +2,8 @@
 import { open, readFile, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { secrets } from '../../config-values.js';
-import type { Log } from '../../log.js';
+import { secrets } from '../../server/config-values.js';
+import type { Log } from '../../server/log.js';
 import { randomSecret } from './keys.js';
 
 export const ADMIN_KEY_FILE = 'admin.key';

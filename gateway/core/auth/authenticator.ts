@@ -1,9 +1,9 @@
 /** Turns a credential into a caller. No error repeats the credential, or tells a stranger whether a tenant exists. */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Control, FactKey } from '../../../storage/control.js';
-import type { Caller } from '../caller.js';
-import type { AuthenticateOptions, Core } from '../core.js';
-import { FORMER_NAMES, KEYS, NO_TENANT, REVOCATIONS, TENANTS } from '../facts.js';
+import type { Control, FactKey } from '../../../storage/api/control.js';
+import type { Caller } from '../api/caller.js';
+import type { AuthenticateOptions, Core } from '../api/core.js';
+import { FORMER_NAMES, KEYS, NO_TENANT, REVOCATIONS, TENANTS } from '../control/facts.js';
 import { DEFAULT_TENANT, missingTenant, type Tenants } from '../tenants/tenants.js';
 import { GrantSet } from './grants.js';
 import { Identity, type IdentityParts, tokenExpired } from './identity.js';

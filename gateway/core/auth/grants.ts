@@ -3,10 +3,10 @@
 import type { Grants } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { covers, hasWildcard, normalizePattern } from '../../../sdk/protocol/names.js';
-import { PatternTrie } from '../../../storage/pattern-trie.js';
-import type { Action } from '../caller.js';
-import { Strict } from '../schemas.js';
-import { Type } from '../typebox.js';
+import { PatternTrie } from '../../../storage/api/pattern-trie.js';
+import type { Action } from '../api/caller.js';
+import { Strict } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 
 const MAX_PATTERNS_PER_ACTION = 1000;
 const Patterns = Type.Optional(Type.Array(Type.String(), { maxItems: MAX_PATTERNS_PER_ACTION }));

@@ -1,8 +1,8 @@
 /** An authenticated caller. Once it has stopped working it never works again. */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { type Clock, Deadline } from '../../../storage/clock.js';
-import type { FactKey } from '../../../storage/control.js';
-import type { Action, Caller } from '../caller.js';
+import { type Clock, Deadline } from '../../../storage/api/clock.js';
+import type { FactKey } from '../../../storage/api/control.js';
+import type { Action, Caller } from '../api/caller.js';
 import { missingTenant } from '../tenants/tenants.js';
 import { type GrantSet, notGranted } from './grants.js';
 import type { Revocations } from './revocations.js';

@@ -2,14 +2,24 @@
 
 import type { KeyInfo } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { parseDuration } from '../../units.js';
-import type { Caller } from '../caller.js';
-import type { ControlPlane } from '../control-plane.js';
-import { COUNTERS, KEYS, type KeyFact } from '../facts.js';
-import { defineOperation, type Operation } from '../operation.js';
-import { cutPage, Duration, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../schemas.js';
+import { parseDuration } from '../../codec/units.js';
+import type { Caller } from '../api/caller.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import { COUNTERS, KEYS, type KeyFact } from '../control/facts.js';
+import { defineOperation, type Operation } from '../operations/operation.js';
+import {
+  cutPage,
+  Duration,
+  Listing,
+  Nullable,
+  PAGE_QUERY,
+  pageSize,
+  Strict,
+  Text,
+  Time,
+} from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 import { missingTenant } from '../tenants/tenants.js';
-import { Type } from '../typebox.js';
 import { entriesOf, GrantsSchema, normalizeGrants, refuseUnescapedSubject } from './grants.js';
 import { Identity } from './identity.js';
 import { hashKey, makeKey } from './keys.js';

@@ -2,8 +2,8 @@
  * Tells open credentials when a fact that they rest on has changed. Nothing is kept for a credential that no socket,
  * stream or request is watching.
  */
-import type { Control, FactKey } from '../../../storage/control.js';
-import { KEYS, REVOCATIONS, TENANTS } from '../facts.js';
+import type { Control, FactKey } from '../../../storage/api/control.js';
+import { KEYS, REVOCATIONS, TENANTS } from '../control/facts.js';
 
 function addressOf({ space, tenant, key }: FactKey): string {
   return `${space}/${tenant}/${key}`;

@@ -5,8 +5,8 @@
  * expired, so a clock that runs ahead for a while can drop it early. Each one therefore has a marker that goes with it,
  * and once a marker is gone, every token that is older than it counts as expired.
  */
-import type { Control, FactChange } from '../../../storage/control.js';
-import { COUNTERS, numberKey, REVOCATIONS } from '../facts.js';
+import type { Control, FactChange } from '../../../storage/api/control.js';
+import { COUNTERS, numberKey, REVOCATIONS } from '../control/facts.js';
 import { CLOCK_MARGIN_MS, MAX_TOKEN_TTL_MS } from './tokens.js';
 
 /** No hash begins with this. A marker's value is the number of the revocation before it. */

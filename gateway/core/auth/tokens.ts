@@ -3,9 +3,9 @@ import { randomBytes, webcrypto } from 'node:crypto';
 import { errors, jwtVerify, SignJWT } from 'jose';
 import type { Grants } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Clock } from '../../../storage/clock.js';
-import { PassingCache } from '../../../storage/passing-cache.js';
-import type { SteadyClock } from '../../../storage/steady-clock.js';
+import type { Clock } from '../../../storage/api/clock.js';
+import { PassingCache } from '../../../storage/api/passing-cache.js';
+import type { SteadyClock } from '../../../storage/api/steady-clock.js';
 import { tokenExpired } from './identity.js';
 
 export const MAX_TOKEN_TTL_MS = 24 * 3_600_000;

@@ -2,15 +2,15 @@
 
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
-import type { TopicState } from '../../../storage/partition.js';
-import type { Caller } from '../caller.js';
-import type { ControlPlane } from '../control-plane.js';
+import type { TopicState } from '../../../storage/api/partition.js';
+import type { Caller } from '../api/caller.js';
+import type { ControlPlane } from '../control/control-plane.js';
 import { checkOffset } from '../messaging/read-plan.js';
-import { defineOperation, type Operation } from '../operation.js';
-import { Count, Strict, Text } from '../schemas.js';
+import { defineOperation, type Operation } from '../operations/operation.js';
+import { Count, Strict, Text } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 import { requireTopic, TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
-import { Type } from '../typebox.js';
 import { admitDeletion, commitDeletion, requireLeftovers } from './deletions.js';
 import { DELETES, ERASE_QUERY } from './schemas.js';
 

@@ -1,14 +1,14 @@
 /** Deleting one topic, or every topic that a pattern matches. */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
-import { parseDuration } from '../../units.js';
-import type { Caller } from '../caller.js';
-import type { ControlPlane } from '../control-plane.js';
-import { defineOperation, type Operation } from '../operation.js';
-import { Strict, Text } from '../schemas.js';
+import { parseDuration } from '../../codec/units.js';
+import { takeTurn, turnIsOver } from '../../scheduling/turns.js';
+import type { Caller } from '../api/caller.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import { defineOperation, type Operation } from '../operations/operation.js';
+import { Strict, Text } from '../operations/schemas.js';
 import { TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
-import { takeTurn, turnIsOver } from '../turns.js';
 import { admitDeletion, commitDeletion, type Deletion, requireLeftovers } from './deletions.js';
 import { DELETES, TOPIC_DELETION_QUERY } from './schemas.js';
 

@@ -6,15 +6,23 @@
  */
 import type { Receipt, ReceiptTarget } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Control, FactChange } from '../../../storage/control.js';
-import type { DeletionTarget } from '../../../storage/partition.js';
+import type { Control, FactChange } from '../../../storage/api/control.js';
+import type { DeletionTarget } from '../../../storage/api/partition.js';
+import type { Caller } from '../api/caller.js';
+import { toTopicmuxError } from '../api/errors.js';
 import type { AuditEvent } from '../audit/audit.js';
-import type { Caller } from '../caller.js';
-import type { ControlPlane } from '../control-plane.js';
-import { toTopicmuxError } from '../errors.js';
-import { ERASURES, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type ReceiptFact, TENANTS } from '../facts.js';
-import type { OperationResult } from '../operation.js';
-import type { EventRef } from '../sealer.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import {
+  ERASURES,
+  NO_TENANT,
+  numberKey,
+  OPERATOR_RECEIPTS,
+  RECEIPTS,
+  type ReceiptFact,
+  TENANTS,
+} from '../control/facts.js';
+import type { EventRef } from '../control/sealer.js';
+import type { OperationResult } from '../operations/operation.js';
 import { missingTopic } from '../topics/operations.js';
 import { partitionsHolding } from './intents.js';
 import { patternsOf } from './receipts.js';

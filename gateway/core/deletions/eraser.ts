@@ -5,11 +5,11 @@
  * intent was applied. A pass keeps nothing that a crash could lose: it starts again from the `ERASURES` facts.
  */
 import { addAbortListener } from 'node:events';
-import { type Clock, Deadline, MAX_SLEEP_MS, nextTurn, sleep } from '../../../storage/clock.js';
-import { erasureStartsAt } from '../../../storage/compaction/timing.js';
-import type { FactChange } from '../../../storage/control.js';
-import type { Coverage, Partition } from '../../../storage/partition.js';
-import type { Core } from '../core.js';
+import { type Clock, Deadline, MAX_SLEEP_MS, nextTurn, sleep } from '../../../storage/api/clock.js';
+import type { FactChange } from '../../../storage/api/control.js';
+import type { Coverage, Partition } from '../../../storage/api/partition.js';
+import { erasureStartsAt } from '../../../storage/erasure/compaction/timing.js';
+import type { Core } from '../api/core.js';
 import {
   COUNTERS,
   ERASURES,
@@ -20,7 +20,7 @@ import {
   OPERATOR_RECEIPTS,
   RECEIPTS,
   TENANT_SPACES,
-} from '../facts.js';
+} from '../control/facts.js';
 import { Intake } from './intake.js';
 import { RETRY_MS } from './intents.js';
 import type { Receipts } from './receipts.js';

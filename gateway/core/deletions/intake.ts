@@ -4,9 +4,9 @@
  * of the event loop, with tenants, and the keys and subjects of each, in rotation. They are slowed, and never stopped;
  * a pass that is waiting slows nobody.
  */
-import { type Clock, nextTurn } from '../../../storage/clock.js';
-import { FairQueue } from '../fairness/fair-queue.js';
-import { type Party, partyName } from '../fairness/party.js';
+import { type Clock, nextTurn } from '../../../storage/api/clock.js';
+import { FairQueue } from '../../scheduling/fair-queue.js';
+import { type Party, partyName } from '../../scheduling/party.js';
 
 /** A deletion enters for each so many turns, and another for each stretch of this length, since turns can be long. */
 const TURNS_PER_DELETION = 8;

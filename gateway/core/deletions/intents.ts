@@ -7,15 +7,15 @@
 import { EventEmitter, once } from 'node:events';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { hasWildcard } from '../../../sdk/protocol/names.js';
-import { sleep } from '../../../storage/clock.js';
-import type { FactChange } from '../../../storage/control.js';
-import type { Intent } from '../../../storage/partition.js';
-import { partitionOfTopic } from '../../../storage/topic-hash.js';
-import type { Core } from '../core.js';
-import { drainingError } from '../errors.js';
-import { FACTS_PER_STEP, INTENTS, type IntentFact, NO_TENANT, numberKey } from '../facts.js';
-import { TOKENS_SHARE } from '../fairness/party.js';
-import type { EventRef } from '../sealer.js';
+import { sleep } from '../../../storage/api/clock.js';
+import type { FactChange } from '../../../storage/api/control.js';
+import type { Intent } from '../../../storage/api/partition.js';
+import { partitionOfTopic } from '../../../storage/api/topic-hash.js';
+import { TOKENS_SHARE } from '../../scheduling/party.js';
+import type { Core } from '../api/core.js';
+import { drainingError } from '../api/errors.js';
+import { FACTS_PER_STEP, INTENTS, type IntentFact, NO_TENANT, numberKey } from '../control/facts.js';
+import type { EventRef } from '../control/sealer.js';
 
 /** Only a partition that keeps refusing lets this many gather. Further requests that need it are then turned away. */
 const MAX_WAITING = 10_000;

@@ -2,15 +2,15 @@
 
 import type { Receipt } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { parseDuration } from '../../units.js';
+import { parseDuration } from '../../codec/units.js';
+import type { Caller } from '../api/caller.js';
 import { type Ledger, LedgerQuery, pageLedger } from '../audit/ledger.js';
-import type { Caller } from '../caller.js';
-import type { ControlPlane } from '../control-plane.js';
-import { INTENTS, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type ReceiptFact } from '../facts.js';
-import { defineOperation, type Operation } from '../operation.js';
-import { Duration, Listing, Strict, Text } from '../schemas.js';
-import type { EventRef } from '../sealer.js';
-import { Type } from '../typebox.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import { INTENTS, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type ReceiptFact } from '../control/facts.js';
+import type { EventRef } from '../control/sealer.js';
+import { defineOperation, type Operation } from '../operations/operation.js';
+import { Duration, Listing, Strict, Text } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 import { patternsOf } from './receipts.js';
 import { ReceiptSchema } from './schemas.js';
 

@@ -1,11 +1,11 @@
 /** Receipts as users see them: read by id, waited for, and announced on `$deletions`. */
 import { EventEmitter } from 'node:events';
 import type { Receipt, ReceiptTarget } from '../../../sdk/protocol/api.js';
-import { sleep } from '../../../storage/clock.js';
-import { Draft, Format } from '../../../storage/message.js';
-import type { Core } from '../core.js';
-import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type ReceiptFact, TENANTS } from '../facts.js';
-import type { EventRef, Sealer } from '../sealer.js';
+import { sleep } from '../../../storage/api/clock.js';
+import { Draft, Format } from '../../../storage/api/message.js';
+import type { Core } from '../api/core.js';
+import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type ReceiptFact, TENANTS } from '../control/facts.js';
+import type { EventRef, Sealer } from '../control/sealer.js';
 
 export const DELETIONS_TOPIC = '$deletions';
 

@@ -1,7 +1,7 @@
 /** What the deletion operations take and give. */
 
-import { Count, Duration, Nullable, Text, Time } from '../schemas.js';
-import { Type } from '../typebox.js';
+import { Count, Duration, Nullable, Text, Time } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 
 export const ERASE_QUERY = {
   erase: Type.Optional(Type.Literal('now', { description: 'Start erasing at once, instead of sharing a later pass.' })),

@@ -1,5 +1,5 @@
 /** Builds CEL's values from JSON that is known to be valid: integers as `bigint`, and objects as `Map`. */
-import { Byte, scanValue, skipSpace } from '../json-scan.js';
+import { Byte, scanValue, skipSpace } from '../../codec/json-scan.js';
 
 export type JsonValue = null | boolean | bigint | number | string | JsonValue[] | Map<string, JsonValue>;
 

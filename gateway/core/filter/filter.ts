@@ -4,10 +4,10 @@
  */
 
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { StoredMessage } from '../../../storage/message.js';
-import { PassingCache } from '../../../storage/passing-cache.js';
-import type { Limits } from '../../config.js';
-import { tooLarge } from '../errors.js';
+import type { StoredMessage } from '../../../storage/api/message.js';
+import { PassingCache } from '../../../storage/api/passing-cache.js';
+import type { Limits } from '../../server/config.js';
+import { tooLarge } from '../api/errors.js';
 import { compile, type Program } from './compiler.js';
 import { MAX_STEPS, resetMeter } from './meter.js';
 import { Evaluation } from './variables.js';

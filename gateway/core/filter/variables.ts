@@ -1,6 +1,6 @@
 /** What a filter sees of a message. Each part is made when it is asked for. */
-import { Format, type StoredMessage } from '../../../storage/message.js';
-import { checkJson, hasByteOrderMark, MARK_BYTES } from '../json-scan.js';
+import { Format, type StoredMessage } from '../../../storage/api/message.js';
+import { checkJson, hasByteOrderMark, MARK_BYTES } from '../../codec/json-scan.js';
 import { parseExactJson } from './exact-json.js';
 import type { Expression } from './expression.js';
 import { INT, JSON_TYPE, MAP, MILLISECONDS_TYPE, NULL, STRING } from './types.js';

@@ -1,14 +1,14 @@
 /**
  * Carries dead letters from the partition where they failed to the one that has their topic. It keeps nothing that a
- * crash could lose, and any step may be repeated, by any node: `storage/groups/letters.ts` says why that is safe.
+ * crash could lose, and any step may be repeated, by any node: `storage/partition/groups/letters.ts` says why that is safe.
  */
 import { formatGeneration } from '../../../sdk/protocol/names.js';
-import { nextTurn } from '../../../storage/clock.js';
+import { nextTurn } from '../../../storage/api/clock.js';
+import type { LetterCopies, LetterNotice, Letters } from '../../../storage/api/groups.js';
+import type { StoredMessage } from '../../../storage/api/message.js';
 import { Chore } from '../../../storage/engine/chore.js';
-import type { LetterCopies, LetterNotice, Letters } from '../../../storage/groups/api.js';
-import type { StoredMessage } from '../../../storage/message.js';
-import type { Core } from '../core.js';
-import { GROUPS, NAMES, NO_TENANT, TENANTS } from '../facts.js';
+import type { Core } from '../api/core.js';
+import { GROUPS, NAMES, NO_TENANT, TENANTS } from '../control/facts.js';
 import type { Directory, Group } from './directory.js';
 
 type Parts = Pick<Core, 'clock' | 'log' | 'store'> & { directory: Directory };

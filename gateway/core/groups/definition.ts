@@ -2,11 +2,11 @@
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { GroupConfig, GroupDefinition } from '../../../sdk/protocol/groups.js';
 import { covers, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
-import type { Limits } from '../../config.js';
-import { formatDuration, parseDuration } from '../../units.js';
-import type { Core } from '../core.js';
-import { malformed } from '../errors.js';
-import type { GroupFact } from '../facts.js';
+import { formatDuration, parseDuration } from '../../codec/units.js';
+import type { Limits } from '../../server/config.js';
+import type { Core } from '../api/core.js';
+import { malformed } from '../api/errors.js';
+import type { GroupFact } from '../control/facts.js';
 import { compileFilter } from '../filter/filter.js';
 import { checkTopicList, parseFrom, reachTime } from '../messaging/read-plan.js';
 import { unreserved } from '../topics/settings.js';

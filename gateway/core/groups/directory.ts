@@ -6,10 +6,10 @@
  */
 import { LRUCache } from 'lru-cache';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { GroupSpec } from '../../../storage/groups/api.js';
-import type { Caller } from '../caller.js';
-import type { Core } from '../core.js';
-import { GROUPS, type GroupFact } from '../facts.js';
+import type { GroupSpec } from '../../../storage/api/groups.js';
+import type { Caller } from '../api/caller.js';
+import type { Core } from '../api/core.js';
+import { GROUPS, type GroupFact } from '../control/facts.js';
 import { checkGroupName } from './definition.js';
 import { Handles } from './handles.js';
 import { Suspects } from './suspects.js';

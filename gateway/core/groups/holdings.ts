@@ -1,6 +1,6 @@
 /** Asks the partitions what a worker holds, and tells them when that is a single message. */
-import type { Alone, GroupSettlement } from '../../../storage/groups/api.js';
-import type { Partition } from '../../../storage/partition.js';
+import type { Alone, GroupSettlement } from '../../../storage/api/groups.js';
+import type { Partition } from '../../../storage/api/partition.js';
 import type { Group } from './directory.js';
 
 export interface Held {

@@ -7,12 +7,12 @@
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { GroupDefinition, GroupInfo, StuckTopic } from '../../../sdk/protocol/groups.js';
 import { formatGeneration } from '../../../sdk/protocol/names.js';
-import { LAST_EPOCH, type Stuck } from '../../../storage/groups/api.js';
-import type { Caller } from '../caller.js';
-import type { ControlPlane } from '../control-plane.js';
-import { GROUPS, type GroupFact, TENANTS } from '../facts.js';
-import { defineOperation, type Operation } from '../operation.js';
-import { cutPage, invalidAfter, Listing, PAGE_QUERY, pageSize, Strict } from '../schemas.js';
+import { LAST_EPOCH, type Stuck } from '../../../storage/api/groups.js';
+import type { Caller } from '../api/caller.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import { GROUPS, type GroupFact, TENANTS } from '../control/facts.js';
+import { defineOperation, type Operation } from '../operations/operation.js';
+import { cutPage, invalidAfter, Listing, PAGE_QUERY, pageSize, Strict } from '../operations/schemas.js';
 import { checkSameStart, findStart, parseSettings, presentDefinition } from './definition.js';
 import { consumable, missingGroup } from './directory.js';
 import * as schemas from './schemas.js';

@@ -2,8 +2,8 @@
 
 import { MAX_REASON_CHARACTERS } from '../../../sdk/protocol/groups.js';
 import { MAX_PAGE_MESSAGES } from '../messaging/read-plan.js';
-import { Count, Duration, Nullable, Positive, Strict, Text, Time } from '../schemas.js';
-import { Type } from '../typebox.js';
+import { Count, Duration, Nullable, Positive, Strict, Text, Time } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 
 const MAX_IN_FLIGHT_PER_TOPIC = 1000;
 const MAX_BACKOFF_STEPS = 100;

@@ -5,16 +5,16 @@
  */
 import { type ErrorBody, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { PullRequest, SettleResults } from '../../../sdk/protocol/groups.js';
-import { sleep } from '../../../storage/clock.js';
-import type { GroupCounts, Verdict } from '../../../storage/groups/api.js';
-import { parseDuration } from '../../units.js';
-import type { Caller } from '../caller.js';
-import type { Core } from '../core.js';
-import { malformed, toTopicmuxError } from '../errors.js';
-import { GROUPS } from '../facts.js';
+import { sleep } from '../../../storage/api/clock.js';
+import type { GroupCounts, Verdict } from '../../../storage/api/groups.js';
+import { parseDuration } from '../../codec/units.js';
+import { takeTurn } from '../../scheduling/turns.js';
+import type { Caller } from '../api/caller.js';
+import type { Core } from '../api/core.js';
+import { malformed, toTopicmuxError } from '../api/errors.js';
+import { GROUPS } from '../control/facts.js';
 import { DEFAULT_PAGE_MESSAGES, MAX_WAIT_MS } from '../messaging/read-plan.js';
-import { requireAccess } from '../operations.js';
-import { takeTurn } from '../turns.js';
+import { requireAccess } from '../operations/run.js';
 import { DeadLetters } from './dead-letters.js';
 import { consumable, Directory, type Group } from './directory.js';
 import { nothingTaken, Take, type Taken } from './take.js';

@@ -1,10 +1,10 @@
 /** The four things that a worker can do with its deliveries. They write nothing to the control partition. */
 import { shorten, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { MAX_REASON_CHARACTERS } from '../../../sdk/protocol/groups.js';
-import type { Verdict } from '../../../storage/groups/api.js';
-import { parseDuration } from '../../units.js';
-import type { Caller } from '../caller.js';
-import { defineOperation, type Operation, type OperationResult } from '../operation.js';
+import type { Verdict } from '../../../storage/api/groups.js';
+import { parseDuration } from '../../codec/units.js';
+import type { Caller } from '../api/caller.js';
+import { defineOperation, type Operation, type OperationResult } from '../operations/operation.js';
 import { GroupParams, NackBody, Results, SettleBody } from './schemas.js';
 import type { GroupService } from './service.js';
 

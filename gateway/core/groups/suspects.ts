@@ -1,11 +1,11 @@
 /**
  * What this node knows of a group's suspects, the messages that a worker held when it timed out or disconnected.
- * `storage/groups/api.ts` says how they are kept apart.
+ * `storage/api/groups.ts` says how they are kept apart.
  *
  * Invariant: while there is other work, suspects are at most half of the messages delivered, and one that has already
  * been blamed is followed by an ordinary pull. So no number of them can starve the rest.
  */
-import { Isolation, type SuspectNotice } from '../../../storage/groups/api.js';
+import { Isolation, type SuspectNotice } from '../../../storage/api/groups.js';
 
 export class Suspects {
   /** Whether a pull with no connection is taking a suspect that needs a worker of its own. */

@@ -1,9 +1,9 @@
 /** One try at filling a pull: with a single suspect if it is their turn, and otherwise from the partitions in turn. */
-import { Isolation, type Pulled } from '../../../storage/groups/api.js';
-import type { StoredMessage } from '../../../storage/message.js';
-import type { Partition } from '../../../storage/partition.js';
-import type { Party } from '../fairness/party.js';
-import { countTime, takeTurn } from '../turns.js';
+import { Isolation, type Pulled } from '../../../storage/api/groups.js';
+import type { StoredMessage } from '../../../storage/api/message.js';
+import type { Partition } from '../../../storage/api/partition.js';
+import type { Party } from '../../scheduling/party.js';
+import { countTime, takeTurn } from '../../scheduling/turns.js';
 import type { DeadLetters } from './dead-letters.js';
 import type { Group } from './directory.js';
 import { findHeld, type Held, setAlone } from './holdings.js';

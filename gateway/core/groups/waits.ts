@@ -5,8 +5,8 @@
  * partition is asked again when that one has pulled, so work wakes as many as it needs and no more.
  */
 import { setMaxListeners } from 'node:events';
-import { sleep } from '../../../storage/clock.js';
-import type { Core } from '../core.js';
+import { sleep } from '../../../storage/api/clock.js';
+import type { Core } from '../api/core.js';
 import type { Group } from './directory.js';
 
 /** Also how often a waiting group's scan moves past other topics' messages. */

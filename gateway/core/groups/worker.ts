@@ -6,8 +6,8 @@
  * only if that was so, or if it was a suspect and the process was still running late in its lease.
  */
 import { randomUUID } from 'node:crypto';
-import type { Abandonment } from '../../../storage/groups/api.js';
-import type { Core } from '../core.js';
+import type { Abandonment } from '../../../storage/api/groups.js';
+import type { Core } from '../api/core.js';
 import type { Group } from './directory.js';
 import { findHeld, type Held, setAlone } from './holdings.js';
 import type { Taken } from './take.js';

@@ -5,9 +5,9 @@
  * that it matches. It costs nothing for subscribers that it does not match, or for a tenant that has none.
  */
 import { hasWildcard } from '../../../sdk/protocol/names.js';
-import type { StoredMessage } from '../../../storage/message.js';
-import type { Partition } from '../../../storage/partition.js';
-import { PatternTrie } from '../../../storage/pattern-trie.js';
+import type { StoredMessage } from '../../../storage/api/message.js';
+import type { Partition } from '../../../storage/api/partition.js';
+import { PatternTrie } from '../../../storage/api/pattern-trie.js';
 import type { ReadPlan } from './read-plan.js';
 import type { Reach } from './reader.js';
 import type { LiveBatch } from './tail.js';

@@ -5,9 +5,9 @@
  */
 import type { ManyCursor } from '../../../sdk/protocol/cursor.js';
 import { hasWildcard } from '../../../sdk/protocol/names.js';
-import { TURN_MS } from '../../../storage/read/read-turns.js';
-import type { Page } from '../messaging.js';
-import { countTime } from '../turns.js';
+import { TURN_MS } from '../../../storage/partition/read/read-turns.js';
+import { countTime } from '../../scheduling/turns.js';
+import type { Page } from '../api/messaging.js';
 import { type PageBounds, PageBuilder } from './page-builder.js';
 import { foreignCursor, type ReadPlan } from './read-plan.js';
 import { type PartyPlan, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';

@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { ExportedIds } from '../../../sdk/protocol/exported-ids.js';
 import { formatGeneration } from '../../../sdk/protocol/names.js';
-import { Format, type StoredMessage } from '../../../storage/message.js';
+import { Format, type StoredMessage } from '../../../storage/api/message.js';
 import { contentTypeOf } from './content-type.js';
 import { isReservedHeader } from './draft-check.js';
 

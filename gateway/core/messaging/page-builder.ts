@@ -1,8 +1,8 @@
 /** Collects the messages of one page. It bounds both what the page holds and the work spent on finding it. */
-import type { StoredMessage } from '../../../storage/message.js';
-import type { Party } from '../fairness/party.js';
+import type { StoredMessage } from '../../../storage/api/message.js';
+import type { Party } from '../../scheduling/party.js';
+import { takeTurn, turnIsOver } from '../../scheduling/turns.js';
 import type { Filter } from '../filter/filter.js';
-import { takeTurn, turnIsOver } from '../turns.js';
 
 export interface PageBounds {
   limit: number;

@@ -5,9 +5,9 @@
  * and the later ones share an error that does not.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Draft } from '../../../storage/message.js';
+import type { Draft } from '../../../storage/api/message.js';
+import type { Caller } from '../api/caller.js';
 import { notGranted } from '../auth/grants.js';
-import type { Caller } from '../caller.js';
 import { PublishGrant } from './publish-grant.js';
 
 const NAMED_REFUSALS = 8;

@@ -7,14 +7,14 @@
  */
 import { createHash } from 'node:crypto';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Draft, DraftOptions } from '../../../storage/message.js';
-import { Outcome, type Partition, type PublishBatch, type SessionMark } from '../../../storage/partition.js';
-import { partitionOfHash, topicHash } from '../../../storage/topic-hash.js';
-import type { Limits } from '../../config.js';
-import type { Caller } from '../caller.js';
-import type { Quotas } from '../core.js';
-import { locateError, toTopicmuxError } from '../errors.js';
-import type { Acknowledgements, PublishOptions } from '../messaging.js';
+import type { Draft, DraftOptions } from '../../../storage/api/message.js';
+import { Outcome, type Partition, type PublishBatch, type SessionMark } from '../../../storage/api/partition.js';
+import { partitionOfHash, topicHash } from '../../../storage/api/topic-hash.js';
+import type { Limits } from '../../server/config.js';
+import type { Caller } from '../api/caller.js';
+import type { Quotas } from '../api/core.js';
+import { locateError, toTopicmuxError } from '../api/errors.js';
+import type { Acknowledgements, PublishOptions } from '../api/messaging.js';
 import { checkContent, checkTopic, tooManyMessages } from './draft-check.js';
 import { type Refusal, refusalError } from './outcomes.js';
 import { PublishRights } from './publish-rights.js';

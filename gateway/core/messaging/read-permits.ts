@@ -2,7 +2,7 @@
  * Bounds how many reads of the log each tenant, its tokens together and each subject have under way. So ten thousand
  * replays hold a few pages in memory, and stand in line behind each other instead of in front of someone else's read.
  */
-import { divideCount, type Party, scopeName, scopesOf } from '../fairness/party.js';
+import { divideCount, type Party, scopeName, scopesOf } from '../../scheduling/party.js';
 
 const PERMITS = divideCount(8);
 

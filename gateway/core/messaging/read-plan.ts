@@ -3,11 +3,11 @@ import { createHash } from 'node:crypto';
 import { type Cursor, parseCursor } from '../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
-import { type Clock, sleep } from '../../../storage/clock.js';
-import type { Limits } from '../../config.js';
-import { malformed } from '../errors.js';
+import { type Clock, sleep } from '../../../storage/api/clock.js';
+import type { Limits } from '../../server/config.js';
+import { malformed } from '../api/errors.js';
+import type { PageRequest } from '../api/messaging.js';
 import { compileFilter, type Filter } from '../filter/filter.js';
-import type { PageRequest } from '../messaging.js';
 
 export const DEFAULT_PAGE_MESSAGES = 100;
 export const MAX_PAGE_MESSAGES = 10_000;

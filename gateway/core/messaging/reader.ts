@@ -1,9 +1,9 @@
 /** A position in one topic or in many, and the way forward from it. */
 import type { Cursor } from '../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Partition } from '../../../storage/partition.js';
-import type { Party } from '../fairness/party.js';
-import type { Page } from '../messaging.js';
+import type { Partition } from '../../../storage/api/partition.js';
+import type { Party } from '../../scheduling/party.js';
+import type { Page } from '../api/messaging.js';
 import type { PageBounds } from './page-builder.js';
 import type { ReadPlan } from './read-plan.js';
 import type { LiveBatch } from './tail.js';

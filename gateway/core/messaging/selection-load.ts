@@ -4,10 +4,10 @@
  * never refused, and a token's only when its own subject has very many.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { divideCount, type Party, type Scopes, scopeName, scopesOf } from '../fairness/party.js';
-import { Tally } from '../fairness/tally.js';
-import { measurePattern } from '../pattern-shape.js';
-import { SharedMemory } from '../shared-memory.js';
+import { divideCount, type Party, type Scopes, scopeName, scopesOf } from '../../scheduling/party.js';
+import { SharedMemory } from '../../scheduling/shared-memory.js';
+import { Tally } from '../../scheduling/tally.js';
+import { measurePattern } from '../topics/pattern-shape.js';
 
 /** Roughly what a name, and each segment of a pattern, takes in the hub beside its text. */
 const ENTRY_BYTES = 256;

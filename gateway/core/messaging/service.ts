@@ -1,10 +1,11 @@
 /** Publishing and reading for every transport. It owns the hub and all open subscriptions, and ends them on a drain. */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { isReserved } from '../../../sdk/protocol/names.js';
-import type { Draft } from '../../../storage/message.js';
-import type { Caller } from '../caller.js';
-import type { Core } from '../core.js';
-import { drainingError, malformed } from '../errors.js';
+import type { Draft } from '../../../storage/api/message.js';
+import { takeTurn } from '../../scheduling/turns.js';
+import type { Caller } from '../api/caller.js';
+import type { Core } from '../api/core.js';
+import { drainingError, malformed } from '../api/errors.js';
 import type {
   Acknowledgements,
   Feed,
@@ -13,9 +14,8 @@ import type {
   PageRequest,
   PublishOptions,
   ReadRequest,
-} from '../messaging.js';
-import { requireAccess } from '../operations.js';
-import { takeTurn } from '../turns.js';
+} from '../api/messaging.js';
+import { requireAccess } from '../operations/run.js';
 import { Hub } from './hub.js';
 import { ManyReader } from './many-reader.js';
 import { Publisher } from './publisher.js';

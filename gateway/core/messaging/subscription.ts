@@ -6,11 +6,11 @@
  */
 import type { Cursor } from '../../../sdk/protocol/cursor.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Meters } from '../../metrics/meters.js';
-import type { Caller } from '../caller.js';
-import type { Feed, FeedBounds, Page } from '../messaging.js';
-import type { SendBudget } from '../send-budget.js';
-import { takeTurn } from '../turns.js';
+import type { SendBudget } from '../../scheduling/send-budget.js';
+import { takeTurn } from '../../scheduling/turns.js';
+import type { Meters } from '../../server/metrics/meters.js';
+import type { Caller } from '../api/caller.js';
+import type { Feed, FeedBounds, Page } from '../api/messaging.js';
 import type { Subscriber } from './hub.js';
 import type { ReadPermits } from './read-permits.js';
 import type { PartyPlan, Reach, Reader } from './reader.js';

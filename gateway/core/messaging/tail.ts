@@ -5,7 +5,7 @@
  * among those held. Whenever that cannot be kept up cheaply, the tail lets go of them all and the reader goes back
  * to the log. It becomes current again only through a read that reached the end and passed all that was announced.
  */
-import type { StoredMessage } from '../../../storage/message.js';
+import type { StoredMessage } from '../../../storage/api/message.js';
 
 /** One commit's messages for one name or pattern. All who subscribe to that share it. */
 export interface LiveBatch {

@@ -6,9 +6,9 @@
  */
 import { advanceCursor, type TopicCursor } from '../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { StoredMessage } from '../../../storage/message.js';
-import type { Partition, TopicRead, TopicSlice } from '../../../storage/partition.js';
-import type { Page } from '../messaging.js';
+import type { StoredMessage } from '../../../storage/api/message.js';
+import type { Partition, TopicRead, TopicSlice } from '../../../storage/api/partition.js';
+import type { Page } from '../api/messaging.js';
 import { type PageBounds, PageBuilder } from './page-builder.js';
 import { checkOffset, type Start } from './read-plan.js';
 import { type PartyPlan, type Reach, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';

@@ -7,9 +7,8 @@
  * reaches an offset that the backup had not given out, because that will belong to another message.
  */
 import { parseGeneration } from '../../../sdk/protocol/names.js';
-import type { FactChange } from '../../../storage/control.js';
-import type { DeletionTarget } from '../../../storage/partition.js';
-import { partitionsToReach } from '../deletions/deletions.js';
+import type { FactChange } from '../../../storage/api/control.js';
+import type { DeletionTarget } from '../../../storage/api/partition.js';
 import {
   ERASURES,
   FORMER_NAMES,
@@ -20,7 +19,8 @@ import {
   RECEIPTS,
   type ReceiptFact,
   TENANTS,
-} from '../facts.js';
+} from '../control/facts.js';
+import { partitionsToReach } from '../deletions/deletions.js';
 import type { History } from './history.js';
 
 export function repeatDeletions(history: History): FactChange[] {

@@ -2,12 +2,12 @@
 
 import type { TenantConfig, TenantInfo, TenantQuotas } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { parseSize } from '../../units.js';
-import type { ControlPlane } from '../control-plane.js';
+import { parseSize } from '../../codec/units.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import { FORMER_NAMES, NAMES, NO_TENANT, TENANTS, type TenantFact } from '../control/facts.js';
 import { commitDeletion, requireDeletionAllowed } from '../deletions/deletions.js';
 import { ERASE_QUERY, ReceiptSchema } from '../deletions/schemas.js';
-import { FORMER_NAMES, NAMES, NO_TENANT, TENANTS, type TenantFact } from '../facts.js';
-import { defineOperation, type Operation } from '../operation.js';
+import { defineOperation, type Operation } from '../operations/operation.js';
 import {
   Count,
   cutPage,
@@ -20,8 +20,8 @@ import {
   Strict,
   Text,
   Time,
-} from '../schemas.js';
-import { Type } from '../typebox.js';
+} from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 import { DEFAULT_TENANT } from './tenants.js';
 
 const SUBJECT_QUOTAS = {

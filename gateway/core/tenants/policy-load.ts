@@ -1,6 +1,6 @@
 /** What a tenant's policies cost. They are read into memory together, and are matched against each message. */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { measurePattern } from '../pattern-shape.js';
+import { measurePattern } from '../topics/pattern-shape.js';
 
 const MAX_POLICIES = 10_000;
 const SEGMENTS_PER_POLICY = 8;

@@ -1,13 +1,13 @@
 /** The quotas that this process enforces: rates and connections. Storage enforces topics and stored bytes. */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Clock } from '../../../storage/clock.js';
-import type { Limits } from '../../config.js';
+import type { Clock } from '../../../storage/api/clock.js';
+import { divideCount, type Scopes, scopesOf } from '../../scheduling/party.js';
+import { Tally } from '../../scheduling/tally.js';
+import type { Limits } from '../../server/config.js';
+import type { Caller } from '../api/caller.js';
+import type { Quotas } from '../api/core.js';
 import type { Allowance } from '../audit/allowance.js';
-import type { Caller } from '../caller.js';
-import type { Quotas } from '../core.js';
-import type { TenantFact } from '../facts.js';
-import { divideCount, type Scopes, scopesOf } from '../fairness/party.js';
-import { Tally } from '../fairness/tally.js';
+import type { TenantFact } from '../control/facts.js';
 import { type Quote, RateMeter } from './rate-meter.js';
 import { missingTenant, type Tenants } from './tenants.js';
 

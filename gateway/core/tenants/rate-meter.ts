@@ -5,8 +5,8 @@
  * batch is its own debt, which delays nobody else's ordinary publish. The tenant pays that rest too, from whatever
  * of its rate goes unused, so it cannot pass its quota by making ever more subjects.
  */
-import { Debts } from '../fairness/debts.js';
-import { divideRate, type Party, partyName, scopeName } from '../fairness/party.js';
+import { Debts } from '../../scheduling/debts.js';
+import { divideRate, type Party, partyName, scopeName } from '../../scheduling/party.js';
 import { TokenBucket } from './token-bucket.js';
 
 export interface Rates {

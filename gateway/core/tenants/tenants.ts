@@ -6,10 +6,10 @@
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Control, FactChange } from '../../../storage/control.js';
-import { PatternTrie } from '../../../storage/pattern-trie.js';
-import { type Rules, resolveSettings, type TenantRules, type TopicSettings } from '../../../storage/rules.js';
-import { COUNTERS, NAMES, NO_TENANT, POLICIES, TENANTS, type TenantFact } from '../facts.js';
+import type { Control, FactChange } from '../../../storage/api/control.js';
+import { PatternTrie } from '../../../storage/api/pattern-trie.js';
+import { type Rules, resolveSettings, type TenantRules, type TopicSettings } from '../../../storage/api/rules.js';
+import { COUNTERS, NAMES, NO_TENANT, POLICIES, TENANTS, type TenantFact } from '../control/facts.js';
 import { type Filter, storedFilter } from '../filter/filter.js';
 import { PolicyLoad } from './policy-load.js';
 

@@ -4,11 +4,11 @@
  * Invariant: a name outside the caller's grants appears nowhere in the answer, `next` included.
  */
 import { literalPrefix } from '../../../sdk/protocol/names.js';
-import type { Partition, TopicState } from '../../../storage/partition.js';
+import type { Partition, TopicState } from '../../../storage/api/partition.js';
+import type { Action, Caller } from '../api/caller.js';
 import { Identity } from '../auth/identity.js';
-import type { Action, Caller } from '../caller.js';
-import type { ControlPlane } from '../control-plane.js';
-import { invalidAfter } from '../schemas.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import { invalidAfter } from '../operations/schemas.js';
 
 /** Either of these lets a caller see that a topic exists, and its counts. */
 const SEEING_ACTIONS: Action[] = ['subscribe', 'manage'];

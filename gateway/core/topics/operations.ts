@@ -3,13 +3,13 @@
 import type { TopicInfo } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
-import type { TopicState } from '../../../storage/partition.js';
-import { resolveSettings, type TopicSettings } from '../../../storage/rules.js';
-import type { Store } from '../../../storage/store.js';
-import type { ControlPlane } from '../control-plane.js';
-import { defineOperation, type Operation } from '../operation.js';
-import { Count, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../schemas.js';
-import { Type } from '../typebox.js';
+import type { TopicState } from '../../../storage/api/partition.js';
+import { resolveSettings, type TopicSettings } from '../../../storage/api/rules.js';
+import type { Store } from '../../../storage/store/store.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import { defineOperation, type Operation } from '../operations/operation.js';
+import { Count, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 import { canSee, listTopics } from './listing.js';
 import {
   canRemoveData,

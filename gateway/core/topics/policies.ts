@@ -3,13 +3,13 @@
 import type { Policy } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { normalizePattern } from '../../../sdk/protocol/names.js';
-import type { TopicSettings } from '../../../storage/rules.js';
-import type { Caller } from '../caller.js';
-import type { ControlPlane } from '../control-plane.js';
-import { POLICIES } from '../facts.js';
-import { defineOperation, type Operation } from '../operation.js';
-import { cutPage, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text } from '../schemas.js';
-import { Type } from '../typebox.js';
+import type { TopicSettings } from '../../../storage/api/rules.js';
+import type { Caller } from '../api/caller.js';
+import type { ControlPlane } from '../control/control-plane.js';
+import { POLICIES } from '../control/facts.js';
+import { defineOperation, type Operation } from '../operations/operation.js';
+import { cutPage, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 import { canRemoveData, formatSettings, parseSettings, TOPIC_CONFIG, unreserved } from './settings.js';
 
 const POLICY_CONFIG = { ...TOPIC_CONFIG, autoCreate: Type.Optional(Nullable(Type.Boolean())) };

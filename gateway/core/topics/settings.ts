@@ -3,10 +3,10 @@
 import type { PolicyConfig, TopicInfo } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { isReserved } from '../../../sdk/protocol/names.js';
-import type { TopicSettings } from '../../../storage/rules.js';
-import { formatDuration, parseDuration, parseSize } from '../../units.js';
-import { Duration, Nullable, Positive, Size, Strict } from '../schemas.js';
-import { Type } from '../typebox.js';
+import type { TopicSettings } from '../../../storage/api/rules.js';
+import { formatDuration, parseDuration, parseSize } from '../../codec/units.js';
+import { Duration, Nullable, Positive, Size, Strict } from '../operations/schemas.js';
+import { Type } from '../operations/typebox.js';
 
 export const TOPIC_CONFIG = {
   retention: Type.Optional(

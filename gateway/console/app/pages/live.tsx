@@ -2,7 +2,7 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Message } from '../../../../sdk/index.js';
-import { counted } from '../../../readable.js';
+import { counted } from '../../../codec/readable.js';
 import { Field, Form, splitNames } from '../parts/forms.js';
 import { Badge, Card, Heading } from '../parts/layout.js';
 import { type MessageRow, Messages, rowOf } from '../parts/messages.js';

@@ -1,6 +1,6 @@
 /** The whole gateway at a glance, over all tenants. */
 import type { JSX } from 'preact';
-import { bytes, count, counted, span } from '../../../readable.js';
+import { bytes, count, counted, span } from '../../../codec/readable.js';
 import type { History } from '../history.js';
 import type { Loaded } from '../loading.js';
 import { Chart } from '../parts/chart.js';

@@ -1,7 +1,7 @@
 /** Every tenant with what it uses, and the form that sets its quotas. */
 import type { JSX } from 'preact';
 import type { SubjectQuotas, TenantConfig, TenantInfo, TenantQuotas, TenantUsage } from '../../../../sdk/index.js';
-import { bytes, count, quotas } from '../../../readable.js';
+import { bytes, count, quotas } from '../../../codec/readable.js';
 import type { Attempt } from '../action.js';
 import { unlessMissing, usePages } from '../loading.js';
 import { DialogButton, Field, Tick, type Values } from '../parts/forms.js';

@@ -2,7 +2,7 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { TopicInfo } from '../../../../sdk/index.js';
-import { bytes, count } from '../../../readable.js';
+import { bytes, count } from '../../../codec/readable.js';
 import { usePages } from '../loading.js';
 import { Badge, Card, Heading, When } from '../parts/layout.js';
 import { TopicLink } from '../parts/messages.js';

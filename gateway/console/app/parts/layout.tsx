@@ -1,6 +1,6 @@
 /** The pieces that pages are laid out with. */
 import type { ComponentChildren, JSX } from 'preact';
-import { percent, span, time } from '../../../readable.js';
+import { percent, span, time } from '../../../codec/readable.js';
 import { linkTo } from '../route.js';
 
 export type Tone = 'neutral' | 'good' | 'busy' | 'warning' | 'danger';

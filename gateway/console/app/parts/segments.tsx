@@ -1,7 +1,7 @@
 /** The log as it lies on disk: a row for each partition and a block for each file, all to one scale. */
 import type { JSX } from 'preact';
 import type { PartitionSummary, SegmentSpan } from '../../../../sdk/protocol/stats.js';
-import { bytes, counted, percent } from '../../../readable.js';
+import { bytes, counted, percent } from '../../../codec/readable.js';
 import { Badge, Card } from './layout.js';
 
 const REFUSALS = { storage_full: 'disk full', unavailable: 'unavailable' };

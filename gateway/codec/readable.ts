@@ -1,0 +1,123 @@
+/** Figures and settings as people read them, rounded. The command line and the console share these words. */
+import type { Grants, PolicyConfig, ReceiptTarget, TenantQuotas } from '../../sdk/protocol/api.js';
+import type { GroupDefinition, StuckTopic } from '../../sdk/protocol/groups.js';
+
+const BYTE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
+const SPAN_UNITS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
+const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\ufeff]/gu;
+
+/** Writes out whatever a terminal would act on, or would reorder text by. Inside a JSON string it keeps the value. */
+export function visible(text: string): string {
+  return text.replace(UNSAFE, (character) => {
+    const short = JSON.stringify(character).slice(1, -1);
+    return short === character ? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}` : short;
+  });
+}
+
+/** Takes the line breaks and indentation out of JSON text. A string cannot hold either, so no value changes. */
+export function oneLine(json: string): string {
+  return json.replace(/[\r\n\t][\r\n\t ]*/g, '');
+}
+
+export function count(value: number): string {
+  return String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
+export function counted(value: number, noun: string): string {
+  return `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+}
+
+export function bytes(value: number): string {
+  let unit = 0;
+  while (unit < BYTE_UNITS.length - 1 && value / 1024 ** unit >= 1023.5) unit++;
+  const scaled = value / 1024 ** unit;
+  return `${unit > 0 && scaled < 99.95 ? scaled.toFixed(1) : Math.round(scaled)} ${BYTE_UNITS[unit]}`;
+}
+
+export function percent(share: number): string {
+  return `${Math.floor(100 * (Number.isFinite(share) ? share : 0) + 1e-9)}%`;
+}
+
+/** A length of time, in its largest whole unit. */
+export function span(ms: number): string {
+  const [name, size] = Object.entries(SPAN_UNITS).find(([, size]) => ms >= size) ?? ['s', 1000];
+  return `${Math.max(0, Math.floor(ms / size))}${name}`;
+}
+
+/** In UTC, in the form that `from` takes. */
+export function time(ms: number | null): string {
+  return ms === null ? '-' : new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
+}
+
+export function target(what: ReceiptTarget): string {
+  switch (what.kind) {
+    case 'topic':
+      return `topic ${what.topic}`;
+    case 'pattern':
+      return `topics matching ${what.pattern}`;
+    case 'key':
+    case 'publisher':
+      return `one ${what.kind}'s messages in ${what.topics.join(', ')}`;
+    case 'message':
+      return `message ${what.offset} of ${what.topic}`;
+    case 'oldest':
+      return `messages before ${what.before} of ${what.topic}`;
+    case 'tenant':
+      return `tenant ${what.tenant}`;
+    default:
+      return JSON.stringify(what);
+  }
+}
+
+function listed(parts: (string | false)[], none: string): string {
+  return parts.filter((part) => part !== false).join(', ') || none;
+}
+
+function bound<T>(name: string, value: T | null | undefined, show: (value: T) => string = String): string | false {
+  return value !== undefined && `${name} ${value === null ? 'unlimited' : show(value)}`;
+}
+
+export function settings({ retention, compact, idleTtl, autoCreate }: PolicyConfig): string {
+  const parts = [
+    retention === null && 'retention unlimited',
+    bound('max age', retention?.maxAge),
+    bound('max messages', retention?.maxMessages, count),
+    bound('max bytes', retention?.maxBytes, bytes),
+    bound('idle TTL', idleTtl),
+    compact !== undefined && (compact ? 'compacted by key' : 'not compacted'),
+    autoCreate !== undefined && `auto-create ${autoCreate === false ? 'off' : 'on'}`,
+  ];
+  return listed(parts, 'inherited');
+}
+
+export function quotas(limits: TenantQuotas): string {
+  const { topics, storedBytes, messagesPerSecond, bytesPerSecond, connections, perSubject } = limits;
+  const parts = [
+    typeof topics === 'number' && counted(topics, 'topic'),
+    typeof storedBytes === 'number' && `${bytes(storedBytes)} stored`,
+    typeof messagesPerSecond === 'number' && `${counted(messagesPerSecond, 'message')}/s`,
+    typeof bytesPerSecond === 'number' && `${bytes(bytesPerSecond)}/s`,
+    typeof connections === 'number' && counted(connections, 'connection'),
+    !!perSubject && `each subject: ${quotas(perSubject)}`,
+  ];
+  return listed(parts, 'unlimited');
+}
+
+export function grants(given: Grants | null): string {
+  if (given === null) return 'the whole tenant';
+  const entries: [string, string[]][] = Object.entries(given);
+  return listed(
+    entries.map(([action, patterns]) => patterns.length > 0 && `${action} ${patterns.join(' ')}`),
+    'nothing',
+  );
+}
+
+export function retries({ backoff, deadLetter, maxDeliveries }: GroupDefinition): string {
+  const pause = backoff.length > 0 ? `retried after ${backoff.join(', ')}` : 'retried at once';
+  return `${pause}; ${deadLetter === null ? 'never given up' : `moved to ${deadLetter} after ${counted(maxDeliveries, 'attempt')}`}`;
+}
+
+export function failure({ cause, reason }: StuckTopic): string {
+  const causes = { nack: 'nacked', timeout: 'not settled in time', disconnect: 'its worker disconnected' };
+  return reason ?? causes[cause] ?? cause;
+}

@@ -1,0 +1,44 @@
+/** What the operations are built from. Adapters never see this: they get a `Core`. */
+import type { Config } from '../../server/config.js';
+import type { Core } from '../api/core.js';
+import type { Audit } from '../audit/audit.js';
+import type { Configurations } from '../audit/configurations.js';
+import type { TokenCodec } from '../auth/tokens.js';
+import type { Eraser } from '../deletions/eraser.js';
+import type { Intents } from '../deletions/intents.js';
+import type { Receipts } from '../deletions/receipts.js';
+import type { GroupService } from '../groups/service.js';
+import type { MessagingService } from '../messaging/service.js';
+import type { Operation } from '../operations/operation.js';
+import type { QuotaKeeper } from '../tenants/quotas.js';
+import type { Tenants } from '../tenants/tenants.js';
+import type { Sealer } from './sealer.js';
+
+/** The flags by which a gateway refuses requests. */
+export type Restrictions = Pick<Config, 'allowDelete' | 'limits'>;
+
+/** The operations with the loops behind them. A cluster opens one for each term of its control partition's owner. */
+export interface Plane {
+  /** Without `restrictions`, they follow this gateway's own. */
+  operations(restrictions?: Restrictions): Operation[];
+  start(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface ControlPlane extends Pick<Core, 'config' | 'clock' | 'log' | 'store'> {
+  readonly messaging: MessagingService;
+  readonly groups: GroupService;
+  readonly tenants: Tenants;
+  readonly quotas: QuotaKeeper;
+  readonly tokens: TokenCodec;
+  readonly sealer: Sealer;
+  readonly audit: Audit;
+  readonly configurations: Configurations;
+  readonly intents: Intents;
+  readonly receipts: Receipts;
+  readonly eraser: Eraser;
+  /** The names within a pattern that have a live one-topic subscriber, on any node. */
+  subscribedNames(tenant: number, pattern: string): Promise<string[]>;
+  /** In a cluster: the nodes that the erasure under way is waiting for. */
+  waitingFor?(): string[];
+}

@@ -1,0 +1,171 @@
+/**
+ * Every kind of fact that the gateway keeps in the control partition. These names and shapes are a stored format.
+ * A fact that belongs to no tenant is kept under `NO_TENANT`.
+ */
+import type { AuditEntry, Grants, ReceiptTarget, TenantQuotas } from '../../../sdk/protocol/api.js';
+import type { Control, FactChange, FactRange } from '../../../storage/api/control.js';
+import type { GroupSpec } from '../../../storage/api/groups.js';
+import type { Intent } from '../../../storage/api/partition.js';
+import type { TopicSettings } from '../../../storage/api/rules.js';
+
+export const NO_TENANT = 0;
+/** How many facts one step of a scan reads, or one write of a background job changes. */
+export const FACTS_PER_STEP = 256;
+
+/** One space of the control partition, with the type of its values. */
+export class Space<T> {
+  constructor(readonly name: string) {}
+
+  get(control: Control, tenant: number, key: string): T | undefined {
+    return control.get<T>(this.name, tenant, key);
+  }
+
+  list(control: Control, tenant: number, range: FactRange): { key: string; value: T }[] {
+    return control.list<T>(this.name, tenant, range);
+  }
+
+  /** Everything in key order, a step at a time. The space may be changed between steps. */
+  *scan(
+    control: Control,
+    tenant: number,
+    range: Pick<FactRange, 'after' | 'before'> = {},
+  ): Generator<{ key: string; value: T }[]> {
+    for (let { after, before } = range; ; ) {
+      const facts = this.list(control, tenant, { after, before, limit: FACTS_PER_STEP });
+      if (facts.length > 0) yield facts;
+      if (facts.length < FACTS_PER_STEP) return;
+      after = facts[facts.length - 1].key;
+    }
+  }
+
+  set(tenant: number, key: string, value: T, expiresAt?: number): FactChange {
+    return { space: this.name, tenant, key, value, expiresAt };
+  }
+
+  remove(tenant: number, key: string): FactChange {
+    return { space: this.name, tenant, key, value: undefined };
+  }
+
+  /** Whether a change is to this space. */
+  has(change: FactChange): change is FactChange & { value: T | undefined } {
+    return change.space === this.name;
+  }
+}
+
+/** A key that sorts as its number does. `Number(key)` reads it back. */
+export function numberKey(number: number): string {
+  return String(number).padStart(15, '0');
+}
+
+export interface TenantFact {
+  name: string;
+  /** Random. Tokens carry it, so that they die with this life of the name. */
+  life: string;
+  quotas: TenantQuotas;
+  suspended: boolean;
+  createdAt: number;
+  /** Once set, copies of the tenant's messages may be in any partition, and every deletion goes to all of them. */
+  hasDeadLetters?: boolean;
+}
+
+export interface KeyFact {
+  name: string | null;
+  grants: Grants | null;
+  /** SHA-256 of the whole key, in hex. */
+  hash: string;
+  createdAt: number;
+}
+
+/** Its `id`, `epoch` and `revision` are the numbers of the events that created it, last moved it and last changed it. */
+export interface GroupFact extends Omit<GroupSpec, 'tenant'> {
+  /** What `start` was found from. */
+  from: string;
+  /** The `from` that it was created with, once a seek has replaced that. */
+  createdFrom?: string;
+  createdAt: number;
+}
+
+export interface IntentFact extends Omit<Intent, 'id'> {
+  partitions: number[];
+}
+
+export interface ReceiptFact {
+  /** The tenant's name. Format 1 did not store it. */
+  tenant?: string;
+  target: ReceiptTarget;
+  requestedBy: string;
+  requestedAt: number;
+  eraseBy: number;
+  erasedAt: number | null;
+  bytesReclaimed: number;
+  /** Null until it is erased. Absent from a receipt of format 1, whose deletion was not counted. */
+  covered?: { topics: number; messages: number } | null;
+  /** When the guard on the deleted names ends. It is never shown: a restore repeats the guard from it. */
+  guardUntilMs?: number;
+}
+
+export interface ErasureFact {
+  tenant: number;
+  partitions: number[];
+  /** Whether the request said `erase=now`. */
+  now: boolean;
+  byToken?: boolean;
+  requestedAt: number;
+  eraseBy: number;
+}
+
+export interface AuditFact extends Pick<AuditEntry, 'at' | 'actor' | 'action' | 'settings'> {
+  /** A topic that was configured is kept by id, and a name that must go with the tenant is kept in `LABELS`. */
+  target:
+    | ReceiptTarget
+    | { kind: 'topicId'; partition: number; topicId: number }
+    | { kind: 'policy' }
+    | { kind: 'group' }
+    | { kind: 'apiKey'; tenant: string; id: string }
+    | { kind: 'subject'; hash: string };
+  /** Set when there is a receipt of the same number. */
+  deletion?: true;
+}
+
+/**
+ * Numbers that only rise. Under no tenant: `tenant` and `event` are the last ones given out, and `erasing` is the last
+ * event whose erasure has begun; `configured/<partition>` is the last change of settings there that has an audit
+ * entry. Under a tenant, `revocation` counts revocations by subject; `lastRevocation` is the number of the last
+ * one, and `revocationEnd` is when that expires.
+ */
+export const COUNTERS = new Space<number>('counter');
+/** Under no tenant, a name's tenant id. */
+export const NAMES = new Space<number>('name');
+/** The same for a deleted tenant, while its receipts last. */
+export const FORMER_NAMES = new Space<number>('former');
+/** One for each tenant, with the empty key. */
+export const TENANTS = new Space<TenantFact>('tenant');
+/** By key id. */
+export const KEYS = new Space<KeyFact>('key');
+/**
+ * By a subject's keyed hash, or that and a key id: the `revocation` count below which its tokens are void. Under `#`
+ * and a count is that revocation's marker; see `auth/subject-revocations.ts`.
+ */
+export const REVOCATIONS = new Space<number>('revocation');
+/** By pattern. */
+export const POLICIES = new Space<TopicSettings>('policy');
+/** By name. Each data partition keeps its own part of a group's progress. */
+export const GROUPS = new Space<GroupFact>('group');
+/** Under no tenant, by event number, until every partition that it names has carried it out. */
+export const INTENTS = new Space<IntentFact>('intent');
+/** Under no tenant, by event number, until the receipt says `erased` and that has been announced. */
+export const ERASURES = new Space<ErasureFact>('erasure');
+/** By event number. */
+export const RECEIPTS = new Space<ReceiptFact>('receipt');
+/** By event number. */
+export const AUDIT = new Space<AuditFact>('audit');
+/** How much of its allowance for those two the tenant (the empty key) or a subject (its actor) had used at that time. */
+export const BALANCES = new Space<{ bytes: number; at: number }>('balance');
+/** By event number: the pattern or group that an audit entry is about. */
+export const LABELS = new Space<string>('label');
+/** Under no tenant, by event number: the tenant of each receipt, or audit entry, that is the operator's business. */
+export const OPERATOR_RECEIPTS = new Space<number>('opreceipt');
+export const OPERATOR_AUDIT = new Space<number>('opaudit');
+
+/** What is cleared when a tenant is deleted. Its receipts and audit entries stay until they expire. */
+export const TENANT_SPACES: Space<unknown>[] = [COUNTERS, KEYS, REVOCATIONS, POLICIES, GROUPS, LABELS, BALANCES];

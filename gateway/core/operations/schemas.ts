@@ -1,0 +1,48 @@
+/** The parts that the operations' schemas share. */
+import type { TNull, TObject, TProperties, TSchema, TUnion } from 'typebox';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { Type } from './typebox.js';
+
+const DEFAULT_PAGE_ITEMS = 100;
+const MAX_PAGE_ITEMS = 10_000;
+const ITEMS_PER_TURN = 1000;
+
+/** An object that refuses unknown fields. */
+export function Strict<P extends TProperties>(properties: P): TObject<P> {
+  return Type.Object(properties, { additionalProperties: false });
+}
+
+export function Nullable<S extends TSchema>(schema: S): TUnion<[S, TNull]> {
+  return Type.Union([schema, Type.Null()]);
+}
+
+export const Text = Type.String({ minLength: 1 });
+export const Count = Type.Integer({ minimum: 0, maximum: Number.MAX_SAFE_INTEGER });
+export const Positive = Type.Integer({ minimum: 1, maximum: Number.MAX_SAFE_INTEGER });
+export const Time = Type.Integer({ description: 'Milliseconds since 1970.' });
+export const Duration = Type.String({ description: 'A duration, such as 30s or 7d.' });
+export const Size = Type.Union([Count, Type.String()], { description: 'Bytes, or a size such as 10MB.' });
+
+export const PAGE_QUERY = {
+  after: Type.Optional(Type.String({ maxLength: 1024, description: 'The `next` of the page before.' })),
+  limit: Type.Optional(Type.Integer({ minimum: 1, maximum: MAX_PAGE_ITEMS, default: DEFAULT_PAGE_ITEMS })),
+};
+
+export function Listing(name: string, item: TSchema): TSchema {
+  return Type.Object({ [name]: Type.Array(item), next: Nullable(Type.String()) });
+}
+
+/** Cuts a page from `found`, which was read with one item more than `limit` to learn whether any follow. */
+export function cutPage<T>(found: T[], limit: number, keyOf: (item: T) => string): { items: T[]; next: string | null } {
+  const items = found.slice(0, limit);
+  return { items, next: found.length > limit ? keyOf(items[limit - 1]) : null };
+}
+
+/** How many items to put on a page. One page is built in one turn of the event loop, so a large one is cut short. */
+export function pageSize(limit: number | undefined): number {
+  return Math.min(limit ?? DEFAULT_PAGE_ITEMS, ITEMS_PER_TURN);
+}
+
+export function invalidAfter(): TopicmuxError {
+  return new TopicmuxError('invalid_request', '"after" is not from this listing. Pass the "next" of the page before.');
+}

@@ -1,0 +1,223 @@
+/**
+ * Every setting, defined once. `segmentSize` in this table is the library option of that name, the flag
+ * `--segment-size` and the variable `TOPICMUX_SEGMENT_SIZE`.
+ */
+import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import {
+  DEFAULT_PARTITIONS,
+  MAX_PARTITIONS,
+  MAX_SEGMENT_BYTES,
+  MIN_SEGMENT_BYTES,
+  DEFAULT_STORE_SETTINGS as STORE,
+  type StoreSettings,
+} from '../../storage/api/settings.js';
+import { SASL_MECHANISMS } from '../../storage/kafka/settings.js';
+import * as cluster from '../cluster/config.js';
+import { formatDuration, formatSize } from '../codec/units.js';
+import * as kind from './config-values.js';
+import { LOG_LEVELS, type LogLevel } from './log.js';
+
+export interface Limits {
+  payloadBytes: number;
+  keyBytes: number;
+  /** Headers on one message, and their names and values in all. */
+  headers: number;
+  headerBytes: number;
+  /** One request body or one frame, and the messages in it. */
+  requestBytes: number;
+  batchMessages: number;
+  jsonDepth: number;
+  filterBytes: number;
+  /** Names or patterns in one read. */
+  readTopics: number;
+  /** On one connection. */
+  subscriptions: number;
+}
+
+export interface Config {
+  data: string;
+  host: string;
+  port: number;
+  /** Empty when the key is to come from the data folder. The core's copy has only the keys that authenticate. */
+  adminKeys: string[];
+  metricsKeys: string[];
+  /** Paths of PEM files. */
+  tls: { certFile: string; keyFile: string } | undefined;
+  /** `['*']` allows every origin, and `[]` none. */
+  corsOrigins: string[];
+  allowDelete: boolean;
+  recreateGuardMs: number;
+  receiptRetentionMs: number;
+  sendBudgetBytes: number;
+  selectionBudgetBytes: number;
+  sessionRetentionMs: number;
+  authTimeoutMs: number;
+  heartbeatMs: number;
+  keepAliveMs: number;
+  drainTimeoutMs: number;
+  logLevel: LogLevel;
+  limits: Limits;
+  store: StoreSettings;
+  /** Undefined in the embedded mode. */
+  cluster: cluster.ClusterConfig | undefined;
+}
+
+interface Setting<Input, Value, Fallback> {
+  kind: kind.ValueKind<Input, Value>;
+  /** The default, as a user would write it. */
+  fallback: Fallback;
+  help: string;
+}
+
+function setting<Input, Value, Fallback extends NoInfer<Input> | undefined>(
+  kind: kind.ValueKind<Input, Value>,
+  fallback: Fallback,
+  help: string,
+): Setting<Input, Value, Fallback> {
+  return { kind, fallback, help };
+}
+
+const KIB = 2 ** 10;
+const MIB = 2 ** 20;
+
+// biome-ignore format: one setting to a line
+export const SETTINGS = {
+  data: setting(kind.text('folder'), './data', 'where everything is stored'),
+  host: setting(kind.text('address'), '127.0.0.1', 'the address to listen on'),
+  port: setting(kind.integer(0, 65_535), 4884, 'the port to listen on; 0 picks a free one'),
+  adminKey: setting(kind.secrets, undefined, 'admin keys of 16 characters or more, comma-separated; without any, <data>/admin.key is used'),
+  metricsKey: setting(kind.secrets, undefined, 'keys that can read metrics and nothing else'),
+  tlsCert: setting(kind.text('file'), undefined, 'a PEM certificate chain, to serve HTTPS'),
+  tlsKey: setting(kind.text('file'), undefined, 'the PEM private key of that certificate'),
+  corsOrigins: setting(kind.origins, '*', 'origins whose pages may call the gateway, comma-separated, or none'),
+  logLevel: setting(kind.choice(LOG_LEVELS), 'info', 'the least severe lines to write to standard error'),
+
+  partitions: setting(kind.integer(1, MAX_PARTITIONS), undefined, `fixed when the data is created; ${DEFAULT_PARTITIONS} unless given`),
+  segmentSize: setting(kind.size(MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES), formatSize(STORE.segmentBytes), 'the size at which a log file is sealed'),
+  cacheSize: setting(kind.size(KIB), formatSize(STORE.cacheBytes), 'memory for the state of recently used topics'),
+  checkpointRecords: setting(kind.integer(1), STORE.checkpointRecords, 'records between checkpoints; bounds the replay after a crash'),
+  dedupeWindow: setting(kind.duration(0), formatDuration(STORE.dedupeWindowMs), 'how long a message id is remembered'),
+
+  allowDelete: setting(kind.boolean, true, 'whether deletion requests are accepted'),
+  eraseWithin: setting(kind.duration(1), formatDuration(STORE.eraseWithinMs), 'the deadline for erasing what was deleted or has expired'),
+  recreateGuard: setting(kind.duration(0), '5m', 'how long a publish cannot bring a deleted name back'),
+  receiptRetention: setting(kind.duration(1), '90d', 'how long receipts and audit entries are kept'),
+  keyDeleteRetention: setting(kind.duration(0), formatDuration(STORE.keyDeleteRetentionMs), 'how long a compacted topic keeps the marker of a removed key'),
+  compactionRate: setting(kind.size(KIB), formatSize(STORE.compactionBytesPerSecond), 'bytes that compaction reads each second'),
+  compactionWindow: setting(kind.dailyWindow, undefined, 'when compaction may start, in UTC; a deadline overrides it'),
+
+  maxPayloadSize: setting(kind.size(1, 256 * MIB), '1MiB', 'the largest payload'),
+  maxKeySize: setting(kind.size(1, 64 * KIB), '1KiB', 'the largest message key'),
+  maxHeaders: setting(kind.integer(0, 10_000), 64, 'the most headers on a message'),
+  maxHeadersSize: setting(kind.size(0, MIB), '16KiB', "the largest size of a message's headers in all"),
+  maxRequestSize: setting(kind.size(KIB, 256 * MIB), '16MiB', 'the largest request body or frame'),
+  maxBatchMessages: setting(kind.integer(1, 1_000_000), 10_000, 'the most messages in a request or frame'),
+  maxJsonDepth: setting(kind.integer(1, 1000), 128, 'the deepest nesting of a JSON payload'),
+  maxFilterSize: setting(kind.size(1, MIB), '4KiB', 'the longest filter'),
+  maxReadTopics: setting(kind.integer(1, 100_000), 1000, 'the most names or patterns in one read'),
+  maxSubscriptions: setting(kind.integer(1), 10_000, 'the most subscriptions on a connection'),
+
+  sendBudget: setting(kind.size(64 * KIB), '64MiB', 'memory for messages queued to all sockets together'),
+  selectionBudget: setting(kind.size(64 * KIB), '512MiB', 'memory for the lists of names and patterns of all open reads'),
+  sessionRetention: setting(kind.duration(1), '10m', 'how long an SDK client may be away and still resend exactly once'),
+  authTimeout: setting(kind.duration(1), '10s', 'how long a new socket has to authenticate'),
+  heartbeat: setting(kind.duration(1), '15s', 'how often quiet sockets and streams are checked and kept alive'),
+  keepAlive: setting(kind.duration(1000), '620s', "how long an idle HTTP connection stays open; keep it above a load balancer's"),
+  drainTimeout: setting(kind.duration(0), '10s', 'how long a shutdown waits for open requests'),
+
+  kafka: setting(cluster.brokers, undefined, 'Kafka brokers; with this the gateway is a node of a cluster'),
+  kafkaTopic: setting(cluster.kafkaTopic, undefined, 'the Kafka topic that holds everything; topicmux unless given'),
+  kafkaReplicationFactor: setting(kind.integer(1, 32_767), undefined, 'for a new Kafka topic; the lesser of 3 and the number of brokers unless given'),
+  kafkaTls: setting(kind.boolean, undefined, 'whether to reach Kafka over TLS; implied by the next three'),
+  kafkaCa: setting(kind.text('file'), undefined, "PEM certificates that the brokers' must be signed by"),
+  kafkaCert: setting(kind.text('file'), undefined, 'a PEM client certificate, for brokers that ask for one'),
+  kafkaKey: setting(kind.text('file'), undefined, 'the PEM private key of that certificate'),
+  kafkaSasl: setting(kind.choice(SASL_MECHANISMS), undefined, 'how to log in to Kafka'),
+  kafkaUsername: setting(kind.text('name'), undefined, 'the SASL user'),
+  kafkaPassword: setting(cluster.password, undefined, 'the SASL password; prefer the variable'),
+  kafkaSessionTimeout: setting(kind.duration(1000), '6s', 'how long a silent node keeps its partitions'),
+  advertise: setting(cluster.nodeUrl, undefined, 'where other nodes reach this one; where it listens unless given'),
+};
+
+type Settings = typeof SETTINGS;
+export type SettingName = keyof Settings;
+export const SETTING_NAMES = Object.keys(SETTINGS) as SettingName[];
+
+/** Settings as a program gives them. Durations are text such as `'30s'`; sizes are text or a number of bytes. */
+export type ConfigOptions = { [Name in SettingName]?: Parameters<Settings[Name]['kind']['parse']>[0] };
+
+export type ValueOf<Name extends SettingName> =
+  ReturnType<Settings[Name]['kind']['parse']> | (Settings[Name]['fallback'] & undefined);
+
+export function flagOf(name: string): string {
+  return `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`;
+}
+
+export function variableOf(name: string): string {
+  return `TOPICMUX_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+}
+
+/** Checks every setting and fills in the defaults. `label` gives the name that an error calls a setting by. */
+export function resolveConfig(options: ConfigOptions, label: (name: SettingName) => string = String): Config {
+  const unknown = Object.keys(options).find((name) => !Object.hasOwn(SETTINGS, name));
+  if (unknown !== undefined) {
+    throw new TopicmuxError('invalid_request', `${quote(unknown)} is not an option. Use ${SETTING_NAMES.join(', ')}.`);
+  }
+  const get = <Name extends SettingName>(name: Name): ValueOf<Name> => {
+    const { kind, fallback } = SETTINGS[name] as Setting<unknown, unknown, unknown>;
+    const input = options[name] ?? fallback;
+    return (input === undefined ? undefined : kind.parse(input, label(name))) as ValueOf<Name>;
+  };
+
+  const [certFile, keyFile] = [get('tlsCert'), get('tlsKey')];
+  if ((certFile === undefined) !== (keyFile === undefined)) {
+    throw new TopicmuxError('invalid_request', `Give ${label('tlsCert')} and ${label('tlsKey')} together, or neither.`);
+  }
+  if (get('metricsKey')?.some((key) => get('adminKey')?.includes(key))) {
+    throw new TopicmuxError('invalid_request', `${label('metricsKey')} must differ from ${label('adminKey')}.`);
+  }
+  return {
+    data: get('data'),
+    host: get('host').trim(),
+    port: get('port'),
+    adminKeys: get('adminKey') ?? [],
+    metricsKeys: get('metricsKey') ?? [],
+    tls: certFile && keyFile ? { certFile, keyFile } : undefined,
+    corsOrigins: get('corsOrigins'),
+    allowDelete: get('allowDelete'),
+    recreateGuardMs: get('recreateGuard'),
+    receiptRetentionMs: get('receiptRetention'),
+    sendBudgetBytes: get('sendBudget'),
+    selectionBudgetBytes: get('selectionBudget'),
+    sessionRetentionMs: get('sessionRetention'),
+    authTimeoutMs: get('authTimeout'),
+    heartbeatMs: get('heartbeat'),
+    keepAliveMs: get('keepAlive'),
+    drainTimeoutMs: get('drainTimeout'),
+    logLevel: get('logLevel'),
+    limits: {
+      payloadBytes: get('maxPayloadSize'),
+      keyBytes: get('maxKeySize'),
+      headers: get('maxHeaders'),
+      headerBytes: get('maxHeadersSize'),
+      requestBytes: get('maxRequestSize'),
+      batchMessages: get('maxBatchMessages'),
+      jsonDepth: get('maxJsonDepth'),
+      filterBytes: get('maxFilterSize'),
+      readTopics: get('maxReadTopics'),
+      subscriptions: get('maxSubscriptions'),
+    },
+    store: {
+      partitions: get('partitions'),
+      segmentBytes: get('segmentSize'),
+      cacheBytes: get('cacheSize'),
+      checkpointRecords: get('checkpointRecords'),
+      dedupeWindowMs: get('dedupeWindow'),
+      eraseWithinMs: get('eraseWithin'),
+      keyDeleteRetentionMs: get('keyDeleteRetention'),
+      compactionBytesPerSecond: get('compactionRate'),
+      compactionWindow: get('compactionWindow'),
+    },
+    cluster: cluster.resolveCluster(get, label),
+  };
+}

@@ -1,0 +1,93 @@
+/**
+ * Puts a gateway together, and takes it apart.
+ *
+ * Invariant: it listens only after every recorded deletion has been applied, and the store closes only after every
+ * request has been answered or cut off. A start that fails leaves nothing open.
+ */
+import { setMaxListeners } from 'node:events';
+import { type AddressInfo, isIPv6, type Socket } from 'node:net';
+import type { FastifyInstance } from 'fastify';
+import { type Clock, systemClock } from '../../storage/api/clock.js';
+import { SteadyClock } from '../../storage/api/steady-clock.js';
+import type { Disk } from '../../storage/platform/disk.js';
+import type { Core } from '../core/api/core.js';
+import { createHttpServer } from '../transports/http/server.js';
+import { attachWebSocket } from '../transports/ws/index.js';
+import { Closers } from './closers.js';
+import type { Config } from './config.js';
+import { createLog, type Log } from './log.js';
+import { openCore } from './open-core.js';
+import { checkSystem, explainFolderError, explainListenError } from './start-errors.js';
+import { loadTls } from './tls.js';
+
+export interface Gateway {
+  /** Such as `http://127.0.0.1:4884`. */
+  readonly url: string;
+  /** The file that holds the admin key, when none was given. */
+  readonly adminKeyFile: string | undefined;
+  /** Stops listening, answers what was accepted, and releases the data folder. Calling it again is harmless. */
+  close(): Promise<void>;
+}
+
+/** Stand-ins for the outside world, for tests. They are not a stable interface. */
+export interface Injections {
+  /** @internal */
+  clock?: Clock;
+  /** @internal */
+  disk?: Disk;
+}
+
+export async function runGateway(config: Config, injections: Injections = {}): Promise<Gateway> {
+  checkSystem();
+  const { clock: system = systemClock, disk } = injections;
+  const clock = new SteadyClock(system, (level, message, fields) => log[level](message, fields));
+  const log: Log = createLog(config.logLevel, clock);
+  const closers = new Closers();
+  closers.add(clock.watch());
+  const drain = new AbortController();
+  // Every request that waits listens to it.
+  setMaxListeners(0, drain.signal);
+  try {
+    const surroundings = { config, clock, log, disk, draining: drain.signal, tls: await loadTls(config.tls) };
+    const { core, adminKeyFile } = await openCore(surroundings, closers).catch((error: unknown) => {
+      throw explainFolderError(error, config);
+    });
+    const app = await createHttpServer(core);
+    closers.add(serveSockets(app, core));
+    closers.add(() => core.cluster?.handOver());
+    closers.add(() => drain.abort());
+    await app.listen({ host: config.host, port: config.port }).catch((error: unknown) => {
+      throw explainListenError(error, config);
+    });
+    const host = isIPv6(config.host) ? `[${config.host}]` : config.host;
+    const url = `${core.tls ? 'https' : 'http'}://${host}:${(app.server.address() as AddressInfo).port}`;
+    await core.cluster?.join(url);
+    return { url, adminKeyFile, close: () => closers.close() };
+  } catch (error) {
+    await closers.close().catch((cause: unknown) => log.error('Could not undo a failed start', { error: cause }));
+    throw error;
+  }
+}
+
+/** Adds the WebSocket to the server, and returns what closes both. A client cannot hold that up past the timeout. */
+function serveSockets(app: FastifyInstance, core: Core): () => Promise<void> {
+  const webSockets = attachWebSocket(app.server, core);
+  const sockets = new Set<Socket>();
+  app.server.on('connection', (socket: Socket) => {
+    sockets.add(socket);
+    socket.once('close', () => sockets.delete(socket));
+  });
+
+  return async () => {
+    // Real time, since an injected clock may be standing still.
+    const cancel = systemClock.after(core.config.drainTimeoutMs, () => {
+      core.log.warn('Cutting off connections that outlasted the drain timeout', { connections: sockets.size });
+      for (const socket of sockets) socket.destroy();
+    });
+    try {
+      await Promise.all([webSockets.close(), app.close()]);
+    } finally {
+      cancel();
+    }
+  };
+}

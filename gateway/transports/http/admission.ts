@@ -1,0 +1,61 @@
+/** What stands between an authenticated HTTP request and its handler, so that no client can hold more than its share. */
+import type { FastifyReply } from 'fastify';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Clock } from '../../../storage/api/clock.js';
+import type { Caller } from '../../core/api/caller.js';
+import { Tally } from '../../scheduling/tally.js';
+import { takeTurn } from '../../scheduling/turns.js';
+
+/** One connection can carry any number of requests without waiting for their answers. */
+const MAX_WAITING_REQUESTS = 4096;
+/** A request is watched only once it has lasted this long, and then has as long for its last words. */
+const GRACE_MS = 1000;
+
+export class Admission {
+  readonly #clock: Clock;
+  readonly #waiting = new Tally();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** A token's request waits for its subject's turn. A key's does not wait. */
+  enter(caller: Caller, reply: FastifyReply): Promise<void> | undefined {
+    this.#cutOffOnceInvalid(caller, reply);
+    return caller.subject === undefined ? undefined : this.#awaitTurn(caller);
+  }
+
+  async #awaitTurn(caller: Caller): Promise<void> {
+    if (this.#waiting.of(caller).subject >= MAX_WAITING_REQUESTS) {
+      const message = `The token's subject has ${MAX_WAITING_REQUESTS} requests waiting. Send fewer at a time.`;
+      throw new TopicmuxError('rate_limited', message, { retryAfterMs: 1000 });
+    }
+    this.#waiting.count(caller, 1);
+    await takeTurn(caller);
+    this.#waiting.count(caller, -1);
+  }
+
+  /** Closes the connection of a client that stops sending or reading, and whose credential stops working. */
+  #cutOffOnceInvalid(caller: Caller, { raw: response }: FastifyReply): void {
+    const { req: request } = response;
+    const { socket } = request;
+    const cutOff = (): void => {
+      // A request that the gateway is still working on may have had its effect, and gets its answer.
+      if (response.headersSent || !request.complete) socket.destroy();
+      else cancel = this.#clock.after(GRACE_MS, cutOff);
+    };
+    let cancel = this.#clock.after(GRACE_MS, () => {
+      if (socket.destroyed) return;
+      // A response that waits behind another on its connection is never told that the socket closed.
+      if (response.socket !== socket) socket.setMaxListeners(0).once('close', stop);
+      cancel = caller.onInvalid(() => {
+        cancel = this.#clock.after(GRACE_MS, cutOff);
+      });
+    });
+    const stop = (): void => {
+      cancel();
+      socket.off('close', stop);
+    };
+    response.once('close', stop);
+  }
+}

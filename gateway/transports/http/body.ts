@@ -1,0 +1,181 @@
+/**
+ * Reads request bodies.
+ *
+ * Invariant: the bodies in memory fit one budget, which parties share (see `SharedMemory`). Only bytes that have arrived
+ * count, so a slow sender holds no more than it has sent. A compressed body counts, and is limited, by its real size too.
+ */
+import type { IncomingMessage } from 'node:http';
+import { createGunzip } from 'node:zlib';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { checkJson, hasByteOrderMark, MARK_BYTES, skipSpace } from '../../codec/json-scan.js';
+import type { Caller } from '../../core/api/caller.js';
+import { tooLarge } from '../../core/api/errors.js';
+import { SharedMemory } from '../../scheduling/shared-memory.js';
+import { takeTurn } from '../../scheduling/turns.js';
+import type { Limits } from '../../server/config.js';
+
+const BUDGET_IN_REQUESTS = 16;
+/** A socket's own buffers hold as much, so a body this small is not turned away for what others hold. */
+const SMALL_BODY_BYTES = 64 * 1024;
+/** The body of an operation is parsed in one go. */
+const MAX_SETTINGS_BYTES = 2 ** 20;
+
+export interface BodyLimit {
+  maxBytes: number;
+  error(): TopicmuxError;
+}
+
+/** Counts more bytes against the budget until the request has been answered. */
+type Hold = (bytes: number) => void;
+
+export class BodyReader {
+  readonly #limits: Limits;
+  readonly #memory: SharedMemory;
+  readonly #generalLimit: BodyLimit;
+
+  constructor(limits: Limits) {
+    const { requestBytes } = limits;
+    this.#limits = limits;
+    this.#memory = new SharedMemory(BUDGET_IN_REQUESTS * requestBytes);
+    this.#generalLimit = {
+      maxBytes: requestBytes,
+      error: () => tooLarge('The request', requestBytes, '--max-request-size'),
+    };
+  }
+
+  /** Reads the body, and counts it until `work` has settled. The limit on any request applies beside `own`. */
+  async use<T>(
+    request: IncomingMessage,
+    caller: Caller,
+    own: BodyLimit | undefined,
+    work: (body: Buffer, hold: Hold) => Promise<T>,
+  ): Promise<T> {
+    const limit = own && own.maxBytes < this.#generalLimit.maxBytes ? own : this.#generalLimit;
+    const gzipped = isGzipped(request);
+    // Compression can make a payload slightly larger.
+    const sentLimit = gzipped ? this.#generalLimit : limit;
+    if (Number(request.headers['content-length']) > sentLimit.maxBytes) throw sentLimit.error();
+
+    let heldBytes = 0;
+    const hold: Hold = (bytes) => {
+      heldBytes += bytes;
+      this.#memory.count(caller, bytes);
+    };
+    const gather = ({ maxBytes, error }: BodyLimit): Gatherer => {
+      const chunks: Buffer[] = [];
+      let size = 0;
+      const add = (chunk: Buffer): void => {
+        chunks.push(chunk);
+        size += chunk.length;
+        hold(chunk.length);
+        if (size > maxBytes) throw error();
+        this.#requireRoom(caller, size);
+      };
+      return { add, join: () => (chunks.length === 1 ? chunks[0] : Buffer.concat(chunks.splice(0))) };
+    };
+    try {
+      let gathered = gather(sentLimit);
+      await collect(request, caller, gathered);
+      if (gzipped && heldBytes > 0) gathered = await inflate(gathered.join(), caller, gather(limit));
+      if (caller.subject !== undefined) await takeTurn(caller);
+      return await work(gathered.join(), hold);
+    } finally {
+      hold(-heldBytes);
+    }
+  }
+
+  /** Reads an operation's body, whatever its declared type. An empty one is undefined. */
+  json(request: IncomingMessage, caller: Caller): Promise<unknown> {
+    const error = (): TopicmuxError => new TopicmuxError('too_large', 'The body is over 1MiB. Send less.');
+    return this.use(request, caller, { maxBytes: MAX_SETTINGS_BYTES, error }, async (raw) => {
+      const body = withoutByteOrderMark(raw);
+      if (skipSpace(body, 0, body.length) === body.length) return undefined;
+      checkJson(body, 0, body.length, Math.max(this.#limits.jsonDepth, 16));
+      return JSON.parse(body.toString());
+    });
+  }
+
+  #requireRoom(caller: Caller, bodyBytes: number): void {
+    const memory = this.#memory;
+    const full =
+      bodyBytes > SMALL_BODY_BYTES
+        ? memory.isOverShare(caller)
+        : caller.subject !== undefined && memory.heldBytes(caller) > memory.maxSubjectBytes + SMALL_BODY_BYTES;
+    if (!full) return;
+    const message = 'Too many large requests are under way. Send fewer at a time.';
+    throw new TopicmuxError('rate_limited', message, { retryAfterMs: 1000 });
+  }
+}
+
+interface Gatherer {
+  /** Throws to refuse the body. */
+  add(chunk: Buffer): void;
+  join(): Buffer;
+}
+
+function isGzipped({ headers }: IncomingMessage): boolean {
+  const encoding = headers['content-encoding'];
+  if (!encoding || /^identity$/i.test(encoding)) return false;
+  if (/^(x-)?gzip$/i.test(encoding)) return true;
+  throw new TopicmuxError(
+    'invalid_request',
+    `The body is encoded as ${quote(encoding)}. Send it as gzip, or uncompressed.`,
+  );
+}
+
+/** After a refusal the rest of the body is read and dropped, so that the client gets to see the answer. */
+function collect(request: IncomingMessage, caller: Caller, into: Gatherer): Promise<void> {
+  return new Promise((resolve, reject) => {
+    let stopWatching: (() => void) | undefined;
+    const finish = (error?: unknown): void => {
+      request.off('data', onData).off('end', finish).off('close', onClose);
+      stopWatching?.();
+      if (error) reject(error);
+      else resolve();
+    };
+    const onData = (chunk: Buffer): void => {
+      try {
+        into.add(chunk);
+        // Most bodies come in one piece, and are spared the cost of watching.
+        if (chunk.length !== Number(request.headers['content-length'])) stopWatching ??= caller.onInvalid(finish);
+      } catch (error) {
+        finish(error);
+      }
+    };
+    const onClose = (): void =>
+      finish(new TopicmuxError('invalid_request', 'The connection closed before the body was complete.'));
+    if (request.destroyed) onClose();
+    else request.on('data', onData).on('end', finish).on('close', onClose);
+  });
+}
+
+/** Stops at the first piece that is refused. It takes a turn for each, since the threads that inflate also sync the log. */
+async function inflate(compressed: Buffer, caller: Caller, into: Gatherer): Promise<Gatherer> {
+  const damaged = (cause: string): TopicmuxError =>
+    new TopicmuxError('invalid_request', `The body is declared as gzip, but is not valid gzip: ${cause}.`);
+  const gunzip = createGunzip({ chunkSize: SMALL_BODY_BYTES });
+  try {
+    for await (const chunk of gunzip.end(compressed)) {
+      into.add(chunk);
+      await takeTurn(caller);
+      caller.assertValid();
+    }
+  } catch (error) {
+    throw error instanceof TopicmuxError ? error : damaged((error as Error).message);
+  }
+  // zlib ignores whatever follows the compressed data.
+  if (gunzip.bytesWritten < compressed.length) throw damaged('other bytes follow its end');
+  return into;
+}
+
+/** JSON as editors and shells save it, in UTF-8 with no mark. Windows PowerShell writes UTF-16. */
+export function withoutByteOrderMark(body: Buffer): Buffer {
+  if (hasByteOrderMark(body, 0)) return body.subarray(MARK_BYTES);
+  const mark = body.length >= 2 ? body.readUInt16BE(0) : 0;
+  if (mark !== 0xfffe && mark !== 0xfeff) return body;
+  try {
+    return Buffer.from(new TextDecoder(mark === 0xfffe ? 'utf-16le' : 'utf-16be', { fatal: true }).decode(body));
+  } catch {
+    throw new TopicmuxError('invalid_request', 'The body begins like UTF-16 but is not. Save it as UTF-8.');
+  }
+}

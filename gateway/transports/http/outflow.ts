@@ -1,0 +1,79 @@
+/**
+ * A response that carries messages, written within the send budget.
+ *
+ * Invariant: every byte handed to the socket is charged until it has left, or until the socket has closed.
+ */
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Core } from '../../core/api/core.js';
+import type { SendAccount } from '../../scheduling/send-budget.js';
+import type { Exchange } from './exchange.js';
+
+/** How long a stream that was cut short has for its last words. */
+const FAREWELL_MS = 1000;
+
+export class Outflow {
+  readonly #core: Core;
+  readonly #response: ServerResponse;
+  readonly #account: SendAccount;
+  #closed = false;
+  #cancelFarewell: (() => void) | undefined;
+
+  /** Takes the response over from Fastify, with the headers that its hooks have set. */
+  constructor({ core, request, reply, caller }: Exchange, headers: OutgoingHttpHeaders) {
+    this.#core = core;
+    this.#response = reply.hijack().raw;
+    this.#account = core.sendBudget.open(caller, () => this.abort());
+    const { socket } = request;
+    // A response that waits behind another on its connection is never told that the socket closed.
+    const release = (): void => {
+      socket.off('close', release);
+      this.#closed = true;
+      this.#account.close();
+      this.#cancelFarewell?.();
+    };
+    this.#response.once('close', release);
+    if (socket.destroyed) release();
+    else if (this.#response.socket !== socket) socket.once('close', release);
+    const closing = core.draining.aborted ? { connection: 'close' } : {};
+    this.#response.writeHead(200, { ...(reply.getHeaders() as OutgoingHttpHeaders), ...closing, ...headers });
+  }
+
+  get congested(): boolean {
+    return this.#response.writableNeedDrain;
+  }
+
+  write(content: string | Buffer): void {
+    if (this.#closed) return;
+    const bytes = typeof content === 'string' ? Buffer.from(content) : content;
+    this.#response.write(bytes, this.#account.charge(bytes.length));
+  }
+
+  /** Resolves when the socket can take more, or `signal` aborts. */
+  async drained(signal: AbortSignal): Promise<void> {
+    if (!this.congested || signal.aborted) return;
+    await new Promise<void>((resolve) => {
+      const wake = (): void => {
+        this.#response.off('drain', wake);
+        signal.removeEventListener('abort', wake);
+        resolve();
+      };
+      this.#response.on('drain', wake);
+      signal.addEventListener('abort', wake);
+    });
+  }
+
+  end(): void {
+    this.#response.end();
+  }
+
+  /** Ends a stream that was cut short. A client that has stalled must not keep it, and its memory, open. */
+  endSoon(): void {
+    this.end();
+    if (!this.#closed) this.#cancelFarewell = this.#core.clock.after(FAREWELL_MS, () => this.abort());
+  }
+
+  /** Breaks the connection, so that the client cannot take what it got for the whole. */
+  abort(): void {
+    this.#response.destroy();
+  }
+}

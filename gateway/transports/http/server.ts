@@ -1,0 +1,141 @@
+/** The HTTP adapter. It holds no rule of its own: it turns requests into calls on the core, and answers into bytes. */
+import type { ServerOptions } from 'node:http';
+import cors from '@fastify/cors';
+import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { MAX_TOPIC_BYTES } from '../../../sdk/protocol/names.js';
+import { addConsoleRoutes } from '../../console/routes.js';
+import type { Core } from '../../core/api/core.js';
+import type { Operation } from '../../core/operations/operation.js';
+import { invokeOperation, requireAccess } from '../../core/operations/run.js';
+import type { Config } from '../../server/config.js';
+import { addMetricsRoute } from '../../server/metrics/prometheus.js';
+import { type Authenticated, createAuthenticated } from './exchange.js';
+import { refuseConnection, reportFailure, sendFailure } from './failures.js';
+import { closeIdleConnectionsOnDrain } from './idle-connections.js';
+import { refuseUnrouted } from './no-route.js';
+import { addOpenApi, describeRoute } from './openapi.js';
+import { addPublishRoutes } from './publish-routes.js';
+import { addPullRoute } from './pull-route.js';
+import { addReadRoutes } from './read-routes.js';
+import { Status } from './schemas.js';
+
+/** How long a client has to send a whole request. It does not bound the answer. */
+const REQUEST_TIMEOUT_MS = 300_000;
+/** 24 days. A socket's timer takes no more. */
+const MAX_KEEP_ALIVE_MS = 24 * 86_400_000;
+const PREFLIGHT_CACHE_SECONDS = 7200;
+/** What a stalled stream holds of the send budget before it gets no more. From Node 22 the default is four times this. */
+const SOCKET_BUFFER_BYTES = 16 * 1024;
+
+/** The caller listens and closes. Routes may still be added, with `describeRoute` and `createAuthenticated`. */
+export async function createHttpServer(core: Core): Promise<FastifyInstance> {
+  const app = createApp(core);
+  const { corsOrigins } = core.config;
+  if (corsOrigins.length > 0) {
+    await app.register(cors, {
+      origin: corsOrigins.includes('*') ? '*' : corsOrigins,
+      methods: ['GET', 'HEAD', 'PUT', 'POST', 'DELETE'],
+      exposedHeaders: ['Retry-After'],
+      maxAge: PREFLIGHT_CACHE_SECONDS,
+      strictPreflight: false,
+    });
+  }
+  await addOpenApi(app);
+  addProbes(app, core);
+  addConsoleRoutes(app);
+  const authenticated = createAuthenticated(core);
+  addPublishRoutes(app, authenticated);
+  addReadRoutes(app, authenticated);
+  addPullRoute(app, authenticated);
+  addMetricsRoute(app, authenticated);
+  for (const operation of core.operations) addOperation(app, authenticated, operation);
+  return app;
+}
+
+function createApp(core: Core): FastifyInstance {
+  const { authTimeoutMs, keepAliveMs } = core.config;
+  const maxHeaderSize = headBytes(core.config);
+  const limits: ServerOptions = {
+    maxHeaderSize,
+    highWaterMark: SOCKET_BUFFER_BYTES,
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    headersTimeout: Math.min(authTimeoutMs, REQUEST_TIMEOUT_MS),
+    connectionsCheckingInterval: Math.min(authTimeoutMs, 5000),
+  };
+  const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
+    const failure = reportFailure(error, core.log);
+    // A client that has hung up is refused nothing.
+    if (!request.socket.destroyed) core.meters.refused(failure);
+    sendFailure(reply, failure);
+  };
+  const options = {
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    keepAliveTimeout: Math.min(keepAliveMs, MAX_KEEP_ALIVE_MS),
+    routerOptions: { maxParamLength: maxHeaderSize },
+    return503OnClosing: false,
+    frameworkErrors: fail,
+    clientErrorHandler: refuseConnection,
+  };
+  const app = core.tls
+    ? (Fastify({
+        ...options,
+        https: { ...limits, ...core.tls, handshakeTimeout: authTimeoutMs },
+      }) as unknown as FastifyInstance)
+    : Fastify({ ...options, http: limits });
+  // Node would silently drop the headers past its own count.
+  app.server.maxHeadersCount = 0;
+  closeIdleConnectionsOnDrain(app.server, core.draining);
+
+  // Schemas are checked by the core, once for every transport, and a handler reads its own body.
+  app.setValidatorCompiler(() => () => true);
+  app.setSerializerCompiler(() => (data) => JSON.stringify(data));
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', (_request, _body, done) => done(null));
+
+  app.setErrorHandler(fail);
+  app.setNotFoundHandler(refuseUnrouted);
+  app.addHook('onRequest', (_request, reply, done) => {
+    reply.header('cache-control', 'no-store').header('x-content-type-options', 'nosniff');
+    done();
+  });
+  app.addHook('onSend', (_request, reply, _payload, done) => {
+    if (core.draining.aborted) reply.header('connection', 'close');
+    done();
+  });
+  return app;
+}
+
+/** Room for a URL and headers that are within every limit, and for a token. */
+function headBytes({ limits }: Config): number {
+  const query = limits.readTopics * (MAX_TOPIC_BYTES + 3) + 3 * limits.filterBytes;
+  const message = limits.headerBytes + 32 * limits.headers + 9 * limits.keyBytes;
+  return Math.max(query, message) + 32 * 1024;
+}
+
+function addProbes(app: FastifyInstance, core: Core): void {
+  const probe = (name: string, summary: string): object =>
+    describeRoute(`gateway.${name}`, summary, { security: [], response: { 200: Status } });
+  app.get('/healthz', probe('health', 'Whether the process is alive'), () => ({ status: 'ok' }));
+  app.get('/readyz', probe('ready', 'Whether to send requests here'), () => {
+    const problem = core.problem();
+    if (problem) throw new TopicmuxError('unavailable', problem);
+    return { status: 'ok' };
+  });
+}
+
+function addOperation(app: FastifyInstance, authenticated: Authenticated, operation: Operation): void {
+  const { name, summary, method, path, params, query: querystring, body, response } = operation;
+  app.route({
+    method,
+    url: path,
+    ...describeRoute(name, summary, { params, querystring, body, response: { '2xx': response } }),
+    handler: authenticated(async ({ bodies, request, reply, caller, query, watch }) => {
+      requireAccess(caller, operation.access);
+      const body = method === 'GET' ? undefined : await bodies.json(request.raw, caller);
+      const params = { ...(request.params as object) };
+      const result = await invokeOperation(operation, { caller, params, query, body, signal: watch() });
+      return reply.code(result.status ?? 200).send(result.body);
+    }, operation.access),
+  });
+}

@@ -1,0 +1,60 @@
+/** Publish frames in, and their acknowledgements out. A draft points into its frame: nothing is copied. */
+import { MAX_NUMBER_BYTES, malformed, type Reader } from '../../../sdk/protocol/bytes.js';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { readFields } from '../../../sdk/protocol/fields.js';
+import { AckFlag, BatchFlag, ServerFrame, startFrame } from '../../../sdk/protocol/frames.js';
+import { Draft, Format } from '../../../storage/api/message.js';
+import type { Acknowledgements } from '../../core/api/messaging.js';
+import type { Limits } from '../../server/config.js';
+
+export interface BatchHeader {
+  atomic: boolean;
+  confirmed: number;
+  keepUntilMs: number;
+  count: number;
+}
+
+export function readBatchHeader(reader: Reader): BatchHeader {
+  const flags = reader.byte();
+  if (flags & ~BatchFlag.Atomic) throw malformed('a batch has an unknown flag');
+  return { atomic: flags !== 0, confirmed: reader.number(), keepUntilMs: reader.number(), count: reader.number() };
+}
+
+/** `reader` must be over `frame`. */
+export function readDrafts(reader: Reader, frame: Buffer, count: number, limits: Limits): Draft[] {
+  if (count > limits.batchMessages) {
+    throw new TopicmuxError('too_large', `A batch holds at most ${limits.batchMessages} messages. Split it up.`);
+  }
+  const strict = { maxHeaders: limits.headers };
+  const drafts: Draft[] = [];
+  for (let index = 0; index < count; index++) {
+    const topicStart = reader.skip();
+    const topicEnd = reader.position;
+    const format = reader.byte();
+    if (format > Format.Text) throw malformed(`${format} is not a payload format`);
+    const options = readFields(reader, strict);
+    const payloadStart = reader.skip();
+    drafts.push(
+      new Draft(frame, topicStart, topicEnd, frame, payloadStart, reader.position, format as Format, options),
+    );
+  }
+  reader.end();
+  return drafts;
+}
+
+export function acksFrame(number: number, acks: Acknowledgements): Uint8Array {
+  const { errors, partitions, topicIds, offsets, duplicates } = acks;
+  const writer = startFrame(ServerFrame.Acks, number, (offsets.length + 3) * MAX_NUMBER_BYTES);
+  const encoded = new Map<TopicmuxError, Uint8Array>();
+  for (let index = 0; index < offsets.length; index++) {
+    const error = errors.size > 0 ? errors.get(index) : undefined;
+    if (error) {
+      if (!encoded.has(error)) encoded.set(error, Buffer.from(JSON.stringify(error)));
+      writer.byte(AckFlag.Failed).bytes(encoded.get(error) as Uint8Array);
+    } else {
+      writer.byte(partitions[index] | (duplicates[index] ? AckFlag.Duplicate : 0));
+      writer.number(topicIds[index]).number(offsets[index]);
+    }
+  }
+  return writer.view();
+}

@@ -1,0 +1,85 @@
+/** A socket until its first frame has been accepted. It gets one small frame and a little time, and nothing else. */
+import type { Duplex } from 'node:stream';
+import type { WebSocket } from 'ws';
+import { malformed, Reader } from '../../../sdk/protocol/bytes.js';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { ClientFrame, PROTOCOL_VERSION } from '../../../sdk/protocol/frames.js';
+import type { Caller } from '../../core/api/caller.js';
+import type { Core } from '../../core/api/core.js';
+import { checkBody } from '../../core/operations/schema-check.js';
+import { HelloBody } from './bodies.js';
+import { reportable, sayGoodbye } from './goodbye.js';
+
+/** Twice the longest token. */
+const MAX_HELLO_BYTES = 16 * 1024;
+
+export interface Admission {
+  caller: Caller;
+  session: string | undefined;
+  releaseQuota: () => void;
+}
+
+export class Handshake {
+  readonly #core: Core;
+  readonly #socket: WebSocket;
+  readonly #stream: Duplex;
+  readonly #admitted: (admission: Admission) => void;
+  readonly #cancelTimer: () => void;
+  #receivedBytes = 0;
+  #greeted = false;
+
+  constructor(core: Core, socket: WebSocket, stream: Duplex, admitted: (admission: Admission) => void) {
+    this.#core = core;
+    this.#socket = socket;
+    this.#stream = stream;
+    this.#admitted = admitted;
+    // Retryable, because a slow network is as likely a cause as a client that will never speak.
+    this.#cancelTimer = core.clock.after(core.config.authTimeoutMs, () =>
+      this.leave(new TopicmuxError('unauthorized', 'No Hello frame came in time. Send it first.', { retryable: true })),
+    );
+    stream.prependListener('data', this.#count);
+    socket.on('message', this.#receive).once('close', this.#cancelTimer);
+  }
+
+  leave(reason: unknown): void {
+    sayGoodbye(this.#socket, reportable(this.#core, reason));
+  }
+
+  /** It goes on counting after a refusal, while the socket waits for the client to close. */
+  readonly #count = (chunk: Buffer): void => {
+    this.#receivedBytes += chunk.length;
+    if (this.#receivedBytes <= MAX_HELLO_BYTES) return;
+    this.leave(new TopicmuxError('too_large', `Send at most ${MAX_HELLO_BYTES} bytes before Welcome.`));
+    this.#socket.pause();
+  };
+
+  readonly #receive = (frame: Buffer, isBinary: boolean): void => {
+    if (this.#socket.readyState !== this.#socket.OPEN) return;
+    if (this.#greeted) this.leave(new TopicmuxError('unauthorized', 'Wait for Welcome before sending anything else.'));
+    else this.#greet(frame, isBinary).catch((error) => this.leave(error));
+    this.#greeted = true;
+  };
+
+  async #greet(frame: Buffer, isBinary: boolean): Promise<void> {
+    if (!isBinary) throw malformed('it is text, and every frame is binary');
+    const reader = new Reader(frame);
+    if (reader.byte() !== ClientFrame.Hello) {
+      throw new TopicmuxError('unauthorized', 'The first frame must be Hello, with a credential.');
+    }
+    reader.number();
+    const body = reader.json();
+    // Before the other fields, which another version may have changed.
+    if ((body as { version?: unknown } | null)?.version !== PROTOCOL_VERSION) {
+      const message = `This gateway speaks version ${PROTOCOL_VERSION} of the protocol. Use a client that does too.`;
+      throw new TopicmuxError('invalid_request', message);
+    }
+    const { credential, tenant, session } = checkBody(HelloBody, body);
+    const caller = await this.#core.authenticate(credential, { tenant });
+    if (this.#socket.readyState !== this.#socket.OPEN) return;
+    const releaseQuota = this.#core.quotas.connect(caller);
+    this.#cancelTimer();
+    this.#stream.off('data', this.#count);
+    this.#socket.off('message', this.#receive).off('close', this.#cancelTimer);
+    this.#admitted({ caller, session, releaseQuota });
+  }
+}

@@ -1,0 +1,122 @@
+/** The WebSocket adapter: accepts sockets at `/v1/ws`, watches that they are alive, and closes them at a shutdown. */
+import { type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { type ServerOptions, type WebSocket, WebSocketServer } from 'ws';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { SOCKET_PATH } from '../../../sdk/protocol/frames.js';
+import type { Core } from '../../core/api/core.js';
+import { drainingError } from '../../core/api/errors.js';
+import { Connection } from './connection.js';
+import { Handshake } from './handshake.js';
+import { IntakeTotals } from './intake.js';
+
+/** Past this many sockets that have not authenticated, the oldest makes way. */
+const MAX_HANDSHAKES = 4096;
+/** How long a client has to take its last frames, and to answer the closing handshake. */
+const CLOSE_TIMEOUT_MS = 2000;
+
+export interface SocketAdapter {
+  /** Answers what each socket is owed, and resolves when all have closed. */
+  close(): Promise<void>;
+}
+
+export function attachWebSocket(server: Server, core: Core): SocketAdapter {
+  const { config, clock } = core;
+  const upgrader = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    perMessageDeflate: false,
+    autoPong: false,
+    maxPayload: config.limits.requestBytes,
+    closeTimeout: CLOSE_TIMEOUT_MS,
+  } as ServerOptions);
+  const totals = new IntakeTotals(config.limits.requestBytes);
+  const handshakes = new Map<WebSocket, Handshake>();
+  const connections = new Map<WebSocket, Connection>();
+  let closed: Promise<void> | undefined;
+
+  const accept = (socket: WebSocket, stream: Duplex): void => {
+    if (handshakes.size >= MAX_HANDSHAKES) {
+      const [oldest] = handshakes.keys();
+      handshakes.delete(oldest);
+      oldest.terminate();
+    }
+    // `ws` closes the socket itself, with the code that says what was wrong.
+    socket.on('error', () => {});
+    socket.once('close', () => handshakes.delete(socket) || connections.delete(socket));
+    const handshake = new Handshake(core, socket, stream, (admission) => {
+      handshakes.delete(socket);
+      connections.set(socket, new Connection(core, socket, stream, admission, totals));
+    });
+    handshakes.set(socket, handshake);
+  };
+
+  server.on('upgrade', (request: IncomingMessage, stream: Duplex, head: Buffer) => {
+    if (request.headers.upgrade?.toLowerCase() !== 'websocket')
+      return serveWithoutUpgrade(server, request, stream, head);
+    if (core.cluster && request.url === core.cluster.linkPath) {
+      const refusal = core.cluster.upgrade(request, stream, head);
+      return refusal && refuse(stream, refusal);
+    }
+    const refusal = closed || core.draining.aborted ? drainingError() : refusalOf(request, config.corsOrigins);
+    if (refusal) refuse(stream, refusal);
+    else upgrader.handleUpgrade(request, stream, head, (socket) => accept(socket, stream));
+  });
+
+  const beat = (): void => {
+    cancelBeat = clock.after(config.heartbeatMs, beat);
+    for (const connection of connections.values()) connection.beat();
+  };
+  let cancelBeat = clock.after(config.heartbeatMs, beat);
+
+  const closeAll = async (): Promise<void> => {
+    cancelBeat();
+    const open = [...handshakes, ...connections];
+    const gone = open.map(([socket]) => new Promise((resolve) => socket.once('close', resolve)));
+    const reason = drainingError();
+    for (const [, holder] of open) holder.leave(reason);
+    await Promise.all(gone);
+  };
+  const close = (): Promise<void> => {
+    closed ??= closeAll();
+    return closed;
+  };
+  core.draining.addEventListener('abort', close, { once: true });
+  return { close };
+}
+
+function refusalOf({ url = '', headers }: IncomingMessage, origins: string[]): TopicmuxError | undefined {
+  if (url.split('?')[0] !== SOCKET_PATH) {
+    return new TopicmuxError('not_found', `There is no WebSocket at this path. Use ${SOCKET_PATH}.`);
+  }
+  const { origin, host } = headers;
+  if (origin === undefined || origins.includes('*') || origins.includes(origin)) return undefined;
+  if (URL.canParse(origin) && new URL(origin).host === host) return undefined;
+  return new TopicmuxError('forbidden', `Pages from ${quote(origin)} may not connect. Add it to --cors-origins.`);
+}
+
+function refuse(stream: Duplex, error: TopicmuxError): void {
+  const body = JSON.stringify({ error });
+  const head = [
+    `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}`,
+    'Connection: close',
+    'Content-Type: application/json; charset=utf-8',
+    `Content-Length: ${Buffer.byteLength(body)}`,
+  ];
+  stream.on('error', () => {}).end(`${head.join('\r\n')}\r\n\r\n${body}`, () => stream.destroy());
+}
+
+/**
+ * Node hands over every request that offers an upgrade, and Java's client and `curl --http2` offer `h2c` with
+ * ordinary ones. This gives the connection back to the server, with the request as it came but for the offer.
+ * It then serves just that request, since the server adds listeners each time that it is given a connection.
+ */
+function serveWithoutUpgrade(server: Server, request: IncomingMessage, stream: Duplex, head: Buffer): void {
+  const { method, url, httpVersion, rawHeaders } = request;
+  let text = `${method} ${url} HTTP/${httpVersion}\r\n`;
+  for (let at = 0; at < rawHeaders.length; at += 2) {
+    if (!/^(upgrade|connection)$/i.test(rawHeaders[at])) text += `${rawHeaders[at]}: ${rawHeaders[at + 1]}\r\n`;
+  }
+  stream.unshift(Buffer.concat([Buffer.from(`${text}Connection: close\r\n\r\n`, 'latin1'), head]));
+  server.emit('encrypted' in stream ? 'secureConnection' : 'connection', stream);
+}

@@ -1,0 +1,150 @@
+/**
+ * One socket's subscriptions.
+ *
+ * Invariant: a feed is asked for a page only while its subscription has credit and the socket is not congested. At
+ * any other time the subscription is just a cursor, whatever is being published.
+ */
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { ServerFrame } from '../../../sdk/protocol/frames.js';
+import type { Feed, Page } from '../../core/api/messaging.js';
+import { checkBody } from '../../core/operations/schema-check.js';
+import { SubscribeBody, topicsOf } from './bodies.js';
+import { sendPage } from './pages.js';
+import type { Peer } from './peer.js';
+
+const PAGE_MESSAGES = 2000;
+const PAGE_BYTES = 256 * 1024;
+/** Many subscriptions on one socket share this, since all of them may have a page on its way at once. */
+const SOCKET_PAGES_BYTES = 8 * 2 ** 20;
+const MIN_PAGE_BYTES = 1024;
+
+interface Subscription {
+  id: number;
+  /** In bytes of Page frames. One page may overdraw it. */
+  credit: number;
+  feed?: Feed;
+  pumping: boolean;
+  /** The last page sent. */
+  sent?: Pick<Page, 'cursor' | 'upToDate'>;
+}
+
+export class Subscriptions {
+  readonly #peer: Peer;
+  readonly #active = new Map<number, Subscription>();
+  /** Cancelled ones included, so that subscribing and cancelling in a loop cannot pile up work. */
+  #opening = 0;
+
+  constructor(peer: Peer) {
+    this.#peer = peer;
+  }
+
+  has(id: number): boolean {
+    return this.#active.has(id);
+  }
+
+  /** Throws what refuses it at once. */
+  subscribe(id: number, body: unknown): void {
+    const { credit, topics, ...request } = checkBody(SubscribeBody, body);
+    const { core, caller } = this.#peer;
+    const limit = core.config.limits.subscriptions;
+    if (this.#active.size >= limit) {
+      const message = `A connection holds at most ${limit} subscriptions. End some, or use a pattern or a list.`;
+      throw new TopicmuxError('quota_exceeded', message);
+    }
+    if (this.#opening >= limit) throw new TopicmuxError('rate_limited', 'Too many subscriptions are starting at once.');
+    const opened = core.messaging.subscribe(caller, { ...request, topics: topicsOf(topics) }, this.#peer.closing);
+    const subscription: Subscription = { id, credit, pumping: false };
+    this.#active.set(id, subscription);
+    this.#opening++;
+    opened
+      .then((feed) => {
+        subscription.feed = feed;
+        if (!this.#isActive(subscription)) return feed.close();
+        if (this.#peer.caller !== caller) feed.renew(this.#peer.caller);
+        const { cursor, ended } = feed;
+        this.#send(subscription, { messages: [], start: cursor, cursor, upToDate: ended, ended });
+        void this.#pump(subscription, feed);
+      })
+      .catch((error) => this.#fail(subscription, error))
+      .finally(() => this.#opening--);
+  }
+
+  /** An id that is unknown is ignored: the subscription may just have ended. */
+  credit(id: number, bytes: number): void {
+    const subscription = this.#active.get(id);
+    if (!subscription) return;
+    subscription.credit += bytes;
+    if (subscription.feed && !subscription.pumping) void this.#pump(subscription, subscription.feed);
+  }
+
+  cancel(id: number): void {
+    this.#active.get(id)?.feed?.close();
+    this.#active.delete(id);
+  }
+
+  renewed(): void {
+    for (const subscription of this.#active.values()) {
+      try {
+        subscription.feed?.renew(this.#peer.caller);
+      } catch (error) {
+        this.#fail(subscription, error);
+      }
+    }
+  }
+
+  /**
+   * Tells clients how far their filters have got, or a quiet subscription would resume from a cursor that retention
+   * has long passed. Call it only from a timer: then no page is between a feed and the socket.
+   */
+  reportProgress(): void {
+    for (const subscription of this.#active.values()) {
+      const { feed, sent, credit } = subscription;
+      if (!feed || !sent || feed.cursor === sent.cursor || credit <= 0 || this.#peer.outlet.congested) continue;
+      const { cursor } = feed;
+      this.#send(subscription, { messages: [], start: cursor, cursor, upToDate: sent.upToDate, ended: false });
+    }
+  }
+
+  close(): void {
+    for (const id of this.#active.keys()) this.cancel(id);
+  }
+
+  async #pump(subscription: Subscription, feed: Feed): Promise<void> {
+    const { outlet } = this.#peer;
+    subscription.pumping = true;
+    try {
+      while (subscription.credit > 0 && this.#isActive(subscription)) {
+        if (outlet.congested) {
+          await outlet.room();
+          continue;
+        }
+        const share = Math.max(MIN_PAGE_BYTES, Math.floor(SOCKET_PAGES_BYTES / this.#active.size));
+        const maxBytes = Math.min(subscription.credit, PAGE_BYTES, share);
+        const page = await feed.next({ limit: PAGE_MESSAGES, maxBytes, backlog: outlet.backlog });
+        if (!page || !this.#isActive(subscription)) return;
+        this.#send(subscription, page);
+      }
+    } catch (error) {
+      this.#fail(subscription, error);
+    } finally {
+      subscription.pumping = false;
+    }
+  }
+
+  #send(subscription: Subscription, page: Page): void {
+    subscription.credit -= sendPage(this.#peer.outlet, subscription.id, page);
+    subscription.sent = { cursor: page.cursor, upToDate: page.upToDate };
+    if (page.ended) this.cancel(subscription.id);
+  }
+
+  #isActive(subscription: Subscription): boolean {
+    return this.#active.get(subscription.id) === subscription;
+  }
+
+  #fail(subscription: Subscription, thrown: unknown): void {
+    if (!this.#isActive(subscription)) return;
+    this.cancel(subscription.id);
+    const error = this.#peer.explain(thrown);
+    if (error) this.#peer.outlet.sendJson(ServerFrame.Failure, subscription.id, error);
+  }
+}

@@ -1,0 +1,285 @@
+/**
+ * What the gateway may ask of a partition. Every call is asynchronous and batch-shaped, so that it
+ * can cross a network to the partition's owner. Names arrive validated and in NFC; tenants are ids.
+ *
+ * A call fails only with a `TopicmuxError`: `unavailable`, `storage_full` or `data_corrupt`, unless it says otherwise.
+ */
+import type { GroupChange, PartitionGroups } from './groups.js';
+import type { Draft, StoredMessage } from './message.js';
+import type { TopicSettings } from './rules.js';
+
+export interface Partition extends PartitionGroups {
+  readonly index: number;
+
+  /**
+   * Stores the drafts in order, and resolves when they and all that came before are durable. Calls take
+   * effect in the order in which they were made. If one fails, so does every call made before it failed.
+   */
+  publish(batch: PublishBatch): Promise<PublishResults>;
+
+  /** Reads forwards or backwards in one topic. */
+  readTopic(request: TopicRead): Promise<TopicSlice>;
+  /** Reads many topics in log order. The work of one call is bounded, so a slice may be empty before the end. */
+  readMany(request: ManyRead): Promise<ManySlice>;
+  /** The position just before the first record at or after `timeMs`; without it, the end of the durable log. */
+  position(timeMs?: number): Promise<number>;
+  /** Tells `watcher` of what becomes durable from now on, until the returned function is called. */
+  watch(watcher: PartitionWatcher): () => void;
+
+  describe(tenant: number, topic: string): Promise<TopicState | undefined>;
+  /** Up to `limit` topics in byte order of their names, reserved ones left out. Fewer means that there are no more. */
+  listTopics(tenant: number, range: { prefix: string; after?: string; limit: number }): Promise<TopicState[]>;
+  /**
+   * Creates a topic, guarded or not, or replaces its own settings. It can fail with `quota_exceeded`. With `by`, the
+   * same commit logs the change for `takeConfigurations`.
+   */
+  configure(
+    tenant: number,
+    topic: string,
+    settings: TopicSettings,
+    by?: Author,
+  ): Promise<{ created: boolean; state: TopicState }>;
+  /** Forgets the changes up to the number `recorded`, and returns up to `limit` durable ones after it, in order. */
+  takeConfigurations(recorded: number, limit: number): Promise<Configuration[]>;
+  /** The name of each topic that `configure` has touched, for as long as that life of it lasts. */
+  namesOf(tenant: number, topicIds: number[]): Promise<(string | undefined)[]>;
+  usage(tenant: number): Promise<Usage>;
+  /** Makes durable whatever has expired by now. Call it before a policy changes, so that nothing expired returns. */
+  expire(): Promise<void>;
+
+  /**
+   * Carries out intents, which must come in rising order of `id`, and resolves when they are durable. From then on
+   * no read returns what they cover. One at or below the highest id seen is skipped, so repeating a call is safe,
+   * and after a failure the same intents must be sent again before any later one.
+   */
+  apply(intents: Intent[]): Promise<void>;
+  /**
+   * Starts erasing at once, and resolves when nothing that was deleted or had expired before the call is in any
+   * of the partition's files. It keeps to the compaction rate unless that would miss `deadlineMs`.
+   */
+  erase(deadlineMs: number): Promise<void>;
+  /** What each of these deletions has removed here. The totals are final once `erase` has resolved. */
+  coverage(intentIds: number[]): Promise<Coverage[]>;
+  /** Call it when receipts hold these deletions' totals. */
+  forgetCoverage(intentIds: number[]): Promise<void>;
+  /** Whether the deletion would remove anything now. It may read all that the deletion's sweep would. */
+  wouldRemove(tenant: number, target: DeletionTarget): Promise<boolean>;
+  stats(): Promise<PartitionStats>;
+}
+
+export interface PublishBatch {
+  tenant: number;
+  drafts: Draft[];
+  /** Whether a topic's drafts are stored together or not at all. Otherwise each stands alone. */
+  atomic: boolean;
+  /** The gateway's own messages pass quotas, guards and `autoCreate`, and use the room kept on a full disk. */
+  internal?: boolean;
+  /** Tokens stop short of the tenant's quotas on topics and stored bytes: the rest is kept for keys. */
+  byToken?: boolean;
+  session?: SessionMark;
+}
+
+/**
+ * Makes a batch safe to send again. A batch whose number is not above the session's highest is not stored again: it
+ * gets the results of its first time, or `Outcome.Forgotten`. It must hold the same drafts each time.
+ */
+export interface SessionMark {
+  /** Chosen by the client: up to 64 characters of ASCII. */
+  id: string;
+  /** Rises from 1. A partition need not see every number. */
+  number: number;
+  /** The client has the results of every batch up to this number. */
+  confirmed: number;
+  /** The partition remembers the session at least until this time. */
+  keepUntilMs: number;
+}
+
+/** What became of one draft. The numbers are stored in the log. */
+export const Outcome = {
+  Stored: 0,
+  /** Its `id` was seen before; the offset is the first one's. */
+  Duplicate: 1,
+  /** `expectedOffset` was wrong; the offset is the topic's next. */
+  OffsetConflict: 2,
+  Sealed: 3,
+  /** The name is guarded after a deletion. */
+  Guarded: 4,
+  /** `generation` names another life than the current one. */
+  WrongGeneration: 5,
+  /** The topic is missing and `autoCreate` is off. */
+  NotCreated: 6,
+  /** The topic is compacted by key, and the draft has none. */
+  KeyRequired: 7,
+  /** In an atomic batch, another draft for the same topic was refused. */
+  Companion: 8,
+  TopicQuota: 9,
+  BytesQuota: 10,
+  /** The draft came marked as `refused`. */
+  Refused: 11,
+  TenantGone: 12,
+  /** The session sent this batch before, and has since confirmed it. */
+  Forgotten: 13,
+  /** Its `id` was seen before, but that message has since been deleted. The offset is that message's. */
+  IdDeleted: 14,
+  /** As `TopicQuota` and `BytesQuota`, where what is left is kept for keys. */
+  TokenTopicQuota: 15,
+  TokenBytesQuota: 16,
+} as const;
+export type Outcome = (typeof Outcome)[keyof typeof Outcome];
+
+/** Columns with one entry for each draft. */
+export interface PublishResults {
+  outcomes: Uint8Array;
+  offsets: Float64Array;
+  topicIds: Float64Array;
+}
+
+export interface TopicState {
+  topic: string;
+  partition: number;
+  topicId: number;
+  /** Offsets below this have been deleted or have expired. */
+  firstOffset: number;
+  nextOffset: number;
+  messages: number;
+  /** Payloads and their optional fields. */
+  bytes: number;
+  sealed: boolean;
+  createdAt: number;
+  lastPublishAt: number | null;
+  /** The topic's own settings. */
+  settings: TopicSettings;
+  /**
+   * The newest key-removal marker that compaction has dropped. A cursor at or below `offset` that was made before
+   * `sequence` has missed it.
+   */
+  droppedMarker?: { offset: number; sequence: number };
+}
+
+/** Who changes a topic's settings. */
+export interface Author {
+  /** As the audit trail names it. */
+  actor: string;
+  byToken: boolean;
+}
+
+/** One call of `configure` that took effect. Numbers rise along the partition. */
+export interface Configuration extends Author {
+  number: number;
+  at: number;
+  tenant: number;
+  topicId: number;
+  settings: TopicSettings;
+}
+
+export interface Coverage {
+  /** The topics that a deletion has ended, or has taken messages from. */
+  topics: number;
+  messages: number;
+  /** What those messages take in the log. */
+  bytes: number;
+}
+
+export interface Usage {
+  topics: number;
+  storedBytes: number;
+}
+
+/** A slice holds at least one message if there is one, even when that alone is over `maxBytes`. */
+interface ReadBounds {
+  tenant: number;
+  limit: number;
+  maxBytes: number;
+}
+
+export interface TopicRead extends ReadBounds {
+  topic: string;
+  /**
+   * Forwards from an offset or a time, or backwards from below an offset. Offsets are clamped to the topic's range,
+   * so `{ offset: Infinity }` is its end. With `limit` 0 the read only finds the place.
+   */
+  start: { offset: number } | { timeMs: number } | { before: number };
+}
+
+export interface TopicSlice {
+  /** The topic as the read saw it, or undefined if it does not exist. */
+  state: TopicState | undefined;
+  /** How far the partition's durable log went when `state` was taken. No message in the slice is later. */
+  sequence: number;
+  /** In the direction of the read. */
+  messages: StoredMessage[];
+  /** Where the read began, after clamping. */
+  startOffset: number;
+  /** The `offset`, or going backwards the `before`, that continues it. At the end: `nextOffset`, or `firstOffset`. */
+  continueOffset: number;
+}
+
+export interface ManyRead extends ReadBounds {
+  /** Names and patterns. */
+  topics: readonly string[];
+  /** The last sequence already passed. */
+  after: number;
+  /** Up to the sequence `through`, leave out all but each topic's newest `count`. */
+  newest?: { count: number; through: number };
+}
+
+export interface ManySlice {
+  messages: StoredMessage[];
+  /** The `after` that continues the read. It has passed whatever did not match. */
+  position: number;
+  /** Whether `position` was the end of the durable log at some moment during the call. */
+  atEnd: boolean;
+}
+
+/** Called synchronously after a sync. It must not throw. */
+export interface PartitionWatcher {
+  /** Whether `published` should include this tenant's messages. */
+  wants(tenant: number): boolean;
+  /** One commit's wanted messages, in order. */
+  published(messages: StoredMessage[]): void;
+  /**
+   * Something was deleted from this topic, or the topic itself; without a name, from any of the tenant's. If `ending`
+   * is given, only topics that match one of its names and patterns can have ended: the rest lost messages at most.
+   */
+  removed(tenant: number, topic: string | undefined, ending?: readonly string[]): void;
+}
+
+export type DeletionTarget =
+  /** One life of a name. If that has already ended, only the guard and the dead letters of it and earlier lives are left. */
+  | { kind: 'topic'; topic: string; topicId: number; generation: string; guardUntilMs: number }
+  | { kind: 'pattern'; pattern: string; guardUntilMs: number }
+  /** `hash` is `Store.keyedHash` of the tenant and the key or the publisher. */
+  | { kind: 'key' | 'publisher'; topics: string[]; hash: string }
+  /** Offsets from `start` up to, but not including, `end`. One message leaves a hole; the oldest raise the floor. */
+  | { kind: 'message' | 'oldest'; topic: string; topicId: number; generation: string; start: number; end: number }
+  | { kind: 'tenant' };
+
+/**
+ * A decision made in the control partition. A deletion also covers the dead-letter copies that the partition holds,
+ * so for a tenant that has dead letters every partition must get it. `review` follows a change of policy.
+ */
+export interface Intent {
+  id: number;
+  tenant: number;
+  target: DeletionTarget | { kind: 'review'; pattern: string } | GroupChange;
+}
+
+export interface PartitionStats {
+  /** Why writes are refused, if they are. */
+  refusing: 'storage_full' | 'unavailable' | undefined;
+  sequence: number;
+  topics: number;
+  segments: { file: string; bytes: number; deadBytes: number; sealed: boolean }[];
+  /** From 0 to 1 while `erase` or a compaction pass runs. */
+  progress: number | undefined;
+  /** Totals since the partition was opened. */
+  counters: {
+    syncs: number;
+    syncMs: number;
+    bytesAppended: number;
+    bytesRewritten: number;
+    bytesReclaimed: number;
+    compactionPasses: number;
+    checkpoints: number;
+  };
+}

@@ -1,0 +1,179 @@
+/** A data partition's background deletions: sweeping tombstones, expiring what is due, and compacting keys. */
+import { isDeepStrictEqual } from 'node:util';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Intent } from '../../api/partition.js';
+import type { Head } from '../../catalog/head.js';
+import type { Chore } from '../../engine/chore.js';
+import type { TopicReader } from '../../partition/read/topic-reader.js';
+import { AT_ONCE, type DueIndex } from '../../state/due-index.js';
+import { isOverLimit, overheadBytes } from '../../state/topics.js';
+import { KeyCompaction } from './key-compaction.js';
+import { BEHIND } from './lifetimes.js';
+import { MESSAGE_SLICE, type SweeperParts, sweepTombstones } from './sweeper.js';
+
+const TOPICS_PER_SLICE = 128;
+/** Readers expire what they touch, so the sweep may gather this long, and log one floor for many messages. */
+const MAX_EXPIRY_DELAY_MS = 1000;
+/** Lets the answer to a deletion leave before its sweep begins. */
+const SWEEP_DELAY_MS = 20;
+/** How long a limit waits for sweeps before the topic's live messages are counted by reading them. */
+const MAX_LIMIT_WAIT_MS = 60_000;
+const DAMAGE_RETRY_MS = 3_600_000;
+
+export class Housekeeping {
+  readonly #parts: SweeperParts;
+  readonly #reader: TopicReader;
+  readonly #sweeps: Chore;
+  readonly #expiries: Chore;
+
+  constructor(parts: SweeperParts, reader: TopicReader) {
+    const { engine } = parts;
+    const { expiring, compacting } = engine.state.topics;
+    const { clock, settings, report } = engine.context;
+    const delayMs = Math.min(MAX_EXPIRY_DELAY_MS, settings.eraseWithinMs / 8);
+    const soonest = (timeMs: number): number => Math.max(timeMs, clock.now() + delayMs);
+    const limitWaitMs = Math.min(MAX_LIMIT_WAIT_MS, settings.eraseWithinMs / 8);
+    this.#parts = parts;
+    this.#reader = reader;
+    this.#sweeps = engine.chore('Sweeping deletions', async () => {
+      await sweepTombstones(parts);
+      return Infinity;
+    });
+    this.#expiries = engine.chore('Expiry', async () => {
+      await this.#eachDue(expiring, (head) =>
+        parts.tombstones.unsweptForMs(head.tenant) > limitWaitMs ? this.#expireByReading(head) : this.#expire(head),
+      );
+      return soonest(expiring.earliest());
+    });
+    const keys = engine.chore('Compacting keys', async () => {
+      await this.#eachDue(compacting, async (head) => {
+        const { tenant, name } = head;
+        try {
+          await new KeyCompaction(engine, reader, head).run();
+        } catch (error) {
+          if (!(error instanceof TopicmuxError) || error.code !== 'data_corrupt') throw error;
+          report('error', 'A damaged topic cannot be compacted by key', { reason: error.message });
+          const damaged = engine.state.catalog.named(tenant, name);
+          if (damaged) compacting.set(damaged, clock.now() + DAMAGE_RETRY_MS);
+        }
+      });
+      return soonest(compacting.earliest());
+    });
+    expiring.onDue = (timeMs) => this.#expiries.wakeAt(soonest(timeMs));
+    compacting.onDue = (timeMs) => keys.wakeAt(soonest(timeMs));
+    this.#expiries.wakeAt(expiring.earliest());
+    keys.wakeAt(compacting.earliest());
+    this.sweepSoon();
+  }
+
+  sweepSoon(): void {
+    const { engine, tombstones } = this.#parts;
+    if (tombstones.tenants.length > 0) this.#sweeps.wakeAt(engine.context.clock.now() + SWEEP_DELAY_MS);
+  }
+
+  /** Resolves when all that was deleted or had expired before the call has a tombstone or a floor of its own. */
+  async settle(): Promise<void> {
+    await this.#sweeps.run();
+    await this.#expiries.run();
+  }
+
+  /** Resolves when what has expired by now is durable, under the policies of now. */
+  async expire(): Promise<void> {
+    const { engine, tombstones } = this.#parts;
+    if (tombstones.tenants.some((tenant) => tombstones.isReviewing(tenant))) await this.#sweeps.run();
+    await this.#expiries.run();
+    await engine.committer.flush();
+  }
+
+  /**
+   * Logs what is over a limit of messages or bytes, before these hide messages that count toward it. Otherwise the
+   * older ones would come back. It never rejects: the chores report what fails, and a deletion must go ahead.
+   */
+  async beforeHiding(intents: Intent[]): Promise<void> {
+    const { engine, tombstones } = this.#parts;
+    const { catalog, topics } = engine.state;
+    const tenantsOf = (some: Intent[]): Set<number> => new Set(some.map(({ tenant }) => tenant));
+    const byContent = tenantsOf(intents.filter(({ target }) => 'hash' in target));
+    try {
+      if ([...byContent].some((tenant) => tombstones.isReviewing(tenant))) await this.#sweeps.run();
+      if (byContent.size > 0) {
+        const expire = (head: Head): Promise<void> | undefined =>
+          byContent.has(head.tenant) ? this.#expire(head) : undefined;
+        await this.#eachDue(topics.expiring, expire, AT_ONCE);
+      }
+      for (const tenant of tenantsOf(intents)) {
+        for (const name of topics.deadLetterTopics(tenant)) {
+          const head = catalog.named(tenant, name);
+          if (head?.expiresAt === AT_ONCE) await this.#expire(head);
+        }
+      }
+    } catch {}
+  }
+
+  #expire(head: Head): Promise<void> | undefined {
+    const { engine, lifetimes, tombstones } = this.#parts;
+    // A deleted topic is left for the sweep.
+    if (tombstones.coveringTopic(head) || lifetimes.expire(head) !== BEHIND) return undefined;
+    const { tenant, name } = head;
+    return engine.pause().then(() => {
+      const again = engine.state.catalog.named(tenant, name);
+      return again && this.#expire(again);
+    });
+  }
+
+  /**
+   * Keeps a topic from growing for ever beside deletions that never let up. It counts back from the newest message.
+   * All that it reads was live when it began, so whatever is past the limit then had expired by that moment.
+   */
+  async #expireByReading(due: Head): Promise<void> {
+    const { engine, lifetimes, tombstones } = this.#parts;
+    const { tenant, name: topic, topicId, nextOffset } = due;
+    const current = (): Head | undefined => {
+      const head = engine.state.catalog.named(tenant, topic);
+      return head?.topicId === topicId && !tombstones.coveringTopic(head) ? head : undefined;
+    };
+    const limits = lifetimes.waitingLimits(due);
+    const overhead = overheadBytes(due);
+    await this.#expire(due);
+    const live = { messages: 0, bytes: 0 };
+    let floor: number | undefined;
+    try {
+      for (let before = nextOffset; limits && floor === undefined; await engine.pause()) {
+        const slice = await this.#reader.read({ tenant, topic, start: { before }, ...MESSAGE_SLICE });
+        if (slice.state?.topicId !== topicId || before <= slice.state.firstOffset) return;
+        const excess = slice.messages.find(({ recordBytes }) => {
+          live.messages++;
+          live.bytes += recordBytes - overhead;
+          return isOverLimit(live, limits);
+        });
+        floor = excess && excess.offset + 1;
+        before = slice.continueOffset;
+      }
+    } catch (error) {
+      // The sweep reports the damage, and the other topics must still expire.
+      if (!(error instanceof TopicmuxError) || error.code !== 'data_corrupt') throw error;
+    }
+    for (let head = current(); head && floor !== undefined; head = current()) {
+      // A limit that has been raised meanwhile must keep what it allows.
+      if (!isDeepStrictEqual(lifetimes.waitingLimits(head), limits) || lifetimes.raiseFloor(head, floor, 0)) return;
+      await engine.pause();
+    }
+  }
+
+  async #eachDue(
+    index: DueIndex,
+    visit: (head: Head) => Promise<void> | undefined,
+    now = this.#parts.engine.context.clock.now(),
+  ): Promise<void> {
+    const { engine } = this.#parts;
+    for (let due = index.due(now, undefined, TOPICS_PER_SLICE); due.length > 0; ) {
+      for (const { tenant, topic } of due) {
+        const head = engine.state.catalog.named(tenant, topic);
+        const unfinished = head && visit(head);
+        if (unfinished) await unfinished;
+      }
+      await engine.pause();
+      due = index.due(now, due[due.length - 1].key, TOPICS_PER_SLICE);
+    }
+  }
+}

@@ -1,0 +1,109 @@
+/**
+ * Keeps only each key's newest message in a topic that asks for it. A message with an empty payload is a marker that
+ * its key was removed; it goes too, once it is old enough and all that it hides has gone before it.
+ */
+import { createHash } from 'node:crypto';
+import { crc32 } from 'node:zlib';
+import type { Head } from '../../catalog/head.js';
+import type { Engine } from '../../engine/engine.js';
+import type { Entry } from '../../index/entry.js';
+import type { TopicReader } from '../../partition/read/topic-reader.js';
+
+type Place = Omit<Entry, 'time'>;
+
+/** Bounds the keys held in memory. A longer topic is read several times, for a share of its keys each time. */
+const KEYS_PER_ROUND = 2 ** 17;
+const LONG_KEY = 48;
+const SLICE = { limit: 512, maxBytes: 2 ** 20 };
+
+export class KeyCompaction {
+  readonly #engine: Engine;
+  readonly #reader: TopicReader;
+  readonly #tenant: number;
+  readonly #topic: string;
+  readonly #topicId: number;
+  /** When the oldest marker that was kept may go. */
+  #markerDueAt = Infinity;
+
+  constructor(engine: Engine, reader: TopicReader, head: Head) {
+    this.#engine = engine;
+    this.#reader = reader;
+    this.#tenant = head.tenant;
+    this.#topic = head.name;
+    this.#topicId = head.topicId;
+  }
+
+  async run(): Promise<void> {
+    const { state, committer, context } = this.#engine;
+    const startedAt = context.clock.now();
+    const { nextOffset: end, messages } = this.#head() ?? { nextOffset: 0, messages: 0 };
+    await committer.flush();
+    const rounds = Math.ceil(messages / KEYS_PER_ROUND);
+    for (let round = 0; round < rounds; round++) await this.#round(end, (key) => crc32(key) % rounds === round);
+    const head = state.catalog.named(this.#tenant, this.#topic);
+    if (head?.topicId !== this.#topicId) return;
+    state.topics.compacting.set(head, this.#markerDueAt);
+    if (head.nextOffset > end && this.#head()) state.topics.scheduleKeys(head, startedAt);
+  }
+
+  async #round(end: number, isOurs: (key: string) => boolean): Promise<void> {
+    const { clock, settings } = this.#engine.context;
+    const seen = new Set<string>();
+    const markers: Place[] = [];
+    for (let before = end, done = false; !done; ) {
+      const slice = await this.#reader.read({ tenant: this.#tenant, topic: this.#topic, start: { before }, ...SLICE });
+      await this.#engine.pause();
+      if (slice.state?.topicId !== this.#topicId || !this.#head()) return;
+      const superseded: Place[] = [];
+      for (const {
+        fields,
+        offset,
+        sequence,
+        recordBytes: bytes,
+        timestamp,
+        payloadStart,
+        payloadEnd,
+      } of slice.messages) {
+        if (fields?.key === undefined || !isOurs(fields.key)) continue;
+        const key = fields.key.length > LONG_KEY ? createHash('sha256').update(fields.key).digest('hex') : fields.key;
+        if (seen.has(key)) {
+          superseded.push({ offset, sequence, bytes });
+        } else if (payloadStart === payloadEnd) {
+          const dueAt = timestamp + settings.keyDeleteRetentionMs;
+          if (dueAt <= clock.now()) markers.push({ offset, sequence, bytes });
+          else this.#markerDueAt = Math.min(this.#markerDueAt, dueAt);
+        }
+        seen.add(key);
+      }
+      this.#remove(superseded, false);
+      before = slice.continueOffset;
+      done = before <= slice.state.firstOffset;
+    }
+    for (let first = 0; first < markers.length; first += SLICE.limit) {
+      this.#remove(markers.slice(first, first + SLICE.limit), true);
+      await this.#engine.pause();
+    }
+  }
+
+  /** `places` are newest first. */
+  #remove(places: Place[], areMarkers: boolean): void {
+    const { state, journal } = this.#engine;
+    const head = this.#head();
+    const held = head ? places.filter((place) => state.holdsEntry(head, place)) : [];
+    if (!head || held.length === 0) return;
+    // After a stop this may be long overdue, and the erasure deadline has been running.
+    if (head.compactAt > 0) state.garbage.owe(Math.min(head.compactAt, this.#engine.context.clock.now()));
+    const details = state.config.detailsOf(head);
+    const offset = Math.max(held[0].offset, details?.droppedMarker?.offset ?? 0);
+    const droppedMarker = { offset, sequence: state.sequence + 1 };
+    journal.removeMessages(head, held, 0, areMarkers ? { details: { ...details, droppedMarker } } : {});
+  }
+
+  /** Undefined once the topic is gone, or no longer compacted. */
+  #head(): Head | undefined {
+    const { catalog, config } = this.#engine.state;
+    const head = catalog.named(this.#tenant, this.#topic);
+    if (head?.topicId !== this.#topicId) return undefined;
+    return config.settingsOf(head, config.rules.tenant(this.#tenant))?.compact ? head : undefined;
+  }
+}

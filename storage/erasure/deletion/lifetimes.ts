@@ -1,0 +1,215 @@
+/**
+ * Ends what has had its time. Expiry takes effect only through a logged floor or tombstone, so it never retreats;
+ * whoever is about to use a topic that is due brings it up to date first.
+ */
+
+import type { TopicSettings } from '../../api/rules.js';
+import type { Head } from '../../catalog/head.js';
+import type { Engine } from '../../engine/engine.js';
+import { Column, type Entry } from '../../index/entry.js';
+import { AT_ONCE } from '../../state/due-index.js';
+import { isOverLimit, overheadBytes } from '../../state/topics.js';
+import { CountLimits, type Counts } from './count-limits.js';
+import type { CoverageCounter } from './coverage.js';
+import type { Tombstones } from './tombstones.js';
+
+/** More has expired than one slice can log. Come back in another turn. */
+export const BEHIND = Symbol('behind');
+
+const ENTRIES_PER_SLICE = 16_384;
+/** What reading a record costs, in entries: a slice reads at most 512 of them, or 1 MiB. */
+const readingCost = ({ bytes }: Entry): number => Math.max(32, bytes / 64);
+
+interface Parts {
+  engine: Engine;
+  tombstones: Tombstones;
+  coverage: CoverageCounter;
+  /** Hears of each topic that has ended by being idle. */
+  dropped(tenant: number, topic: string): void;
+}
+
+export class Lifetimes {
+  /** The last record that a reader must see durable before it answers. */
+  lastExpiry = 0;
+  readonly #engine: Engine;
+  readonly #tombstones: Tombstones;
+  readonly #coverage: CoverageCounter;
+  readonly #limits: CountLimits;
+  readonly #dropped: (tenant: number, topic: string) => void;
+
+  constructor({ engine, tombstones, coverage, dropped }: Parts) {
+    this.#engine = engine;
+    this.#tombstones = tombstones;
+    this.#coverage = coverage;
+    this.#limits = new CountLimits(engine, tombstones);
+    this.#dropped = dropped;
+  }
+
+  hasTombstones(tenant: number): boolean {
+    return this.#tombstones.of(tenant).length > 0;
+  }
+
+  /** The head, unless its topic is over; then it is dropped, so that the name is free. */
+  forWriting(head: Head | undefined): Head | undefined {
+    if (!head) return undefined;
+    const tombstone = this.#tombstones.coveringTopic(head);
+    if (tombstone) this.#dropAtOnce(head, tombstone.id);
+    return tombstone || (this.#isDue(head) && this.#dropIfIdle(head, this.#settingsOf(head))) ? undefined : head;
+  }
+
+  /** The head with all that has expired taken from it, or undefined if its topic is over. */
+  forReading(head: Head | undefined): Head | undefined | typeof BEHIND {
+    if (!head || this.#tombstones.coveringTopic(head)) return undefined;
+    return this.#isDue(head) ? this.expire(head, { forReader: true }) : head;
+  }
+
+  /** Logs what has expired in the topic, and notes when the next thing will. After a failed sync it only hides it. */
+  expire(head: Head, { forReader = false } = {}): Head | undefined | typeof BEHIND {
+    const { state, context } = this.#engine;
+    const settings = this.#settingsOf(head);
+    if (this.#dropIfIdle(head, settings)) return undefined;
+    const maxAgeMs = settings.maxAgeMs ?? Infinity;
+    let dueAt = idleAt(head, settings);
+    if (head.messages > 0 && (maxAgeMs < Infinity || isOverLimit(head, settings))) {
+      const now = context.clock.now();
+      const isExcess = this.#limits.excessOf(head, settings, forReader);
+      const expired = (entry: Entry, left: Counts): boolean =>
+        entry.time + maxAgeMs <= now || isExcess?.(entry, left) === true;
+      const { firstOffset } = head;
+      const first = this.#trim(head, expired, firstOffset, 0);
+      if (head.firstOffset > firstOffset) this.#oweFromDueTime(head);
+      if (first === BEHIND) {
+        state.topics.expiring.set(head, AT_ONCE);
+        return BEHIND;
+      }
+      if (first) dueAt = Math.min(dueAt, isExcess ? first.time + maxAgeMs : AT_ONCE);
+    }
+    state.topics.expiring.set(head, dueAt);
+    return head;
+  }
+
+  /** Call it when the topic's settings may have changed. */
+  review(head: Head): void {
+    const { topics } = this.#engine.state;
+    if (this.expire(head) === undefined) return;
+    if (!this.#settingsOf(head).compact) topics.compacting.set(head, Infinity);
+    else if (head.messages > 0) topics.scheduleKeys(head, this.#engine.context.clock.now());
+  }
+
+  /** Deletes some of the messages below `offset`, and returns whether that was all of them. */
+  raiseFloor(head: Head, offset: number, intentId: number): boolean {
+    return this.#trim(head, (entry) => entry.offset < offset, offset, intentId) !== BEHIND;
+  }
+
+  /** Takes a step towards ending a topic for a deletion, and returns whether it has ended. Most take one step. */
+  drop(head: Head, intentId: number): boolean {
+    return this.#coverage.together(() => {
+      if (!this.#countEarlierDeletions(head, intentId)) return false;
+      this.#coverage.add(intentId, head, head, true);
+      this.#engine.journal.dropTopic(head, intentId);
+      return true;
+    });
+  }
+
+  /** The limits that the topic's counts cannot settle until a sweep, if any. */
+  waitingLimits(head: Head): TopicSettings | undefined {
+    const settings = this.#settingsOf(head);
+    return this.#limits.mustWait(head, settings) ? settings : undefined;
+  }
+
+  /** For a name that is needed now. What one step cannot tell apart counts for `intentId`. */
+  #dropAtOnce(head: Head, intentId: number): void {
+    this.#coverage.together(() => {
+      if (this.drop(head, intentId)) return;
+      this.#coverage.add(intentId, head, head, true);
+      this.#engine.journal.dropTopic(head, intentId);
+    });
+  }
+
+  /** What earlier deletions hide belongs on their receipts. Returns false if one slice was not enough to find it. */
+  #countEarlierDeletions(head: Head, intentId: number): boolean {
+    const hides = this.#tombstones.coversByContent(head) || this.#tombstones.floorOf(head) > head.firstOffset;
+    return !hides || head.messages === 0 || this.raiseFloor(head, head.nextOffset, intentId);
+  }
+
+  /** Takes the oldest messages while they are `over`, and returns the first entry that is not. */
+  #trim(
+    head: Head,
+    over: (entry: Entry, left: Counts) => boolean,
+    leastFloor: number,
+    intentId: number,
+  ): Entry | undefined | typeof BEHIND {
+    const { state, journal } = this.#engine;
+    const left = { messages: head.messages, bytes: head.bytes };
+    const byContent = this.#tombstones.coversByContent(head);
+    const hides = byContent || this.#tombstones.floorOf(head) > head.firstOffset;
+    /** By deletion, with expiry under 0. */
+    const taken = new Map<number, Counts>();
+    let firstOffset = head.firstOffset;
+    let budget = ENTRIES_PER_SLICE;
+    let first: Entry | undefined;
+    state.index.walk({ topic: head, column: Column.Offset, from: firstOffset }, (entry) => {
+      if (!over(entry, left)) {
+        first = entry;
+        return false;
+      }
+      firstOffset = entry.offset + 1;
+      if (state.holdsEntry(head, entry)) {
+        const hiddenBy = hides ? this.#tombstones.coveringEntry(head, entry, byContent)?.id : undefined;
+        const deletion = hiddenBy !== undefined && (intentId === 0 || hiddenBy < intentId) ? hiddenBy : intentId;
+        const counts = taken.get(deletion) ?? { messages: 0, bytes: 0 };
+        const bytes = entry.bytes - overheadBytes(head);
+        taken.set(deletion, counts);
+        counts.messages++;
+        counts.bytes += bytes;
+        left.messages--;
+        left.bytes -= bytes;
+        if (byContent) budget -= readingCost(entry);
+        state.garbage.mark(entry.sequence, entry.bytes);
+      }
+      return --budget > 0;
+    });
+    if (budget > 0) firstOffset = Math.max(firstOffset, Math.min(leastFloor, head.nextOffset));
+    if (firstOffset > head.firstOffset && !this.#engine.writable) {
+      Object.assign(head, { firstOffset, ...left });
+      state.catalog.cache.touch(head);
+    } else if (firstOffset > head.firstOffset) {
+      // A deleted message that expiry takes before the sweep does must still be remembered as deleted.
+      journal.changeTopic(head, { firstOffset, ...left }, Math.max(intentId, ...taken.keys()));
+      for (const [deletion, counts] of taken) this.#coverage.add(deletion, head, counts, false);
+      this.lastExpiry = state.sequence;
+    }
+    return budget > 0 ? first : BEHIND;
+  }
+
+  #isDue(head: Head): boolean {
+    if (head.expiresAt > 0 && head.expiresAt <= this.#engine.context.clock.now()) return true;
+    return this.#tombstones.isReviewing(head.tenant);
+  }
+
+  #dropIfIdle(head: Head, settings: TopicSettings): boolean {
+    const { state, context } = this.#engine;
+    if (idleAt(head, settings) > context.clock.now()) return false;
+    if (!this.#engine.writable) return true;
+    const { tenant, name } = head;
+    this.#oweFromDueTime(head);
+    this.#dropAtOnce(head, 0);
+    this.lastExpiry = state.sequence;
+    this.#dropped(tenant, name);
+    return true;
+  }
+
+  /** The erasure deadline runs from when a thing expired, which after a stop may be long before that was noticed. */
+  #oweFromDueTime({ expiresAt }: Head): void {
+    if (expiresAt > AT_ONCE) this.#engine.state.garbage.owe(Math.min(expiresAt, this.#engine.context.clock.now()));
+  }
+
+  #settingsOf(head: Head): TopicSettings {
+    const { config } = this.#engine.state;
+    return config.settingsOf(head, config.rules.tenant(head.tenant)) ?? {};
+  }
+}
+
+function idleAt(head: Head, settings: TopicSettings): number {
+  return (head.lastPublishAt || head.createdAt) + (settings.idleTtlMs ?? Infinity);
+}

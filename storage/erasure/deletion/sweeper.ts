@@ -1,0 +1,139 @@
+/**
+ * Gives everything that a wide tombstone covers a tombstone of its own, in slices, and then retires the wide one.
+ * Each step can be repeated, so after a crash a sweep simply starts again.
+ */
+import { covers, literalPrefix } from '../../../sdk/protocol/names.js';
+import type { StoredMessage } from '../../api/message.js';
+import type { ManySlice } from '../../api/partition.js';
+import type { Head } from '../../catalog/head.js';
+import type { ManyReader } from '../../partition/read/many-reader.js';
+import { overheadBytes } from '../../state/topics.js';
+import type { IntentParts } from './intents.js';
+import type { Tombstone } from './tenant-tombstones.js';
+
+export interface SweeperParts extends Omit<IntentParts, 'removed' | 'groups'> {
+  many: ManyReader;
+}
+
+const TOPICS_PER_SLICE = 32;
+export const MESSAGE_SLICE = { limit: 512, maxBytes: 2 ** 20 };
+
+export async function sweepTombstones(parts: SweeperParts): Promise<void> {
+  const { engine, coverage, tombstones } = parts;
+  let failure: { error: unknown } | undefined;
+  for (const tenant of tombstones.tenants) {
+    const batch = [...tombstones.of(tenant)];
+    try {
+      for (const tombstone of batch) await sweepTopics(parts, tombstone);
+      await sweepMessages(parts, tenant, batch);
+      // That read skipped the topics that later deletions have hidden meanwhile. They must go before the batch ends.
+      const later = tombstones.of(tenant).slice(batch.length);
+      for (const tombstone of later) if (tombstone.target.kind !== 'review') await sweepTopics(parts, tombstone);
+      for (const { id } of batch) await coverage.endSweep(id);
+      // Due times are not in the log, so a review may be forgotten only once a checkpoint has them.
+      if (batch.some(({ target }) => target.kind === 'review')) await engine.checkpoint();
+      await engine.pause();
+      tombstones.finish(tenant, batch);
+    } catch (error) {
+      // One tenant's damaged data must not hold up the others' deletions.
+      engine.signal.throwIfAborted();
+      failure ??= { error };
+    }
+  }
+  if (failure) throw failure.error;
+}
+
+async function sweepTopics(parts: SweeperParts, tombstone: Tombstone): Promise<void> {
+  const { guards, lifetimes, tombstones } = parts;
+  const { id, tenant, target } = tombstone;
+  // A topic that only a later deletion covers is left for that one's turn.
+  const drop = (head: Head): boolean => tombstones.coveringTopic(head)?.id !== id || lifetimes.drop(head, id);
+  if (target.kind === 'tenant') {
+    await eachTopic(parts, tenant, '', drop);
+    await guards.clear(tenant);
+  } else if (target.kind === 'pattern') {
+    await eachTopic(parts, tenant, literalPrefix(target.pattern), drop);
+  } else if (target.kind === 'review') {
+    await eachTopic(parts, tenant, literalPrefix(target.pattern), (head) => {
+      if (covers(target.pattern, head.name) && !tombstones.coveringTopic(head)) lifetimes.review(head);
+      return true;
+    });
+  } else if (target.kind === 'topic') {
+    await inSteps(parts, tenant, target, drop);
+  } else if (target.kind === 'oldest') {
+    await inSteps(parts, tenant, target, (head) => lifetimes.raiseFloor(head, target.end, id));
+  }
+}
+
+/** Does a bounded piece of work on a topic, and returns whether that was all. */
+type Step = (head: Head) => boolean;
+type Life = { topic: string; topicId: number };
+
+async function inSteps({ engine }: SweeperParts, tenant: number, { topic, topicId }: Life, step: Step): Promise<void> {
+  for (;;) {
+    if (engine.state.catalog.named(tenant, topic)?.topicId !== topicId) return;
+    await engine.pause();
+    const head = engine.state.catalog.named(tenant, topic);
+    if (head?.topicId !== topicId || step(head)) return;
+  }
+}
+
+async function eachTopic(parts: SweeperParts, tenant: number, prefix: string, step: Step): Promise<void> {
+  const { engine, coverage, tombstones } = parts;
+  let after: string | undefined;
+  do {
+    if (engine.state.catalog.listsSlowly) await engine.checkpoint();
+    await engine.pause();
+    const { heads, next } = engine.state.catalog.list(tenant, { prefix, after, limit: TOPICS_PER_SLICE });
+    const slow: Life[] = [];
+    const visit = (head: Head): void => {
+      // A step in such a topic reads records, so it gets a slice to itself.
+      if (tombstones.coversByContent(head) || !step(head)) slow.push({ topic: head.name, topicId: head.topicId });
+    };
+    engine.committer.unhurried(() => coverage.together(() => heads.forEach(visit)));
+    for (const life of slow) await inSteps(parts, tenant, life, step);
+    // Mark these topics' segments now: a later topic that lies only in marked segments needs no index walk.
+    engine.state.graves.walkSlice(engine.state.sequence);
+    after = next;
+  } while (after !== undefined);
+}
+
+/** One read serves all the tombstones: of the topics that they name, and of those that hold dead letters. */
+async function sweepMessages(parts: SweeperParts, tenant: number, batch: Tombstone[]): Promise<void> {
+  const { engine, many } = parts;
+  const deletions = batch.filter(({ target }) => target.kind !== 'review');
+  const named = deletions.flatMap(({ target }) => ('topics' in target ? target.topics : []));
+  const topics = [...new Set([...named, ...engine.state.topics.deadLetterTopics(tenant)])];
+  if (deletions.length === 0 || topics.length === 0) return;
+  const { through } = deletions[deletions.length - 1];
+  await engine.committer.flush();
+  for (let after = 0; after < through; ) {
+    const slice = await many.read({ tenant, topics, after, ...MESSAGE_SLICE }, { covered: true });
+    await engine.pause();
+    parts.coverage.together(() => removeCovered(parts, slice));
+    after = slice.position;
+  }
+}
+
+function removeCovered({ engine, coverage, tombstones }: SweeperParts, { messages, position }: ManySlice): void {
+  const { state, journal } = engine;
+  const groups = new Map<string, { intentId: number; messages: StoredMessage[] }>();
+  for (const message of messages) {
+    const intentId = tombstones.coveringMessage(message)?.id;
+    if (intentId === undefined) continue;
+    const key = `${message.topicId} ${intentId}`;
+    const group = groups.get(key) ?? { intentId, messages: [] };
+    groups.set(key, group);
+    group.messages.push(message);
+  }
+  for (const { intentId, messages: covered } of groups.values()) {
+    const head = state.catalog.named(covered[0].tenant, covered[0].topic);
+    if (head?.topicId !== covered[0].topicId) continue;
+    const entries = covered.map(({ offset, sequence, recordBytes }) => ({ offset, sequence, bytes: recordBytes }));
+    const held = entries.filter((entry) => state.holdsEntry(head, entry));
+    if (held.length === 0) continue;
+    const bytes = held.reduce((sum, entry) => sum + entry.bytes - overheadBytes(head), 0);
+    journal.removeMessages(head, held, intentId);
+    coverage.add(intentId, head, { messages: held.length, bytes }, head.lastSequence <= position);
+  }
+}

@@ -1,0 +1,94 @@
+/**
+ * Tells groups that have caught up where there is more for them, and all groups when something is deleted.
+ *
+ * Invariant: a commit costs nothing for a tenant with no group that has caught up, and otherwise one trie lookup for
+ * each message, however many groups there are.
+ */
+import type { StoredMessage } from '../../api/message.js';
+import type { PartitionWatcher } from '../../api/partition.js';
+import { PatternTrie } from '../../api/pattern-trie.js';
+import type { LoadedGroup } from './loaded-group.js';
+
+interface TenantGroups {
+  all: Set<LoadedGroup>;
+  caughtUp: number;
+  /** Built when it is first needed after a change. */
+  byPattern: PatternTrie<LoadedGroup[]> | undefined;
+}
+
+export class Arrivals implements PartitionWatcher {
+  readonly #tenants = new Map<number, TenantGroups>();
+  readonly #watch: (watcher: PartitionWatcher) => () => void;
+  #stopWatching: (() => void) | undefined;
+
+  constructor(watch: (watcher: PartitionWatcher) => () => void) {
+    this.#watch = watch;
+  }
+
+  of(tenant: number): LoadedGroup[] {
+    return [...(this.#tenants.get(tenant)?.all ?? [])];
+  }
+
+  /** Call it again when the group's patterns change. */
+  add(group: LoadedGroup): void {
+    const own = this.#tenants.get(group.spec.tenant) ?? { all: new Set(), caughtUp: 0, byPattern: undefined };
+    this.#tenants.set(group.spec.tenant, own);
+    own.all.add(group);
+    own.byPattern = undefined;
+    this.setCaughtUp(group, false);
+    this.#stopWatching ??= this.#watch(this);
+  }
+
+  remove(group: LoadedGroup): void {
+    this.setCaughtUp(group, false);
+    const own = this.#tenants.get(group.spec.tenant);
+    if (!own?.all.delete(group)) return;
+    own.byPattern = undefined;
+    if (own.all.size === 0) this.#tenants.delete(group.spec.tenant);
+    if (this.#tenants.size > 0) return;
+    this.#stopWatching?.();
+    this.#stopWatching = undefined;
+  }
+
+  setCaughtUp(group: LoadedGroup, caughtUp: boolean): void {
+    const own = this.#tenants.get(group.spec.tenant);
+    if (group.caughtUp === caughtUp || !own?.all.has(group)) return;
+    group.caughtUp = caughtUp;
+    own.caughtUp += caughtUp ? 1 : -1;
+    if (!caughtUp) group.wake();
+  }
+
+  wants(tenant: number): boolean {
+    return (this.#tenants.get(tenant)?.caughtUp ?? 0) > 0;
+  }
+
+  published(messages: StoredMessage[]): void {
+    for (const message of messages) {
+      const own = this.#tenants.get(message.tenant);
+      if (!own || own.caughtUp === 0) continue;
+      own.byPattern ??= indexByPattern(own.all);
+      for (const groups of own.byPattern.match(message.topic)) {
+        for (const group of groups) {
+          if (!group.caughtUp) continue;
+          group.progress.position = Math.max(group.progress.position, message.sequence - 1);
+          this.setCaughtUp(group, false);
+        }
+      }
+    }
+  }
+
+  removed(tenant: number): void {
+    for (const group of this.of(tenant)) {
+      group.reviewAt = 0;
+      group.wake();
+    }
+  }
+}
+
+function indexByPattern(groups: Set<LoadedGroup>): PatternTrie<LoadedGroup[]> {
+  const trie = new PatternTrie<LoadedGroup[]>();
+  for (const group of groups) {
+    for (const pattern of group.spec.topics) trie.set(pattern, [...(trie.get(pattern) ?? []), group]);
+  }
+  return trie;
+}

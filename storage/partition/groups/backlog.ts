@@ -1,0 +1,91 @@
+/**
+ * Reads the messages that a group has left behind its scan, by topic id and sequence. The name that a topic's head
+ * is found by comes from a message's own record, so it is gone from here when it is gone from the log.
+ *
+ * It shows what any reader would be shown. Make one for each slice.
+ */
+import type { Head } from '../../catalog/head.js';
+import { BEHIND } from '../../erasure/deletion/lifetimes.js';
+import { Column, type Entry, type Walk } from '../../index/entry.js';
+import { RecordType, type RecordView } from '../../log/record.js';
+import { RecordFetcher } from '../read/record-fetcher.js';
+import type { TopicView } from '../read/topic-view.js';
+import type { Unfinished } from './unfinished.js';
+
+/** `record` is undefined for a message that has been removed. Returns whether to go on. */
+export type BacklogVisitor = (entry: Entry, record: RecordView | undefined) => boolean;
+
+export class Backlog {
+  readonly #view: TopicView;
+  readonly #fetcher: RecordFetcher;
+
+  constructor(view: TopicView) {
+    this.#view = view;
+    this.#fetcher = new RecordFetcher(view.engine.log);
+  }
+
+  /** The record, valid until the next call, unless the message was deleted or has expired. */
+  message(sequence: number): RecordView | undefined | typeof BEHIND {
+    const record = this.#fetcher.fetch(sequence);
+    if (record?.type !== RecordType.Message) return undefined;
+    const head = this.#headOf(record);
+    if (head === BEHIND) return BEHIND;
+    return head && this.#view.shows(head, record) ? record : undefined;
+  }
+
+  /** Visits the topic's entries from `from` to `last`, and returns whether it got to the end of them. */
+  walk({ topicId, from, last }: Unfinished, visit: BacklogVisitor): boolean {
+    const view = this.#view;
+    const { state } = view.engine;
+    const topic = { topicId, lastSequence: last };
+    let head: Head | undefined;
+    let whole = true;
+    let next: Walk | undefined = { topic, column: Column.Sequence, from };
+    const step = (entry: Entry): boolean => {
+      if (entry.sequence > last) return false;
+      const record = !head || state.holds(head, entry) ? this.#fetcher.fetch(entry.sequence, entry.bytes) : undefined;
+      if (record && !head) {
+        const found = this.#headOf(record);
+        whole = found !== BEHIND;
+        if (!found || found === BEHIND) return false;
+        head = found;
+        if (entry.offset < head.firstOffset) {
+          next = { topic, column: Column.Offset, from: head.firstOffset };
+          return false;
+        }
+      }
+      whole = visit(entry, record && head && view.shows(head, record) ? record : undefined);
+      return whole;
+    };
+    for (let walk: Walk | undefined = next; walk; walk = next) {
+      next = undefined;
+      state.index.walk(walk, step);
+    }
+    return whole;
+  }
+
+  /** The offset of the topic's last message that the scan has passed. */
+  lastOffset({ topicId, last }: Unfinished): number {
+    const walk = { topic: { topicId, lastSequence: last }, column: Column.Sequence, from: last + 1, backwards: true };
+    let offset = -1;
+    this.#view.engine.state.index.walk(walk, (entry) => {
+      offset = entry.offset;
+      return false;
+    });
+    return offset;
+  }
+
+  #headOf(record: RecordView): Head | undefined | typeof BEHIND {
+    return this.#view.visible(this.#view.engine.state.topics.find(record));
+  }
+}
+
+/** Gives `fallback` in place of a failure to read a damaged record, so that one topic's damage holds up no other. */
+export function unlessDamaged<T>(read: () => T, fallback: T): T {
+  try {
+    return read();
+  } catch (error) {
+    if ((error as { code?: string }).code !== 'data_corrupt') throw error;
+    return fallback;
+  }
+}

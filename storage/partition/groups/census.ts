@@ -1,0 +1,121 @@
+/** Counts and lists what a group has left to do. Small numbers are exact; large ones are worked out from samples. */
+
+import type { GroupCounts, Stuck, StuckPage } from '../../api/groups.js';
+import { BEHIND } from '../../erasure/deletion/lifetimes.js';
+import type { ManyReader } from '../read/many-reader.js';
+import type { TopicView } from '../read/topic-view.js';
+import { Backlog, unlessDamaged } from './backlog.js';
+import type { LoadedGroup } from './loaded-group.js';
+import type { Unfinished } from './unfinished.js';
+
+const SAMPLED_TOPICS = 1024;
+const TOPICS_PER_SLICE = 64;
+/** Past this many of a topic's messages, the rest are counted by their offsets. */
+const COUNTED_MESSAGES = 32;
+/** The log beyond the scan is cut into stretches, and each is read until it has given this many messages. */
+const STRETCHES = 16;
+const MIN_STRETCH_RECORDS = 512;
+const STRETCH_SAMPLE = { limit: 512, maxBytes: 2 ** 20 };
+const READS_PER_STRETCH = 8;
+
+export async function countGroup(view: TopicView, many: ManyReader, group: LoadedGroup): Promise<GroupCounts> {
+  const { position, ledger, filterTally } = group.progress;
+  const topics = [...ledger.topics.values()];
+  const size = Math.min(topics.length, SAMPLED_TOPICS);
+  const sample = Array.from({ length: size }, (_, index) => topics[Math.floor((index * topics.length) / size)]);
+  const found = { lag: 0, inFlight: 0, stuck: 0, filterFailures: filterTally?.failures ?? 0 };
+  await inSlices(view, group, sample, (topic, backlog) => countTopic(topic, backlog, found));
+  const ahead = group.caughtUp ? 0 : await countAhead(view, many, group, position);
+  if (size === topics.length) return { ...found, lag: found.lag + ahead };
+  const lag = Math.round((found.lag * topics.length) / size) + ahead;
+  // A sample with nothing left stands for topics that were deleted together.
+  if (found.lag === 0) return { ...found, lag };
+  return { ...found, lag, inFlight: group.leases.inFlight, stuck: topics.filter((topic) => topic.hasFailed).length };
+}
+
+export async function listStuck(
+  view: TopicView,
+  group: LoadedGroup,
+  { after, limit }: { after: number; limit: number },
+): Promise<StuckPage> {
+  const { progress } = group;
+  const ids: number[] = [];
+  for (const topic of progress.ledger.topics.values())
+    if (topic.topicId > after && topic.hasFailed) ids.push(topic.topicId);
+  const chosen = Array.from(Float64Array.from(ids).sort().subarray(0, limit));
+  const topics: Stuck[] = [];
+  // How far the date has been set, in whole seconds, since the group's own time started from it.
+  const clockStepMs = 1000 * Math.round((view.engine.context.clock.now() - progress.now()) / 1000);
+  const candidates = chosen.map((id) => progress.ledger.topics.get(id) as Unfinished);
+  await inSlices(view, group, candidates, (topic, backlog) => {
+    for (const mark of topic.marks) {
+      const { sequence, attempts, cause, letter } = mark;
+      const record = cause !== 'done' && backlog.message(sequence);
+      if (!record || record === BEHIND) continue;
+      const held = topic.held.some((delivery) => delivery.sequence === sequence);
+      const state = held ? 'inFlight' : letter > 0 ? 'deadLettering' : 'waiting';
+      const place = { topic: record.name, topicId: topic.topicId, offset: record.offset };
+      const retryAt = progress.retryAt(mark) + clockStepMs;
+      topics.push({ ...place, attempts, cause, reason: progress.reasonOf(mark), state, retryAt });
+      return;
+    }
+  });
+  return { topics, next: ids.length > limit ? chosen[limit - 1] : undefined };
+}
+
+async function inSlices(
+  view: TopicView,
+  group: LoadedGroup,
+  topics: Unfinished[],
+  visit: (topic: Unfinished, backlog: Backlog) => void,
+): Promise<void> {
+  for (let first = 0; first < topics.length; first += TOPICS_PER_SLICE) {
+    await view.slice(group.spec.tenant, () => {
+      const backlog = new Backlog(view);
+      for (const topic of topics.slice(first, first + TOPICS_PER_SLICE)) {
+        if (group.progress.ledger.has(topic)) unlessDamaged(() => visit(topic, backlog), undefined);
+      }
+    });
+  }
+}
+
+function countTopic(topic: Unfinished, backlog: Backlog, counts: GroupCounts): void {
+  const newestHeld = topic.held.at(-1)?.sequence ?? 0;
+  let left = COUNTED_MESSAGES;
+  let stuck = false;
+  backlog.walk(topic, ({ sequence, offset }, record) => {
+    const mark = topic.markAt(sequence);
+    if (record && mark?.cause !== 'done') {
+      counts.lag++;
+      if (sequence <= newestHeld) counts.inFlight++;
+      stuck ||= mark !== undefined;
+    }
+    if (sequence <= newestHeld || --left > 0) return true;
+    counts.lag += Math.max(0, backlog.lastOffset(topic) - offset);
+    return false;
+  });
+  if (stuck) counts.stuck++;
+}
+
+async function countAhead(view: TopicView, many: ManyReader, { spec }: LoadedGroup, position: number): Promise<number> {
+  let total = 0;
+  for (const [start, stop] of stretchesOf(view.engine.log.spansAfter(position))) {
+    let after = start;
+    let count = 0;
+    for (let reads = 0; after < stop && count < STRETCH_SAMPLE.limit && reads < READS_PER_STRETCH; reads++) {
+      const slice = await many.read({ tenant: spec.tenant, topics: spec.topics, after, ...STRETCH_SAMPLE });
+      count += slice.messages.filter(({ sequence }) => sequence <= stop).length;
+      after = Math.min(slice.position, stop);
+    }
+    if (count > 0) total += (count * (stop - start)) / (after - start);
+  }
+  return Math.round(total);
+}
+
+function* stretchesOf(spans: { after: number; through: number }[]): Generator<[start: number, stop: number]> {
+  const records = spans.reduce((sum, { after, through }) => sum + through - after, 0);
+  const length = Math.max(MIN_STRETCH_RECORDS, Math.ceil(records / STRETCHES));
+  for (const { after, through } of spans) {
+    for (let start = after; start < through; start += length) yield [start, Math.min(start + length, through)];
+  }
+}

@@ -1,0 +1,77 @@
+/** Removes the facts of epochs, groups and tenants that have ended, and the nack reasons of messages that have. */
+
+import type { Chore } from '../../engine/chore.js';
+import { BEHIND } from '../../erasure/deletion/lifetimes.js';
+import { fromSortable, sortable } from '../../platform/numbers.js';
+import { factKey } from '../../state/fact-keys.js';
+import type { TopicView } from '../read/topic-view.js';
+import { Backlog, unlessDamaged } from './backlog.js';
+import { groupPart, PROGRESS, REASONS, STALE } from './keys.js';
+
+const FACTS_PER_SLICE = 256;
+
+export class Cleanup {
+  readonly #view: TopicView;
+  readonly #chore: Chore;
+
+  constructor(view: TopicView) {
+    const { engine } = view;
+    this.#view = view;
+    this.#chore = engine.chore('Removing the progress of groups', async () => {
+      for (const { key } of engine.state.facts.listAll(STALE)) await this.#removeStale(key);
+      return Infinity;
+    });
+    if (this.#hasWork) this.#chore.wakeAt(0);
+  }
+
+  /** Logs that the facts below an epoch are to go: one group's, or without one, all of the tenant's. */
+  order(tenant: number, group: number | undefined, epoch: number): void {
+    const { state, journal } = this.#view.engine;
+    const part = group === undefined ? '' : groupPart(group);
+    const range = { before: sortable(epoch), limit: 1 };
+    if ([PROGRESS, REASONS].every((space) => state.facts.list(factKey(space, tenant, part), range).length === 0))
+      return;
+    journal.putFact(`${STALE}${tenant}/${part}`, epoch);
+    this.#chore.wakeAt(0);
+  }
+
+  /** An erasure calls this first. A reason may quote its message, so it lasts no longer than that does. */
+  async settle(): Promise<void> {
+    const view = this.#view;
+    const { state, journal } = view.engine;
+    if (this.#hasWork) await this.#chore.run();
+    const scope = `${REASONS}/`;
+    for (let after: string | undefined; ; await view.engine.pause()) {
+      const reasons = state.facts.list(scope, { after, limit: FACTS_PER_SLICE });
+      if (reasons.length === 0) return;
+      const backlog = new Backlog(view);
+      for (const { key } of reasons) {
+        const sequence = fromSortable(key.slice(key.lastIndexOf('/') + 1));
+        const record = unlessDamaged(() => backlog.message(sequence), undefined);
+        if (record === BEHIND) break;
+        if (!record) journal.deleteFact(scope + key);
+        after = key;
+      }
+    }
+  }
+
+  get #hasWork(): boolean {
+    return this.#view.engine.state.facts.list(STALE, { limit: 1 }).length > 0;
+  }
+
+  async #removeStale(owner: string): Promise<void> {
+    const { engine } = this.#view;
+    const { state, journal } = engine;
+    const epoch = state.facts.get<number>(STALE + owner) ?? 0;
+    for (const scope of [`${REASONS}/${owner}`, `${PROGRESS}/${owner}`]) {
+      for (let after: string | undefined; ; await engine.pause()) {
+        const facts = state.facts.list(scope, { after, before: sortable(epoch), limit: FACTS_PER_SLICE });
+        if (facts.length === 0) break;
+        for (const { key } of facts) journal.deleteFact(scope + key);
+        after = facts[facts.length - 1].key;
+      }
+    }
+    // A later seek may have raised it meanwhile, and has woken another pass.
+    if (state.facts.get(STALE + owner) === epoch) journal.deleteFact(STALE + owner);
+  }
+}

@@ -1,0 +1,29 @@
+/** The facts that groups keep in a data partition. These keys are a stored format. */
+
+import type { GroupSpec } from '../../api/groups.js';
+import { sortable } from '../../platform/numbers.js';
+import { factKey } from '../../state/fact-keys.js';
+
+/** Under an epoch: `scan`, `topics/<chunk>`, and `letters/<source partition>` where dead letters are stored. */
+export const PROGRESS = 'group';
+/** Under an epoch, by sequence: the text of a message's last nack. */
+export const REASONS = 'reason';
+/** Under no tenant, by `<tenant>/` or `<tenant>/<group>/`: the epoch below which facts are yet to be removed. */
+export const STALE = factKey('stalegroup', 0);
+
+export function groupPart(id: number): string {
+  return `${sortable(id)}/`;
+}
+
+export function epochScope(space: string, { tenant, id, epoch }: GroupSpec): string {
+  return factKey(space, tenant, `${groupPart(id)}${sortable(epoch)}/`);
+}
+
+export function reasonKey(group: GroupSpec, sequence: number): string {
+  return epochScope(REASONS, group) + sortable(sequence);
+}
+
+/** Holds the id of the tenant's last deletion that the partition has carried out. */
+export function fenceKey(tenant: number): string {
+  return factKey('deleted', tenant);
+}

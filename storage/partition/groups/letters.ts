@@ -1,0 +1,92 @@
+/**
+ * The two ends of a dead letter's move, which may be in different partitions.
+ *
+ * Exactly once: the source numbers its letters durably and hands them out in that order. The target logs the highest
+ * number that it has stored in the same commit as the copies, and keeps it for as long as the group's epoch lasts.
+ *
+ * Never after a deletion: a tenant's deletions reach every partition in one order. A copy that is stored before the
+ * target carries one out is covered by it. After that, the target takes copies only from a source that has carried it
+ * out too, and such a source no longer shows what it covers.
+ */
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Cause, GroupSpec, LetterCopies, Letters } from '../../api/groups.js';
+import { Draft } from '../../api/message.js';
+import { Outcome } from '../../api/partition.js';
+import { topicHash } from '../../api/topic-hash.js';
+import type { Engine } from '../../engine/engine.js';
+import { appliedIntent } from '../../erasure/deletion/intents.js';
+import { BEHIND } from '../../erasure/deletion/lifetimes.js';
+import { fieldsOf } from '../../log/extensions.js';
+import { storageFull } from '../../platform/failures.js';
+import type { Publisher } from '../publish/publisher.js';
+import { SliceBuilder } from '../read/slice-builder.js';
+import type { TopicView } from '../read/topic-view.js';
+import { Backlog, unlessDamaged } from './backlog.js';
+import { epochScope, fenceKey, PROGRESS } from './keys.js';
+import type { LoadedGroup } from './loaded-group.js';
+
+const LETTER_SLICE = { limit: 512, maxBytes: 2 ** 20 };
+/** Groups that feed each other would grow a message's origins without end. Past this many, it is retried instead. */
+const MAX_ORIGINS = 16;
+
+export async function takeLetters(view: TopicView, group: LoadedGroup, stored: number): Promise<Letters> {
+  const { engine } = view;
+  const { progress } = group;
+  for (const [mark, topic] of progress.letters) {
+    if (mark.letter > stored) break;
+    progress.finish(topic, mark.sequence);
+  }
+  const { lastLetter: lastDurable } = progress;
+  progress.save();
+  await engine.committer.flush();
+  return view.slice(group.spec.tenant, () => {
+    const builder = new SliceBuilder(LETTER_SLICE, engine.context.clock);
+    const backlog = new Backlog(view);
+    const failures: Letters['failures'] = [];
+    for (const [mark, topic] of group.closed ? [] : progress.letters) {
+      if (mark.letter > lastDurable || !builder.step()) break;
+      const record = unlessDamaged(() => backlog.message(mark.sequence), null);
+      if (record === BEHIND) break;
+      if (record === undefined) progress.finish(topic, mark.sequence);
+      else if (!record || (fieldsOf(record)?.origins?.length ?? 0) >= MAX_ORIGINS) progress.reprieve(mark, topic);
+      else if (!builder.add(record)) break;
+      else {
+        const { letter: number, attempts, cause } = mark;
+        failures.push({ number, attempts, cause: cause as Cause, reason: progress.reasonOf(mark) });
+      }
+    }
+    const messages = builder.finish(engine.log.place.partition);
+    const lettersInMs = group.closed ? Infinity : group.lettersInMs;
+    return { messages, failures, applied: appliedIntent(engine), lettersInMs };
+  });
+}
+
+/** Stages the copies before it returns. */
+export function storeLetters(
+  { engine, publisher }: { engine: Engine; publisher: Publisher },
+  group: GroupSpec,
+  { topic, source, applied, copies }: LetterCopies,
+): Promise<boolean> {
+  const { state, journal, committer, context } = engine;
+  const { tenant } = group;
+  if ((state.facts.get<number>(fenceKey(tenant)) ?? 0) > applied) return Promise.resolve(false);
+  // The room kept on a full disk is for deletions. The letters wait where they are.
+  if (context.space.full) throw storageFull();
+  const key = `${epochScope(PROGRESS, group)}letters/${source}`;
+  const highest = state.facts.get<number>(key) ?? 0;
+  const fresh = copies.filter(({ number }) => number > highest);
+  if (fresh.length > 0) {
+    const drafts = fresh.map(({ payload, format, fields }) => {
+      const draft = Draft.of(topic, Buffer.from(payload.buffer, payload.byteOffset, payload.length), format, fields);
+      draft.hash = topicHash(tenant, draft.topicBytes, draft.topicStart, draft.topicEnd);
+      return draft;
+    });
+    const { outcomes } = publisher.stageInternal(tenant, drafts);
+    if (outcomes[0] === Outcome.TenantGone) return Promise.resolve(false);
+    if (outcomes[0] !== Outcome.Stored) {
+      throw new TopicmuxError('topic_sealed', 'The dead-letter topic is sealed. Give the group another, or delete it.');
+    }
+    journal.putFact(key, fresh[fresh.length - 1].number);
+  }
+  return committer.flush().then(() => true);
+}

@@ -1,0 +1,128 @@
+/** One epoch of a group while it is in use: its progress, its leases, and whoever waits for it to have work. */
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { GroupSpec } from '../../api/groups.js';
+import type { StoredMessage } from '../../api/message.js';
+import { PatternTrie } from '../../api/pattern-trie.js';
+import type { Engine } from '../../engine/engine.js';
+import { LoggedMessage } from '../../log/logged-message.js';
+import type { RecordView } from '../../log/record.js';
+import { Leases } from './leases.js';
+import { Progress } from './progress.js';
+import type { Unfinished } from './unfinished.js';
+
+export class LoadedGroup {
+  readonly progress: Progress;
+  readonly leases: Leases;
+  patterns!: PatternTrie<true>;
+  filter: ((message: StoredMessage, onFailure?: () => void) => boolean) | undefined;
+  /** Time spent in the filter during the present pull. */
+  filterMs = 0;
+  /** Nothing that matches lies beyond the scan. `Arrivals` keeps this true. */
+  caughtUp = false;
+  /** How many messages the scan reads at once. It grows while most of them belong to topics that are busy. */
+  stride = 0;
+  /** Whether retries get the odd one of the next pull's messages. */
+  retriesFirst = false;
+  /** The waiting topics that are yet to be checked by `review.ts`, and when its next round is due. */
+  unreviewed: Unfinished[] = [];
+  reviewAt = 0;
+  /** Whether the waiting topics have yet to meet the patterns and the filter as they are defined now. */
+  redefined = false;
+  usedAt = 0;
+  /** The last change to the group that the partition has heard of. The definition itself comes with a later call. */
+  announcedRevision = 0;
+  /** Its share of the roster's count of unfinished topics. */
+  counted = 0;
+  /** Set when its epoch has ended or it has left memory. Nothing may be saved for it afterwards. */
+  closed = false;
+  readonly #engine: Engine;
+  readonly #waiters = new Set<() => void>();
+  #lastPull: Promise<unknown> = Promise.resolve();
+
+  constructor(engine: Engine, spec: GroupSpec) {
+    this.#engine = engine;
+    this.progress = new Progress(engine, spec);
+    this.leases = new Leases(this.progress);
+    this.define(spec);
+  }
+
+  get spec(): GroupSpec {
+    return this.progress.spec;
+  }
+
+  /** Nothing is pulled meanwhile: the old patterns and filter could pass over a message that the new ones want. */
+  get outdated(): boolean {
+    return this.spec.revision < this.announcedRevision;
+  }
+
+  get lettersInMs(): number {
+    if (this.progress.letters.size > 0) return 0;
+    if (this.spec.deadLetter === undefined) return Infinity;
+    return Math.max(1, this.leases.checkAt - this.progress.now());
+  }
+
+  define(spec: GroupSpec): void {
+    const { rules } = this.#engine.state.config;
+    if (spec.filter !== undefined && !rules.compileFilter) {
+      throw new TopicmuxError('invalid_filter', 'The store was opened with rules that cannot compile a filter.');
+    }
+    const filter = spec.filter === undefined ? undefined : rules.compileFilter?.(spec.filter);
+    const { clock } = this.#engine.context;
+    this.filter =
+      filter &&
+      ((message, onFailure) => {
+        const startMs = clock.monotonic();
+        const matches = filter(message, onFailure);
+        this.filterMs += clock.monotonic() - startMs;
+        return matches;
+      });
+    this.patterns = PatternTrie.of(spec.topics);
+    this.progress.define(spec);
+    this.redefined = true;
+    this.unreviewed = [];
+    this.reviewAt = 0;
+  }
+
+  /**
+   * Whether a message behind the scan is still for this group. It is `uncounted` if the filter cannot evaluate it and
+   * the scan, which passed it under an earlier filter, has not counted that.
+   */
+  judge(record: RecordView): 'wanted' | 'unwanted' | 'uncounted' {
+    if (!this.patterns.matches(record.name)) return 'unwanted';
+    let failed = false;
+    const message = this.filter && new LoggedMessage(this.#engine.log.place.partition, record);
+    const onFailure = (): void => {
+      failed = true;
+    };
+    if (!message || this.filter?.(message, onFailure)) return 'wanted';
+    return failed && record.sequence <= (this.progress.filterTally?.since ?? 0) ? 'uncounted' : 'unwanted';
+  }
+
+  /** Runs pulls one at a time, since each moves the scan across several turns. */
+  inTurn<T>(pull: () => Promise<T>): Promise<T> {
+    const result = this.#lastPull.then(pull);
+    this.#lastPull = result.then(ignore, ignore);
+    return result;
+  }
+
+  /** Resolves at the next `wake`, after `delayMs`, or when `signal` aborts. */
+  changed(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
+    return new Promise((resolve) => {
+      const done = (): void => {
+        cancel();
+        signal?.removeEventListener('abort', done);
+        this.#waiters.delete(done);
+        resolve();
+      };
+      const cancel = this.#engine.context.clock.after(delayMs, done);
+      signal?.addEventListener('abort', done);
+      this.#waiters.add(done);
+    });
+  }
+
+  wake(): void {
+    for (const waiter of this.#waiters) waiter();
+  }
+}
+
+function ignore(): void {}

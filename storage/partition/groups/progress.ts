@@ -1,0 +1,202 @@
+/**
+ * How far one epoch of a group has got in one partition.
+ *
+ * Invariant: a matching message at or below `position` is finished, unless its topic is in the ledger, it is at or
+ * after that topic's `from`, and no mark says that it is done. Each topic in the ledger is in exactly one condition:
+ * held by a worker, ready, waiting for a retry, or waiting for its first message to be copied as a dead letter.
+ */
+
+import { type Cause, type GroupSpec, Isolation } from '../../api/groups.js';
+import type { Engine } from '../../engine/engine.js';
+import { reasonKey } from './keys.js';
+import { type FilterTally, Ledger } from './ledger.js';
+import { RetryQueue } from './retry-queue.js';
+import { type Mark, Unfinished } from './unfinished.js';
+
+export interface Setback {
+  cause: Cause;
+  at: number;
+  /** In place of the group's backoff. */
+  delayMs?: number;
+  reason?: string;
+  terminal?: boolean;
+  /** The message was lost together with others. It becomes a suspect, with no attempt counted and no pause. */
+  shared?: boolean;
+  /** No connection held it, so nothing shows whether its worker had other pulls. */
+  anonymous?: boolean;
+}
+
+const DONE = { attempts: 0, cause: 'done', failedAt: 0, delayMs: undefined, isolation: Isolation.None } as const;
+
+export class Progress {
+  spec: GroupSpec;
+  position: number;
+  lastLetter: number;
+  filterTally: FilterTally | undefined;
+  readonly ledger: Ledger;
+  /** In the order in which they became so. */
+  readonly ready = new Set<Unfinished>();
+  /** A queue for each kind of isolation. */
+  readonly retries = Object.values(Isolation).map(() => new RetryQueue());
+  /** The messages that are to be copied, in the order of their numbers. */
+  readonly letters = new Map<Mark, Unfinished>();
+  readonly #engine: Engine;
+  readonly #timeOriginMs: number;
+
+  constructor(engine: Engine, spec: GroupSpec) {
+    this.#engine = engine;
+    this.#timeOriginMs = engine.context.clock.now() - engine.context.clock.monotonic();
+    this.spec = spec;
+    this.ledger = new Ledger(engine, spec);
+    this.position = this.ledger.saved.position;
+    this.lastLetter = this.ledger.saved.lastLetter;
+    this.filterTally = this.ledger.saved.filter;
+    const letters: [Mark, Unfinished][] = [];
+    for (const topic of this.ledger.topics.values()) {
+      for (const mark of topic.marks) if (mark.letter > 0) letters.push([mark, topic]);
+    }
+    for (const [mark, topic] of letters.sort(([one], [other]) => one.letter - other.letter)) {
+      this.letters.set(mark, topic);
+    }
+    for (const topic of this.ledger.topics.values()) this.schedule(topic);
+  }
+
+  /** The time for leases and pauses. It starts from the date, so that it can be stored, but it never steps. */
+  now(): number {
+    return this.#timeOriginMs + this.#engine.context.clock.monotonic();
+  }
+
+  /** Infinity when no topic waits for a retry. */
+  get nextRetryAt(): number {
+    return Math.min(...this.retries.map(({ nextAt }) => nextAt));
+  }
+
+  get suspectsDue(): Isolation[] {
+    const now = this.now();
+    return [Isolation.OwnPull, Isolation.OwnWorker].filter((isolation) => this.retries[isolation].nextAt <= now);
+  }
+
+  /** The topics that wait for a retry. */
+  waiting(): Unfinished[] {
+    return this.retries.flatMap((queue) => queue.all());
+  }
+
+  retryAt({ attempts, failedAt, delayMs }: Mark): number {
+    const { backoffMs } = this.spec;
+    return failedAt + (delayMs ?? backoffMs[Math.min(attempts, backoffMs.length) - 1] ?? 0);
+  }
+
+  /** Follows a definition at once, also in the topics that are waiting. */
+  define(spec: GroupSpec): void {
+    const backoffChanged = String(spec.backoffMs) !== String(this.spec.backoffMs);
+    this.spec = spec;
+    if (backoffChanged) for (const topic of this.waiting()) this.schedule(topic);
+    if (spec.deadLetter === undefined) for (const [mark, topic] of this.letters) this.reprieve(mark, topic);
+    const revision = spec.filterRevision ?? 0;
+    if ((this.filterTally || spec.filter !== undefined) && this.filterTally?.revision !== revision) {
+      this.filterTally = { revision, since: this.position, failures: 0 };
+    }
+  }
+
+  /** Call it as the group moves past the message for good, so that none is counted twice. */
+  countFilterFailure(): void {
+    if (this.filterTally) this.filterTally = { ...this.filterTally, failures: this.filterTally.failures + 1 };
+  }
+
+  /** For a message that the scan has just reached, and that is about to be delivered. */
+  open(topicId: number, sequence: number): Unfinished {
+    const topic = new Unfinished(topicId, sequence, sequence);
+    this.ledger.add(topic);
+    return topic;
+  }
+
+  /** Puts a topic in the condition that its first message calls for. */
+  schedule(topic: Unfinished): void {
+    if (topic.held.length > 0) return;
+    if (topic.retryIndex >= 0) for (const queue of this.retries) queue.remove(topic);
+    if (this.ready.size > 0) this.ready.delete(topic);
+    if (topic.from > topic.last) {
+      this.advance(topic, Infinity);
+      this.ledger.remove(topic);
+      return;
+    }
+    const mark = topic.markAt(topic.from);
+    if (!mark || mark.cause === 'done') this.ready.add(topic);
+    else if (mark.letter === 0) this.retries[mark.isolation].add(topic, this.retryAt(mark));
+  }
+
+  /** Notes that nothing of the topic before `from` is left to do. */
+  advance(topic: Unfinished, from: number): void {
+    if (from <= topic.from) return;
+    topic.from = from;
+    this.ledger.changed(topic);
+    if (topic.marks.length === 0 || topic.marks[0].sequence >= from) return;
+    for (const mark of topic.marks) if (mark.sequence < from) this.#retire(mark);
+    topic.marks = topic.marks.filter(({ sequence }) => sequence >= from);
+  }
+
+  /** For a message that is no longer held. Only what is finished lies between one held message and the next. */
+  finish(topic: Unfinished, sequence: number): void {
+    if (sequence === topic.from) this.advance(topic, topic.held[0]?.sequence ?? sequence + 1);
+    else this.#mark(topic, { sequence, ...DONE, letter: 0 });
+    this.schedule(topic);
+  }
+
+  /** Notes a failure of a message that is no longer held. */
+  fail(topic: Unfinished, sequence: number, setback: Setback): void {
+    const { cause, at, reason, terminal, shared } = setback;
+    const { journal, state } = this.#engine;
+    const old = topic.markAt(sequence);
+    const attempts = (old?.attempts ?? 0) + (shared ? 0 : 1);
+    const isolation = this.#isolationAfter(setback, old?.isolation ?? Isolation.None, attempts);
+    // A first disconnection is most often a worker that was stopped, and another can carry on at once.
+    const delayMs = shared || (cause === 'disconnect' && !old?.isolation) ? 0 : setback.delayMs;
+    const mark: Mark = { sequence, attempts, cause, failedAt: Math.floor(at), delayMs, isolation, letter: 0 };
+    this.#mark(topic, mark);
+    if (reason !== undefined) journal.putFact(reasonKey(this.spec, sequence), reason);
+    if (this.spec.deadLetter !== undefined && !shared && (terminal || attempts >= this.spec.maxDeliveries)) {
+      // Sequences leap forward after a restore from backup, so a number is not used twice even then.
+      this.lastLetter = Math.max(this.lastLetter + 1, state.sequence);
+      mark.letter = this.lastLetter;
+      this.letters.set(mark, topic);
+    }
+    this.schedule(topic);
+  }
+
+  /** Sends a dead letter that cannot be copied back to the workers. */
+  reprieve(mark: Mark, topic: Unfinished): void {
+    mark.letter = 0;
+    this.letters.delete(mark);
+    this.ledger.changed(topic);
+    this.schedule(topic);
+  }
+
+  reasonOf({ cause, sequence }: Mark): string | undefined {
+    return cause === 'nack' ? this.#engine.state.facts.get<string>(reasonKey(this.spec, sequence)) : undefined;
+  }
+
+  save(): void {
+    const { position, lastLetter } = this;
+    this.ledger.save({ position, lastLetter, hasLetters: this.letters.size > 0, filter: this.filterTally });
+  }
+
+  #isolationAfter({ cause, shared, anonymous }: Setback, before: Isolation, attempts: number): Isolation {
+    if (cause === 'nack') return Isolation.None;
+    if (before === Isolation.OwnWorker || (shared && before === Isolation.OwnPull)) return Isolation.OwnWorker;
+    // The pulls of one process time out together each time it dies. Their last attempts must not.
+    const isLastNext = this.spec.deadLetter !== undefined && attempts + 1 >= this.spec.maxDeliveries;
+    return anonymous && !shared && isLastNext ? Isolation.OwnWorker : Isolation.OwnPull;
+  }
+
+  #mark(topic: Unfinished, mark: Mark): void {
+    const old = topic.markAt(mark.sequence);
+    if (old) this.#retire(old);
+    topic.setMark(mark);
+    this.ledger.changed(topic);
+  }
+
+  #retire(mark: Mark): void {
+    this.letters.delete(mark);
+    if (mark.cause === 'nack') this.#engine.journal.deleteFact(reasonKey(this.spec, mark.sequence));
+  }
+}

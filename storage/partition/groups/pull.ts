@@ -1,0 +1,247 @@
+/**
+ * One pull. It takes retries that are due, then topics that have more behind the scan, and then moves the scan on.
+ * Retries get at most half while there is other work, so no number of failing topics can starve the rest. A pull
+ * that asks for a suspect takes that one message and nothing else.
+ *
+ * Invariant: the scan passes a message only by delivering it, by noting it in a topic that is already unfinished, or
+ * because the filter refuses it.
+ */
+
+import { type GroupPull, Isolation, type Pulled } from '../../api/groups.js';
+import type { StoredMessage } from '../../api/message.js';
+import type { ManyReader } from '../read/many-reader.js';
+import { TURN_MS } from '../read/read-turns.js';
+import { SliceBuilder } from '../read/slice-builder.js';
+import type { TopicView } from '../read/topic-view.js';
+import type { Arrivals } from './arrivals.js';
+import { Backlog, unlessDamaged } from './backlog.js';
+import type { LoadedGroup } from './loaded-group.js';
+import { reviewWaiting } from './review.js';
+import type { Lease, Unfinished } from './unfinished.js';
+
+export interface PullParts {
+  view: TopicView;
+  many: ManyReader;
+  arrivals: Arrivals;
+  /** How many more topics the group may leave unfinished. */
+  room(group: LoadedGroup): number;
+}
+
+const MAX_STRIDE = 4096;
+const SCAN_BYTES = 2 ** 20;
+/** A pull that has found something reads the log this many times, and one that has not, this many. */
+const SCANS_WITH_MESSAGES = 2;
+const SCANS_WITHOUT = 32;
+const DAMAGE_RETRY_MS = 30_000;
+
+export class Pull {
+  readonly #parts: PullParts;
+  readonly #group: LoadedGroup;
+  readonly #request: GroupPull;
+  readonly #lease: Lease;
+  readonly #messages: StoredMessage[] = [];
+  readonly #attempts: number[] = [];
+  #bytes = 0;
+
+  constructor(parts: PullParts, group: LoadedGroup, request: GroupPull) {
+    this.#parts = parts;
+    this.#group = group;
+    this.#request = request;
+    this.#lease = group.leases.create(request);
+  }
+
+  async run(): Promise<Pick<Pulled, 'lease' | 'messages' | 'attempts' | 'more' | 'filterMs'>> {
+    const { id, isolation } = this.#lease;
+    const { retries } = this.#group.progress;
+    let more = false;
+    this.#group.filterMs = 0;
+    if (isolation === Isolation.None) more = await this.#takeOrdinary();
+    else await this.#resume(() => retries[isolation].takeDue(this.#now()), 1);
+    return { lease: id, messages: this.#messages, attempts: this.#attempts, more, filterMs: this.#group.filterMs };
+  }
+
+  /** Returns whether it stopped before it had looked everywhere. */
+  async #takeOrdinary(): Promise<boolean> {
+    const group = this.#group;
+    const { limit } = this.#request;
+    const { ready } = group.progress;
+    const retries = group.progress.retries[Isolation.None];
+    const hasDueRetries = (): boolean => retries.nextAt <= this.#now();
+    const nextRetry = (): Unfinished | undefined => retries.takeDue(this.#now());
+    await reviewWaiting(this.#parts.view, group);
+    if (hasDueRetries()) {
+      group.retriesFirst = !group.retriesFirst;
+      await this.#resume(nextRetry, Math[group.retriesFirst ? 'ceil' : 'floor'](limit / 2));
+    }
+    if (ready.size > 0) {
+      const topics = ready.values();
+      await this.#resume(() => topics.next().value, limit);
+    }
+    const scanned = await this.#scan().catch((error) => {
+      // What is leased must reach its worker. The next pull meets the failure again.
+      if (this.#messages.length === 0 && !hasDueRetries()) throw error;
+      return true;
+    });
+    if (hasDueRetries()) await this.#resume(nextRetry, limit);
+    return !scanned || ready.size > 0 || hasDueRetries() || group.unreviewed.length > 0;
+  }
+
+  get #isOver(): boolean {
+    const { limit, maxBytes } = this.#request;
+    const { closed, outdated } = this.#group;
+    return closed || outdated || this.#messages.length >= limit || this.#bytes >= maxBytes;
+  }
+
+  #now(): number {
+    return this.#group.progress.now();
+  }
+
+  /** One slice of delivering from behind the scan, until the pull has `count` messages. */
+  async #resume(next: () => Unfinished | undefined, count: number): Promise<void> {
+    const { view } = this.#parts;
+    const group = this.#group;
+    const { progress } = group;
+    if (this.#isOver || count <= this.#messages.length) return;
+    await view.slice(group.spec.tenant, () => {
+      if (group.closed) return;
+      const bounds = { limit: count - this.#messages.length, maxBytes: this.#request.maxBytes - this.#bytes };
+      const builder = new SliceBuilder(bounds, view.engine.context.clock);
+      const backlog = new Backlog(view);
+      let damaged = 0;
+      for (let going = true; going && builder.step(); ) {
+        const topic = next();
+        if (!topic) break;
+        progress.ready.delete(topic);
+        const outcome = unlessDamaged(() => this.#take(topic, backlog, builder), undefined);
+        if (outcome !== undefined) progress.schedule(topic);
+        else if (topic.held.length === 0) progress.retries[Isolation.None].add(topic, this.#now() + DAMAGE_RETRY_MS);
+        if (outcome === undefined) damaged++;
+        going = outcome !== false;
+      }
+      if (damaged > 0) this.#reportDamage(damaged);
+      for (const message of builder.finish(view.engine.log.place.partition)) this.#keep(message);
+    });
+  }
+
+  /** Delivers what the topic has next. False means that the slice can take no more. */
+  #take(topic: Unfinished, backlog: Backlog, builder: SliceBuilder): boolean {
+    const { progress, leases, filter, spec } = this.#group;
+    const { isolation } = this.#lease;
+    const now = this.#now();
+    const endMs = now + TURN_MS;
+    // A message that was acknowledged early keeps its place in the window, which bounds a topic's marks.
+    let window = isolation === Isolation.None ? spec.maxInFlightPerTopic : 1;
+    let paused = false;
+    let visits = 0;
+    const whole = backlog.walk(topic, ({ sequence }, record) => {
+      const first = topic.held.length === 0;
+      if (first) progress.advance(topic, sequence);
+      if (visits++ > 0 && (!builder.step() || (filter && this.#now() > endMs))) return false;
+      const mark = topic.markAt(sequence);
+      if (mark?.cause === 'done') return first || --window > 0;
+      const verdict = record && this.#group.judge(record);
+      if (verdict === 'uncounted') {
+        // Behind a held message it could be met again, so it waits until it is the topic's first.
+        paused = !first;
+        if (paused) return false;
+        progress.countFilterFailure();
+        progress.advance(topic, sequence + 1);
+      }
+      if (!record || verdict !== 'wanted') return true;
+      paused = mark !== undefined && (mark.letter > 0 || mark.isolation > isolation || progress.retryAt(mark) > now);
+      if (paused || !builder.add(record)) return false;
+      leases.deliver(this.#lease, topic, sequence, now);
+      this.#attempts.push((mark?.attempts ?? 0) + 1);
+      return --window > 0;
+    });
+    if (whole && topic.held.length === 0) progress.advance(topic, topic.last + 1);
+    return whole || paused || window === 0;
+  }
+
+  /** Returns whether it has looked at all that it may. */
+  async #scan(): Promise<boolean> {
+    const { view, many, arrivals } = this.#parts;
+    const group = this.#group;
+    const { progress } = group;
+    if (await this.#skipToEnd()) return true;
+    for (let scans = 0; !this.#isOver; scans++) {
+      const { spec } = group;
+      if (scans > 0 && this.#request.brief) break;
+      if (scans >= (this.#messages.length > 0 ? SCANS_WITH_MESSAGES : SCANS_WITHOUT)) break;
+      if (progress.position < view.engine.log.sequence) {
+        const limit = Math.max(this.#request.limit - this.#messages.length, group.stride);
+        const after = progress.position;
+        const slice = await many.read({ tenant: spec.tenant, topics: spec.topics, after, limit, maxBytes: SCAN_BYTES });
+        if (group.closed || group.outdated || group.spec !== spec) continue;
+        const before = this.#messages.length;
+        const passed = this.#pass(slice.messages);
+        if (passed === slice.messages.length) progress.position = slice.position;
+        else if (!this.#isOver && this.#parts.room(group) <= 0) return true;
+        const skipped = passed - (this.#messages.length - before);
+        group.stride = skipped > 0 ? Math.min(2 * passed, MAX_STRIDE) : 0;
+      }
+      if (progress.position >= view.engine.log.sequence) {
+        arrivals.setCaughtUp(group, true);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** A group that has caught up need not read what others have written since. Returns whether it is one. */
+  async #skipToEnd(): Promise<boolean> {
+    const group = this.#group;
+    const { engine } = this.#parts.view;
+    if (!group.caughtUp || group.progress.position >= engine.log.sequence) return group.caughtUp;
+    // In a turn of its own, every durable commit has been through `Arrivals`.
+    return engine.read(group.spec.tenant, () => {
+      if (group.caughtUp) group.progress.position = engine.log.sequence;
+      return group.caughtUp;
+    });
+  }
+
+  /** Moves the scan over as many of the messages as it can, and returns how many. */
+  #pass(messages: StoredMessage[]): number {
+    const { progress, leases, filter, spec } = this.#group;
+    const now = this.#now();
+    let room = this.#parts.room(this.#group);
+    let passed = 0;
+    const countFailure = (): void => progress.countFilterFailure();
+    for (const message of messages) {
+      const { topicId, sequence } = message;
+      if (this.#isOver || (filter && passed > 0 && this.#now() > now + TURN_MS)) break;
+      if (!filter || filter(message, countFailure)) {
+        const known = progress.ledger.topics.get(topicId);
+        if (!known && room-- <= 0) break;
+        const topic = known ?? progress.open(topicId, sequence);
+        if (!known || this.#continues(topic, spec.maxInFlightPerTopic)) {
+          leases.deliver(this.#lease, topic, sequence, now);
+          this.#attempts.push(1);
+          this.#keep(message);
+        }
+        topic.last = sequence;
+      }
+      progress.position = sequence;
+      passed++;
+    }
+    return passed;
+  }
+
+  /** Whether this pull holds all of the topic that the scan has passed, and may hold more. */
+  #continues({ held, marks, last }: Unfinished, window: number): boolean {
+    const newest = held.at(-1);
+    const taken = held.length + (marks.length > 0 ? marks.filter(({ cause }) => cause === 'done').length : 0);
+    return newest?.lease === this.#lease && newest.sequence === last && taken < window;
+  }
+
+  #reportDamage(topics: number): void {
+    const { context, log } = this.#parts.view.engine;
+    const fields = { folder: log.place.folder, tenant: this.#group.spec.tenant, topics };
+    context.report('error', 'Damaged messages hold up topics of a group. Run topicmux verify', fields);
+  }
+
+  #keep(message: StoredMessage): void {
+    this.#messages.push(message);
+    this.#bytes += message.recordBytes;
+  }
+}

@@ -1,0 +1,117 @@
+/**
+ * The groups that are in memory. One is loaded when it is used, and leaves when it has been idle and holds no lease.
+ *
+ * Invariant: a group is loaded in at most one epoch, and never in one that an intent has ended.
+ */
+import { LRUCache } from 'lru-cache';
+import type { GroupSpec } from '../../api/groups.js';
+import type { Chore } from '../../engine/chore.js';
+import type { Engine } from '../../engine/engine.js';
+import type { Arrivals } from './arrivals.js';
+import { LoadedGroup } from './loaded-group.js';
+
+/** Shared out over the partitions. A group that has this many starts no further topic until one finishes. */
+const UNFINISHED_PER_GROUP = 2 ** 19;
+/** When all groups together have twice that, each is still allowed this many in a partition. */
+const GUARANTEED_UNFINISHED = 1024;
+const IDLE_MS = 60_000;
+/** Only a call that was on its way when its group changed needs turning back, so recent changes are enough. */
+const REMEMBERED_CHANGES = 4096;
+
+export class Roster {
+  readonly #engine: Engine;
+  readonly #arrivals: Arrivals;
+  readonly #groups = new Map<number, LoadedGroup>();
+  readonly #changes = new LRUCache<number, { epoch: number; revision: number }>({ max: REMEMBERED_CHANGES });
+  readonly #unloading: Chore;
+  /** Of all the groups, each as it was when it was last used. */
+  #unfinished = 0;
+
+  constructor(engine: Engine, arrivals: Arrivals) {
+    this.#engine = engine;
+    this.#arrivals = arrivals;
+    this.#unloading = engine.chore('Unloading idle groups', async () => this.#unloadIdle());
+    engine.signal.addEventListener('abort', () => {
+      for (const group of this.#groups.values()) this.#unload(group);
+    });
+  }
+
+  has({ id }: GroupSpec): boolean {
+    return this.#groups.has(id);
+  }
+
+  isCurrent({ tenant, id, epoch }: GroupSpec): boolean {
+    const first = Math.max(this.#changes.get(id)?.epoch ?? 0, this.#groups.get(id)?.spec.epoch ?? 0);
+    return epoch >= first && this.#engine.state.config.rules.tenant(tenant) !== undefined;
+  }
+
+  /** The group with its time-outs counted, or undefined if that epoch has ended. */
+  use(spec: GroupSpec): LoadedGroup | undefined {
+    this.#engine.signal.throwIfAborted();
+    if (!this.isCurrent(spec)) return undefined;
+    const now = this.#engine.context.clock.now();
+    let group = this.#groups.get(spec.id);
+    if (group?.spec.epoch !== spec.epoch) {
+      if (group) this.#unload(group);
+      group = new LoadedGroup(this.#engine, spec);
+      group.announcedRevision = this.#changes.get(spec.id)?.revision ?? 0;
+      this.#groups.set(spec.id, group);
+      this.#arrivals.add(group);
+      this.#unloading.wakeAt(now + IDLE_MS);
+    } else if (spec.revision > group.spec.revision) {
+      group.define(spec);
+      this.#arrivals.add(group);
+    }
+    group.usedAt = now;
+    this.#count(group);
+    this.timeOut(group);
+    return group;
+  }
+
+  timeOut(group: LoadedGroup): void {
+    if (!group.leases.timeOut(group.progress.now())) return;
+    group.progress.save();
+    group.wake();
+  }
+
+  room(group: LoadedGroup): number {
+    const cap = Math.ceil(UNFINISHED_PER_GROUP / this.#engine.context.partitions);
+    const own = this.#count(group);
+    return Math.min(cap - own, Math.max(2 * cap - this.#unfinished, GUARANTEED_UNFINISHED - own));
+  }
+
+  /** Ends the group's epochs below `epoch`. Whoever waits on it must look at its definition again. */
+  end(id: number, epoch: number, revision: number): void {
+    const group = this.#groups.get(id);
+    this.#changes.set(id, { epoch, revision });
+    if (group) group.announcedRevision = revision;
+    if (group && group.spec.epoch < epoch) this.#unload(group);
+    else if (group) this.#arrivals.setCaughtUp(group, false);
+  }
+
+  #count(group: LoadedGroup): number {
+    const own = group.closed ? 0 : group.progress.ledger.topics.size;
+    this.#unfinished += own - group.counted;
+    group.counted = own;
+    return own;
+  }
+
+  #unload(group: LoadedGroup): void {
+    group.closed = true;
+    this.#count(group);
+    this.#groups.delete(group.spec.id);
+    this.#arrivals.remove(group);
+    group.wake();
+  }
+
+  #unloadIdle(): number {
+    const now = this.#engine.context.clock.now();
+    for (const group of this.#groups.values()) {
+      this.timeOut(group);
+      if (group.usedAt + IDLE_MS > now || group.leases.inFlight > 0) continue;
+      group.progress.save();
+      this.#unload(group);
+    }
+    return this.#groups.size > 0 ? now + IDLE_MS : Infinity;
+  }
+}

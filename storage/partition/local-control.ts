@@ -1,0 +1,98 @@
+/** The control partition, on this machine: the same engine as a data partition's, holding only facts. */
+import type { Control, ControlWatcher, FactChange, FactRange } from '../api/control.js';
+import { NO_RULES } from '../api/rules.js';
+import type { StoreContext } from '../engine/context.js';
+import type { Engine } from '../engine/engine.js';
+import { EngineHost } from '../engine/host.js';
+import { factKeyOf } from '../log/extensions.js';
+import { CONTROL_PARTITION, placeOf } from '../log/layout.js';
+import { Flag, RecordType, RecordView } from '../log/record.js';
+import { factKey, parseFactKey } from '../state/fact-keys.js';
+
+const NO_HEADS_BYTES = 4096;
+
+/** What another node's commit changes. */
+function* changesIn(records: Buffer): Generator<FactChange> {
+  for (const record = new RecordView(records); record.start < records.length; record.start = record.end) {
+    const key = record.flags & Flag.Second ? '' : factKeyOf(record);
+    if (key === '') continue;
+    const value = record.type === RecordType.Put ? JSON.parse(record.payload.toString()) : undefined;
+    yield { ...parseFactKey(key), value, expiresAt: record.offset || undefined };
+  }
+}
+
+export class LocalControl implements Control {
+  readonly #host: EngineHost<Engine>;
+  readonly #watchers: Set<ControlWatcher>;
+
+  private constructor(host: EngineHost<Engine>, watchers: Set<ControlWatcher>) {
+    this.#host = host;
+    this.#watchers = watchers;
+  }
+
+  static async open(context: StoreContext): Promise<LocalControl> {
+    const watchers = new Set<ControlWatcher>();
+    const host = await EngineHost.open(context, {
+      place: placeOf(context, CONTROL_PARTITION),
+      rules: NO_RULES,
+      cacheBytes: NO_HEADS_BYTES,
+      serve: (engine) => {
+        engine.onDurable = (records) => {
+          if (engine.committer.leading) return;
+          for (const change of changesIn(records)) for (const watcher of watchers) watcher.changed(change);
+        };
+        return engine;
+      },
+      reopened: () => {
+        for (const watcher of watchers) watcher.reset();
+      },
+    });
+    return new LocalControl(host, watchers);
+  }
+
+  get<T>(space: string, tenant: number, key: string): T | undefined {
+    return this.#host.use(({ state }) => state.facts.get<T>(factKey(space, tenant, key)));
+  }
+
+  list<T>(space: string, tenant: number, range: FactRange): { key: string; value: T }[] {
+    return this.#host.use(({ state }) => state.facts.list<T>(factKey(space, tenant), range));
+  }
+
+  write(changes: FactChange[]): Promise<void> {
+    return this.#host.write(async (engine) => {
+      const { journal, committer } = engine;
+      if (changes.length > 0) {
+        const stage = (): void => {
+          for (const { space, tenant, key, value, expiresAt } of changes) {
+            if (value === undefined) journal.deleteFact(factKey(space, tenant, key));
+            else journal.putFact(factKey(space, tenant, key), value, { expiresAt });
+          }
+        };
+        journal.atomically(() => (changes.length > 1 ? engine.saved.inTransaction(stage) : stage()));
+        committer.afterCommit(() => {
+          for (const change of changes) for (const watcher of this.#watchers) watcher.changed(change);
+        });
+      }
+      await committer.flush();
+      // Writers cannot be held back before they write, so they are held before they can write again.
+      if (engine.congested) await engine.relieve().catch(() => {});
+    });
+  }
+
+  watch(watcher: ControlWatcher): () => void {
+    this.#watchers.add(watcher);
+    return () => void this.#watchers.delete(watcher);
+  }
+
+  erase(deadlineMs: number): Promise<void> {
+    return this.#host.read(({ compactor }) => compactor.erase(deadlineMs));
+  }
+
+  get failedSync(): boolean {
+    return this.#host.failedSync !== undefined;
+  }
+
+  close(): Promise<void> {
+    return this.#host.close();
+  }
+}

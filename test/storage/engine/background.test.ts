@@ -1,0 +1,32 @@
+import { expect, test } from 'vitest';
+import { nextTurn } from '../../../storage/api/clock.js';
+import { Background } from '../../../storage/engine/background.js';
+
+/** Three jobs of 1 ms slices, beside other work that takes `foregroundMs` in each turn. Returns each turn's slices. */
+async function slicesByTurn(foregroundMs: number) {
+  let nowMs = 0;
+  const background = new Background({ now: () => nowMs, monotonic: () => nowMs, after: () => () => {} });
+  const turns = [''];
+  const jobs = [...'abc'].map(async (name) => {
+    for (let slice = 0; slice < 4; slice++) {
+      await background.turn();
+      turns[turns.length - 1] += name;
+      nowMs++;
+    }
+  });
+  for (let turn = 0; turn < 30; turn++) {
+    nowMs += foregroundMs;
+    await nextTurn();
+    turns.push('');
+  }
+  await Promise.all(jobs);
+  return turns.filter(Boolean);
+}
+
+test('on a quiet gateway, all partitions together run one slice of background work in a turn', async () => {
+  expect(await slicesByTurn(0)).toEqual([...'abcabcabcabc']);
+});
+
+test('on a busy gateway, background work gets a share of each long turn', async () => {
+  expect(await slicesByTurn(6)).toEqual(['abca', 'bcab', 'cabc']);
+});

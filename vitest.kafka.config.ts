@@ -3,9 +3,10 @@ import base from './vitest.config.js';
 
 /** These run in the embedded mode too. The others there inject disk faults, or look inside one process or folder. */
 const END_TO_END = [
-  'test/http/{batch,export,publish,read-many,read-topic,stream}.test.ts',
+  'test/gateway/transports/http/{batch,export,publish,read-many,read-topic,stream}.test.ts',
   'test/sdk/{credentials,operations,publish,subscribe}.test.ts',
-  'test/control/{credentials,deletion,grants,receipts,tenants,topics}.test.ts',
+  'test/gateway/core/*/{credentials,grants,receipts,tenants,topics}.test.ts',
+  'test/gateway/core/deletions/deletion.test.ts',
   'test/gateway/core/groups/delivery.test.ts',
 ];
 

@@ -8,7 +8,8 @@
 
 import type { StoreSettings } from '../../storage/api/settings.js';
 import type { RegisteredNode } from '../../storage/kafka/replay.js';
-import { type Config, flagOf, type SettingName } from '../server/config.js';
+import type { CoreConfig } from '../core/api/config.js';
+import { flagOf, type SettingName } from '../server/config.js';
 
 type Window = StoreSettings['compactionWindow'];
 const MINUTES_PER_DAY = 1440;
@@ -24,7 +25,7 @@ function unpackWindow(packed: number): Window {
 }
 
 interface Rule {
-  read(config: Config): number;
+  read(config: CoreConfig): number;
   prevail(...values: number[]): number;
 }
 
@@ -61,7 +62,7 @@ export class Agreement {
   #differences: Difference[] = [];
 
   /** `registered` gives the same array for as long as no node's note has changed. */
-  constructor(config: Config, registered: () => readonly RegisteredNode[]) {
+  constructor(config: CoreConfig, registered: () => readonly RegisteredNode[]) {
     this.own = this.#inForce = valuesFrom((name) => RULES[name].read(config));
     this.#registered = registered;
   }
@@ -72,7 +73,7 @@ export class Agreement {
   }
 
   /** The configuration with the values in force. They are getters, so read one when it is needed, and keep no copy. */
-  applyTo(config: Config): Config {
+  applyTo<C extends CoreConfig>(config: C): C {
     const inForce = (): Values => this.#compare();
     // biome-ignore format: one setting to a line
     return {

@@ -8,7 +8,7 @@
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import type { SteadyClock } from '../../storage/api/steady-clock.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
-import type { Log } from '../server/log.js';
+import type { Log } from '../core/api/services.js';
 import { agree, leadMs, MAX_SKEW_MS, referenceAmong, type Standing, type Times, type Voter } from './clock-vote.js';
 import type { Registration } from './registration.js';
 

@@ -5,12 +5,12 @@
 import { setMaxListeners } from 'node:events';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { InFlight } from '../../storage/kafka/in-flight.js';
-import type { Caller } from '../core/api/caller.js';
-import type { AuthenticateOptions, Core } from '../core/api/core.js';
+import type { AuthenticateOptions, Caller } from '../core/api/caller.js';
+import type { Limits } from '../core/api/config.js';
+import type { Core } from '../core/api/core.js';
 import type { Plane, Restrictions } from '../core/control/control-plane.js';
 import type { Operation, OperationResult } from '../core/operations/operation.js';
 import { requireAccess } from '../core/operations/run.js';
-import type { Limits } from '../server/config.js';
 import { asMoved, Moved } from './link-protocol.js';
 import type { ForwardedOperation } from './node-service.js';
 import type { Duty } from './ownership.js';

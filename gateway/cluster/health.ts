@@ -3,7 +3,7 @@ import type { ClusterStats } from '../../sdk/protocol/stats.js';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import { explain } from '../../storage/kafka/errors.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
-import type { Log } from '../server/log.js';
+import type { Log } from '../core/api/services.js';
 import type { Agreement } from './agreement.js';
 import type { ClockCheck } from './clock-check.js';
 import { MAX_CONTROL_LAG_MS } from './node-service.js';

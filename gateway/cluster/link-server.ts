@@ -5,7 +5,7 @@ import { deserialize, serialize } from 'node:v8';
 import { type WebSocket, WebSocketServer } from 'ws';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { toTopicmuxError } from '../core/api/errors.js';
-import type { Log } from '../server/log.js';
+import type { Log } from '../core/api/services.js';
 import {
   GOODBYE,
   HANDSHAKE_TIMEOUT_MS,

@@ -5,10 +5,10 @@ import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { kafkaUnavailable } from '../../storage/kafka/errors.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
+import type { Log } from '../core/api/services.js';
 import { defineOperation, type Operation } from '../core/operations/operation.js';
 import { Count, Strict, Text } from '../core/operations/schemas.js';
 import { Type } from '../core/operations/typebox.js';
-import type { Log } from '../server/log.js';
 import type { NodeStatus } from './node-service.js';
 import { writeNote } from './registration.js';
 

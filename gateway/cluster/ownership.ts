@@ -10,7 +10,7 @@ import type { Copy } from '../../storage/kafka/copy.js';
 import { explain } from '../../storage/kafka/errors.js';
 import type { Membership } from '../../storage/kafka/membership.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
-import type { Log } from '../server/log.js';
+import type { Log } from '../core/api/services.js';
 
 /** How long an owner that is still in the group gets to finish its writes and hand over. */
 const HANDOVER_MS = 3000;

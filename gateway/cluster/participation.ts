@@ -8,7 +8,7 @@ import { brokerCodeOf, explain } from '../../storage/kafka/errors.js';
 import { Membership } from '../../storage/kafka/membership.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
-import type { Log } from '../server/log.js';
+import type { Log } from '../core/api/services.js';
 import type { ClockCheck } from './clock-check.js';
 import { type Duty, Ownership } from './ownership.js';
 import type { Registration } from './registration.js';

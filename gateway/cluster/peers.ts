@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import { reasonOf } from '../../storage/platform/failures.js';
-import type { Log } from '../server/log.js';
+import type { Log } from '../core/api/services.js';
 import { Link, linkLost } from './link.js';
 import type { LinkKeys } from './link-protocol.js';
 

@@ -8,7 +8,7 @@
 import { randomBytes } from 'node:crypto';
 import { NODE_PREFIX, type RegisteredNode } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
-import type { Log } from '../server/log.js';
+import type { Log } from '../core/api/services.js';
 import { fingerprintOf, type NodeFacts, readNodeFile, writeNodeFile } from './node-file.js';
 
 /** Stands for the run of a note in format 1. */

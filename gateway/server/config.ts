@@ -2,6 +2,7 @@
  * Every setting, defined once. `segmentSize` in this table is the library option of that name, the flag
  * `--segment-size` and the variable `TOPICMUX_SEGMENT_SIZE`.
  */
+
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import {
   DEFAULT_PARTITIONS,
@@ -9,55 +10,20 @@ import {
   MAX_SEGMENT_BYTES,
   MIN_SEGMENT_BYTES,
   DEFAULT_STORE_SETTINGS as STORE,
-  type StoreSettings,
 } from '../../storage/api/settings.js';
 import { SASL_MECHANISMS } from '../../storage/kafka/settings.js';
 import * as cluster from '../cluster/config.js';
 import { formatDuration, formatSize } from '../codec/units.js';
+import type { CoreConfig } from '../core/api/config.js';
 import * as kind from './config-values.js';
 import { LOG_LEVELS, type LogLevel } from './log.js';
 
-export interface Limits {
-  payloadBytes: number;
-  keyBytes: number;
-  /** Headers on one message, and their names and values in all. */
-  headers: number;
-  headerBytes: number;
-  /** One request body or one frame, and the messages in it. */
-  requestBytes: number;
-  batchMessages: number;
-  jsonDepth: number;
-  filterBytes: number;
-  /** Names or patterns in one read. */
-  readTopics: number;
-  /** On one connection. */
-  subscriptions: number;
-}
-
-export interface Config {
-  data: string;
+export interface Config extends CoreConfig {
   host: string;
   port: number;
-  /** Empty when the key is to come from the data folder. The core's copy has only the keys that authenticate. */
-  adminKeys: string[];
-  metricsKeys: string[];
   /** Paths of PEM files. */
   tls: { certFile: string; keyFile: string } | undefined;
-  /** `['*']` allows every origin, and `[]` none. */
-  corsOrigins: string[];
-  allowDelete: boolean;
-  recreateGuardMs: number;
-  receiptRetentionMs: number;
-  sendBudgetBytes: number;
-  selectionBudgetBytes: number;
-  sessionRetentionMs: number;
-  authTimeoutMs: number;
-  heartbeatMs: number;
-  keepAliveMs: number;
-  drainTimeoutMs: number;
   logLevel: LogLevel;
-  limits: Limits;
-  store: StoreSettings;
   /** Undefined in the embedded mode. */
   cluster: cluster.ClusterConfig | undefined;
 }

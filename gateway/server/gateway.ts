@@ -4,6 +4,7 @@
  * Invariant: it listens only after every recorded deletion has been applied, and the store closes only after every
  * request has been answered or cut off. A start that fails leaves nothing open.
  */
+
 import { setMaxListeners } from 'node:events';
 import { type AddressInfo, isIPv6, type Socket } from 'node:net';
 import type { FastifyInstance } from 'fastify';
@@ -11,11 +12,12 @@ import { type Clock, systemClock } from '../../storage/api/clock.js';
 import { SteadyClock } from '../../storage/api/steady-clock.js';
 import type { Disk } from '../../storage/platform/disk.js';
 import type { Core } from '../core/api/core.js';
+import type { Log } from '../core/api/services.js';
 import { createHttpServer } from '../transports/http/server.js';
 import { attachWebSocket } from '../transports/ws/index.js';
 import { Closers } from './closers.js';
 import type { Config } from './config.js';
-import { createLog, type Log } from './log.js';
+import { createLog } from './log.js';
 import { openCore } from './open-core.js';
 import { checkSystem, explainFolderError, explainListenError } from './start-errors.js';
 import { loadTls } from './tls.js';

@@ -1,14 +1,10 @@
-/**
- * The gateway's own log: one JSON object a line, on standard error, so that no user's text can forge a line.
- * Never pass it a credential, a URL with its query, or anything that erasure must remove, such as a topic's name.
- */
+/** The gateway's own log: one JSON object a line, on standard error, so that no user's text can forge a line. */
+
 import type { Clock } from '../../storage/api/clock.js';
+import type { Log } from '../core/api/services.js';
 
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
-
-/** An `Error` among the fields is written with its stack and its cause. */
-export type Log = Record<Exclude<LogLevel, 'silent'>, (message: string, fields?: Record<string, unknown>) => void>;
 
 function showErrors(_name: string, value: unknown): unknown {
   if (value instanceof Error) return { message: value.message, stack: value.stack, cause: value.cause };

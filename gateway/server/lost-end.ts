@@ -8,8 +8,8 @@ import { REPAIR_REMEDY } from '../../storage/platform/failures.js';
 import { losesRecords, OPEN_END } from '../../storage/tools/inspect-log.js';
 import { repair } from '../../storage/tools/repair.js';
 import type { Findings } from '../../storage/tools/verify.js';
+import type { Log } from '../core/api/services.js';
 import { skipLostNumbers } from '../core/control/lost-numbers.js';
-import type { Log } from './log.js';
 
 export async function repairLostEnd(folder: string, disk: Disk, log: Log): Promise<void> {
   const review = async ({ logs }: Findings): Promise<void> => {

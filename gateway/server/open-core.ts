@@ -1,4 +1,5 @@
 /** Opens the store and builds the core on it. What is opened here is closed here, newest first. */
+
 import { quote } from '../../sdk/protocol/errors.js';
 import type { SteadyClock } from '../../storage/api/steady-clock.js';
 import { type Disk, nodeDisk } from '../../storage/platform/disk.js';
@@ -6,12 +7,13 @@ import { LostEnd } from '../../storage/platform/failures.js';
 import { Store, type StoreOptions } from '../../storage/store/store.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Core } from '../core/api/core.js';
+import type { Log } from '../core/api/services.js';
 import { Allowance } from '../core/audit/allowance.js';
 import { Audit } from '../core/audit/audit.js';
 import { Configurations } from '../core/audit/configurations.js';
 import { auditOperations } from '../core/audit/operations.js';
-import { checkAdminKeys, loadAdminKeys, usableAdminKeys } from '../core/auth/admin-key.js';
 import { Authenticator } from '../core/auth/authenticator.js';
+import { usableAdminKeys } from '../core/auth/keys.js';
 import { keyOperations, tokenOperations } from '../core/auth/operations.js';
 import { TokenCodec } from '../core/auth/tokens.js';
 import type { ControlPlane, Plane, Restrictions } from '../core/control/control-plane.js';
@@ -34,11 +36,12 @@ import { topicOperations } from '../core/topics/operations.js';
 import { policyOperations } from '../core/topics/policies.js';
 import { SendBudget } from '../scheduling/send-budget.js';
 import { suspendRests } from '../scheduling/turns.js';
+import { checkAdminKeys, loadAdminKeys } from './admin-key.js';
 import type { Closers } from './closers.js';
 import type { Config } from './config.js';
-import type { Log } from './log.js';
-import { Meters } from './metrics/meters.js';
+import { GatewayMeters } from './metrics/meters.js';
 import { statsOperation } from './metrics/operation.js';
+import { formatMetrics } from './metrics/prometheus.js';
 import { collectStats } from './metrics/stats.js';
 
 const OPERATIONS = [
@@ -139,7 +142,7 @@ export async function openCore(
   const allowance = new Allowance(base);
   const quotas = new QuotaKeeper(tenants, clock, config.limits, allowance);
   const sendBudget = new SendBudget(config.sendBudgetBytes, clock);
-  const meters = new Meters();
+  const meters = new GatewayMeters();
   const messaging = new MessagingService({ ...base, sendBudget, quotas, draining, meters });
   closers.add(() => messaging.close());
 
@@ -156,7 +159,7 @@ export async function openCore(
       onApplied: ({ tenant, id }) => receipts.announce([{ tenant, number: id }]),
     });
     const eraser = new Eraser({ ...base, receipts });
-    const configurations = new Configurations({ ...base, audit });
+    const configurations = new Configurations({ ...base, audit, clustered: cluster !== undefined });
     const plane: ControlPlane = {
       ...{
         ...base,
@@ -216,7 +219,8 @@ export async function openCore(
       if (store.failedSync) return FAILED_SYNC;
       return draining.aborted ? 'The gateway is shutting down. Try again shortly.' : cluster?.problem();
     },
-    stats: () => collectStats({ ...core, quotas, messaging, startedAtMs }),
+    stats: () => collectStats({ ...core, meters, quotas, messaging, startedAtMs }),
+    metrics: async () => formatMetrics(await core.stats(), meters, sendBudget),
   };
   return { core, adminKeyFile: stored?.file };
 }

@@ -24,3 +24,12 @@ export interface Caller {
   /** Calls back once, with that error, when the credential stops working. Returns a function that cancels it. */
   onInvalid(callback: (error: Error) => void): () => void;
 }
+
+export interface AuthenticateOptions {
+  /** The tenant that the request names. The admin key acts on it; any other credential must belong to it. */
+  tenant?: string;
+  /** Refuses keys, for a credential that came in a URL. */
+  tokenOnly?: boolean;
+  /** For a route that only the admin and metrics keys may call. A node knows those without asking its cluster. */
+  monitoring?: boolean;
+}

@@ -9,7 +9,7 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { FactChange } from '../../../storage/api/control.js';
 import type { Author } from '../../../storage/api/partition.js';
 import { divideRate, type Scopes } from '../../scheduling/party.js';
-import type { Core } from '../api/core.js';
+import type { Services } from '../api/services.js';
 import { BALANCES, TENANTS } from '../control/facts.js';
 
 const MIN_ALLOWANCE_BYTES = 2 ** 20;
@@ -23,9 +23,9 @@ const WHOLE_TENANT = '';
 const ADMIN = 'admin';
 
 export class Allowance {
-  readonly #parts: Pick<Core, 'config' | 'clock' | 'store'>;
+  readonly #parts: Pick<Services, 'config' | 'clock' | 'store'>;
 
-  constructor(parts: Pick<Core, 'config' | 'clock' | 'store'>) {
+  constructor(parts: Pick<Services, 'config' | 'clock' | 'store'>) {
     this.#parts = parts;
   }
 

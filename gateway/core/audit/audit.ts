@@ -10,7 +10,7 @@ import { formatGeneration } from '../../../sdk/protocol/names.js';
 import type { FactChange } from '../../../storage/api/control.js';
 import type { Author } from '../../../storage/api/partition.js';
 import type { Caller } from '../api/caller.js';
-import type { Core } from '../api/core.js';
+import type { Services } from '../api/services.js';
 import {
   AUDIT,
   type AuditFact,
@@ -34,7 +34,7 @@ export interface AuditEvent extends Omit<AuditFact, 'at' | 'actor'> {
 
 /** Who made a change, in which tenant, and when. */
 type Occasion = Author & Pick<EventRef, 'tenant' | 'at'>;
-type Parts = Pick<Core, 'config' | 'clock' | 'store'> & { sealer: Sealer; allowance: Allowance };
+type Parts = Pick<Services, 'config' | 'clock' | 'store'> & { sealer: Sealer; allowance: Allowance };
 
 /** What an entry or a receipt counts for beside its text: its key, its times and its actor. */
 const ENTRY_BYTES = 128;

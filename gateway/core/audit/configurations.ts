@@ -10,12 +10,12 @@ import type { Configuration, Partition } from '../../../storage/api/partition.js
 import type { TopicSettings } from '../../../storage/api/rules.js';
 import { Chore } from '../../../storage/engine/chore.js';
 import type { Caller } from '../api/caller.js';
-import type { Core } from '../api/core.js';
+import type { Services } from '../api/services.js';
 import { COUNTERS, NO_TENANT } from '../control/facts.js';
 import { formatSettings } from '../topics/settings.js';
 import { type Audit, type AuditEvent, authorOf } from './audit.js';
 
-type Parts = Pick<Core, 'config' | 'clock' | 'log' | 'store'> & { audit: Audit };
+type Parts = Pick<Services, 'clock' | 'log' | 'store'> & { audit: Audit; clustered: boolean };
 
 /** How soon a partition is asked again, which lets it forget the notes that have been recorded. */
 const FOLLOW_UP_MS = 1000;
@@ -45,7 +45,7 @@ export class Configurations {
   /** Records what a crash left unrecorded. A cluster does not wait for it, since a partition may have no owner yet. */
   async start(): Promise<void> {
     const passes = Promise.allSettled(this.#collectors.map((collector) => collector.run()));
-    if (!this.#parts.config.cluster) await passes;
+    if (!this.#parts.clustered) await passes;
   }
 
   /** Resolves when the settings and their audit entry are durable. */
@@ -71,13 +71,13 @@ export class Configurations {
 
   /** Resolves with when to look again. */
   async #collect(partition: Partition): Promise<number> {
-    const { audit, clock, config, store } = this.#parts;
+    const { audit, clock, clustered, store } = this.#parts;
     const key = `configured/${partition.index}`;
     for (;;) {
       const recorded = COUNTERS.get(store.control, NO_TENANT, key) ?? 0;
       const notes = await partition.takeConfigurations(recorded, NOTES_PER_WRITE);
       this.#stop.signal.throwIfAborted();
-      if (notes.length === 0) return config.cluster ? clock.now() + CLUSTER_POLL_MS : Infinity;
+      if (notes.length === 0) return clustered ? clock.now() + CLUSTER_POLL_MS : Infinity;
       // The writes of one turn share a commit.
       await Promise.all(
         notes.map((note) => audit.record(note, entryOf(partition, note), [COUNTERS.set(NO_TENANT, key, note.number)])),

@@ -1,8 +1,8 @@
 /** Turns a credential into a caller. No error repeats the credential, or tells a stranger whether a tenant exists. */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Control, FactKey } from '../../../storage/api/control.js';
-import type { Caller } from '../api/caller.js';
-import type { AuthenticateOptions, Core } from '../api/core.js';
+import type { AuthenticateOptions, Caller } from '../api/caller.js';
+import type { Services } from '../api/services.js';
 import { FORMER_NAMES, KEYS, NO_TENANT, REVOCATIONS, TENANTS } from '../control/facts.js';
 import { DEFAULT_TENANT, missingTenant, type Tenants } from '../tenants/tenants.js';
 import { GrantSet } from './grants.js';
@@ -12,7 +12,7 @@ import { Revocations } from './revocations.js';
 import { outlivedRevocation, revocationKey } from './subject-revocations.js';
 import type { SignedClaims, TokenCodec } from './tokens.js';
 
-type Parts = Pick<Core, 'config' | 'clock' | 'store'> & { tenants: Tenants; tokens: TokenCodec };
+type Parts = Pick<Services, 'config' | 'clock' | 'store'> & { tenants: Tenants; tokens: TokenCodec };
 
 const TENANT_GONE = 'The tenant has been deleted, and its credentials with it.';
 

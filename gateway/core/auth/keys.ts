@@ -26,3 +26,14 @@ export function hashKey(key: string): Buffer {
 export function sameHash(one: Buffer, other: Buffer): boolean {
   return one.length === other.length && timingSafeEqual(one, other);
 }
+
+/** Failed sign-ins are not throttled, so a key has to be too long to guess. */
+export const MIN_ADMIN_KEY_LENGTH = 16;
+
+/**
+ * The keys that authenticate. A shorter one may still be listed beside them: a cluster needs its old key to open its
+ * secret while it rotates to a new one.
+ */
+export function usableAdminKeys(keys: readonly string[]): string[] {
+  return keys.filter((key) => key.length >= MIN_ADMIN_KEY_LENGTH);
+}

@@ -1,6 +1,6 @@
 /** What the operations are built from. Adapters never see this: they get a `Core`. */
-import type { Config } from '../../server/config.js';
-import type { Core } from '../api/core.js';
+import type { CoreConfig } from '../api/config.js';
+import type { Services } from '../api/services.js';
 import type { Audit } from '../audit/audit.js';
 import type { Configurations } from '../audit/configurations.js';
 import type { TokenCodec } from '../auth/tokens.js';
@@ -15,7 +15,7 @@ import type { Tenants } from '../tenants/tenants.js';
 import type { Sealer } from './sealer.js';
 
 /** The flags by which a gateway refuses requests. */
-export type Restrictions = Pick<Config, 'allowDelete' | 'limits'>;
+export type Restrictions = Pick<CoreConfig, 'allowDelete' | 'limits'>;
 
 /** The operations with the loops behind them. A cluster opens one for each term of its control partition's owner. */
 export interface Plane {
@@ -25,7 +25,7 @@ export interface Plane {
   close(): Promise<void>;
 }
 
-export interface ControlPlane extends Pick<Core, 'config' | 'clock' | 'log' | 'store'> {
+export interface ControlPlane extends Pick<Services, 'config' | 'clock' | 'log' | 'store'> {
   readonly messaging: MessagingService;
   readonly groups: GroupService;
   readonly tenants: Tenants;

@@ -9,7 +9,7 @@ import { type Clock, Deadline, MAX_SLEEP_MS, nextTurn, sleep } from '../../../st
 import type { FactChange } from '../../../storage/api/control.js';
 import type { Coverage, Partition } from '../../../storage/api/partition.js';
 import { erasureStartsAt } from '../../../storage/erasure/compaction/timing.js';
-import type { Core } from '../api/core.js';
+import type { Services } from '../api/services.js';
 import {
   COUNTERS,
   ERASURES,
@@ -33,7 +33,7 @@ const TOKEN_REST_FACTOR = 4;
 /** Stands for the control partition among the numbers of the others. */
 const CONTROL = -1;
 
-type Parts = Pick<Core, 'config' | 'clock' | 'log' | 'store'> & { receipts: Receipts };
+type Parts = Pick<Services, 'config' | 'clock' | 'log' | 'store'> & { receipts: Receipts };
 type Erasure = ErasureFact & { number: number };
 
 /** A summary of the erasures that wait, up to the event number `through`. */

@@ -12,8 +12,8 @@ import type { FactChange } from '../../../storage/api/control.js';
 import type { Intent } from '../../../storage/api/partition.js';
 import { partitionOfTopic } from '../../../storage/api/topic-hash.js';
 import { TOKENS_SHARE } from '../../scheduling/party.js';
-import type { Core } from '../api/core.js';
 import { drainingError } from '../api/errors.js';
+import type { Services } from '../api/services.js';
 import { FACTS_PER_STEP, INTENTS, type IntentFact, NO_TENANT, numberKey } from '../control/facts.js';
 import type { EventRef } from '../control/sealer.js';
 
@@ -21,7 +21,7 @@ import type { EventRef } from '../control/sealer.js';
 const MAX_WAITING = 10_000;
 export const RETRY_MS = 1000;
 
-interface Parts extends Pick<Core, 'clock' | 'log' | 'store'> {
+interface Parts extends Pick<Services, 'clock' | 'log' | 'store'> {
   /** Runs once an intent has taken effect everywhere, and before its fact is removed. It must not reject. */
   onApplied(intent: Intent): Promise<void>;
 }

@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import type { Receipt, ReceiptTarget } from '../../../sdk/protocol/api.js';
 import { sleep } from '../../../storage/api/clock.js';
 import { Draft, Format } from '../../../storage/api/message.js';
-import type { Core } from '../api/core.js';
+import type { Services } from '../api/services.js';
 import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type ReceiptFact, TENANTS } from '../control/facts.js';
 import type { EventRef, Sealer } from '../control/sealer.js';
 
@@ -12,7 +12,7 @@ export const DELETIONS_TOPIC = '$deletions';
 /** Where a receipt is kept. */
 export type ReceiptRef = Pick<EventRef, 'tenant' | 'number'>;
 
-interface Parts extends Pick<Core, 'clock' | 'log' | 'store'> {
+interface Parts extends Pick<Services, 'clock' | 'log' | 'store'> {
   sealer: Sealer;
   publishInternal(tenant: number, drafts: Draft[]): Promise<void>;
 }

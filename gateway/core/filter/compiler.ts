@@ -5,9 +5,11 @@
  * Such a part is a *fault*. The compiler notes the first and goes on, and the part fails when it is run. So a new
  * filter can be refused for it, while one that a group has stored still matches by its other parts.
  */
+
 import type { ASTNode } from '@marcbachmann/cel-js';
 import { quote } from '../../../sdk/protocol/errors.js';
 import { bind, collect, conditional, existsOne, logical, quantifier } from './control.js';
+import type { Evaluation } from './evaluation.js';
 import { call, constant, type Expression, field, list, map } from './expression.js';
 import { CONVERSIONS } from './functions/conversions.js';
 import { OPERATORS } from './functions/operators.js';
@@ -31,7 +33,7 @@ import {
   type Type,
 } from './types.js';
 import { EvaluationError, MAX_INT, MIN_INT, Tagged, type Value } from './values.js';
-import { type Evaluation, VARIABLES } from './variables.js';
+import { VARIABLES } from './variables.js';
 
 export const OVERLOADS: readonly Overload[] = [...OPERATORS, ...CONVERSIONS, ...STRING_FUNCTIONS, ...TIME_FUNCTIONS];
 const TYPE_NAMES = new Map([...KIND_NAMES].map(([kind, name]) => [name, constant(new Tagged(TYPE, BigInt(kind)))]));

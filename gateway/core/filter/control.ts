@@ -1,9 +1,10 @@
 /** The expressions that decide which of their parts run: `&&`, `||`, `? :`, the loops and `cel.bind`. */
+
+import type { Evaluation } from './evaluation.js';
 import { asBool, asMap, type Expression } from './expression.js';
 import { spend } from './meter.js';
 import { BOOL, LIST, type Type, union } from './types.js';
 import { EvaluationError, type Value } from './values.js';
-import type { Evaluation } from './variables.js';
 
 const BOOL_TYPE: Type = { kinds: BOOL };
 /** For each round of a loop, beside one step for each node of its body. */

@@ -1,9 +1,10 @@
 /** A compiled expression, and the calls, lists and maps that are made of such. */
+
+import type { Evaluation } from './evaluation.js';
 import type { Argument, Overload } from './functions/overload.js';
 import { spend, stepsToRead } from './meter.js';
 import { LIST, MAP, MAP_KEY, membersOf, type Type, union } from './types.js';
 import { EvaluationError, fail, kindOf, lookUp, type Value } from './values.js';
-import type { Evaluation } from './variables.js';
 
 export interface Expression extends Argument {
   /** Throws an `EvaluationError`, or the meter's `EXHAUSTED`. */

@@ -6,11 +6,11 @@
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
 import { PassingCache } from '../../../storage/api/passing-cache.js';
-import type { Limits } from '../../server/config.js';
+import type { Limits } from '../api/config.js';
 import { tooLarge } from '../api/errors.js';
 import { compile, type Program } from './compiler.js';
+import { Evaluation } from './evaluation.js';
 import { MAX_STEPS, resetMeter } from './meter.js';
-import { Evaluation } from './variables.js';
 
 /** Says whether a message matches. If the filter cannot be evaluated on it, calls `onFailure` and returns false. */
 export type Filter = (message: StoredMessage, onFailure?: () => void) => boolean;

@@ -7,11 +7,11 @@ import { nextTurn } from '../../../storage/api/clock.js';
 import type { LetterCopies, LetterNotice, Letters } from '../../../storage/api/groups.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
 import { Chore } from '../../../storage/engine/chore.js';
-import type { Core } from '../api/core.js';
+import type { Services } from '../api/services.js';
 import { GROUPS, NAMES, NO_TENANT, TENANTS } from '../control/facts.js';
 import type { Directory, Group } from './directory.js';
 
-type Parts = Pick<Core, 'clock' | 'log' | 'store'> & { directory: Directory };
+type Parts = Pick<Services, 'clock' | 'log' | 'store'> & { directory: Directory };
 
 /** One group's letters in one partition. It exists while that may have any. */
 interface Errand {

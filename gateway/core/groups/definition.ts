@@ -3,9 +3,9 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { GroupConfig, GroupDefinition } from '../../../sdk/protocol/groups.js';
 import { covers, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
 import { formatDuration, parseDuration } from '../../codec/units.js';
-import type { Limits } from '../../server/config.js';
-import type { Core } from '../api/core.js';
+import type { Limits } from '../api/config.js';
 import { malformed } from '../api/errors.js';
+import type { Services } from '../api/services.js';
 import type { GroupFact } from '../control/facts.js';
 import { compileFilter } from '../filter/filter.js';
 import { checkTopicList, parseFrom, reachTime } from '../messaging/read-plan.js';
@@ -54,7 +54,7 @@ export function parseSettings(config: GroupConfig, limits: Limits): GroupSetting
 
 /** Fixes where `from` is in each partition, now. */
 export async function findStart(
-  { clock, store }: Pick<Core, 'clock' | 'store'>,
+  { clock, store }: Pick<Services, 'clock' | 'store'>,
   text: string,
 ): Promise<Pick<GroupFact, 'from' | 'start'>> {
   const from = parseFrom(text);

@@ -8,7 +8,7 @@ import { LRUCache } from 'lru-cache';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { GroupSpec } from '../../../storage/api/groups.js';
 import type { Caller } from '../api/caller.js';
-import type { Core } from '../api/core.js';
+import type { Services } from '../api/services.js';
 import { GROUPS, type GroupFact } from '../control/facts.js';
 import { checkGroupName } from './definition.js';
 import { Handles } from './handles.js';
@@ -38,13 +38,13 @@ export function consumable(caller: Caller, text: string): string {
 }
 
 export class Directory {
-  readonly #store: Core['store'];
+  readonly #store: Services['store'];
   readonly #cache = new LRUCache<number, Group>({
     maxSize: MAX_CACHED,
     sizeCalculation: ({ spec }) => Math.min(4 + spec.topics.length, MAX_CACHED),
   });
 
-  constructor(store: Core['store']) {
+  constructor(store: Services['store']) {
     this.#store = store;
   }
 

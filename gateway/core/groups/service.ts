@@ -10,8 +10,8 @@ import type { GroupCounts, Verdict } from '../../../storage/api/groups.js';
 import { parseDuration } from '../../codec/units.js';
 import { takeTurn } from '../../scheduling/turns.js';
 import type { Caller } from '../api/caller.js';
-import type { Core } from '../api/core.js';
 import { malformed, toTopicmuxError } from '../api/errors.js';
+import type { Services } from '../api/services.js';
 import { GROUPS } from '../control/facts.js';
 import { DEFAULT_PAGE_MESSAGES, MAX_WAIT_MS } from '../messaging/read-plan.js';
 import { requireAccess } from '../operations/run.js';
@@ -28,7 +28,7 @@ export interface PullOptions extends PullRequest {
   signal: AbortSignal;
 }
 
-type Parts = Pick<Core, 'clock' | 'log' | 'store' | 'sendBudget' | 'meters'>;
+type Parts = Pick<Services, 'clock' | 'log' | 'store' | 'sendBudget' | 'meters'>;
 
 const MAX_PULL_BYTES = 4 * 2 ** 20;
 /** How long a pull with no wait of its own goes on looking through messages that are not for it. */

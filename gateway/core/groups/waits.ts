@@ -6,7 +6,7 @@
  */
 import { setMaxListeners } from 'node:events';
 import { sleep } from '../../../storage/api/clock.js';
-import type { Core } from '../api/core.js';
+import type { Services } from '../api/services.js';
 import type { Group } from './directory.js';
 
 /** Also how often a waiting group's scan moves past other topics' messages. */
@@ -24,11 +24,11 @@ interface Line {
 }
 
 export class Waits {
-  readonly #parts: Pick<Core, 'clock' | 'store'>;
+  readonly #parts: Pick<Services, 'clock' | 'store'>;
   /** By tenant and name. */
   readonly #lines = new Map<string, Line>();
 
-  constructor(parts: Pick<Core, 'clock' | 'store'>) {
+  constructor(parts: Pick<Services, 'clock' | 'store'>) {
     this.#parts = parts;
   }
 

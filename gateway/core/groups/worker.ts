@@ -7,7 +7,7 @@
  */
 import { randomUUID } from 'node:crypto';
 import type { Abandonment } from '../../../storage/api/groups.js';
-import type { Core } from '../api/core.js';
+import type { Services } from '../api/services.js';
 import type { Group } from './directory.js';
 import { findHeld, type Held, setAlone } from './holdings.js';
 import type { Taken } from './take.js';
@@ -19,7 +19,7 @@ const QUIET_MS = 1000;
 
 export class Worker {
   readonly holder = randomUUID();
-  readonly #parts: Pick<Core, 'clock' | 'store'>;
+  readonly #parts: Pick<Services, 'clock' | 'store'>;
   /** By name: the groups that have given it anything. */
   readonly #groups = new Map<string, Group>();
   /** How many pulls are leasing just now, and how many have leased anything. */
@@ -40,7 +40,7 @@ export class Worker {
   #counting: Promise<Held[]> | undefined;
   #cancelCount: (() => void) | undefined;
 
-  constructor(parts: Pick<Core, 'clock' | 'store'>) {
+  constructor(parts: Pick<Services, 'clock' | 'store'>) {
     this.#parts = parts;
   }
 

@@ -7,7 +7,7 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { MAX_TOPIC_BYTES, normalizeTopic } from '../../../sdk/protocol/names.js';
 import { type Draft, type DraftOptions, FORMAT_CONTENT_TYPES, Format } from '../../../storage/api/message.js';
 import { Byte, checkJson, hasByteOrderMark, MARK_BYTES } from '../../codec/json-scan.js';
-import type { Limits } from '../../server/config.js';
+import type { Limits } from '../api/config.js';
 import { malformed, tooLarge } from '../api/errors.js';
 import { formatOf } from './content-type.js';
 

@@ -10,15 +10,16 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Draft, DraftOptions } from '../../../storage/api/message.js';
 import { Outcome, type Partition, type PublishBatch, type SessionMark } from '../../../storage/api/partition.js';
 import { partitionOfHash, topicHash } from '../../../storage/api/topic-hash.js';
-import type { Limits } from '../../server/config.js';
 import type { Caller } from '../api/caller.js';
-import type { Quotas } from '../api/core.js';
+import type { Limits } from '../api/config.js';
 import { locateError, toTopicmuxError } from '../api/errors.js';
 import type { Acknowledgements, PublishOptions } from '../api/messaging.js';
+import type { QuotaKeeper } from '../tenants/quotas.js';
 import { checkContent, checkTopic, tooManyMessages } from './draft-check.js';
 import { type Refusal, refusalError } from './outcomes.js';
 import { PublishRights } from './publish-rights.js';
 
+export type Quotas = Pick<QuotaKeeper, 'admit'>;
 type OnFailure = PublishOptions['onPartitionFailure'];
 
 export class Publisher {

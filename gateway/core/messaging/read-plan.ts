@@ -4,7 +4,7 @@ import { type Cursor, parseCursor } from '../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
 import { type Clock, sleep } from '../../../storage/api/clock.js';
-import type { Limits } from '../../server/config.js';
+import type { Limits } from '../api/config.js';
 import { malformed } from '../api/errors.js';
 import type { PageRequest } from '../api/messaging.js';
 import { compileFilter, type Filter } from '../filter/filter.js';

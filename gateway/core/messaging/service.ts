@@ -4,7 +4,6 @@ import { isReserved } from '../../../sdk/protocol/names.js';
 import type { Draft } from '../../../storage/api/message.js';
 import { takeTurn } from '../../scheduling/turns.js';
 import type { Caller } from '../api/caller.js';
-import type { Core } from '../api/core.js';
 import { drainingError, malformed } from '../api/errors.js';
 import type {
   Acknowledgements,
@@ -15,10 +14,11 @@ import type {
   PublishOptions,
   ReadRequest,
 } from '../api/messaging.js';
+import type { Services } from '../api/services.js';
 import { requireAccess } from '../operations/run.js';
 import { Hub } from './hub.js';
 import { ManyReader } from './many-reader.js';
-import { Publisher } from './publisher.js';
+import { Publisher, type Quotas } from './publisher.js';
 import { ReadPermits } from './read-permits.js';
 import { checkCount, DEFAULT_PAGE_MESSAGES, MAX_PAGE_MESSAGES, MAX_WAIT_MS, planRead, reachTime } from './read-plan.js';
 import type { PartyPlan, Reader, ReadSource } from './reader.js';
@@ -28,11 +28,9 @@ import { TopicReader } from './topic-reader.js';
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
-export type MessagingParts = Pick<
-  Core,
-  'config' | 'clock' | 'log' | 'sendBudget' | 'quotas' | 'draining' | 'meters'
-> & {
+export type MessagingParts = Pick<Services, 'config' | 'clock' | 'log' | 'sendBudget' | 'draining' | 'meters'> & {
   store: ReadSource;
+  quotas: Quotas;
 };
 
 export class MessagingService implements Messaging {

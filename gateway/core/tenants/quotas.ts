@@ -3,9 +3,8 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/api/clock.js';
 import { divideCount, type Scopes, scopesOf } from '../../scheduling/party.js';
 import { Tally } from '../../scheduling/tally.js';
-import type { Limits } from '../../server/config.js';
 import type { Caller } from '../api/caller.js';
-import type { Quotas } from '../api/core.js';
+import type { Limits } from '../api/config.js';
 import type { Allowance } from '../audit/allowance.js';
 import type { TenantFact } from '../control/facts.js';
 import { type Quote, RateMeter } from './rate-meter.js';
@@ -17,7 +16,7 @@ const HOLDERS: Record<keyof Scopes, string> = {
   subject: "The token's subject has reached its share",
 };
 
-export class QuotaKeeper implements Quotas {
+export class QuotaKeeper {
   readonly #tenants: Tenants;
   readonly #clock: Clock;
   readonly #allowance: Allowance;
@@ -33,6 +32,7 @@ export class QuotaKeeper implements Quotas {
     this.#bytes = new RateMeter(limits.requestBytes);
   }
 
+  /** Charges a publish to its tenant's and subject's rates. Throws `rate_limited`, or `forbidden` if the tenant is suspended. */
   admit(caller: Caller, messages: number, bytes: number): void {
     const tenant = this.#tenantOf(caller);
     if (tenant.suspended) throw suspended(tenant);
@@ -51,6 +51,7 @@ export class QuotaKeeper implements Quotas {
     forBytes?.take();
   }
 
+  /** Counts a socket or a stream, or throws `quota_exceeded`. Returns its release, which may be called twice. */
   connect(caller: Caller): () => void {
     const { connections, perSubject } = this.#tenants.tenant(caller.tenant.id)?.fact.quotas ?? {};
     const allowed = divideCount(connections ?? Number.POSITIVE_INFINITY, perSubject?.connections ?? undefined);

@@ -4,9 +4,11 @@
  * Invariant: it is told once for a batch, a page or a request, never for each message, and every label comes from a
  * fixed list. So its cost does not grow with messages, topics or tenants.
  */
+
 import { Histogram } from 'prom-client';
 import type { ErrorCode, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Acknowledgements } from '../../core/api/messaging.js';
+import type { Meters } from '../../core/api/services.js';
 import type { Operation } from '../../core/operations/operation.js';
 
 const SECONDS_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
@@ -16,7 +18,7 @@ function durations<Label extends string>(name: string, help: string, labelNames:
   return new Histogram({ name, help, labelNames, buckets: SECONDS_BUCKETS, registers: [] });
 }
 
-export class Meters {
+export class GatewayMeters implements Meters {
   published = 0;
   delivered = 0;
   readonly refusals: Partial<Record<ErrorCode, number>> = {};
@@ -30,7 +32,6 @@ export class Meters {
   /** A lone message's refusal also fails its request, and must count once. */
   readonly #counted = new WeakSet<TopicmuxError>();
 
-  /** Watches a publish without delaying it. Its caller handles a rejection. */
   watchPublish(result: Promise<Acknowledgements>): void {
     const startedMs = performance.now();
     const count = ({ offsets, errors }: Acknowledgements): void => {
@@ -44,7 +45,6 @@ export class Meters {
     result.then(count, () => {});
   }
 
-  /** Call it for each failure that a client is told of. */
   refused(error: TopicmuxError): void {
     if (!this.#counted.has(error)) this.#refuse(error.code);
   }

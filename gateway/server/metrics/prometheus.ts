@@ -1,13 +1,10 @@
 /** `/metrics`. Each scrape is written from one snapshot, so its figures agree with each other and with `/v1/stats`. */
-import type { FastifyInstance } from 'fastify';
+
 import { Counter, Gauge, Registry } from 'prom-client';
 import type { ErrorCode } from '../../../sdk/protocol/errors.js';
 import type { ClusterStats, PartitionSummary, Stats } from '../../../sdk/protocol/stats.js';
-import type { Core } from '../../core/api/core.js';
-import { requireAccess } from '../../core/operations/run.js';
-import { Type } from '../../core/operations/typebox.js';
-import type { Authenticated } from '../../transports/http/exchange.js';
-import { content, describeRoute } from '../../transports/http/openapi.js';
+import type { SendBudget } from '../../scheduling/send-budget.js';
+import type { GatewayMeters } from './meters.js';
 
 /** A name that ends in `_total` is a counter, and any other a gauge. */
 type Series<Source> = [name: string, help: string, value: (source: Source) => number];
@@ -36,8 +33,8 @@ const GATEWAY: Series<Stats>[] = [
 ];
 
 // biome-ignore format: one series to a line
-const PROCESS: Series<Core>[] = [
-  ['send_queue_bytes', 'Bytes queued to sockets, out of --send-budget.', ({ sendBudget }) => sendBudget.queuedBytes],
+const PROCESS: Series<SendBudget>[] = [
+  ['send_queue_bytes', 'Bytes queued to sockets, out of --send-budget.', ({ queuedBytes }) => queuedBytes],
   ['cpu_seconds_total', 'Processor time of all threads.', () => (process.cpuUsage().user + process.cpuUsage().system) / 1e6],
   ['event_loop_busy_seconds_total', 'Time for which the main thread was busy.', () => performance.eventLoopUtilization().active / 1000],
 ];
@@ -60,27 +57,14 @@ const CLUSTER: Series<ClusterStats>[] = [
   ['settings_differing', 'Settings in which another node differs from this one.', ({ differingSettings }) => differingSettings.length],
 ];
 
-export function addMetricsRoute(app: FastifyInstance, authenticated: Authenticated): void {
-  const response = { 200: content({ 'text/plain': Type.String() }) };
-  app.get(
-    '/metrics',
-    describeRoute('stats.metrics', 'Metrics for Prometheus', { response }),
-    authenticated(async ({ core, caller, reply }) => {
-      requireAccess(caller, 'metrics');
-      const registry = registryOf(core, await core.stats());
-      return reply.type(registry.contentType).send(await registry.metrics());
-    }, 'metrics'),
-  );
-}
-
-function registryOf(core: Core, stats: Stats): Registry {
+export function formatMetrics(stats: Stats, meters: GatewayMeters, sendBudget: SendBudget): Promise<string> {
   const registry = new Registry();
   const define = (name: string, help: string, labelNames: string[] = []): Counter | Gauge => {
     const options = { name: `topicmux_${name}`, help, labelNames, registers: [registry] };
     return name.endsWith('_total') ? new Counter(options) : new Gauge(options);
   };
   for (const [name, help, value] of GATEWAY) define(name, help).inc(value(stats));
-  for (const [name, help, value] of PROCESS) define(name, help).inc(value(core));
+  for (const [name, help, value] of PROCESS) define(name, help).inc(value(sendBudget));
   if (stats.cluster) for (const [name, help, value] of CLUSTER) define(name, help).inc(value(stats.cluster));
   for (const [name, help, value] of PARTITION) {
     const metric = define(name, help, ['partition']);
@@ -89,7 +73,7 @@ function registryOf(core: Core, stats: Stats): Registry {
   const refusals = define('refusals_total', 'Requests and messages refused.', ['code']);
   for (const code of WATCHED_CODES) refusals.inc({ code }, 0);
   for (const [code, times] of Object.entries(stats.refusals)) refusals.inc({ code }, times);
-  const { publishSeconds, readSeconds, operationSeconds } = core.meters;
+  const { publishSeconds, readSeconds, operationSeconds } = meters;
   for (const histogram of [publishSeconds, readSeconds, operationSeconds]) registry.registerMetric(histogram);
-  return registry;
+  return registry.metrics();
 }

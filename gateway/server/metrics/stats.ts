@@ -1,15 +1,18 @@
 /** Takes a snapshot of the whole gateway. Its cost grows with the number of segments, and with nothing else. */
+
 import type { PartitionSummary, SegmentSpan, Stats, Totals } from '../../../sdk/protocol/stats.js';
 import { nextTurn } from '../../../storage/api/clock.js';
 import type { Partition, PartitionStats } from '../../../storage/api/partition.js';
 import type { Core } from '../../core/api/core.js';
 import { ERASURES, NO_TENANT } from '../../core/control/facts.js';
+import type { GatewayMeters } from './meters.js';
 
 const MAX_SPANS = 128;
 /** Erasures are counted oldest first, so stopping here hides none that is overdue behind one that is not. */
 const MAX_COUNTED_ERASURES = 10_000;
 
-export interface StatsSources extends Pick<Core, 'clock' | 'store' | 'meters' | 'problem' | 'cluster'> {
+export interface StatsSources extends Pick<Core, 'clock' | 'store' | 'problem' | 'cluster'> {
+  meters: GatewayMeters;
   startedAtMs: number;
   quotas: { readonly connections: number };
   messaging: { readonly subscriptions: number };

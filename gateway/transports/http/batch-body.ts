@@ -14,12 +14,12 @@ import {
   skipSpace,
   unexpected,
 } from '../../codec/json-scan.js';
+import type { Limits } from '../../core/api/config.js';
 import { locateError, malformed } from '../../core/api/errors.js';
 import { tooManyMessages } from '../../core/messaging/draft-check.js';
 import { unknownName } from '../../core/operations/schema-check.js';
 import type { Party } from '../../scheduling/party.js';
 import { takeTurn, turnIsOver } from '../../scheduling/turns.js';
-import type { Limits } from '../../server/config.js';
 import { MessageReader } from './batch-message.js';
 import { withoutByteOrderMark } from './body.js';
 

@@ -2,11 +2,11 @@
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { Draft, type DraftOptions, Format } from '../../../storage/api/message.js';
 import { Byte, hasText, scanColon, scanName, scanValue, skipSpace, unexpected } from '../../codec/json-scan.js';
+import type { Limits } from '../../core/api/config.js';
 import { malformed } from '../../core/api/errors.js';
 import { formatOf } from '../../core/messaging/content-type.js';
 import { isText, payloadTooLarge } from '../../core/messaging/draft-check.js';
 import { unknownName } from '../../core/operations/schema-check.js';
-import type { Limits } from '../../server/config.js';
 import { BatchMessage } from './schemas.js';
 
 const FIELDS = Object.keys(BatchMessage.properties);

@@ -9,10 +9,10 @@ import { createGunzip } from 'node:zlib';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { checkJson, hasByteOrderMark, MARK_BYTES, skipSpace } from '../../codec/json-scan.js';
 import type { Caller } from '../../core/api/caller.js';
+import type { Limits } from '../../core/api/config.js';
 import { tooLarge } from '../../core/api/errors.js';
 import { SharedMemory } from '../../scheduling/shared-memory.js';
 import { takeTurn } from '../../scheduling/turns.js';
-import type { Limits } from '../../server/config.js';
 
 const BUDGET_IN_REQUESTS = 16;
 /** A socket's own buffers hold as much, so a body this small is not turned away for what others hold. */

@@ -4,7 +4,7 @@ import type { Duplex } from 'node:stream';
 import type { FastifyError, FastifyReply } from 'fastify';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { toTopicmuxError } from '../../core/api/errors.js';
-import type { Log } from '../../server/log.js';
+import type { Log } from '../../core/api/services.js';
 
 export const JSON_TYPE = 'application/json; charset=utf-8';
 

@@ -1,20 +1,21 @@
 /** The HTTP adapter. It holds no rule of its own: it turns requests into calls on the core, and answers into bytes. */
+
 import type { ServerOptions } from 'node:http';
 import cors from '@fastify/cors';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { MAX_TOPIC_BYTES } from '../../../sdk/protocol/names.js';
 import { addConsoleRoutes } from '../../console/routes.js';
+import type { CoreConfig } from '../../core/api/config.js';
 import type { Core } from '../../core/api/core.js';
 import type { Operation } from '../../core/operations/operation.js';
 import { invokeOperation, requireAccess } from '../../core/operations/run.js';
-import type { Config } from '../../server/config.js';
-import { addMetricsRoute } from '../../server/metrics/prometheus.js';
+import { Type } from '../../core/operations/typebox.js';
 import { type Authenticated, createAuthenticated } from './exchange.js';
 import { refuseConnection, reportFailure, sendFailure } from './failures.js';
 import { closeIdleConnectionsOnDrain } from './idle-connections.js';
 import { refuseUnrouted } from './no-route.js';
-import { addOpenApi, describeRoute } from './openapi.js';
+import { addOpenApi, content, describeRoute } from './openapi.js';
 import { addPublishRoutes } from './publish-routes.js';
 import { addPullRoute } from './pull-route.js';
 import { addReadRoutes } from './read-routes.js';
@@ -107,7 +108,7 @@ function createApp(core: Core): FastifyInstance {
 }
 
 /** Room for a URL and headers that are within every limit, and for a token. */
-function headBytes({ limits }: Config): number {
+function headBytes({ limits }: CoreConfig): number {
   const query = limits.readTopics * (MAX_TOPIC_BYTES + 3) + 3 * limits.filterBytes;
   const message = limits.headerBytes + 32 * limits.headers + 9 * limits.keyBytes;
   return Math.max(query, message) + 32 * 1024;
@@ -138,4 +139,16 @@ function addOperation(app: FastifyInstance, authenticated: Authenticated, operat
       return reply.code(result.status ?? 200).send(result.body);
     }, operation.access),
   });
+}
+
+function addMetricsRoute(app: FastifyInstance, authenticated: Authenticated): void {
+  const response = { 200: content({ 'text/plain': Type.String() }) };
+  app.get(
+    '/metrics',
+    describeRoute('stats.metrics', 'Metrics for Prometheus', { response }),
+    authenticated(async ({ core, caller, reply }) => {
+      requireAccess(caller, 'metrics');
+      return reply.type('text/plain; version=0.0.4; charset=utf-8').send(await core.metrics());
+    }, 'metrics'),
+  );
 }

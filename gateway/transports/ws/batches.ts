@@ -4,8 +4,8 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { readFields } from '../../../sdk/protocol/fields.js';
 import { AckFlag, BatchFlag, ServerFrame, startFrame } from '../../../sdk/protocol/frames.js';
 import { Draft, Format } from '../../../storage/api/message.js';
+import type { Limits } from '../../core/api/config.js';
 import type { Acknowledgements } from '../../core/api/messaging.js';
-import type { Limits } from '../../server/config.js';
 
 export interface BatchHeader {
   atomic: boolean;

@@ -1,23 +1,12 @@
-/** Which admin keys count, and the key of a gateway that was given none. */
+/** Checks the admin keys at start-up, and makes one for a gateway that was given none. */
 import { open, readFile, rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { secrets } from '../../server/config-values.js';
-import type { Log } from '../../server/log.js';
-import { randomSecret } from './keys.js';
+import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import type { Log } from '../core/api/services.js';
+import { MIN_ADMIN_KEY_LENGTH, randomSecret, usableAdminKeys } from '../core/auth/keys.js';
+import { secrets } from './config-values.js';
 
 export const ADMIN_KEY_FILE = 'admin.key';
-
-/** Failed sign-ins are not throttled, so a key has to be too long to guess. */
-export const MIN_ADMIN_KEY_LENGTH = 16;
-
-/**
- * The keys that authenticate. A shorter one may still be listed beside them: a cluster needs its old key to open its
- * secret while it rotates to a new one.
- */
-export function usableAdminKeys(keys: readonly string[]): string[] {
-  return keys.filter((key) => key.length >= MIN_ADMIN_KEY_LENGTH);
-}
 
 /** Refuses a start at which nobody could sign in. `source` says where the keys came from. */
 export function checkAdminKeys(keys: readonly string[], source: string, log: Pick<Log, 'warn'>): void {

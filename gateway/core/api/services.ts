@@ -1,0 +1,37 @@
+/** What the server supplies to the core. Each part of the core picks from this only what it uses. */
+import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Clock } from '../../../storage/api/clock.js';
+import type { Store } from '../../../storage/store/store.js';
+import type { SendBudget } from '../../scheduling/send-budget.js';
+import type { CoreConfig } from './config.js';
+import type { Acknowledgements } from './messaging.js';
+
+/**
+ * Never pass it a credential, a URL with its query, or anything that erasure must remove, such as a topic's name.
+ * An `Error` among the fields is written with its stack and its cause.
+ */
+export type Log = Record<
+  'debug' | 'info' | 'warn' | 'error',
+  (message: string, fields?: Record<string, unknown>) => void
+>;
+
+export interface Meters {
+  /** How many messages have been given to readers. */
+  delivered: number;
+  readonly readSeconds: { startTimer(): () => void };
+  /** Counts and times a publish without delaying it. The caller still has to handle a rejection. */
+  watchPublish(result: Promise<Acknowledgements>): void;
+  /** Call it for each failure that a client is told of. */
+  refused(error: TopicmuxError): void;
+}
+
+export interface Services {
+  readonly config: CoreConfig;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly meters: Meters;
+  readonly store: Store;
+  readonly sendBudget: SendBudget;
+  /** Aborts when the gateway begins to shut down. Whatever waits for messages must then end. */
+  readonly draining: AbortSignal;
+}

@@ -8,13 +8,13 @@ import { createCipheriv, createDecipheriv, randomBytes, randomUUID, scrypt } fro
 import { promisify } from 'node:util';
 import { quote } from '../../sdk/protocol/errors.js';
 import { MAX_PARTITIONS } from '../api/settings.js';
+import { FORMAT_VERSION } from '../log/segment-header.js';
 import { BatchReader } from './batch.js';
 import { KEEP_FOLDERS, misconfigured } from './errors.js';
 import { noteIn } from './mapping.js';
 import { CLAIM_PREFIX, NODE_PREFIX, STORE_PREFIX } from './replay.js';
 import type { PhysicalTopic } from './topic.js';
 
-const FORMAT = 1;
 const SCAN_BYTES = 2 ** 18;
 const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;
@@ -111,7 +111,9 @@ export async function loadIdentity(topic: PhysicalTopic, options: IdentityOption
     new Map(await Promise.all(adminKeys.map(async (key) => [key, await stretch(key, id, 32)] as const)));
   const addSeals = async ({ id, secret }: StoreIdentity, under: readonly string[]): Promise<void> => {
     const keys = [...(await stretchAll(id))].filter(([key]) => under.includes(key));
-    const notes = keys.map(([, key]): StoreNote => ({ format: FORMAT, id, partitions, seal: seal(key, secret) }));
+    const notes = keys.map(
+      ([, key]): StoreNote => ({ format: FORMAT_VERSION, id, partitions, seal: seal(key, secret) }),
+    );
     await topic.note(
       partitions,
       notes.map((note) => [STORE_PREFIX + randomUUID(), note]),
@@ -146,7 +148,7 @@ export async function loadIdentity(topic: PhysicalTopic, options: IdentityOption
     await addSeals(local, sealingKeys);
     return loadIdentity(topic, options);
   }
-  if (first.format !== FORMAT) throw misconfigured(`${name} was written by a newer topicmux. Upgrade this node.`);
+  if (first.format > FORMAT_VERSION) throw misconfigured(`${name} was written by a newer topicmux. Upgrade this node.`);
   if (secret === undefined) {
     throw misconfigured(
       `${name} belongs to a cluster with another admin key. Give every node the same TOPICMUX_ADMIN_KEY.`,

@@ -8,7 +8,7 @@
 import { sleep, systemClock } from '../api/clock.js';
 import type { Engine } from '../engine/engine.js';
 import { erasureStartsAt } from '../erasure/compaction/timing.js';
-import { type Report, standingBy } from '../platform/failures.js';
+import { standingBy } from '../platform/failures.js';
 import { bisect } from '../platform/numbers.js';
 import { explain, kafkaUnavailable } from './errors.js';
 import type { TopicConfig } from './topic-config.js';
@@ -20,7 +20,6 @@ const [REWRITTEN, CLEANED, SCANNED] = [0.1, 0.2, 0.95];
 interface Parts extends Omit<Verification, 'isDropped' | 'scanned'> {
   engine: Engine;
   config: TopicConfig;
-  report: Report;
 }
 
 export class TermEraser {

@@ -5,8 +5,10 @@
  * no value of a dead or rejected record. That read is costly, so it is made only after the cleaner has run.
  */
 import { sleep, systemClock } from '../api/clock.js';
+import type { Report } from '../platform/failures.js';
 import { BatchReader } from './batch.js';
 import type { Cleaner } from './cleaner.js';
+import { explain } from './errors.js';
 import { RecordKey } from './mapping.js';
 import { epochOf, type Position } from './replay.js';
 import type { PhysicalTopic } from './topic.js';
@@ -25,6 +27,7 @@ export interface Verification {
   isDropped(sequence: number): boolean;
   /** Hears 0 when the cleaner has run, and then how much of the reading is done, up to 1. */
   scanned(share: number): void;
+  report: Report;
   signal: AbortSignal;
 }
 
@@ -48,7 +51,7 @@ async function scan(task: Verification, position: Position): Promise<{ left: str
   const reached = new Map<number, number>();
   const offsetOf = (replica: number): number => Math.min(reached.get(replica) ?? 0, position.offset);
   let replicas: { inSync: number[]; all: number[] } | undefined;
-  for (;;) {
+  for (let reported = false; ; ) {
     signal.throwIfAborted();
     try {
       replicas ??= await topic.replicas(partition);
@@ -68,8 +71,11 @@ async function scan(task: Verification, position: Position): Promise<{ left: str
       reached.set(replica, reader.nextOffset);
       // A replica that has nothing more to give may have fallen out of sync.
       if (reader.nextOffset === offset) replicas = undefined;
-    } catch {
-      // The partition's owner hears of lasting trouble through its other requests, and then aborts the signal.
+    } catch (error) {
+      const fields = { partition, reason: explain(error) };
+      if (!reported && !signal.aborted)
+        task.report('warn', 'Cannot read Kafka to check an erasure; trying again', fields);
+      reported = true;
       replicas = undefined;
       await sleep(systemClock, RETRY_MS, signal);
     }

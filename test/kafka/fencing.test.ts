@@ -67,7 +67,16 @@ async function verifyKept(topic: PhysicalTopic, writer: PartitionWriter, kept: n
   await config.start();
   const cleaner = new Cleaner(topic, config, () => {});
   const isDropped = (sequence: number) => !kept.includes(sequence);
-  await verify({ topic, cleaner, partition: 0, writer, isDropped, scanned() {}, signal: new AbortController().signal });
+  await verify({
+    topic,
+    cleaner,
+    partition: 0,
+    writer,
+    isDropped,
+    scanned() {},
+    report() {},
+    signal: new AbortController().signal,
+  });
 }
 
 test('a commit is one Kafka batch, and replays to the same bytes whatever the size of its records', async () => {

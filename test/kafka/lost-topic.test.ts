@@ -1,6 +1,10 @@
 /** Kafka no longer has what the nodes' folders do. */
-import { cpSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { resolveConfig } from '../../gateway/server/config.js';
+import { patiently } from '../../storage/kafka/setup.js';
+import { PhysicalTopic } from '../../storage/kafka/topic.js';
 import { temporaryFolder } from '../support/files.js';
 import { spawnCommand, spawnGateway } from '../support/process.js';
 import { dataOf, ok, startCluster, startNode, topicOwnedBy, untilErased } from './support/cluster.js';
@@ -49,7 +53,7 @@ test('nodes write nothing to a topic that was deleted and made again, and their 
 });
 
 test('a node says when its topic is gone, does not create it again, and leaves a new store in it alone', async () => {
-  const { place, nodes } = await startCluster(2, { partitions: 1 });
+  const { place, nodes } = await startCluster(2);
   const [sleeper, other] = nodes;
   await ok(sleeper.http.post('/v1/topics/orders/messages', 'OLD'));
   process.kill(sleeper.pid(), 'SIGSTOP');
@@ -89,4 +93,52 @@ test('no node starts on a topic that has lost its oldest records, and none disca
   const data = temporaryFolder();
   expect(await recover(node.data, '--data', data)).toMatchObject({ code: 0 });
   expect(await dataOf(await spawnGateway({ data }), 'orders')).toEqual(['kept']);
+});
+
+/** Backs the topic up. What it returns puts the backup in the topic's place, with the same offsets. */
+async function backUpTopic(place) {
+  const { kafka } = resolveConfig({ ...place, adminKey: 'any-admin-key-will-do' }).cluster;
+  const topic = new PhysicalTopic(kafka);
+  onTestFinished(() => topic.close());
+  const batches = [];
+  for (const { partition, batch, offset } of await readPhysical(place)) {
+    if (batch === offset)
+      batches.push([partition, (await topic.fetch(partition, offset, { lane: 'test', maxBytes: 1 })).batches]);
+  }
+  return async () => {
+    await deleteTopic(place);
+    await createTopic(place, 2, { 'cleanup.policy': 'compact' });
+    for (const [partition, batch] of batches) {
+      batch.writeBigInt64BE(0n, 0);
+      await patiently(kafka, () => topic.produce(partition, batch));
+    }
+  };
+}
+
+test('a node stops when Kafka has lost the end of a partition, also if others have written over it', async () => {
+  const { place, nodes } = await startCluster(1, { partitions: 1 });
+  const [node] = nodes;
+  const publish = async ({ http }, ...texts: string[]) => {
+    for (const text of texts) await ok(http.post('/v1/topics/orders/messages', text));
+  };
+  await publish(node, 'kept');
+  const bookmarks = ['control', 'partition-00'].map((name) => join(node.data, name, 'kafka.json'));
+  const early = bookmarks.map((path) => readFileSync(path));
+  const goBack = await backUpTopic(place);
+  await publish(node, 'lost', 'lost');
+  await node.stop();
+  await goBack();
+  await expect(node.restart()).rejects.toThrow(/Kafka has lost records of partition 0. Keep every node's/);
+
+  // After a crash the bookmarks are behind the logs, so only the records can show the loss.
+  const stopsAfterCrash = async () => {
+    for (const [index, path] of bookmarks.entries()) writeFileSync(path, early[index]);
+    node.restart().catch(() => {});
+    const before = node.output();
+    await expect.poll(() => node.output() !== before && node.output().stderr).toMatch(/Kafka has lost records/);
+    await node.kill();
+  };
+  await stopsAfterCrash();
+  await publish(await startNode(place), 'new', 'new', 'new');
+  await stopsAfterCrash();
 });

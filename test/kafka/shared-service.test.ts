@@ -60,15 +60,6 @@ async function fixedTopic(config) {
   return place;
 }
 
-test("with the cleaner's default settings, erased means that the broker's files hold nothing either", async () => {
-  const { place, nodes } = await startCluster(1, { ...newPlace(kafka.addresses), partitions: 1 });
-  await ok(nodes[0].http.post('/v1/topics/doomed/messages', 'ON-THE-DISK'));
-  expect(filesContaining(kafka.folder, 'ON-THE-DISK')).not.toEqual([]);
-  await erase(nodes[0], 'doomed');
-  expect(filesContaining(kafka.folder, 'ON-THE-DISK')).toEqual([]);
-  expect(await topicConfig(place)).toMatchObject({ 'file.delete.delay.ms': '60000' });
-});
-
 test('settings that topicmux may not correct are refused by name, and without that right values still expire', async () => {
   const fit = { 'max.message.bytes': 2 * MIB, 'max.compaction.lag.ms': 2000 };
   for (const [wrong, refusal] of [
@@ -93,7 +84,7 @@ test('settings that topicmux may not correct are refused by name, and without th
 test('the largest request is stored whole where a batch may be 8 MiB', async () => {
   const { place, nodes } = await startCluster(1, { ...newPlace(kafka.addresses), partitions: 1 });
   const messages = Array.from({ length: 10_000 }, () => ({ topic: 'big', data: randomBytes(800).toString('hex') }));
-  await ok(nodes[0].http.post('/v1/messages', { messages, atomic: true }));
+  await ok(nodes[0].http.post('/v1/messages', { messages }));
   await nodes[0].stop();
 
   const { http } = await startNode(place);
@@ -102,12 +93,13 @@ test('the largest request is stored whole where a batch may be 8 MiB', async () 
   expect(await topicConfig(place)).toMatchObject({ 'max.message.bytes': String(8 * MIB) });
 });
 
-test('under a consumer quota an erasure finishes, and its progress follows the reading', async () => {
+// One test for both, since the reading takes place during the minute for which a broker keeps replaced files.
+test("under a consumer quota an erasure finishes with true progress, and the broker's files then hold nothing", async () => {
   const { place, nodes } = await startCluster(1, { ...newPlace(kafka.addresses), partitions: 1 });
   const [node] = nodes;
-  await changeConfig(place, { 'file.delete.delay.ms': 100 });
   for (let count = 0; count < 30; count++) await ok(node.http.post('/v1/topics/kept/messages', randomBytes(1e6)));
-  await ok(node.http.post('/v1/topics/doomed/messages', 'MARKER'));
+  await ok(node.http.post('/v1/topics/doomed/messages', 'ON-THE-DISK'));
+  expect(filesContaining(kafka.folder, 'ON-THE-DISK')).not.toEqual([]);
   const entities = [{ entityType: 'client-id', entityName: 'topicmux' }];
   const setQuota = (change) =>
     withAdmin(place, (admin) =>
@@ -120,5 +112,6 @@ test('under a consumer quota an erasure finishes, and its progress follows the r
   expect(shown).toEqual(shown.toSorted((a, b) => a - b));
   expect(new Set(shown.filter((progress) => progress > 0.2 && progress < 0.95)).size).toBeGreaterThan(1);
   expect(node.output().stderr).not.toContain('could not be erased');
-  expect(await keysHolding(place, 'MARKER')).toEqual([]);
+  expect(filesContaining(kafka.folder, 'ON-THE-DISK')).toEqual([]);
+  expect(await topicConfig(place)).toMatchObject({ 'file.delete.delay.ms': '60000' });
 });

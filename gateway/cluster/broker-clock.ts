@@ -4,8 +4,8 @@
  * only for settling a dispute between nodes.
  */
 import type { Clock } from '../../storage/api/clock.js';
+import { brokerCodeOf } from '../../storage/api/kafka-errors.js';
 import { BatchWriter } from '../../storage/kafka/batch.js';
-import { brokerCodeOf } from '../../storage/kafka/errors.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
 import { readConfig } from '../../storage/kafka/topic-config.js';
 import { MAX_SKEW_MS } from './clock-vote.js';

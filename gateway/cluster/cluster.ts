@@ -4,18 +4,20 @@
  * Its steps come in this order: the constructor, `Store.open` with `replication`, `adopt`, `serve`, and `join` once
  * the gateway listens. At a shutdown `handOver` comes before the sockets drain, and `close` before the store closes.
  */
+
 import { setMaxListeners } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { ClusterStats } from '../../sdk/protocol/stats.js';
 import { sleep, systemClock } from '../../storage/api/clock.js';
+import type { Partition } from '../../storage/api/partition.js';
 import type { SteadyClock } from '../../storage/api/steady-clock.js';
+import type { Store } from '../../storage/api/store.js';
 import { readBookmark } from '../../storage/kafka/bookmark.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import { KafkaReplication } from '../../storage/kafka/replication.js';
 import { CONTROL_PARTITION, logFolder } from '../../storage/log/layout.js';
-import type { Store } from '../../storage/store/store.js';
 import type { Core } from '../core/api/core.js';
 import { hashKey, sameHash, usableAdminKeys } from '../core/auth/keys.js';
 import type { Plane } from '../core/control/control-plane.js';
@@ -138,8 +140,11 @@ export class Cluster {
     };
 
     for (const local of locals)
-      partitions[local.index] = clusterPartition(local, routes[local.index], { erasure: this.erasure, shareUsage });
-    store.control = {
+      (partitions as Partition[])[local.index] = clusterPartition(local, routes[local.index], {
+        erasure: this.erasure,
+        shareUsage,
+      });
+    (store as { control: Store['control'] }).control = {
       get: control.get.bind(control),
       list: control.list.bind(control),
       watch: control.watch.bind(control),

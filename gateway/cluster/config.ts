@@ -1,6 +1,6 @@
 /** The values of the Kafka flags, and the rules between them. It loads no Kafka client. */
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { BrokerAddress, KafkaSettings } from '../../storage/kafka/settings.js';
+import type { BrokerAddress, KafkaSettings } from '../../storage/api/kafka-settings.js';
 import type { SettingName, ValueOf } from '../server/config.js';
 import { refuse, splitList, type ValueKind } from '../server/config-values.js';
 

@@ -4,7 +4,7 @@
  */
 import { setMaxListeners } from 'node:events';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import { InFlight } from '../../storage/kafka/in-flight.js';
+import { InFlight } from '../../storage/api/in-flight.js';
 import type { AuthenticateOptions, Caller } from '../core/api/caller.js';
 import type { Limits } from '../core/api/config.js';
 import type { Core } from '../core/api/core.js';

@@ -5,9 +5,9 @@
  * has confirmed. A node registers before it copies anything, so one that registers later can copy only what is left.
  */
 import { sleep, systemClock } from '../../storage/api/clock.js';
+import { standingBy } from '../../storage/api/failures.js';
 import type { Copy } from '../../storage/kafka/copy.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
-import { standingBy } from '../../storage/platform/failures.js';
 import { asMoved } from './link-protocol.js';
 import type { Route } from './route.js';
 

@@ -1,7 +1,7 @@
 /** How this node is doing, for `/readyz` and the metrics. Checks run in the background, so no answer waits for Kafka. */
 import type { ClusterStats } from '../../sdk/protocol/stats.js';
 import { sleep, systemClock } from '../../storage/api/clock.js';
-import { explain } from '../../storage/kafka/errors.js';
+import { explain } from '../../storage/api/kafka-errors.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
 import type { Log } from '../core/api/services.js';
 import type { Agreement } from './agreement.js';

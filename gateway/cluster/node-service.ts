@@ -5,15 +5,15 @@
  * commit or by showing that nobody has claimed the partition. `Moved` is thrown only before anything has been done.
  */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { standingBy } from '../../storage/api/failures.js';
 import { Outcome, type Partition, type PublishBatch, type PublishResults } from '../../storage/api/partition.js';
 import type { Copy } from '../../storage/kafka/copy.js';
-import { standingBy } from '../../storage/platform/failures.js';
+import { pack, unpack } from '../../storage/partition/packing.js';
 import type { Restrictions } from '../core/control/control-plane.js';
 import type { OperationResult } from '../core/operations/operation.js';
 import type { ClockReading } from './clock-check.js';
 import { Moved } from './link-protocol.js';
 import type { Service } from './link-server.js';
-import { pack, unpack } from './packing.js';
 import { guardLane, type Lane } from './publish-queue.js';
 
 /** A node that is further behind the control partition than this may be honouring a revoked credential. */

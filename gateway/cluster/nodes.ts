@@ -2,7 +2,7 @@
 
 import type { ClusterNode } from '../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import { kafkaUnavailable } from '../../storage/kafka/errors.js';
+import { kafkaUnavailable } from '../../storage/api/kafka-errors.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
 import type { Log } from '../core/api/services.js';

@@ -6,8 +6,8 @@
  */
 import { randomUUID } from 'node:crypto';
 import { sleep, systemClock } from '../../storage/api/clock.js';
+import { explain } from '../../storage/api/kafka-errors.js';
 import type { Copy } from '../../storage/kafka/copy.js';
-import { explain } from '../../storage/kafka/errors.js';
 import type { Membership } from '../../storage/kafka/membership.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { Log } from '../core/api/services.js';

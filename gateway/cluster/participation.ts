@@ -4,7 +4,7 @@
  * and only while its clock agrees with the cluster's.
  */
 import { sleep, systemClock } from '../../storage/api/clock.js';
-import { brokerCodeOf, explain } from '../../storage/kafka/errors.js';
+import { brokerCodeOf, explain } from '../../storage/api/kafka-errors.js';
 import { Membership } from '../../storage/kafka/membership.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';

@@ -1,8 +1,8 @@
 /** One link to each other node, opened when it is first needed and again after it has failed. */
 import { existsSync, readFileSync } from 'node:fs';
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
+import { reasonOf } from '../../storage/api/failures.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
-import { reasonOf } from '../../storage/platform/failures.js';
 import type { Log } from '../core/api/services.js';
 import { Link, linkLost } from './link.js';
 import type { LinkKeys } from './link-protocol.js';

@@ -7,9 +7,9 @@ import { setMaxListeners } from 'node:events';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import type { Copy } from '../../storage/kafka/copy.js';
+import { pack, unpack } from '../../storage/partition/packing.js';
 import { Moved } from './link-protocol.js';
 import type { NodeMethod, NodeService } from './node-service.js';
-import { pack, unpack } from './packing.js';
 import type { Peers } from './peers.js';
 
 /** Longer than a failover takes, so that most requests only see a delay. */

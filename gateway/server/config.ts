@@ -4,6 +4,7 @@
  */
 
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import { SASL_MECHANISMS } from '../../storage/api/kafka-settings.js';
 import {
   DEFAULT_PARTITIONS,
   MAX_PARTITIONS,
@@ -11,7 +12,6 @@ import {
   MIN_SEGMENT_BYTES,
   DEFAULT_STORE_SETTINGS as STORE,
 } from '../../storage/api/settings.js';
-import { SASL_MECHANISMS } from '../../storage/kafka/settings.js';
 import * as cluster from '../cluster/config.js';
 import { formatDuration, formatSize } from '../codec/units.js';
 import type { CoreConfig } from '../core/api/config.js';

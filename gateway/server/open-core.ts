@@ -1,10 +1,10 @@
 /** Opens the store and builds the core on it. What is opened here is closed here, newest first. */
 
 import { quote } from '../../sdk/protocol/errors.js';
+import { LostEnd } from '../../storage/api/failures.js';
 import type { SteadyClock } from '../../storage/api/steady-clock.js';
 import { type Disk, nodeDisk } from '../../storage/platform/disk.js';
-import { LostEnd } from '../../storage/platform/failures.js';
-import { Store, type StoreOptions } from '../../storage/store/store.js';
+import { LocalStore, type StoreOptions } from '../../storage/store/local-store.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Core } from '../core/api/core.js';
 import type { Log } from '../core/api/services.js';
@@ -17,6 +17,7 @@ import { usableAdminKeys } from '../core/auth/keys.js';
 import { keyOperations, tokenOperations } from '../core/auth/operations.js';
 import { TokenCodec } from '../core/auth/tokens.js';
 import type { ControlPlane, Plane, Restrictions } from '../core/control/control-plane.js';
+import { skipLostNumbers } from '../core/control/lost-numbers.js';
 import { Sealer } from '../core/control/sealer.js';
 import { messageDeletionOperations } from '../core/deletions/delete-messages.js';
 import { topicDeletionOperations } from '../core/deletions/delete-topics.js';
@@ -79,7 +80,7 @@ async function newCluster(
 async function openStore(
   surroundings: Surroundings,
   closers: Closers,
-): Promise<{ store: Store; tenants: Tenants; cluster: Cluster | undefined }> {
+): Promise<{ store: LocalStore; tenants: Tenants; cluster: Cluster | undefined }> {
   const { clock, log, disk } = surroundings;
   let tenants!: Tenants;
   const cluster = await newCluster(surroundings, () => tenants);
@@ -99,11 +100,16 @@ async function openStore(
     report: (level, message, fields) => log[level](message, fields),
     replication: cluster?.replication,
   };
-  const store = await Store.open(options).catch(async (error) => {
+  const store = await LocalStore.open(options).catch(async (error) => {
     if (!(error instanceof LostEnd)) throw error;
-    const { repairLostEnd } = await import('./lost-end.js');
-    await repairLostEnd(config.data, disk ?? nodeDisk, log);
-    return Store.open(options);
+    const { repairLostEnd } = await import('../../storage/tools/lost-end.js');
+    await repairLostEnd(
+      config.data,
+      disk ?? nodeDisk,
+      (level, message, fields) => log[level](message, fields),
+      skipLostNumbers,
+    );
+    return LocalStore.open(options);
   });
   closers.add(() => store.close());
   cluster?.adopt(store);

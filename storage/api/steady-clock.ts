@@ -6,8 +6,8 @@
  * way, but the system's uptime counts it, so that part is believed at once.
  */
 import { uptime } from 'node:os';
-import type { Report } from '../platform/failures.js';
 import type { Clock } from './clock.js';
+import type { Report } from './failures.js';
 
 /** A step up to this size is an ordinary correction, and is followed at once. */
 export const MAX_CORRECTION_MS = 60_000;

@@ -1,7 +1,7 @@
 /** Every topic's head, by tenant and name: the cache, and behind it the last checkpoint in SQLite. */
 
+import { DamagedCheckpoint } from '../api/failures.js';
 import { topicHash } from '../api/topic-hash.js';
-import { DamagedCheckpoint } from '../platform/failures.js';
 import { bisect } from '../platform/numbers.js';
 import type { CheckpointReader } from './checkpoint-reader.js';
 import {

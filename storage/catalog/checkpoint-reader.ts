@@ -6,7 +6,7 @@
  */
 import { crc32 } from 'node:zlib';
 import Database from 'better-sqlite3';
-import { DamagedCheckpoint, isOutOfSpace } from '../platform/failures.js';
+import { DamagedCheckpoint, isOutOfSpace } from '../api/failures.js';
 import { type FactRow, factChecksum, SCHEMA, SCHEMA_VERSION } from './schema.js';
 
 type CheckedRow = FactRow & { checksum: number };

@@ -1,7 +1,7 @@
 /** Writes a checkpoint into SQLite as one transaction. It runs as a job, off the main thread. */
 import { crc32 } from 'node:zlib';
 import Database from 'better-sqlite3';
-import { isOutOfSpace } from '../platform/failures.js';
+import { isOutOfSpace } from '../api/failures.js';
 import { FLAGS_AT, HeadFlag, headChecksum, KEY_AT, NAME_AT, NAME_BYTES_AT, STAMP_AT, USED_AT } from './head.js';
 import { orderHeads } from './head-order.js';
 import { type FactRow, factChecksum } from './schema.js';

@@ -5,8 +5,8 @@
 import { randomInt } from 'node:crypto';
 import { dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
+import { codeOf, DamagedCheckpoint } from '../api/failures.js';
 import type { Disk } from '../platform/disk.js';
-import { codeOf, DamagedCheckpoint } from '../platform/failures.js';
 import { writeFully } from '../platform/files.js';
 
 export interface HeadFile {

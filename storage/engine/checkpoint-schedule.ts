@@ -1,7 +1,8 @@
 /** When a partition checkpoints: when enough is unsaved, when it has gone quiet, or when someone needs it to. */
+
+import type { Chore } from '../api/chore.js';
 import type { Clock } from '../api/clock.js';
 import type { Checkpointer } from './checkpointer.js';
-import type { Chore } from './chore.js';
 
 /** A checkpoint rewrites a page for each head, so a steady trickle waits far longer than a pause in the writes. */
 const QUIET_MS = 5000;

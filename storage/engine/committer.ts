@@ -3,10 +3,10 @@
  * writers as arrived during the one before it. Records staged in one turn of the event loop are in one commit.
  */
 import { type Clock, nextTurn } from '../api/clock.js';
+import { standingBy } from '../api/failures.js';
 import type { Log } from '../log/log.js';
 import type { RecordView } from '../log/record.js';
 import { RecordBuffer } from '../log/record-buffer.js';
-import { standingBy } from '../platform/failures.js';
 import type { Upstream } from './upstream.js';
 
 /** How long the log may be idle before a mark says that its last commit is durable. */

@@ -1,12 +1,12 @@
 /** What the partitions of one store share. */
 import type { Clock } from '../api/clock.js';
+import type { Report } from '../api/failures.js';
 import type { StoreSettings } from '../api/settings.js';
 import { MAX_CORRECTION_MS } from '../api/steady-clock.js';
 import { Pacer } from '../erasure/compaction/pacer.js';
 import { BlockCache } from '../index/table.js';
 import { ReadTurns } from '../partition/read/read-turns.js';
 import type { Disk } from '../platform/disk.js';
-import type { Report } from '../platform/failures.js';
 import { FilePool } from '../platform/files.js';
 import type { Space } from '../platform/space.js';
 import type { KeyedHash } from '../state/message-ids.js';

@@ -6,11 +6,7 @@
  * and its host opens another from what is durable.
  */
 import { setMaxListeners } from 'node:events';
-import type { Rules } from '../api/rules.js';
-import { Compactor } from '../erasure/compaction/compactor.js';
-import { CONTROL_PARTITION } from '../log/layout.js';
-import { Log, type LogOptions } from '../log/log.js';
-import type { LogPlace } from '../log/segment.js';
+import { Chore } from '../api/chore.js';
 import {
   type FailedSync,
   isCheckpointDamage,
@@ -18,11 +14,15 @@ import {
   partitionClosed,
   reasonOf,
   standingBy,
-} from '../platform/failures.js';
+} from '../api/failures.js';
+import type { Rules } from '../api/rules.js';
+import { Compactor } from '../erasure/compaction/compactor.js';
+import { CONTROL_PARTITION } from '../log/layout.js';
+import { Log, type LogOptions } from '../log/log.js';
+import type { LogPlace } from '../log/segment.js';
 import type { State } from '../state/state.js';
 import { CheckpointSchedule } from './checkpoint-schedule.js';
 import type { Checkpointer } from './checkpointer.js';
-import { Chore } from './chore.js';
 import { Committer } from './committer.js';
 import type { StoreContext } from './context.js';
 import { Journal } from './journal.js';

@@ -8,7 +8,7 @@ import {
   reasonOf,
   standingBy,
   toStorageError,
-} from '../platform/failures.js';
+} from '../api/failures.js';
 import type { StoreContext } from './context.js';
 import { Engine, type EngineOptions } from './engine.js';
 import type { Replica } from './upstream.js';

@@ -2,12 +2,12 @@
 import { rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { nextTurn } from '../api/clock.js';
+import { DamagedCheckpoint, isCheckpointDamage, LostEnd, reasonOf } from '../api/failures.js';
 import type { Rules } from '../api/rules.js';
 import { CheckpointReader } from '../catalog/checkpoint-reader.js';
 import { readHeadFile, strayHeadFiles } from '../catalog/head-file.js';
 import { CHECKPOINT_FILE, CHECKPOINT_FILE_SUFFIXES } from '../catalog/schema.js';
 import type { Log } from '../log/log.js';
-import { DamagedCheckpoint, isCheckpointDamage, LostEnd, reasonOf } from '../platform/failures.js';
 import { State, type StateSummary } from '../state/state.js';
 import { Checkpointer } from './checkpointer.js';
 import type { StoreContext } from './context.js';

@@ -1,10 +1,10 @@
 /** Brings a state up to the end of its log. */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { REPAIR_REMEDY, type Report } from '../api/failures.js';
 import type { Log } from '../log/log.js';
 import { RecordType, type RecordView } from '../log/record.js';
 import { Scanner, Step } from '../log/scanner.js';
 import type { Segment } from '../log/segment.js';
-import { REPAIR_REMEDY, type Report } from '../platform/failures.js';
 import type { State } from '../state/state.js';
 
 const RECORDS_PER_SLICE = 4096;

@@ -4,8 +4,8 @@
  */
 import { randomInt } from 'node:crypto';
 import { join } from 'node:path';
+import { DamagedCheckpoint } from '../api/failures.js';
 import type { LogPlace } from '../log/segment.js';
-import { DamagedCheckpoint } from '../platform/failures.js';
 import { bisect } from '../platform/numbers.js';
 import { Column, entryAt, RUN_SHAPE, type Visitor, type Walk } from './entry.js';
 import { Memtable } from './memtable.js';

@@ -1,5 +1,5 @@
+import { DamagedCheckpoint } from '../api/failures.js';
 import { isDamageAt, MAP_SHAPE } from '../log/segment-map.js';
-import { DamagedCheckpoint } from '../platform/failures.js';
 import type { FilePool } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
 import { Table } from './table.js';

@@ -4,8 +4,8 @@
  */
 import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
+import { codeOf, DamagedCheckpoint } from '../api/failures.js';
 import type { Disk, DiskFile } from '../platform/disk.js';
-import { codeOf, DamagedCheckpoint } from '../platform/failures.js';
 import { type FilePool, writeFully } from '../platform/files.js';
 
 export type Cells = Float64Array | Uint32Array;

@@ -6,10 +6,10 @@
  */
 import { randomUUID } from 'node:crypto';
 import { sleep, systemClock } from '../api/clock.js';
-import type { Report } from '../platform/failures.js';
+import type { Report } from '../api/failures.js';
+import { explain, isRefusal } from '../api/kafka-errors.js';
 import { BatchReader } from './batch.js';
 import { LAG } from './config-rules.js';
-import { explain, isRefusal } from './errors.js';
 import type { PhysicalTopic } from './topic.js';
 import { SHORTEST_LAG_MS, type TopicConfig } from './topic-config.js';
 import type { PartitionWriter } from './writer.js';

@@ -5,7 +5,7 @@
 import { gunzipSync } from 'node:zlib';
 import { compressionsAlgorithms } from '@platformatic/kafka';
 import { Decompress } from 'fzstd';
-import { codeOf } from '../platform/failures.js';
+import { codeOf } from '../api/failures.js';
 
 /** No batch of topicmux's is this large. */
 const MAX_BYTES = 100 * 2 ** 20;

@@ -1,6 +1,6 @@
 /** What the physical topic's settings should be, and what goes wrong if they are not. */
 import { quote } from '../../sdk/protocol/errors.js';
-import { misconfigured } from './errors.js';
+import { misconfigured } from '../api/kafka-errors.js';
 
 export const LAG = 'max.compaction.lag.ms';
 /** Kafka's own default for the lag. */

@@ -8,9 +8,9 @@ import { readFileSync } from 'node:fs';
 import { Connection, type ConnectionOptions } from '@platformatic/kafka';
 import { quote } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../api/clock.js';
-import { reasonOf } from '../platform/failures.js';
-import { misconfigured } from './errors.js';
-import { type BrokerAddress, formatBroker, type KafkaSettings } from './settings.js';
+import { reasonOf } from '../api/failures.js';
+import { misconfigured } from '../api/kafka-errors.js';
+import { type BrokerAddress, formatBroker, type KafkaSettings } from '../api/kafka-settings.js';
 
 const CLIENT_ID = 'topicmux';
 const CONNECT_TIMEOUT_MS = 3000;

@@ -7,14 +7,14 @@
  */
 import { EventEmitter, once } from 'node:events';
 import { sleep, systemClock } from '../api/clock.js';
+import { type Report, standingBy } from '../api/failures.js';
+import { InFlight } from '../api/in-flight.js';
+import { explain, kafkaUnavailable, Stranded } from '../api/kafka-errors.js';
 import type { Engine } from '../engine/engine.js';
 import type { Replica, Upstream } from '../engine/upstream.js';
-import { type Report, standingBy } from '../platform/failures.js';
 import type { Cleaner } from './cleaner.js';
 import { EndOffsets } from './end-offsets.js';
-import { explain, kafkaUnavailable, Stranded } from './errors.js';
 import { Follower } from './follower.js';
-import { InFlight } from './in-flight.js';
 import type { TenantNames } from './mapping.js';
 import type { Claim, Position } from './replay.js';
 import type { StoreWatch } from './store-watch.js';

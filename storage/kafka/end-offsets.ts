@@ -1,6 +1,6 @@
 /** Asks Kafka where a partition ends. All who ask while one request is out share the next, so load adds no requests. */
 import { sleep, systemClock } from '../api/clock.js';
-import { kafkaUnavailable, Stranded } from './errors.js';
+import { kafkaUnavailable, Stranded } from '../api/kafka-errors.js';
 import type { PhysicalTopic } from './topic.js';
 
 const RETRY_MS = 100;

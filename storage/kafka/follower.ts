@@ -3,11 +3,12 @@
  *
  * Invariant: once `soundness` is `sound`, the local state is what the partition's owner had at `position`.
  */
+
+import { brokerCodeOf, Stranded } from '../api/kafka-errors.js';
 import type { Engine } from '../engine/engine.js';
 import { ingest, skipTo } from '../engine/ingest.js';
 import type { Replica } from '../engine/upstream.js';
 import { type Bookmark, hasMissedNulls, readBookmark, type Soundness, writeBookmark } from './bookmark.js';
-import { brokerCodeOf, Stranded } from './errors.js';
 import { RecordAssembler } from './mapping.js';
 import { epochOf, type Position, replay, startPosition } from './replay.js';
 import type { PhysicalTopic } from './topic.js';

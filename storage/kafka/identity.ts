@@ -7,10 +7,10 @@
 import { createCipheriv, createDecipheriv, randomBytes, randomUUID, scrypt } from 'node:crypto';
 import { promisify } from 'node:util';
 import { quote } from '../../sdk/protocol/errors.js';
+import { KEEP_FOLDERS, misconfigured } from '../api/kafka-errors.js';
 import { MAX_PARTITIONS } from '../api/settings.js';
 import { FORMAT_VERSION } from '../log/segment-header.js';
 import { BatchReader } from './batch.js';
-import { KEEP_FOLDERS, misconfigured } from './errors.js';
 import { noteIn } from './mapping.js';
 import { CLAIM_PREFIX, NODE_PREFIX, STORE_PREFIX } from './replay.js';
 import type { PhysicalTopic } from './topic.js';

@@ -13,10 +13,10 @@ import {
   syncGroupV3,
 } from '@platformatic/kafka';
 import { sleep, systemClock } from '../api/clock.js';
-import type { Report } from '../platform/failures.js';
+import type { Report } from '../api/failures.js';
+import { brokerCodeOf, explain, misconfigured } from '../api/kafka-errors.js';
+import type { BrokerAddress } from '../api/kafka-settings.js';
 import { assign, type Member } from './assignment.js';
-import { brokerCodeOf, explain, misconfigured } from './errors.js';
-import type { BrokerAddress } from './settings.js';
 import type { PhysicalTopic } from './topic.js';
 
 const PROTOCOL = 'topicmux';

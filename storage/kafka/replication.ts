@@ -1,23 +1,23 @@
-/** Makes a data folder a copy of the physical topic: what `Store.open` needs, and a `Copy` for each partition. */
+/** Makes a data folder a copy of the physical topic: what `LocalStore.open` needs, and a `Copy` for each partition. */
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { quote } from '../../sdk/protocol/errors.js';
 import type { Clock } from '../api/clock.js';
+import type { Report } from '../api/failures.js';
+import { KEEP_FOLDERS, misconfigured } from '../api/kafka-errors.js';
+import type { KafkaSettings } from '../api/kafka-settings.js';
 import type { StoreSettings } from '../api/settings.js';
 import { CONTROL_PARTITION, logFolder, partitionNumbers } from '../log/layout.js';
 import { type Manifest, newManifest } from '../log/manifest.js';
-import type { Report } from '../platform/failures.js';
-import type { Replication } from '../store/store.js';
+import type { Replication } from '../store/local-store.js';
 import { BOOKMARK_FILE, isFit, readBookmark } from './bookmark.js';
 import { Cleaner } from './cleaner.js';
 import { NULLS_KEPT } from './config-rules.js';
 import { Copy } from './copy.js';
-import { KEEP_FOLDERS, misconfigured } from './errors.js';
 import { loadIdentity } from './identity.js';
 import type { TenantNames } from './mapping.js';
-import type { KafkaSettings } from './settings.js';
 import { patiently, prepareTopic } from './setup.js';
 import { StoreWatch } from './store-watch.js';
 import { PhysicalTopic } from './topic.js';

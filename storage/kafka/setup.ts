@@ -2,11 +2,11 @@
 import { createTopicsV4 } from '@platformatic/kafka';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../api/clock.js';
+import { brokerCodeOf, explain, isRefusal, misconfigured, Stranded } from '../api/kafka-errors.js';
+import { formatBroker, type KafkaSettings } from '../api/kafka-settings.js';
 import { DEFAULT_PARTITIONS, MAX_PARTITIONS, type StoreSettings } from '../api/settings.js';
 import { type Config, faultsOfPurpose, newTopicConfig, unfit } from './config-rules.js';
-import { brokerCodeOf, explain, isRefusal, misconfigured, Stranded } from './errors.js';
 import { findPartitions, notThisStore } from './identity.js';
-import { formatBroker, type KafkaSettings } from './settings.js';
 import type { PhysicalTopic } from './topic.js';
 import { readConfig } from './topic-config.js';
 

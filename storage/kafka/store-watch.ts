@@ -8,10 +8,10 @@
  * control partition's first record has changed, which Kafka tells without a fetch.
  */
 import { quote } from '../../sdk/protocol/errors.js';
-import type { Report } from '../platform/failures.js';
-import { brokerCodeOf, KEEP_FOLDERS, Stranded } from './errors.js';
+import type { Report } from '../api/failures.js';
+import { brokerCodeOf, KEEP_FOLDERS, Stranded } from '../api/kafka-errors.js';
+import type { KafkaSettings } from '../api/kafka-settings.js';
 import { readStore } from './identity.js';
-import type { KafkaSettings } from './settings.js';
 import { type Gate, PhysicalTopic } from './topic.js';
 
 export class StoreWatch implements Gate {

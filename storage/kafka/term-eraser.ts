@@ -6,11 +6,11 @@
  * stands for. It is kept in Kafka, so the next owner goes on where this one stopped.
  */
 import { sleep, systemClock } from '../api/clock.js';
+import { erasureStartsAt } from '../api/erasure-timing.js';
+import { standingBy } from '../api/failures.js';
+import { explain, kafkaUnavailable } from '../api/kafka-errors.js';
 import type { Engine } from '../engine/engine.js';
-import { erasureStartsAt } from '../erasure/compaction/timing.js';
-import { standingBy } from '../platform/failures.js';
 import { bisect } from '../platform/numbers.js';
-import { explain, kafkaUnavailable } from './errors.js';
 import type { TopicConfig } from './topic-config.js';
 import { type Verification, verify } from './verification.js';
 

@@ -6,9 +6,9 @@
 import { describeConfigsV2, incrementalAlterConfigsV0 } from '@platformatic/kafka';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../api/clock.js';
-import type { Report } from '../platform/failures.js';
+import type { Report } from '../api/failures.js';
+import { explain, isRefusal } from '../api/kafka-errors.js';
 import { type Config, type Fault, faultsIn, LAG, NEVER, type Needs, NULLS_KEPT, unfit } from './config-rules.js';
-import { explain, isRefusal } from './errors.js';
 import type { PhysicalTopic } from './topic.js';
 
 const TOPIC_RESOURCE = 2;

@@ -1,11 +1,11 @@
 /** The physical topic: finds each partition's leader and sends it one request. A failure forgets the leaders. */
 import { type Connection, listOffsetsV5, metadataV8, ProtocolError } from '@platformatic/kafka';
 import { type Clock, systemClock } from '../api/clock.js';
+import { brokerCodeOf, recordsLost } from '../api/kafka-errors.js';
+import type { BrokerAddress, KafkaSettings } from '../api/kafka-settings.js';
 import { Connections, type Lane } from './connections.js';
-import { brokerCodeOf, recordsLost } from './errors.js';
 import { encodeNotes, type Note } from './mapping.js';
 import { type Fetched, fetchBatches, produce } from './requests.js';
-import type { BrokerAddress, KafkaSettings } from './settings.js';
 
 const REPLICATION_TIMEOUT_MS = 5000;
 const [LATEST, EARLIEST] = [-1n, -2n];

@@ -5,10 +5,10 @@
  * no value of a dead or rejected record. That read is costly, so it is made only after the cleaner has run.
  */
 import { sleep, systemClock } from '../api/clock.js';
-import type { Report } from '../platform/failures.js';
+import type { Report } from '../api/failures.js';
+import { explain } from '../api/kafka-errors.js';
 import { BatchReader } from './batch.js';
 import type { Cleaner } from './cleaner.js';
-import { explain } from './errors.js';
 import { RecordKey } from './mapping.js';
 import { epochOf, type Position } from './replay.js';
 import type { PhysicalTopic } from './topic.js';

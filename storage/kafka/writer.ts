@@ -8,10 +8,10 @@
 import { randomUUID } from 'node:crypto';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../api/clock.js';
+import { standingBy } from '../api/failures.js';
+import { brokerCodeOf, kafkaUnavailable, Stranded } from '../api/kafka-errors.js';
 import { RecordView } from '../log/record.js';
-import { standingBy } from '../platform/failures.js';
 import { BatchWriter, placeBatch } from './batch.js';
-import { brokerCodeOf, kafkaUnavailable, Stranded } from './errors.js';
 import { encodeCommit, encodeNotes, type Note, recordKey, type TenantNames } from './mapping.js';
 import {
   advance,

@@ -1,7 +1,7 @@
 /** A record's optional fields: each a tag byte, a 32-bit length and that many bytes. */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { malformedRecord } from '../api/failures.js';
 import type { MessageFields } from '../api/message.js';
-import { malformedRecord } from '../platform/failures.js';
 import type { RecordView } from './record.js';
 
 /** A reader that does not know a tag with this bit must refuse the record. It keeps and ignores any other. */

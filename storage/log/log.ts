@@ -6,8 +6,8 @@
  * at a time, and after a failure of any of them opens the log anew.
  */
 import { join } from 'node:path';
+import { FailedSync, isOutOfSpace, type Report } from '../api/failures.js';
 import type { DiskFile } from '../platform/disk.js';
-import { FailedSync, isOutOfSpace, type Report } from '../platform/failures.js';
 import { writeFileAtomically, writeFully } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
 import { Flag, RecordType, RecordView } from './record.js';

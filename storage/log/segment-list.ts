@@ -1,7 +1,7 @@
 /** Finds a log's segments, and tells them from what a crash left behind. It changes nothing. */
 import { basename, join } from 'node:path';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import { REPAIR_REMEDY } from '../platform/failures.js';
+import { REPAIR_REMEDY } from '../api/failures.js';
 import { TEMPORARY_SUFFIX } from '../platform/files.js';
 import { type LogPlace, parseSegmentName, Segment, type SequenceRange, segmentName } from './segment.js';
 import { decodeSegmentHeader, SEGMENT_HEADER_BYTES } from './segment-header.js';

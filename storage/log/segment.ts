@@ -4,9 +4,9 @@
  * The name of a sealed segment holds both, so that a listing shows whether any is missing. The active one has no end.
  */
 import { basename, join } from 'node:path';
+import { corruptRecord, DamagedCheckpoint } from '../api/failures.js';
 import { type BlockCache, type Rows, Table } from '../index/table.js';
 import type { Disk } from '../platform/disk.js';
-import { corruptRecord, DamagedCheckpoint } from '../platform/failures.js';
 import type { FilePool } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
 import { HEADER_BYTES, RecordType, RecordView } from './record.js';

@@ -4,8 +4,8 @@
  */
 import { join } from 'node:path';
 import type { Clock } from '../api/clock.js';
+import { type Report, reasonOf } from '../api/failures.js';
 import type { Disk } from './disk.js';
-import { type Report, reasonOf } from './failures.js';
 import { writeFully } from './files.js';
 
 export const RESERVE_FILE = 'reserve';

@@ -1,9 +1,9 @@
 /** A backup's list of its files. Their checksums show even the damage that would pass for a torn write. */
 import { join } from 'node:path';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { codeOf } from '../api/failures.js';
 import { BACKUP_FILE } from '../log/markers.js';
 import type { Disk } from '../platform/disk.js';
-import { codeOf } from '../platform/failures.js';
 import { readCheckedJson, writeCheckedJson } from '../platform/files.js';
 import { type FileSum, meter, sumFile, type ToolOptions, withFile } from './folder.js';
 

@@ -7,6 +7,7 @@ import { copyFileSync, mkdtempSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import Database from 'better-sqlite3';
+import { codeOf, DamagedCheckpoint, isCheckpointDamage, reasonOf } from '../api/failures.js';
 import { Catalog } from '../catalog/catalog.js';
 import { CheckpointReader } from '../catalog/checkpoint-reader.js';
 import { type Head, HeadFlag } from '../catalog/head.js';
@@ -15,7 +16,6 @@ import { CHECKPOINT_FILE } from '../catalog/schema.js';
 import { Column } from '../index/entry.js';
 import { MessageIndex } from '../index/message-index.js';
 import type { LogPlace } from '../log/segment.js';
-import { codeOf, DamagedCheckpoint, isCheckpointDamage, reasonOf } from '../platform/failures.js';
 import type { StateSummary } from '../state/state.js';
 import { addOffset, type LostSequences, newHit, type TopicHit } from './hits.js';
 

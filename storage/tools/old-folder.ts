@@ -2,13 +2,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { FactChange } from '../api/control.js';
+import { codeOf } from '../api/failures.js';
 import { factKeyOf } from '../log/extensions.js';
 import { refuseLostManifest } from '../log/layout.js';
 import { type Manifest, readManifest } from '../log/manifest.js';
 import { refuseUnfinished } from '../log/markers.js';
 import { RecordType, type RecordView } from '../log/record.js';
 import type { Disk } from '../platform/disk.js';
-import { codeOf } from '../platform/failures.js';
 import { parseFactKey } from '../state/fact-keys.js';
 import { logPlaces, type ToolOptions } from './folder.js';
 import { type Harm, losesRecords } from './inspect-log.js';

@@ -7,11 +7,11 @@
  */
 import { basename, join } from 'node:path';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { codeOf } from '../api/failures.js';
 import { type LogPlace, type SequenceRange, segmentName } from '../log/segment.js';
 import { decodeSegmentHeader, SEGMENT_HEADER_BYTES, type SegmentHeader } from '../log/segment-header.js';
 import { listSegments } from '../log/segment-list.js';
 import type { DiskFile } from '../platform/disk.js';
-import { codeOf } from '../platform/failures.js';
 
 export interface PinnedSegment extends SequenceRange {
   /** Undefined if the segment is missing. */

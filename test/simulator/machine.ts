@@ -1,10 +1,10 @@
 /** The real store on a fake disk and clock: its settings, its faults, its crashes and its restarts. */
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { nextTurn } from '../../storage/api/clock.js';
+import type { Report } from '../../storage/api/failures.js';
 import type { Rules } from '../../storage/api/rules.js';
 import type { StoreSettings } from '../../storage/api/settings.js';
-import type { Report } from '../../storage/platform/failures.js';
-import { Store } from '../../storage/store/store.js';
+import { LocalStore } from '../../storage/store/local-store.js';
 import { FakeClock } from './fake-clock.js';
 import { type DiskOperation, FakeDisk, type Fault, type Restart } from './fake-disk.js';
 import type { NativeFiles } from './native-folder.js';
@@ -44,7 +44,7 @@ export class Machine {
   readonly settings: StoreSettings;
   readonly counters = { crashes: 0, diskErrors: 0, clockSteps: 0 };
   disk: FakeDisk;
-  store!: Store;
+  store!: LocalStore;
   /** Whether a fault has struck since the store was last seen well. Only then may a call fail. */
   troubled = false;
   /** From the start of a close until the next store is open. */
@@ -170,7 +170,7 @@ export class Machine {
       disk.fault = (operation) => this.#strike(operation);
       const report: Report = (...entry) => (disk.crashed ? undefined : this.#report(...entry));
       const clock = this.time.start(report);
-      const opening = Store.open({ folder: '/data', settings, disk, clock, rules: () => this.#rules, report });
+      const opening = LocalStore.open({ folder: '/data', settings, disk, clock, rules: () => this.#rules, report });
       try {
         this.store = await this.finish(opening, 'Opening');
         this.closing = false;

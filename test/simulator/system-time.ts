@@ -1,7 +1,7 @@
 /** A machine's time of day, which may be wrong. The store reads it through a steady clock, as a gateway's does. */
 
+import type { Report } from '../../storage/api/failures.js';
 import { SteadyClock } from '../../storage/api/steady-clock.js';
-import type { Report } from '../../storage/platform/failures.js';
 import type { FakeClock } from './fake-clock.js';
 
 export class SystemTime {

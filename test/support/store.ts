@@ -5,7 +5,7 @@ import type { DeletionTarget } from '../../storage/api/partition.js';
 import type { Rules } from '../../storage/api/rules.js';
 import { DEFAULT_STORE_SETTINGS, type StoreSettings } from '../../storage/api/settings.js';
 import { topicHash } from '../../storage/api/topic-hash.js';
-import { Store } from '../../storage/store/store.js';
+import { LocalStore } from '../../storage/store/local-store.js';
 import { FakeClock } from '../simulator/fake-clock.js';
 import { FakeDisk, type FakeDiskOptions, type Restart } from '../simulator/fake-disk.js';
 
@@ -31,7 +31,7 @@ export class Rig {
   readonly settings: StoreSettings;
   rules = NO_RULES;
   disk: FakeDisk;
-  store!: Store;
+  store!: LocalStore;
   #lastIntent = 0;
 
   constructor(settings: Partial<StoreSettings> = {}, disk: FakeDiskOptions = {}) {
@@ -54,7 +54,7 @@ export class Rig {
   async open() {
     const { settings, clock, disk, rules } = this;
     const report = (_level: string, message: string) => void this.reports.push(message);
-    this.store = await Store.open({ folder: FOLDER, settings, clock, disk, rules: () => rules, report });
+    this.store = await LocalStore.open({ folder: FOLDER, settings, clock, disk, rules: () => rules, report });
   }
 
   /** Ends the process, and by default the power too. */

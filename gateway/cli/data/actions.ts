@@ -1,23 +1,36 @@
 /** `verify`, `backup`, `restore`, `recover` and `repair`. Each exits with 0 only if it has done all that was asked. */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { type RecoveryPlan, recover } from '../../../storage/kafka/recover.js';
-import { refuseUnfinished } from '../../../storage/log/markers.js';
-import { nodeDisk } from '../../../storage/platform/disk.js';
-import { codeOf, reasonOf } from '../../../storage/platform/failures.js';
-import { backUp } from '../../../storage/tools/backup.js';
-import { REBUILD_REMEDY } from '../../../storage/tools/folder.js';
-import { repair } from '../../../storage/tools/repair.js';
-import { restore } from '../../../storage/tools/restore.js';
-import { type Findings, isIntact, verify } from '../../../storage/tools/verify.js';
+import { codeOf, reasonOf } from '../../../storage/api/failures.js';
+import {
+  backUp,
+  type Findings,
+  isIntact,
+  nodeDisk,
+  REBUILD_REMEDY,
+  type RecoveryPlan,
+  recover,
+  refuseUnfinished,
+  repair,
+  restore,
+  verify,
+} from '../../../storage/tools/index.js';
 import { counted, time } from '../../codec/readable.js';
 import { skipLostNumbers } from '../../core/control/lost-numbers.js';
-import { Removals } from '../../core/restore/removals.js';
 import { ADMIN_KEY_FILE } from '../../server/admin-key.js';
 import { guardOutput, OutputClosed, printLines } from '../client/output.js';
 import { clearProgress, showProgress } from '../client/progress.js';
 import { confirm } from '../client/usage.js';
-import type { DataFlags } from './commands.js';
 import { Report, sizeOf } from './report.js';
+import { Removals } from './restore/removals.js';
+
+export interface DataFlags {
+  data: string;
+  yes?: boolean;
+  repair?: boolean;
+  keep?: string;
+  deletionsFrom?: string;
+  partial?: boolean;
+}
 
 const REMEDIES: Record<string, string> = {
   ENOSPC: 'Free some space, and run it again.',

@@ -1,15 +1,8 @@
 /** The commands that work on a data folder's files. Storage is loaded only when one of them runs. */
+
 import type { Command } from 'commander';
 import { SETTINGS, variableOf } from '../../server/config.js';
-
-export interface DataFlags {
-  data: string;
-  yes?: boolean;
-  repair?: boolean;
-  keep?: string;
-  deletionsFrom?: string;
-  partial?: boolean;
-}
+import type { DataFlags } from './actions.js';
 
 export function addDataCommands(program: Command): void {
   const actions = (): Promise<typeof import('./actions.js')> => import('./actions.js');

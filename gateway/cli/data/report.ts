@@ -1,12 +1,10 @@
 /** What the data commands have found or done, in lines for a person. */
-import { parseFactKey } from '../../../storage/state/fact-keys.js';
-import type { TopicHit } from '../../../storage/tools/hits.js';
-import { type Harm, losesRecords, OPEN_END } from '../../../storage/tools/inspect-log.js';
-import type { Mended } from '../../../storage/tools/mend.js';
-import type { Findings, LogFindings } from '../../../storage/tools/verify.js';
+
+import type { Findings, LogFindings, Mended, TopicHit } from '../../../storage/tools/index.js';
+import { type Harm, losesRecords, OPEN_END, parseFactKey } from '../../../storage/tools/index.js';
 import { bytes, counted, time } from '../../codec/readable.js';
 import { TENANTS, type TenantFact } from '../../core/control/facts.js';
-import type { Removals } from '../../core/restore/removals.js';
+import type { Removals } from './restore/removals.js';
 
 export function sizeOf({ logs }: Findings): string {
   const sum = (field: 'records' | 'segments' | 'bytes'): number => logs.reduce((total, log) => total + log[field], 0);

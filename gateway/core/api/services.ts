@@ -1,7 +1,7 @@
 /** What the server supplies to the core. Each part of the core picks from this only what it uses. */
 import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/api/clock.js';
-import type { Store } from '../../../storage/store/store.js';
+import type { Store } from '../../../storage/api/store.js';
 import type { SendBudget } from '../../scheduling/send-budget.js';
 import type { CoreConfig } from './config.js';
 import type { Acknowledgements } from './messaging.js';

@@ -6,9 +6,9 @@
  * crashes, each change gets exactly one entry.
  */
 
+import { Chore } from '../../../storage/api/chore.js';
 import type { Configuration, Partition } from '../../../storage/api/partition.js';
 import type { TopicSettings } from '../../../storage/api/rules.js';
-import { Chore } from '../../../storage/engine/chore.js';
 import type { Caller } from '../api/caller.js';
 import type { Services } from '../api/services.js';
 import { COUNTERS, NO_TENANT } from '../control/facts.js';

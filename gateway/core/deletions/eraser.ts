@@ -7,8 +7,8 @@
 import { addAbortListener } from 'node:events';
 import { type Clock, Deadline, MAX_SLEEP_MS, nextTurn, sleep } from '../../../storage/api/clock.js';
 import type { FactChange } from '../../../storage/api/control.js';
+import { erasureStartsAt } from '../../../storage/api/erasure-timing.js';
 import type { Coverage, Partition } from '../../../storage/api/partition.js';
-import { erasureStartsAt } from '../../../storage/erasure/compaction/timing.js';
 import type { Services } from '../api/services.js';
 import {
   COUNTERS,

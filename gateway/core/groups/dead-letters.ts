@@ -3,10 +3,10 @@
  * crash could lose, and any step may be repeated, by any node: `storage/partition/groups/letters.ts` says why that is safe.
  */
 import { formatGeneration } from '../../../sdk/protocol/names.js';
+import { Chore } from '../../../storage/api/chore.js';
 import { nextTurn } from '../../../storage/api/clock.js';
 import type { LetterCopies, LetterNotice, Letters } from '../../../storage/api/groups.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
-import { Chore } from '../../../storage/engine/chore.js';
 import type { Services } from '../api/services.js';
 import { GROUPS, NAMES, NO_TENANT, TENANTS } from '../control/facts.js';
 import type { Directory, Group } from './directory.js';

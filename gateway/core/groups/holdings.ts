@@ -11,7 +11,11 @@ export interface Held {
 }
 
 /** At most two deliveries from each partition. One that does not answer has lost its leases, or soon will. */
-export async function findHeld(partitions: Partition[], group: Group, holder: string | undefined): Promise<Held[]> {
+export async function findHeld(
+  partitions: readonly Partition[],
+  group: Group,
+  holder: string | undefined,
+): Promise<Held[]> {
   const shares = await Promise.all(
     partitions.map(async (each) => {
       const holdings = await each.groupHoldings(group.spec, holder).catch(() => ({ held: [], suspectsDue: [] }));
@@ -23,7 +27,11 @@ export async function findHeld(partitions: Partition[], group: Group, holder: st
 }
 
 /** Nobody waits for it. If a partition never hears that a delivery is alone, its message is only a suspect again. */
-export function setAlone(partitions: Partition[], { group, partition, lease, slot }: Held, alone: Alone): void {
+export function setAlone(
+  partitions: readonly Partition[],
+  { group, partition, lease, slot }: Held,
+  alone: Alone,
+): void {
   const request: GroupSettlement = { verdict: { kind: 'alone', alone }, leases: [lease], slots: [slot] };
   partitions[partition].settleGroup(group.spec, request).catch(() => {});
 }

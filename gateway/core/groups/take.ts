@@ -41,12 +41,12 @@ export function nothingTaken(group: Group): Taken {
 }
 
 export class Take {
-  readonly #partitions: Partition[];
+  readonly #partitions: readonly Partition[];
   readonly #letters: DeadLetters;
   readonly #request: TakeRequest;
   readonly #taken: Taken;
 
-  constructor(partitions: Partition[], letters: DeadLetters, request: TakeRequest) {
+  constructor(partitions: readonly Partition[], letters: DeadLetters, request: TakeRequest) {
     this.#partitions = partitions;
     this.#letters = letters;
     this.#request = request;

@@ -41,7 +41,10 @@ function prefixesFor(caller: Caller, prefix: string): string[] {
   return prefixes;
 }
 
-async function merge(partitions: Partition[], ...request: Parameters<Partition['listTopics']>): Promise<TopicState[]> {
+async function merge(
+  partitions: readonly Partition[],
+  ...request: Parameters<Partition['listTopics']>
+): Promise<TopicState[]> {
   const lists = await Promise.all(partitions.map((partition) => partition.listTopics(...request)));
   return lists
     .flat()

@@ -5,7 +5,7 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
 import type { TopicState } from '../../../storage/api/partition.js';
 import { resolveSettings, type TopicSettings } from '../../../storage/api/rules.js';
-import type { Store } from '../../../storage/store/store.js';
+import type { Store } from '../../../storage/api/store.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
 import { Count, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../operations/schemas.js';

@@ -1,7 +1,7 @@
 /** The thread that runs jobs. A long merge gives way at each write, so checkpoints need not wait for it. */
 import { parentPort } from 'node:worker_threads';
+import { codeOf, reasonOf } from '../../api/failures.js';
 import { nodeDisk } from '../../platform/disk.js';
-import { codeOf, reasonOf } from '../../platform/failures.js';
 import { type JobReply, type JobRequest, runJob } from './jobs.js';
 
 parentPort?.on('message', async ({ id, name, input }: JobRequest) => {

@@ -6,16 +6,16 @@
  * A pass goes from the oldest segment up and only as far as the checkpoint, so a tombstone outlives what it covers.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Chore } from '../../api/chore.js';
 import { Deadline } from '../../api/clock.js';
+import { erasureStartsAt, windowOpensAt } from '../../api/erasure-timing.js';
+import { isCheckpointDamage, reasonOf } from '../../api/failures.js';
 import type { FactRow } from '../../catalog/schema.js';
-import type { Chore } from '../../engine/chore.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Segment } from '../../log/segment.js';
-import { isCheckpointDamage, reasonOf } from '../../platform/failures.js';
 import { bisect } from '../../platform/numbers.js';
 import { Rewrite, type RewriteOptions } from './rewriter.js';
 import { selectRewrites } from './selection.js';
-import { erasureStartsAt, windowOpensAt } from './timing.js';
 
 const RECLAIMED_SHARE = 1 / 2;
 const FACTS_PER_SLICE = 256;

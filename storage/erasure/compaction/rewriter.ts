@@ -9,6 +9,7 @@
  * 5. The segment is unmarked: a checkpoint that still marks it, so it is rewritten once more, to no harm.
  */
 
+import { corruptRecord } from '../../api/failures.js';
 import type { Engine } from '../../engine/engine.js';
 import { addMark } from '../../log/log.js';
 import { Flag, RecordType } from '../../log/record.js';
@@ -18,7 +19,6 @@ import { Segment } from '../../log/segment.js';
 import { encodeSegmentHeader, newSegmentHeader, SEGMENT_HEADER_BYTES } from '../../log/segment-header.js';
 import { MapBuilder } from '../../log/segment-map.js';
 import type { DiskFile } from '../../platform/disk.js';
-import { corruptRecord } from '../../platform/failures.js';
 import { TEMPORARY_SUFFIX, writeFully } from '../../platform/files.js';
 import { isBookkeeping } from './bookkeeping.js';
 import { Fate, fateOf } from './liveness.js';

@@ -1,9 +1,9 @@
 /** A data partition's background deletions: sweeping tombstones, expiring what is due, and compacting keys. */
 import { isDeepStrictEqual } from 'node:util';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Chore } from '../../api/chore.js';
 import type { Intent } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
-import type { Chore } from '../../engine/chore.js';
 import type { TopicReader } from '../../partition/read/topic-reader.js';
 import { AT_ONCE, type DueIndex } from '../../state/due-index.js';
 import { isOverLimit, overheadBytes } from '../../state/topics.js';

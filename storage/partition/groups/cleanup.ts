@@ -1,6 +1,6 @@
 /** Removes the facts of epochs, groups and tenants that have ended, and the nack reasons of messages that have. */
 
-import type { Chore } from '../../engine/chore.js';
+import type { Chore } from '../../api/chore.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { fromSortable, sortable } from '../../platform/numbers.js';
 import { factKey } from '../../state/fact-keys.js';

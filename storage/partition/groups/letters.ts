@@ -9,6 +9,7 @@
  * out too, and such a source no longer shows what it covers.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { storageFull } from '../../api/failures.js';
 import type { Cause, GroupSpec, LetterCopies, Letters } from '../../api/groups.js';
 import { Draft } from '../../api/message.js';
 import { Outcome } from '../../api/partition.js';
@@ -17,7 +18,6 @@ import type { Engine } from '../../engine/engine.js';
 import { appliedIntent } from '../../erasure/deletion/intents.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { fieldsOf } from '../../log/extensions.js';
-import { storageFull } from '../../platform/failures.js';
 import type { Publisher } from '../publish/publisher.js';
 import { SliceBuilder } from '../read/slice-builder.js';
 import type { TopicView } from '../read/topic-view.js';

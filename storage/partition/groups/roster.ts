@@ -4,8 +4,8 @@
  * Invariant: a group is loaded in at most one epoch, and never in one that an intent has ended.
  */
 import { LRUCache } from 'lru-cache';
+import type { Chore } from '../../api/chore.js';
 import type { GroupSpec } from '../../api/groups.js';
-import type { Chore } from '../../engine/chore.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Arrivals } from './arrivals.js';
 import { LoadedGroup } from './loaded-group.js';

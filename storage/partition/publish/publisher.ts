@@ -1,6 +1,7 @@
 /** Turns batches of drafts into records, in the order in which the batches came. */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { isReserved } from '../../../sdk/protocol/names.js';
+import { storageFull } from '../../api/failures.js';
 import type { Draft, DraftOptions } from '../../api/message.js';
 import { Outcome, type PublishBatch, type PublishResults, type SessionMark, type Usage } from '../../api/partition.js';
 import { keptForKeys, type TenantRules, type TopicSettings } from '../../api/rules.js';
@@ -9,7 +10,6 @@ import type { Engine } from '../../engine/engine.js';
 import type { Guards } from '../../erasure/deletion/guards.js';
 import type { Lifetimes } from '../../erasure/deletion/lifetimes.js';
 import { encodeFields } from '../../log/extensions.js';
-import { storageFull } from '../../platform/failures.js';
 import { decodeResults, newResults, type Session } from '../../state/sessions.js';
 import type { TopicView } from '../read/topic-view.js';
 import { tryAtomically } from './trial.js';

@@ -3,11 +3,11 @@
  * pattern does not pay for the rest of the log.
  */
 import { covers, hasWildcard, literalPrefix } from '../../../sdk/protocol/names.js';
+import { corruptRecord } from '../../api/failures.js';
 import type { ManyRead } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
 import type { Engine } from '../../engine/engine.js';
 import { Column } from '../../index/entry.js';
-import { corruptRecord } from '../../platform/failures.js';
 import type { TopicView } from './topic-view.js';
 
 /** For the sequences above `after` and up to `through`. */

@@ -1,7 +1,7 @@
+import { corruptRecord } from '../../api/failures.js';
 import type { Log } from '../../log/log.js';
 import { HEADER_BYTES, RecordView } from '../../log/record.js';
 import type { Segment } from '../../log/segment.js';
-import { corruptRecord } from '../../platform/failures.js';
 
 const WINDOW_BYTES = 64 * 1024;
 /** A record this near the last one suggests that more will be, so the read takes a whole window. */

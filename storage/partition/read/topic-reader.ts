@@ -1,10 +1,10 @@
 /** Reads one topic through the index, at a cost that follows what it returns. */
 
+import { corruptRecord } from '../../api/failures.js';
 import type { TopicRead, TopicSlice, TopicState } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { Column } from '../../index/entry.js';
-import { corruptRecord } from '../../platform/failures.js';
 import { RecordFetcher } from './record-fetcher.js';
 import { SliceBuilder } from './slice-builder.js';
 import type { TopicView } from './topic-view.js';

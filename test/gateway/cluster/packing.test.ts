@@ -1,8 +1,8 @@
 import { deserialize, serialize } from 'node:v8';
 import { expect, test } from 'vitest';
-import { pack, unpack } from '../../../gateway/cluster/packing.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { Draft, Format } from '../../../storage/api/message.js';
+import { pack, unpack } from '../../../storage/partition/packing.js';
 
 const cross = (value: unknown) => unpack(deserialize(serialize(pack(value))));
 

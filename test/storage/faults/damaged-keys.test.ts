@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { NO_RULES } from '../../../storage/api/rules.js';
 import { DEFAULT_STORE_SETTINGS } from '../../../storage/api/settings.js';
-import { Store } from '../../../storage/store/store.js';
+import { LocalStore } from '../../../storage/store/local-store.js';
 import { alter, copyOf, publish, readTopic } from '../../support/damage.js';
 import { temporaryFolder } from '../../support/files.js';
 import { startTestGateway } from '../../support/gateway.js';
@@ -48,7 +48,7 @@ test("a flipped bit in a topic's name in SQLite does not hide the topic, when th
 test("a flipped bit in a fact's key in SQLite does not hide the fact, among more than a start checks", async () => {
   const settings = { ...DEFAULT_STORE_SETTINGS, partitions: 1 };
   const withControl = async (folder, work) => {
-    const store = await Store.open({ folder, settings, rules: () => NO_RULES, jobs: 'inline' });
+    const store = await LocalStore.open({ folder, settings, rules: () => NO_RULES, jobs: 'inline' });
     await work(store.control).finally(() => store.close());
   };
   const seed = temporaryFolder();

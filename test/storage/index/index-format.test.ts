@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
+import { DamagedCheckpoint } from '../../../storage/api/failures.js';
 import { COLUMNS, Column, type Entry, RUN_SHAPE, type SeekColumn } from '../../../storage/index/entry.js';
 import { MessageIndex } from '../../../storage/index/message-index.js';
 import { mergeRuns, writeRun } from '../../../storage/index/run-jobs.js';
 import { BlockCache, Table, type TableShape, TableWriter } from '../../../storage/index/table.js';
 import { MAP_SHAPE } from '../../../storage/log/segment-map.js';
-import { DamagedCheckpoint } from '../../../storage/platform/failures.js';
 import { FilePool } from '../../../storage/platform/files.js';
 import { SortedKeys } from '../../../storage/state/sorted-keys.js';
 import { FakeDisk } from '../../simulator/fake-disk.js';

@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { resolveConfig } from '../../../gateway/server/config.js';
 import { Draft, Format } from '../../../storage/api/message.js';
 import { topicHash } from '../../../storage/api/topic-hash.js';
-import { Store } from '../../../storage/store/store.js';
+import { LocalStore } from '../../../storage/store/local-store.js';
 import { JumpingClock } from '../../support/clock.js';
 import { filesContaining, removeCheckpoints, temporaryFolder } from '../../support/files.js';
 import { names } from '../../support/groups.js';
@@ -21,7 +21,7 @@ const rules = { tenant: () => ({ maxTopics: undefined, maxStoredBytes: undefined
 /** Messages go to the first partition, and dead letters to the second, whatever their names. */
 async function open(folder = temporaryFolder(), clock = new JumpingClock(), partitions = 2) {
   const settings = resolveConfig({ data: folder, partitions }).store;
-  const store = await Store.open({ folder, settings, clock, rules: () => rules, jobs: 'inline' });
+  const store = await LocalStore.open({ folder, settings, clock, rules: () => rules, jobs: 'inline' });
   onTestFinished(() => store.close());
   const [source, target] = store.partitions;
   const pull = (limit = 10_000) => source.pullGroup(spec, { limit, maxBytes: 2 ** 30 });

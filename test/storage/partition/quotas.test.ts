@@ -2,12 +2,12 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Outcome } from '../../../storage/api/partition.js';
 import { DEFAULT_STORE_SETTINGS } from '../../../storage/api/settings.js';
 import { type Disk, nodeDisk } from '../../../storage/platform/disk.js';
-import { Store } from '../../../storage/store/store.js';
+import { LocalStore } from '../../../storage/store/local-store.js';
 import { temporaryFolder } from '../../support/files.js';
 import { draftOf, TENANT } from '../../support/store.js';
 
 async function open(quotas, disk: Disk = nodeDisk) {
-  const store = await Store.open({
+  const store = await LocalStore.open({
     folder: temporaryFolder(),
     settings: { ...DEFAULT_STORE_SETTINGS, partitions: 2 },
     rules: () => ({ tenant: () => quotas, reserved: {} }),

@@ -4,7 +4,7 @@ import { BALANCES, NAMES, NO_TENANT } from '../../../../gateway/core/control/fac
 import { NO_RULES } from '../../../../storage/api/rules.js';
 import { DEFAULT_STORE_SETTINGS } from '../../../../storage/api/settings.js';
 import { nodeDisk } from '../../../../storage/platform/disk.js';
-import { Store } from '../../../../storage/store/store.js';
+import { LocalStore } from '../../../../storage/store/local-store.js';
 import { JumpingClock } from '../../../support/clock.js';
 import { startTestGateway } from '../../../support/gateway.js';
 import { DAY, erased, MINUTE, makeTenant, makeToken, ok, outcome, publish } from '../../../support/requests.js';
@@ -87,7 +87,7 @@ test('far past its allowance a tenant stops publishing, and still deletes', asyn
   await publish(http, [{ topic: 'a', data: 1 }]);
   await close();
   // This stands for 150,000 deletions.
-  const store = await Store.open({ folder: data, settings: DEFAULT_STORE_SETTINGS, rules: () => NO_RULES });
+  const store = await LocalStore.open({ folder: data, settings: DEFAULT_STORE_SETTINGS, rules: () => NO_RULES });
   const tenant = NAMES.get(store.control, NO_TENANT, 'acme');
   await store.control.write([BALANCES.set(tenant, '', { bytes: 66 * 2 ** 20, at: clock.now() })]);
   await store.close();

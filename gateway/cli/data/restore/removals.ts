@@ -1,9 +1,8 @@
 /** Repeats in a restored store what was deleted or revoked after its backup, with the audit entries that say so. */
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { FactChange } from '../../../storage/api/control.js';
-import { parseFactKey } from '../../../storage/state/fact-keys.js';
-import type { LaterFacts } from '../../../storage/tools/old-folder.js';
-import type { OldFolder, RestoredStore } from '../../../storage/tools/restore.js';
+import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import type { FactChange } from '../../../../storage/api/control.js';
+import type { LaterFacts, OldFolder, RestoredStore } from '../../../../storage/tools/index.js';
+import { parseFactKey } from '../../../../storage/tools/index.js';
 import {
   AUDIT,
   type AuditFact,
@@ -16,7 +15,7 @@ import {
   RECEIPTS,
   REVOCATIONS,
   type Space,
-} from '../control/facts.js';
+} from '../../../core/control/facts.js';
 import { type Fact, History } from './history.js';
 import { repeatDeletions } from './repeat-deletions.js';
 

@@ -1,4 +1,4 @@
-import { type Clock, Deadline, MAX_SLEEP_MS, nextTurn } from '../api/clock.js';
+import { type Clock, Deadline, MAX_SLEEP_MS, nextTurn } from './clock.js';
 
 const FIRST_RETRY_MS = 500;
 const MAX_RETRY_MS = 30_000;

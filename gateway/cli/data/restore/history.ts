@@ -1,7 +1,7 @@
 /** What the old folder's control partition recorded after the backup, beside the restored one that lacks it. */
-import type { FactChange } from '../../../storage/api/control.js';
-import type { RestoredStore } from '../../../storage/tools/restore.js';
-import { COUNTERS, NO_TENANT, type Space, TENANTS } from '../control/facts.js';
+import type { FactChange } from '../../../../storage/api/control.js';
+import type { RestoredStore } from '../../../../storage/tools/index.js';
+import { COUNTERS, NO_TENANT, type Space, TENANTS } from '../../../core/control/facts.js';
 
 export type Fact<T> = FactChange & { value: T };
 

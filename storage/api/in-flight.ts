@@ -1,4 +1,4 @@
-import { sleep, systemClock } from '../api/clock.js';
+import { sleep, systemClock } from './clock.js';
 
 const FINISH_MS = 1500;
 

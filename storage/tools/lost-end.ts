@@ -2,16 +2,21 @@
  * Repairs a store whose log has lost its end, so that the gateway can start unattended. What was cut off is gone
  * either way; the repair keeps its offsets, sequences and deletions from being forgotten with it.
  */
-import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { Disk } from '../../storage/platform/disk.js';
-import { REPAIR_REMEDY } from '../../storage/platform/failures.js';
-import { losesRecords, OPEN_END } from '../../storage/tools/inspect-log.js';
-import { repair } from '../../storage/tools/repair.js';
-import type { Findings } from '../../storage/tools/verify.js';
-import type { Log } from '../core/api/services.js';
-import { skipLostNumbers } from '../core/control/lost-numbers.js';
 
-export async function repairLostEnd(folder: string, disk: Disk, log: Log): Promise<void> {
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { REPAIR_REMEDY, type Report } from '../api/failures.js';
+import type { Disk } from '../platform/disk.js';
+import { losesRecords, OPEN_END } from './inspect-log.js';
+import type { MendOptions } from './mend.js';
+import { repair } from './repair.js';
+import type { Findings } from './verify.js';
+
+export async function repairLostEnd(
+  folder: string,
+  disk: Disk,
+  report: Report,
+  skipLostNumbers: MendOptions['skipLostNumbers'],
+): Promise<void> {
   const review = async ({ logs }: Findings): Promise<void> => {
     const harms = logs.flatMap((each) => each.harms).filter(losesRecords);
     // A missing file may be put back, and damaged bytes kept, so dropping those is the operator's choice.
@@ -21,10 +26,10 @@ export async function repairLostEnd(folder: string, disk: Disk, log: Log): Promi
         'data_corrupt',
         `A log has lost its end, and ${other.file} is damaged too. ${REPAIR_REMEDY}`,
       );
-    for (const { file, after } of harms) log.error('Repairing a log that has lost its end', { file, after });
+    for (const { file, after } of harms) report('error', 'Repairing a log that has lost its end', { file, after });
   };
   const mended = await repair(folder, { disk, progress() {}, skipLostNumbers, keep: undefined, review });
   const dropped = mended?.dropped ?? [];
   const messages = dropped.reduce((sum, hit) => sum + hit.messages, 0);
-  if (messages > 0) log.error('Acknowledged messages are lost', { messages, topics: dropped.length });
+  if (messages > 0) report('error', 'Acknowledged messages are lost', { messages, topics: dropped.length });
 }

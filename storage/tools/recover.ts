@@ -6,17 +6,17 @@
  */
 import { basename, join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
+import { readBookmark } from '../kafka/bookmark.js';
 import { CONTROL_PARTITION, logFolder, syncParent } from '../log/layout.js';
 import { type Manifest, writeManifest } from '../log/manifest.js';
 import { removeMarker, UNFINISHED } from '../log/markers.js';
 import { parseSegmentName } from '../log/segment.js';
 import { writeFileAtomically } from '../platform/files.js';
-import { copyFile, meter, requireManifest, withFile } from '../tools/folder.js';
-import { losesRecords } from '../tools/inspect-log.js';
-import { type Mended, type MendOptions, mend } from '../tools/mend.js';
-import { claimFolder, clearFolder } from '../tools/target.js';
-import { type LogFindings, type VerifyOptions, verify } from '../tools/verify.js';
-import { readBookmark } from './bookmark.js';
+import { copyFile, meter, requireManifest, withFile } from './folder.js';
+import { losesRecords } from './inspect-log.js';
+import { type Mended, type MendOptions, mend } from './mend.js';
+import { claimFolder, clearFolder } from './target.js';
+import { type LogFindings, type VerifyOptions, verify } from './verify.js';
 
 /** One node's copy of one partition. */
 export interface Source {

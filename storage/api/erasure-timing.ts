@@ -1,5 +1,5 @@
 /** When compaction starts, given its deadlines and its window. */
-import type { StoreSettings } from '../../api/settings.js';
+import type { StoreSettings } from './settings.js';
 
 type Window = StoreSettings['compactionWindow'];
 

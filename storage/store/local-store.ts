@@ -1,10 +1,13 @@
 /** A data folder, open: its control partition and its data partitions. */
+
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { type Clock, systemClock } from '../api/clock.js';
 import type { Control } from '../api/control.js';
+import type { Report } from '../api/failures.js';
 import type { Partition, Usage } from '../api/partition.js';
 import type { Rules } from '../api/rules.js';
 import { DEFAULT_PARTITIONS, type StoreSettings } from '../api/settings.js';
+import type { Store } from '../api/store.js';
 import { partitionOfTopic } from '../api/topic-hash.js';
 import { createContext, type StoreContext } from '../engine/context.js';
 import type { Upstream } from '../engine/upstream.js';
@@ -15,7 +18,6 @@ import { LocalControl } from '../partition/local-control.js';
 import { LocalPartition } from '../partition/local-partition.js';
 import { StoreUsage } from '../partition/publish/store-usage.js';
 import { type Disk, nodeDisk } from '../platform/disk.js';
-import type { Report } from '../platform/failures.js';
 import { Space } from '../platform/space.js';
 
 export interface StoreOptions {
@@ -38,7 +40,7 @@ export interface Replication {
   upstreamOf(partition: number): Upstream;
 }
 
-export class Store {
+export class LocalStore implements Store {
   readonly id: string;
   readonly partitions: Partition[] = [];
   control!: Control;
@@ -58,12 +60,12 @@ export class Store {
     this.#closers = [unlock];
   }
 
-  static async open(options: StoreOptions): Promise<Store> {
+  static async open(options: StoreOptions): Promise<LocalStore> {
     const { folder, settings, disk = nodeDisk } = options;
     disk.makeFolder(folder);
     refuseBackup(disk, folder);
     const unlock = disk.lock(folder);
-    let store: Store | undefined;
+    let store: LocalStore | undefined;
     try {
       refuseUnfinished(disk, folder);
       const found = readManifest(disk, folder);
@@ -81,7 +83,7 @@ export class Store {
         );
       }
       const manifest = (await options.replication?.adopt(found)) ?? found;
-      store = new Store(manifest ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS), unlock);
+      store = new LocalStore(manifest ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS), unlock);
       const context = await store.#prepare(options);
       if (!found || manifest !== found) await createStore(context, store.#manifest);
       // A first start that was killed may have left the manifest's name only in the page cache.
@@ -96,12 +98,10 @@ export class Store {
     }
   }
 
-  /** Whether any log, the control log too, takes no writes until a restart. */
   get failedSync(): boolean {
     return this.#logs.some((log) => log.failedSync);
   }
 
-  /** Whether only the room kept for deleting is left. */
   get diskFull(): boolean {
     return this.#space?.full === true;
   }
@@ -110,17 +110,14 @@ export class Store {
     return this.partitions[partitionOfTopic(tenant, topic, this.partitions.length)];
   }
 
-  /** Stands for a text that may not be kept. Nobody can test a guess against it without the manifest. */
   keyedHash(tenant: number, text: string): string {
     return this.#keyedHash(tenant, text);
   }
 
-  /** 32 bytes that are the same at every start, and differ for each purpose. */
   deriveSecret(purpose: string): Buffer {
     return secretOf(this.#manifest, purpose);
   }
 
-  /** Whether a restore from a backup has lost this sequence. */
   wasRolledBack(partition: number, sequence: number): boolean {
     const { rollbacks } = this.#manifest;
     return rollbacks.some((lost) => lost.partition === partition && sequence > lost.after && sequence <= lost.through);

@@ -1,8 +1,8 @@
 /** What a structured clone cannot carry as it is: drafts, messages, errors and signals, at any depth of a value. */
 import { type ErrorBody, TopicmuxError } from '../../sdk/protocol/errors.js';
-import { Draft, type DraftOptions, type Format } from '../../storage/api/message.js';
-import { LoggedMessage } from '../../storage/log/logged-message.js';
-import { HEADER_BYTES, RecordView } from '../../storage/log/record.js';
+import { Draft, type DraftOptions, type Format } from '../api/message.js';
+import { LoggedMessage } from '../log/logged-message.js';
+import { HEADER_BYTES, RecordView } from '../log/record.js';
 
 const COLUMNS = 5;
 /** The only key of a map that stands for something else. Users' JSON never becomes a map, so it cannot pass for one. */

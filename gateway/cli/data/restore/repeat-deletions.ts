@@ -6,9 +6,9 @@
  * Invariant: all that a backup holds is older than these deletions, so each covers all that it matches there. None
  * reaches an offset that the backup had not given out, because that will belong to another message.
  */
-import { parseGeneration } from '../../../sdk/protocol/names.js';
-import type { FactChange } from '../../../storage/api/control.js';
-import type { DeletionTarget } from '../../../storage/api/partition.js';
+import { parseGeneration } from '../../../../sdk/protocol/names.js';
+import type { FactChange } from '../../../../storage/api/control.js';
+import type { DeletionTarget } from '../../../../storage/api/partition.js';
 import {
   ERASURES,
   FORMER_NAMES,
@@ -19,8 +19,8 @@ import {
   RECEIPTS,
   type ReceiptFact,
   TENANTS,
-} from '../control/facts.js';
-import { partitionsToReach } from '../deletions/deletions.js';
+} from '../../../core/control/facts.js';
+import { partitionsToReach } from '../../../core/deletions/deletions.js';
 import type { History } from './history.js';
 
 export function repeatDeletions(history: History): FactChange[] {

@@ -1,0 +1,20 @@
+/** An open store: its control partition and its data partitions. `openStore` in `storage/store/open.ts` gives one. */
+import type { Control } from './control.js';
+import type { Partition } from './partition.js';
+
+export interface Store {
+  readonly id: string;
+  readonly control: Control;
+  readonly partitions: readonly Partition[];
+  /** Whether any log on this machine has failed a sync, and so takes no writes until a restart. */
+  readonly failedSync: boolean;
+  /** Whether only the room kept for deleting is left. */
+  readonly diskFull: boolean;
+  partitionOf(tenant: number, topic: string): Partition;
+  /** Stands for a text that may not be kept. Nobody can test a guess against it without the store's secret. */
+  keyedHash(tenant: number, text: string): string;
+  /** 32 bytes that are the same at every start, and differ for each purpose. */
+  deriveSecret(purpose: string): Buffer;
+  /** Whether a restore from a backup has lost this sequence. */
+  wasRolledBack(partition: number, sequence: number): boolean;
+}

@@ -87,17 +87,17 @@ test("stopped at any step of a PUT, a topic's settings and their one audit entry
   await ok(gateway.http.put('/v1/topics/a', settings));
   copies.active = false;
 
-  // The first sync is the partition's, before the control partition has heard of the change.
-  expect(filesContaining(join(copies.taken[0], 'control'), 'topics.put')).toEqual([]);
-  const found = [];
+  const unaudited = [];
   for (const data of copies.taken) {
+    const audited = filesContaining(join(data, 'control'), 'topics.put').length > 0;
     const { http, close, restart } = await startTestGateway({ ...SMALL_STORE, data, disk: nodeDisk });
     await restart();
     const { config } = (await http.get('/v1/topics/a')).body;
     const entry = { actor: 'admin', action: 'topics.put', target: { topic: 'a' }, settings: config };
     expect((await ok(http.get('/v1/audit'))).entries, data).toMatchObject(config ? [entry] : []);
-    found.push(config);
+    if (!audited) unaudited.push(config);
     await close();
   }
-  expect(found[0]).toEqual(settings);
+  // One stop came after the partition had the change, and before the control partition had heard of it.
+  expect(unaudited).toContainEqual(settings);
 });

@@ -1,24 +1,24 @@
 /** When a partition checkpoints: when enough is unsaved, when it has gone quiet, or when someone needs it to. */
 
+import { EventEmitter } from 'node:events';
 import type { Chore } from '../api/chore.js';
-import type { Clock } from '../api/clock.js';
 import type { Checkpointer } from './checkpointer.js';
+import type { Committer } from './committer.js';
+import type { StoreContext } from './context.js';
+import type { Tasks } from './tasks.js';
 
 /** A checkpoint rewrites a page for each head, so a steady trickle waits far longer than a pause in the writes. */
 const QUIET_MS = 5000;
 const MAX_UNSAVED_MS = 60_000;
 
-export interface ScheduleParts {
+interface ScheduleParts extends Pick<StoreContext, 'clock' | 'settings'> {
   checkpointer: Checkpointer;
-  clock: Clock;
+  committer: Committer;
+  tasks: Tasks;
   signal: AbortSignal;
-  /** What has expired is found in checkpoints, so they must come well within this. */
-  eraseWithinMs: number;
-  chore(work: () => Promise<number>): Chore;
-  saved(): void;
 }
 
-export class CheckpointSchedule {
+export class CheckpointSchedule extends EventEmitter<{ saved: [] }> {
   readonly #parts: ScheduleParts;
   readonly #chore: Chore;
   /** Both by the monotonic clock. */
@@ -28,8 +28,9 @@ export class CheckpointSchedule {
   #saving = false;
 
   constructor(parts: ScheduleParts) {
+    super();
     this.#parts = parts;
-    this.#chore = parts.chore(() => this.#work());
+    this.#chore = parts.tasks.replicaTask('A checkpoint', () => this.#work());
   }
 
   changed(): void {
@@ -52,22 +53,23 @@ export class CheckpointSchedule {
 
   /** A time of day, as the chore takes it. */
   #dueAt(): number {
-    const { checkpointer, clock, eraseWithinMs } = this.#parts;
+    const { checkpointer, clock, settings } = this.#parts;
     if (checkpointer.pressure >= 1) return 0;
     if (this.#firstChangeMs === Infinity) return checkpointer.idleDueAt;
-    const latestMs = this.#firstChangeMs + Math.min(MAX_UNSAVED_MS, eraseWithinMs / 8);
+    // Expired facts are found in checkpoints, so these must come well within the erasure deadline.
+    const latestMs = this.#firstChangeMs + Math.min(MAX_UNSAVED_MS, settings.eraseWithinMs / 8);
     return clock.now() + Math.min(this.#lastChangeMs + QUIET_MS, latestMs) - clock.monotonic();
   }
 
   async #work(): Promise<number> {
-    const { checkpointer, clock, signal, saved } = this.#parts;
+    const { checkpointer, committer, clock, signal } = this.#parts;
     if (!this.#demanded && this.#dueAt() > clock.now()) return this.#dueAt();
     const firstChangeMs = this.#firstChangeMs;
     this.#demanded = false;
     this.#firstChangeMs = Infinity;
     this.#saving = true;
     try {
-      await checkpointer.save({ signal, quiet: this.#lastChangeMs + QUIET_MS <= clock.monotonic() });
+      await checkpointer.save({ committer, signal, quiet: this.#lastChangeMs + QUIET_MS <= clock.monotonic() });
     } catch (error) {
       this.#firstChangeMs = Math.min(firstChangeMs, clock.monotonic());
       throw error;
@@ -75,7 +77,7 @@ export class CheckpointSchedule {
       this.#saving = false;
     }
     signal.throwIfAborted();
-    saved();
+    this.emit('saved');
     // Heads that were only written to a file go to SQLite in the next quiet moment.
     if (checkpointer.hasHeadFile) this.#firstChangeMs = Math.min(this.#firstChangeMs, clock.monotonic());
     return this.#dueAt();

@@ -9,6 +9,7 @@ import type { CheckpointReader } from '../catalog/checkpoint-reader.js';
 import { type HeadFile, newHeadFile } from '../catalog/head-file.js';
 import type { Log } from '../log/log.js';
 import type { State } from '../state/state.js';
+import type { Committer } from './committer.js';
 import type { StoreContext } from './context.js';
 
 /** The memory that changed facts may take in each partition before a checkpoint is due. */
@@ -32,7 +33,14 @@ export interface CheckpointerParts {
   records: number;
   /** The one that the last checkpoint names. */
   headFile: HeadFile | undefined;
-  flush(): Promise<void>;
+}
+
+interface SaveOptions {
+  /** Makes the staged records durable first. Recovery has none, because it stages nothing. */
+  committer?: Committer;
+  signal?: AbortSignal;
+  /** There is time to put every head in SQLite. */
+  quiet?: boolean;
 }
 
 export class Checkpointer {
@@ -79,12 +87,11 @@ export class Checkpointer {
     this.#retired.push(...runPaths);
   }
 
-  /** `quiet` says that there is time to put every head in SQLite. */
-  save({ signal, quiet = false }: { signal?: AbortSignal; quiet?: boolean } = {}): Promise<void> {
-    return this.#parts.context.checkpoints.run(async (room) => {
+  save({ committer, signal, quiet = false }: SaveOptions = {}): Promise<void> {
+    return this.#parts.context.checkpointQueue.run(async (room) => {
       signal?.throwIfAborted();
       this.#parts.state.tallies.close();
-      if (this.#changed(quiet)) await this.#write(room, !quiet && this.#prefersHeadFile());
+      if (this.#changed(quiet)) await this.#write(room, !quiet && this.#prefersHeadFile(), committer);
       for (const segment of [...this.#parts.log.segments]) if (segment.hasUnsavedMap) await segment.saveMap();
     });
   }
@@ -104,8 +111,8 @@ export class Checkpointer {
     return moved || this.idleDueAt <= context.clock.now();
   }
 
-  async #write(room: (bytes: number) => Uint8Array, toHeadFile: boolean): Promise<void> {
-    const { context, log, state, databasePath, flush } = this.#parts;
+  async #write(room: (bytes: number) => Uint8Array, toHeadFile: boolean, committer?: Committer): Promise<void> {
+    const { context, log, state, databasePath } = this.#parts;
     this.#parts.saved.admitWriter();
     const { index } = state;
     const scrub = this.#scrubWanted;
@@ -123,7 +130,7 @@ export class Checkpointer {
     const run = index.plan(this.sequence + 1, summary.sequence);
     this.#scrubWanted = false;
     try {
-      await flush();
+      await committer?.flush();
       summary.garbage = state.garbage.summary();
       const { version } = state.garbage;
       if (rows > 0) run.rows = await context.jobs.run('writeRun', { cells, target: index.fileOf(run) });

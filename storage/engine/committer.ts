@@ -11,6 +11,7 @@ import type { Upstream } from './upstream.js';
 
 /** How long the log may be idle before a mark says that its last commit is durable. */
 const MARK_DELAY_MS = 200;
+const MAX_STAGED_BYTES = 32 * 2 ** 20;
 
 class Commit {
   readonly durable: Promise<void>;
@@ -67,6 +68,11 @@ export class Committer {
 
   get stagedBytes(): number {
     return this.#staging.length;
+  }
+
+  /** Whether so much is staged that publishers must wait for the commit. */
+  get overfull(): boolean {
+    return this.#staging.length > (this.#upstream?.maxStagedBytes ?? MAX_STAGED_BYTES);
   }
 
   get idle(): boolean {

@@ -6,17 +6,19 @@
 import type { Configuration } from '../api/partition.js';
 import { fromSortable, sortable } from '../platform/numbers.js';
 import { factKey } from '../state/fact-keys.js';
-import type { Engine } from './engine.js';
+import type { Uses } from './parts.js';
+
+type Parts = Uses<'log' | 'state' | 'journal' | 'writable'>;
 
 const SCOPE = factKey('configured', 0);
 
-export function noteConfiguration({ state, journal }: Engine, change: Omit<Configuration, 'number' | 'at'>): void {
+export function noteConfiguration({ state, journal }: Parts, change: Omit<Configuration, 'number' | 'at'>): void {
   journal.putFact(SCOPE + sortable(state.sequence + 1), { ...change, at: journal.now() });
 }
 
-export function takeConfigurations(engine: Engine, recorded: number, limit: number): Configuration[] {
-  const { state, journal, log } = engine;
-  const done = engine.writable ? state.facts.list(SCOPE, { before: sortable(recorded + 1), limit: 2 * limit }) : [];
+export function takeConfigurations(parts: Parts, recorded: number, limit: number): Configuration[] {
+  const { state, journal, log } = parts;
+  const done = parts.writable ? state.facts.list(SCOPE, { before: sortable(recorded + 1), limit: 2 * limit }) : [];
   for (const { key } of done) journal.deleteFact(SCOPE + key);
   const durable = { after: sortable(recorded), before: sortable(log.sequence + 1), limit };
   return state.facts

@@ -3,16 +3,15 @@ import type { Clock } from '../api/clock.js';
 import type { Report } from '../api/failures.js';
 import type { StoreSettings } from '../api/settings.js';
 import { MAX_CORRECTION_MS } from '../api/steady-clock.js';
-import { Pacer } from '../erasure/compaction/pacer.js';
-import { BlockCache } from '../index/table.js';
 import { ReadTurns } from '../partition/read/read-turns.js';
 import type { Disk } from '../platform/disk.js';
 import { FilePool } from '../platform/files.js';
 import type { Space } from '../platform/space.js';
+import { BlockCache } from '../platform/table.js';
 import type { KeyedHash } from '../state/message-ids.js';
 import { Background } from './background.js';
 import { JobRunner } from './jobs/job-runner.js';
-import type { Upstream } from './upstream.js';
+import { Pacer } from './pacer.js';
 
 export interface ContextOptions {
   folder: string;
@@ -25,8 +24,6 @@ export interface ContextOptions {
   space: Space;
   keyedHash: KeyedHash;
   jobs: 'worker' | 'inline';
-  /** Absent when the local log is the truth. */
-  upstreamOf?(partition: number): Upstream;
 }
 
 export interface StoreContext extends Omit<ContextOptions, 'jobs'> {
@@ -36,7 +33,7 @@ export interface StoreContext extends Omit<ContextOptions, 'jobs'> {
   pacer: Pacer;
   turns: ReadTurns;
   background: Background;
-  checkpoints: CheckpointQueue;
+  checkpointQueue: CheckpointQueue;
   /** Hears the time of the last record of each log that opens, and reports one that is ahead of the clock. */
   checkLogTime(timeMs: number): void;
 }
@@ -84,7 +81,7 @@ export function createContext(options: ContextOptions): StoreContext {
     pacer: new Pacer(clock, settings.compactionBytesPerSecond),
     turns: new ReadTurns(clock),
     background: new Background(clock),
-    checkpoints: new CheckpointQueue(Math.min(Math.ceil(settings.cacheBytes / partitions), 2 ** 30)),
+    checkpointQueue: new CheckpointQueue(Math.min(Math.ceil(settings.cacheBytes / partitions), 2 ** 30)),
     checkLogTime: logTimeCheck(options),
   };
 }

@@ -12,15 +12,17 @@ import { State, type StateSummary } from '../state/state.js';
 import { Checkpointer } from './checkpointer.js';
 import type { StoreContext } from './context.js';
 import { replay } from './replay.js';
+import type { Upstream } from './upstream.js';
 
 export interface RecoveryOptions {
   rules: Rules;
   cacheBytes: number;
   /** Distrust the checkpoint. */
-  rebuild: boolean;
+  rebuild?: boolean;
   /** The segments that look compacted may be a repair's, which has dropped no intact tombstone. */
   mended?: boolean;
-  flush(): Promise<void>;
+  /** Absent when the local log is the truth. */
+  upstream?: Upstream;
 }
 
 export interface Recovered {
@@ -41,13 +43,13 @@ export async function recover(context: StoreContext, log: Log, options: Recovery
 
 async function load(context: StoreContext, log: Log, options: RecoveryOptions): Promise<Recovered> {
   const { disk, clock, keyedHash, settings, report } = context;
-  const { rules, cacheBytes, flush } = options;
+  const { rules, cacheBytes } = options;
   const databasePath = disk.nativePath(join(log.place.folder, CHECKPOINT_FILE));
   if (options.rebuild) for (const suffix of CHECKPOINT_FILE_SUFFIXES) rmSync(databasePath + suffix, { force: true });
   const saved = new CheckpointReader(databasePath);
   try {
     const summary = saved.summary<StateSummary>();
-    if (summary) checkAgainstLog(context, summary, log, options.mended);
+    if (summary) checkAgainstLog(summary, log, options);
     const records = Math.ceil(settings.checkpointRecords / context.partitions);
     const { eraseWithinMs } = settings;
     const dedupeWindowMs = (): number => settings.dedupeWindowMs;
@@ -65,7 +67,7 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
     if (strays.length > 0 || options.rebuild) await disk.syncFolder(folder);
     if (headFile) state.catalog.restore(headFile.bytes, (into) => readHeadFile(disk, folder, headFile, into));
     state.catalog.warm();
-    const checkpointer = new Checkpointer({ context, log, state, saved, databasePath, records, headFile, flush });
+    const checkpointer = new Checkpointer({ context, log, state, saved, databasePath, records, headFile });
     let canSave = true;
     await replay(log, state, report, async () => {
       await nextTurn();
@@ -87,13 +89,13 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
   }
 }
 
-function checkAgainstLog(context: StoreContext, summary: StateSummary, log: Log, mended = false): void {
+function checkAgainstLog(summary: StateSummary, log: Log, { mended, upstream }: RecoveryOptions): void {
   if (summary.storeId !== log.place.storeId || summary.partition !== log.place.partition) {
     throw new DamagedCheckpoint('The checkpoint belongs to another log');
   }
   if (summary.sequence > log.sequence) {
     // A copy fetches the rest again.
-    if (context.upstreamOf) throw new DamagedCheckpoint('The checkpoint is ahead of the log');
+    if (upstream) throw new DamagedCheckpoint('The checkpoint is ahead of the log');
     throw new LostEnd(basename(log.place.folder), log.sequence, summary.sequence);
   }
   // Compaction may have dropped tombstones that this checkpoint has not seen.

@@ -3,14 +3,12 @@
  * own, ingests what the upstream has, and drops only what the upstream has dropped. Once told to lead, it sends each
  * commit upstream before it appends it, and says what it will drop before it forgets it.
  */
-import type { Engine } from './engine.js';
 
 export interface Upstream {
   /** The most to stage before writers wait, so that a commit usually fits in what the upstream takes at once. */
   readonly maxStagedBytes: number;
   /** Sequences that the upstream has dropped and the local log may still hold, in the order of their dropping. */
   readonly dropped: readonly number[];
-  attach(replica: Replica): void;
   append(records: Buffer): Promise<void>;
   /**
    * What makes these dead is durable, and a tombstone comes after all that it covers. `isBookkeeping` says that
@@ -19,14 +17,4 @@ export interface Upstream {
   drop(sequences: number[], isBookkeeping: boolean): Promise<void>;
   /** Takes out of `dropped` whatever is now in no segment. */
   forgetGone(): void;
-}
-
-/** What an upstream may do with its local copy. */
-export interface Replica {
-  /** Undefined while it is being reopened. */
-  readonly engine: Engine | undefined;
-  /** Starts the writer and the background work on an engine that has ingested everything. */
-  lead(): void;
-  /** Finishes what is staged, and opens another engine, which stands by. `rebuild` distrusts the checkpoint. */
-  restart(rebuild: boolean): Promise<void>;
 }

@@ -1,5 +1,5 @@
 /** The index has one row for each message. Along a topic, its offset, sequence and time all rise together. */
-import type { Rows, TableShape } from './table.js';
+import type { Rows, TableShape } from '../platform/table.js';
 
 export const Column = { TopicId: 0, Offset: 1, Sequence: 2, Time: 3, Bytes: 4 } as const;
 export type SeekColumn = typeof Column.Offset | typeof Column.Sequence | typeof Column.Time;

@@ -5,8 +5,8 @@
  * Records that are not messages get an empty row, which keeps a sequence's row a subtraction away.
  */
 import { bisect } from '../platform/numbers.js';
+import type { Rows } from '../platform/table.js';
 import { COLUMNS, Column, entryAt, type Visitor, type Walk } from './entry.js';
-import type { Rows } from './table.js';
 
 const INITIAL_ROWS = 1024;
 const LANDMARK_OFFSETS = 128;

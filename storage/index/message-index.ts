@@ -7,11 +7,11 @@ import { join } from 'node:path';
 import { DamagedCheckpoint } from '../api/failures.js';
 import type { LogPlace } from '../log/segment.js';
 import { bisect } from '../platform/numbers.js';
+import { Table } from '../platform/table.js';
 import { Column, entryAt, RUN_SHAPE, type Visitor, type Walk } from './entry.js';
 import { Memtable } from './memtable.js';
 import type { RunFile } from './run-jobs.js';
 import { seek } from './seek.js';
-import { Table } from './table.js';
 
 /** A run, as a checkpoint lists it. */
 export interface RunSummary {

@@ -2,9 +2,9 @@
 import { dirname } from 'node:path';
 import type { Disk } from '../platform/disk.js';
 import { FilePool } from '../platform/files.js';
+import { Table, TableWriter } from '../platform/table.js';
 import { COLUMNS, Column, RUN_SHAPE } from './entry.js';
 import { type CompactedRange, SurvivorSet } from './survivor-set.js';
-import { Table, TableWriter } from './table.js';
 
 export interface RunFile {
   path: string;

@@ -5,8 +5,8 @@
  * spread evenly enough to guess the block, where halving on would read one at every step.
  */
 import { bisect } from '../platform/numbers.js';
+import type { Table } from '../platform/table.js';
 import { Column, type SeekColumn } from './entry.js';
-import type { Table } from './table.js';
 
 const SHARED_HALVINGS = 4;
 /** Where ids are bunched, guesses creep. After this many it halves again. */

@@ -2,7 +2,7 @@ import { DamagedCheckpoint } from '../api/failures.js';
 import { isDamageAt, MAP_SHAPE } from '../log/segment-map.js';
 import type { FilePool } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
-import { Table } from './table.js';
+import { Table } from '../platform/table.js';
 
 export interface CompactedRange {
   base: number;

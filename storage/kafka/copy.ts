@@ -10,8 +10,7 @@ import { sleep, systemClock } from '../api/clock.js';
 import { type Report, standingBy } from '../api/failures.js';
 import { InFlight } from '../api/in-flight.js';
 import { explain, kafkaUnavailable, Stranded } from '../api/kafka-errors.js';
-import type { Engine } from '../engine/engine.js';
-import type { Replica, Upstream } from '../engine/upstream.js';
+import type { OpenLog, Replica, ReplicaUpstream } from '../partition/host.js';
 import type { Cleaner } from './cleaner.js';
 import { EndOffsets } from './end-offsets.js';
 import { Follower } from './follower.js';
@@ -43,12 +42,12 @@ export interface CopyOptions {
 interface Term {
   writer: PartitionWriter;
   eraser: TermEraser;
-  engine: Engine;
+  engine: OpenLog;
   over: AbortController;
   resigning?: true;
 }
 
-export class Copy implements Upstream {
+export class Copy implements ReplicaUpstream {
   readonly index: number;
   readonly maxStagedBytes: number;
   /** Emits `owner` when that changes, and `doubt` with the tenants whose live subscribers must read again. */
@@ -107,7 +106,7 @@ export class Copy implements Upstream {
     const { topic, index: partition, config } = this.#options;
     const nullsKeptMs = (): number => config.nullsKeptMs;
     const folder = replica.engine?.log.place.folder ?? '';
-    const doubt = ({ state }: Engine): void => void this.events.emit('doubt', () => state.tallies.tenants());
+    const doubt = ({ state }: OpenLog): void => void this.events.emit('doubt', () => state.tallies.tenants());
     this.#replica = replica;
     this.#follower = new Follower({ topic, partition, replica, folder, nullsKeptMs, doubt });
   }
@@ -230,7 +229,7 @@ export class Copy implements Upstream {
     await this.reach(offset);
     const { engine } = this.#replica;
     if (!engine) throw standingBy();
-    await engine.compactor.erase(deadlineMs);
+    await engine.eraser.erase(deadlineMs);
   }
 
   /** Makes the state again from the log, as the copy next catches up. `has` is false until then. */

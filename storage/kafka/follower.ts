@@ -5,9 +5,8 @@
  */
 
 import { brokerCodeOf, Stranded } from '../api/kafka-errors.js';
-import type { Engine } from '../engine/engine.js';
 import { ingest, skipTo } from '../engine/ingest.js';
-import type { Replica } from '../engine/upstream.js';
+import type { OpenLog, Replica } from '../partition/host.js';
 import { type Bookmark, hasMissedNulls, readBookmark, type Soundness, writeBookmark } from './bookmark.js';
 import { RecordAssembler } from './mapping.js';
 import { epochOf, type Position, replay, startPosition } from './replay.js';
@@ -26,7 +25,7 @@ export interface FollowerOptions {
   folder: string;
   nullsKeptMs(): number;
   /** Hears that live subscribers may miss a deletion, or be offered what one has since covered. */
-  doubt(engine: Engine): void;
+  doubt(engine: OpenLog): void;
 }
 
 export class Follower {
@@ -67,7 +66,7 @@ export class Follower {
     this.#syncedAtMs = this.#options.topic.clock.now() - (performance.now() - this.currentAt);
   }
 
-  async step(engine: Engine, signal: AbortSignal): Promise<void> {
+  async step(engine: OpenLog, signal: AbortSignal): Promise<void> {
     const { topic, partition, nullsKeptMs, doubt } = this.#options;
     // The local append of a commit can fail after Kafka has it.
     if (engine.log.sequence < this.position.sequence) this.#rewind(engine);
@@ -100,8 +99,8 @@ export class Follower {
     for (const sequence of held) this.dropped.push(sequence);
     this.position = position;
 
-    if (this.dropped.length > MAX_DROPPED) await engine.compactor.erase(0);
-    else if (held.length > 0) engine.compactor.wake();
+    if (this.dropped.length > MAX_DROPPED) await engine.eraser.erase(0);
+    else if (held.length > 0) engine.eraser.wake();
     if (endOffset === undefined) return;
     // Under steady load the end moves on before it is reached, so aim for where it was.
     if (!this.#goal || hasGap || position.offset >= endOffset) this.#goal = { endOffset, askedAt };
@@ -141,13 +140,13 @@ export class Follower {
     this.#saved = bookmark;
   }
 
-  #rewind(engine: Engine): void {
+  #rewind(engine: OpenLog): void {
     const { position } = this.#saved;
     const { epochs } = this.position;
     this.position = { ...(engine.log.sequence < position.sequence ? startPosition() : position), epochs };
   }
 
-  async #reachGoal(engine: Engine, askedAt: number): Promise<void> {
+  async #reachGoal(engine: OpenLog, askedAt: number): Promise<void> {
     const { topic, partition, replica, doubt } = this.#options;
     if (engine.log.sequence > this.position.sequence) {
       // A fetch from a new leader can give an end that is too early, which this request never does.
@@ -155,7 +154,7 @@ export class Follower {
       return;
     }
     if (this.soundness === 'suspect') {
-      await engine.compactor.erase(0);
+      await engine.eraser.erase(0);
       doubt(engine);
       await replica.restart(true);
     }
@@ -165,6 +164,6 @@ export class Follower {
   }
 }
 
-function holds({ log }: Engine, sequence: number): boolean {
+function holds({ log }: OpenLog, sequence: number): boolean {
   return sequence <= log.sequence && log.segmentOf(sequence).locate(sequence) >= 0;
 }

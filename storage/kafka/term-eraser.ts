@@ -5,11 +5,12 @@
  * Invariant: the position's `owedSinceMs` is cleared only by a verification that began after every null which it
  * stands for. It is kept in Kafka, so the next owner goes on where this one stopped.
  */
+
 import { sleep, systemClock } from '../api/clock.js';
 import { erasureStartsAt } from '../api/erasure-timing.js';
 import { standingBy } from '../api/failures.js';
 import { explain, kafkaUnavailable } from '../api/kafka-errors.js';
-import type { Engine } from '../engine/engine.js';
+import type { OpenLog } from '../partition/host.js';
 import { bisect } from '../platform/numbers.js';
 import type { TopicConfig } from './topic-config.js';
 import { type Verification, verify } from './verification.js';
@@ -18,7 +19,7 @@ import { type Verification, verify } from './verification.js';
 const [REWRITTEN, CLEANED, SCANNED] = [0.1, 0.2, 0.95];
 
 interface Parts extends Omit<Verification, 'isDropped' | 'scanned'> {
-  engine: Engine;
+  engine: Pick<OpenLog, 'log' | 'state' | 'eraser' | 'clock' | 'settings'>;
   config: TopicConfig;
 }
 
@@ -45,7 +46,7 @@ export class TermEraser {
   /** Of the latest call to `erase`, from 0 to below 1. */
   get progress(): number {
     const offset = this.#askedTo;
-    if (offset === undefined) return REWRITTEN * (this.#parts.engine.compactor.progress ?? 0);
+    if (offset === undefined) return REWRITTEN * (this.#parts.engine.eraser.compactor.progress ?? 0);
     if (this.#isVerified(offset)) return SCANNED;
     return this.#running.offset >= offset ? this.#running.progress : REWRITTEN;
   }
@@ -54,7 +55,7 @@ export class TermEraser {
   async drop(sequences: number[], isBookkeeping: boolean): Promise<void> {
     const { writer, engine } = this.#parts;
     this.#droppedSince?.push(sequences);
-    const diedAtMs = Math.min(engine.state.garbage.since, engine.context.clock.now());
+    const diedAtMs = Math.min(engine.state.garbage.since, engine.clock.now());
     await writer.drop(sequences, isBookkeeping ? undefined : diedAtMs);
   }
 
@@ -62,7 +63,7 @@ export class TermEraser {
   async erase(deadlineMs: number): Promise<number> {
     const { engine, writer, config, signal } = this.#parts;
     this.#askedTo = undefined;
-    await engine.compactor.erase(deadlineMs);
+    await engine.eraser.erase(deadlineMs);
     const { offset } = writer.position;
     this.#askedTo = offset;
     await this.#verifyTo(offset);
@@ -75,7 +76,7 @@ export class TermEraser {
   /** Call it every second or so. It starts a verification when one is due. */
   tend(): void {
     const { engine, writer, cleaner, partition, report, signal } = this.#parts;
-    const { clock, settings } = engine.context;
+    const { clock, settings } = engine;
     const sinceMs = writer.position.owedSinceMs;
     void cleaner.rest();
     if (sinceMs === null) return;
@@ -86,7 +87,7 @@ export class TermEraser {
     }
     if (this.#tending || clock.now() < erasureStartsAt(settings.compactionWindow, sinceMs, deadlineMs)) return;
     this.#tending = true;
-    engine.compactor
+    engine.eraser
       .erase(deadlineMs)
       .then(() => this.#verifyTo(writer.position.offset))
       .catch((error: unknown) => {
@@ -126,7 +127,7 @@ export class TermEraser {
       const settle = writer.beginVerification();
       const everyReplica = await verify({ ...this.#parts, isDropped, scanned });
       // A replica that is out of sync is cleaned only when asked, so it is owed another verification.
-      await settle(everyReplica ? Infinity : engine.context.clock.now());
+      await settle(everyReplica ? Infinity : engine.clock.now());
       this.#verifiedTo = running.offset;
     } catch (error) {
       throw signal.aborted ? standingBy() : kafkaUnavailable(error);

@@ -1,9 +1,9 @@
 /** The data folder: a manifest, and a folder for each partition's log and checkpoint. */
 import { dirname, join, resolve } from 'node:path';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { BlockCache } from '../index/table.js';
 import type { Disk } from '../platform/disk.js';
 import type { FilePool } from '../platform/files.js';
+import type { BlockCache } from '../platform/table.js';
 import { createSegment } from './log.js';
 import { MANIFEST_FILE, type Manifest, writeManifest } from './manifest.js';
 import { type LogPlace, parseSegmentName } from './segment.js';

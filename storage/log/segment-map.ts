@@ -3,9 +3,9 @@
  * Indexes hold only sequences, so compaction changes this map and nothing else.
  */
 
-import { type Rows, type TableShape, TableWriter } from '../index/table.js';
 import type { Disk } from '../platform/disk.js';
 import { bisect } from '../platform/numbers.js';
+import { type Rows, type TableShape, TableWriter } from '../platform/table.js';
 
 export const MAP_SHAPE: TableShape = { cells: Uint32Array, columns: 2 };
 /** A segment's sequences must fit the first column. */

@@ -5,10 +5,10 @@
  */
 import { basename, join } from 'node:path';
 import { corruptRecord, DamagedCheckpoint } from '../api/failures.js';
-import { type BlockCache, type Rows, Table } from '../index/table.js';
 import type { Disk } from '../platform/disk.js';
 import type { FilePool } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
+import { type BlockCache, type Rows, Table } from '../platform/table.js';
 import { HEADER_BYTES, RecordType, RecordView } from './record.js';
 import { type ScannedFile, Scanner, Step } from './scanner.js';
 import { type LogIdentity, SEGMENT_HEADER_BYTES, type SegmentHeader } from './segment-header.js';

@@ -2,12 +2,11 @@
 import type { Control, ControlWatcher, FactChange, FactRange } from '../api/control.js';
 import { NO_RULES } from '../api/rules.js';
 import type { StoreContext } from '../engine/context.js';
-import type { Engine } from '../engine/engine.js';
-import { EngineHost } from '../engine/host.js';
 import { factKeyOf } from '../log/extensions.js';
 import { CONTROL_PARTITION, placeOf } from '../log/layout.js';
 import { Flag, RecordType, RecordView } from '../log/record.js';
 import { factKey, parseFactKey } from '../state/fact-keys.js';
+import { EngineHost, type OpenLog, type ReplicaUpstream } from './host.js';
 
 const NO_HEADS_BYTES = 4096;
 
@@ -22,26 +21,25 @@ function* changesIn(records: Buffer): Generator<FactChange> {
 }
 
 export class LocalControl implements Control {
-  readonly #host: EngineHost<Engine>;
+  readonly #host: EngineHost<OpenLog>;
   readonly #watchers: Set<ControlWatcher>;
 
-  private constructor(host: EngineHost<Engine>, watchers: Set<ControlWatcher>) {
+  private constructor(host: EngineHost<OpenLog>, watchers: Set<ControlWatcher>) {
     this.#host = host;
     this.#watchers = watchers;
   }
 
-  static async open(context: StoreContext): Promise<LocalControl> {
+  static async open(context: StoreContext, upstream?: ReplicaUpstream): Promise<LocalControl> {
     const watchers = new Set<ControlWatcher>();
     const host = await EngineHost.open(context, {
       place: placeOf(context, CONTROL_PARTITION),
       rules: NO_RULES,
       cacheBytes: NO_HEADS_BYTES,
-      serve: (engine) => {
-        engine.onDurable = (records) => {
-          if (engine.committer.leading) return;
-          for (const change of changesIn(records)) for (const watcher of watchers) watcher.changed(change);
-        };
-        return engine;
+      upstream,
+      serve: (parts) => parts,
+      committed: (records, leading) => {
+        if (leading) return;
+        for (const change of changesIn(records)) for (const watcher of watchers) watcher.changed(change);
       },
       reopened: () => {
         for (const watcher of watchers) watcher.reset();
@@ -59,8 +57,7 @@ export class LocalControl implements Control {
   }
 
   write(changes: FactChange[]): Promise<void> {
-    return this.#host.write(async (engine) => {
-      const { journal, committer } = engine;
+    return this.#host.write(async ({ saved, journal, committer, flow }) => {
       if (changes.length > 0) {
         const stage = (): void => {
           for (const { space, tenant, key, value, expiresAt } of changes) {
@@ -68,14 +65,14 @@ export class LocalControl implements Control {
             else journal.putFact(factKey(space, tenant, key), value, { expiresAt });
           }
         };
-        journal.atomically(() => (changes.length > 1 ? engine.saved.inTransaction(stage) : stage()));
+        journal.atomically(() => (changes.length > 1 ? saved.inTransaction(stage) : stage()));
         committer.afterCommit(() => {
           for (const change of changes) for (const watcher of this.#watchers) watcher.changed(change);
         });
       }
       await committer.flush();
       // Writers cannot be held back before they write, so they are held before they can write again.
-      if (engine.congested) await engine.relieve().catch(() => {});
+      if (flow.congested) await flow.waitForCapacity().catch(() => {});
     });
   }
 
@@ -85,7 +82,7 @@ export class LocalControl implements Control {
   }
 
   erase(deadlineMs: number): Promise<void> {
-    return this.#host.read(({ compactor }) => compactor.erase(deadlineMs));
+    return this.#host.read(({ eraser }) => eraser.erase(deadlineMs));
   }
 
   get failedSync(): boolean {

@@ -5,20 +5,19 @@ import type * as api from '../api/partition.js';
 import type { Rules, TopicSettings } from '../api/rules.js';
 import { noteConfiguration, takeConfigurations } from '../engine/configurations.js';
 import type { StoreContext } from '../engine/context.js';
-import type { Engine } from '../engine/engine.js';
-import { EngineHost } from '../engine/host.js';
 import { CoverageCounter } from '../erasure/deletion/coverage.js';
 import { Guards } from '../erasure/deletion/guards.js';
 import { Housekeeping } from '../erasure/deletion/housekeeping.js';
 import { type IntentParts, stageIntents } from '../erasure/deletion/intents.js';
 import { Lifetimes } from '../erasure/deletion/lifetimes.js';
-import { wouldRemove } from '../erasure/deletion/preview.js';
 import { findRemovals } from '../erasure/deletion/removals.js';
 import { Tombstones } from '../erasure/deletion/tombstones.js';
 import { placeOf } from '../log/layout.js';
 import { Groups } from './groups/groups.js';
+import { EngineHost, type OpenLog, type ReplicaUpstream } from './host.js';
 import { Publisher } from './publish/publisher.js';
 import { Watchers } from './publish/watchers.js';
+import { wouldRemove } from './read/deletion-preview.js';
 import { ManyReader } from './read/many-reader.js';
 import { TopicReader } from './read/topic-reader.js';
 import { TopicView } from './read/topic-view.js';
@@ -26,12 +25,13 @@ import { TopicView } from './read/topic-view.js';
 export interface PartitionOptions {
   index: number;
   rules: Rules;
+  upstream?: ReplicaUpstream;
   /** What the tenant has in the other partitions, for its quotas. */
   usageElsewhere(tenant: number): api.Usage;
 }
 
 /** All that is built on one engine, and goes with it. */
-interface Service extends IntentParts {
+interface Service extends OpenLog, IntentParts {
   groups: Groups;
   publisher: Publisher;
   view: TopicView;
@@ -40,38 +40,21 @@ interface Service extends IntentParts {
   housekeeping: Housekeeping;
 }
 
-function serve(engine: Engine, watchers: Watchers, { usageElsewhere }: PartitionOptions): Service {
+function serve(engine: OpenLog, watchers: Watchers, { usageElsewhere }: PartitionOptions): Service {
   const removed = (tenant: number, topic: string | undefined, ending?: readonly string[]): void =>
     engine.committer.afterCommit(() => watchers.removed(tenant, topic, ending));
   const guards = new Guards(engine);
   const tombstones = new Tombstones(engine);
   const coverage = new CoverageCounter(engine, tombstones);
-  const lifetimes = new Lifetimes({ engine, tombstones, coverage, dropped: removed });
+  const lifetimes = new Lifetimes({ ...engine, tombstones, coverage, dropped: removed });
   const view = new TopicView(engine, lifetimes, tombstones);
-  const reader = new TopicReader(view);
-  const many = new ManyReader(view);
-  const publisher = new Publisher({ engine, guards, lifetimes, view, usageElsewhere });
-  const housekeeping = new Housekeeping({ engine, coverage, guards, lifetimes, tombstones, many }, reader);
-  const groups = new Groups({ engine, view, many, publisher, watch: (watcher) => watchers.add(watcher) });
-  engine.onDurable = (records) => {
-    watchers.published(records);
-    if (!engine.committer.leading) findRemovals(records, watchers.removed.bind(watchers));
-  };
-  engine.compactor.settle = () => housekeeping.settle().then(() => groups.settle());
-  return {
-    engine,
-    coverage,
-    groups,
-    guards,
-    tombstones,
-    lifetimes,
-    removed,
-    view,
-    reader,
-    many,
-    publisher,
-    housekeeping,
-  };
+  const reader = new TopicReader({ ...engine, view });
+  const many = new ManyReader({ ...engine, view });
+  const parts = { ...engine, removed, guards, tombstones, coverage, lifetimes, view, reader, many };
+  const publisher = new Publisher({ ...parts, usageElsewhere });
+  const housekeeping = new Housekeeping(parts);
+  const groups = new Groups({ ...parts, publisher, watch: (watcher) => watchers.add(watcher) });
+  return { ...parts, publisher, housekeeping, groups };
 }
 
 export class LocalPartition implements api.Partition {
@@ -86,13 +69,19 @@ export class LocalPartition implements api.Partition {
   }
 
   static async open(context: StoreContext, options: PartitionOptions): Promise<LocalPartition> {
-    const { index, rules } = options;
+    const { index, rules, upstream } = options;
     const watchers = new Watchers(index);
     const host = await EngineHost.open(context, {
       place: placeOf(context, index),
       rules,
       cacheBytes: context.settings.cacheBytes / context.partitions,
+      upstream,
       serve: (engine) => serve(engine, watchers, options),
+      settle: ({ housekeeping, groups }) => housekeeping.settle().then(() => groups.settle()),
+      committed: (records, leading) => {
+        watchers.published(records);
+        if (!leading) findRemovals(records, watchers.removed.bind(watchers));
+      },
     });
     return new LocalPartition(index, host, watchers);
   }
@@ -110,7 +99,7 @@ export class LocalPartition implements api.Partition {
   }
 
   position(timeMs?: number): Promise<number> {
-    return this.#host.read(({ engine: { log } }) => (timeMs === undefined ? log.sequence : log.positionAt(timeMs)));
+    return this.#host.read(({ log }) => (timeMs === undefined ? log.sequence : log.positionAt(timeMs)));
   }
 
   watch(watcher: api.PartitionWatcher): () => void {
@@ -131,25 +120,26 @@ export class LocalPartition implements api.Partition {
     settings: TopicSettings,
     by?: api.Author,
   ): ReturnType<api.Partition['configure']> {
-    return this.#host.write(async ({ engine, publisher, view }) => {
-      await engine.relieve();
+    return this.#host.write(async (service) => {
+      const { committer, flow, signal, publisher, view } = service;
+      await flow.waitForCapacity();
       // What the old settings have expired must be logged before they go.
       await view.describe(tenant, topic);
-      engine.signal.throwIfAborted();
+      signal.throwIfAborted();
       const { created, head } = publisher.configure(tenant, topic, settings, by?.byToken);
       const state = view.stateOf(head);
-      if (by) noteConfiguration(engine, { ...by, tenant, topicId: state.topicId, settings });
-      await engine.committer.flush();
+      if (by) noteConfiguration(service, { ...by, tenant, topicId: state.topicId, settings });
+      await committer.flush();
       return { created, state: (await view.describe(tenant, topic)) ?? state };
     });
   }
 
   takeConfigurations(recorded: number, limit: number): Promise<api.Configuration[]> {
-    return this.#host.read(({ engine }) => takeConfigurations(engine, recorded, limit));
+    return this.#host.read((service) => takeConfigurations(service, recorded, limit));
   }
 
   namesOf(tenant: number, topicIds: number[]): Promise<(string | undefined)[]> {
-    return this.#host.read(({ engine: { state }, tombstones }) =>
+    return this.#host.read(({ state, tombstones }) =>
       topicIds.map((topicId) => {
         const name = state.config.nameOf(tenant, topicId);
         const head = name === undefined ? undefined : state.catalog.named(tenant, name);
@@ -163,7 +153,7 @@ export class LocalPartition implements api.Partition {
   }
 
   usageNow(tenant: number): api.Usage {
-    const { topics, storedBytes } = this.#host.use(({ engine }) => engine.state.tallies.usage(tenant));
+    const { topics, storedBytes } = this.#host.use(({ state }) => state.tallies.usage(tenant));
     return { topics, storedBytes };
   }
 
@@ -175,15 +165,15 @@ export class LocalPartition implements api.Partition {
     // A repeated intent is skipped, so this is as safe to try again as a read.
     return this.#host.read(async (service) => {
       await service.housekeeping.beforeHiding(intents);
-      service.engine.signal.throwIfAborted();
+      service.signal.throwIfAborted();
       stageIntents(service, intents);
-      await service.engine.committer.flush();
+      await service.committer.flush();
       service.housekeeping.sweepSoon();
     });
   }
 
   erase(deadlineMs: number): Promise<void> {
-    return this.#host.read(({ engine }) => engine.compactor.erase(deadlineMs));
+    return this.#host.read(({ eraser }) => eraser.erase(deadlineMs));
   }
 
   coverage(intentIds: number[]): Promise<api.Coverage[]> {
@@ -191,9 +181,9 @@ export class LocalPartition implements api.Partition {
   }
 
   forgetCoverage(intentIds: number[]): Promise<void> {
-    return this.#host.write(({ engine, coverage }) => {
+    return this.#host.write(({ committer, coverage }) => {
       for (const id of intentIds) coverage.forget(id);
-      return engine.committer.flush();
+      return committer.flush();
     });
   }
 
@@ -202,10 +192,10 @@ export class LocalPartition implements api.Partition {
   }
 
   stats(): Promise<api.PartitionStats> {
-    return this.#host.read(({ engine }) => {
-      const { context, log, state, committer, compactor, checkpointer } = engine;
+    return this.#host.read(({ log, state, committer, checkpointer, eraser, space, writable }) => {
+      const { compactor } = eraser;
       return {
-        refusing: engine.writable ? (context.space.full ? 'storage_full' : undefined) : 'unavailable',
+        refusing: writable ? (space.full ? 'storage_full' : undefined) : 'unavailable',
         sequence: log.sequence,
         topics: state.catalog.count,
         segments: log.segments.map((segment) => ({

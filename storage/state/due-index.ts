@@ -1,4 +1,5 @@
 /** Topics in order of when each next needs attention. It is on disk with the other facts: no topic has a timer. */
+import { EventEmitter } from 'node:events';
 import type { Head } from '../catalog/head.js';
 import type { HeadCache } from '../catalog/head-cache.js';
 import { fromSortable, sortable } from '../platform/numbers.js';
@@ -14,15 +15,15 @@ export interface DueTopic {
 /** A time that has always come, whatever the clock does. */
 export const AT_ONCE = 1;
 
-export class DueIndex {
-  /** Hears of each time that is set. */
-  onDue: ((timeMs: number) => void) | undefined;
+/** Emits `due` with each time that is set. */
+export class DueIndex extends EventEmitter<{ due: [timeMs: number] }> {
   readonly #facts: Facts;
   readonly #cache: HeadCache;
   readonly #field: 'expiresAt' | 'compactAt';
   readonly #scope: string;
 
   constructor(facts: Facts, cache: HeadCache, field: 'expiresAt' | 'compactAt') {
+    super();
     this.#facts = facts;
     this.#cache = cache;
     this.#field = field;
@@ -39,7 +40,7 @@ export class DueIndex {
     this.#cache.touch(head);
     if (next === 0) return;
     this.#facts.add(this.#scope + sortable(next) + sortable(head.topicId), [head.tenant, head.name]);
-    this.onDue?.(next);
+    this.emit('due', next);
   }
 
   bringForward(head: Head, timeMs: number): void {

@@ -4,6 +4,7 @@
  * Invariant: a dead record's segment is marked here, or a grave will mark it. Compaction relies on that to know when
  * a tombstone has outlived all that it covers.
  */
+import { EventEmitter } from 'node:events';
 import type { Log } from '../log/log.js';
 import type { Segment } from '../log/segment.js';
 import { bisect } from '../platform/numbers.js';
@@ -14,11 +15,10 @@ export interface GarbageSummary {
   segments: [number, number][];
 }
 
-export class Garbage {
+/** Emits `deadline` when `since` moves earlier. */
+export class Garbage extends EventEmitter<{ deadline: [] }> {
   /** When the oldest thing died that may still be in some file. */
   since = Infinity;
-  /** Called when `since` moves earlier. */
-  onOwed: (() => void) | undefined;
   /** Rises with every change, so that a checkpoint can tell whether it has any to save. */
   version = 0;
   readonly #log: Log;
@@ -30,6 +30,7 @@ export class Garbage {
   #rewrite: { base: number; end: number; lateBytes: number | undefined } | undefined;
 
   constructor(log: Log, summary: GarbageSummary | undefined) {
+    super();
     this.#log = log;
     this.since = summary?.since ?? Infinity;
     for (const [base, bytes] of summary?.segments ?? []) this.#add(log.segmentOf(base), bytes);
@@ -53,7 +54,7 @@ export class Garbage {
     if (timeMs >= this.since) return;
     this.since = timeMs;
     this.version++;
-    this.onOwed?.();
+    this.emit('deadline');
   }
 
   /** Call it after each commit. */

@@ -10,10 +10,10 @@ import { DEFAULT_PARTITIONS, type StoreSettings } from '../api/settings.js';
 import type { Store } from '../api/store.js';
 import { partitionOfTopic } from '../api/topic-hash.js';
 import { createContext, type StoreContext } from '../engine/context.js';
-import type { Upstream } from '../engine/upstream.js';
-import { createStore } from '../log/layout.js';
+import { CONTROL_PARTITION, createStore } from '../log/layout.js';
 import { keyedHashOf, type Manifest, newManifest, readManifest, secretOf, upgradeManifest } from '../log/manifest.js';
 import { refuseBackup, refuseUnfinished } from '../log/markers.js';
+import type { ReplicaUpstream } from '../partition/host.js';
 import { LocalControl } from '../partition/local-control.js';
 import { LocalPartition } from '../partition/local-partition.js';
 import { StoreUsage } from '../partition/publish/store-usage.js';
@@ -37,7 +37,7 @@ export interface StoreOptions {
 export interface Replication {
   /** Called once the folder is locked. It checks the manifest that was found, or gives one for a new copy. */
   adopt(found: Manifest | undefined): Promise<Manifest>;
-  upstreamOf(partition: number): Upstream;
+  upstreamOf(partition: number): ReplicaUpstream;
 }
 
 export class LocalStore implements Store {
@@ -137,7 +137,6 @@ export class LocalStore implements Store {
     const context = createContext({
       ...{ folder, settings, clock, disk, report, space },
       storeId: this.id,
-      upstreamOf: options.replication?.upstreamOf.bind(options.replication),
       partitions: this.#manifest.partitions,
       keyedHash: (tenant, text) => this.keyedHash(tenant, text),
       jobs: options.jobs ?? (disk === nodeDisk ? 'worker' : 'inline'),
@@ -151,7 +150,7 @@ export class LocalStore implements Store {
   }
 
   async #openPartitions(context: StoreContext, options: StoreOptions): Promise<void> {
-    const control = await LocalControl.open(context);
+    const control = await LocalControl.open(context, options.replication?.upstreamOf(CONTROL_PARTITION));
     this.control = control;
     const partitions: LocalPartition[] = [];
     this.#closers.push(
@@ -162,7 +161,8 @@ export class LocalStore implements Store {
     const usage = new StoreUsage(partitions);
     for (let index = 0; index < context.partitions; index++) {
       const usageElsewhere = (tenant: number): Usage => usage.outside(index, tenant);
-      partitions.push(await LocalPartition.open(context, { index, rules, usageElsewhere }));
+      const upstream = options.replication?.upstreamOf(index);
+      partitions.push(await LocalPartition.open(context, { index, rules, upstream, usageElsewhere }));
     }
     this.partitions.push(...partitions);
     this.#logs.push(control, ...partitions);

@@ -1,12 +1,12 @@
 /** What the tools share: a data folder as they see it, and copying in and out of one. */
 import { crc32 } from 'node:zlib';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import { BlockCache } from '../index/table.js';
 import { partitionNumbers, placeOf, refuseLostManifest } from '../log/layout.js';
 import { type Manifest, readManifest } from '../log/manifest.js';
 import type { LogPlace } from '../log/segment.js';
 import type { Disk, DiskFile } from '../platform/disk.js';
 import { FilePool, writeFully } from '../platform/files.js';
+import { BlockCache } from '../platform/table.js';
 
 export interface ToolOptions {
   disk: Disk;

@@ -6,7 +6,7 @@ export { backUp } from './backup.js';
 export { REBUILD_REMEDY } from './folder.js';
 export type { TopicHit } from './hits.js';
 export { type Harm, losesRecords, OPEN_END } from './inspect-log.js';
-export type { Mended } from './mend.js';
+export type { Mended } from './mend-state.js';
 export type { LaterFacts } from './old-folder.js';
 export { type RecoveryPlan, recover } from './recover.js';
 export { repair } from './repair.js';

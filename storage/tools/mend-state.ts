@@ -9,26 +9,37 @@ import { NO_RULES } from '../api/rules.js';
 import type { Head } from '../catalog/head.js';
 import type { StoreContext } from '../engine/context.js';
 import { Engine } from '../engine/engine.js';
+import type { Uses } from '../engine/parts.js';
+import { LogEraser } from '../erasure/log-eraser.js';
 import { Column } from '../index/entry.js';
 import { placeOf } from '../log/layout.js';
 import { HEADER_BYTES } from '../log/record.js';
 import { MAX_SEGMENT_SPAN } from '../log/segment-map.js';
 import { overheadBytes } from '../state/topics.js';
-import { addOffset, LostSequences, newHit } from './hits.js';
+import { addOffset, LostSequences, newHit, type TopicHit } from './hits.js';
 import type { Harm } from './inspect-log.js';
-import type { Mended } from './mend.js';
+
+export interface Mended {
+  dropped: TopicHit[];
+  /** How many topics now skip offsets, because the lost records may have been theirs. */
+  skipping: number;
+}
+
+type Parts = Uses<'log' | 'state' | 'saved' | 'journal' | 'flow'>;
 
 export async function mendState(context: StoreContext, partition: number, losses: Harm[]): Promise<Mended> {
-  const options = { rules: NO_RULES, cacheBytes: context.settings.cacheBytes, mended: true, failed: () => {} };
+  const options = { rules: NO_RULES, cacheBytes: context.settings.cacheBytes, mended: true };
   const engine = await Engine.open(context, { ...options, place: placeOf(context, partition) });
+  const { checkpointer, committer } = engine.parts;
   try {
+    const eraser = new LogEraser(engine.parts);
     // Everything is then in SQLite, where it can be listed.
-    await engine.checkpointer.save({ quiet: true });
-    const mender = new Mender(engine, losses);
+    await checkpointer.save({ committer, quiet: true });
+    const mender = new Mender(engine.parts, losses);
     await mender.logFactsAgain();
     await mender.correctTopics();
-    await engine.committer.flush();
-    await engine.compactor.erase(0);
+    await committer.flush();
+    await eraser.erase(0);
     return mender.mended;
   } finally {
     await engine.close();
@@ -37,34 +48,34 @@ export async function mendState(context: StoreContext, partition: number, losses
 
 class Mender {
   readonly mended: Mended = { dropped: [], skipping: 0 };
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #lost: LostSequences;
   /** By topic id, the offsets of damaged messages that the index never had. */
   readonly #salvaged = new Map<number, number[]>();
   /** The losses that may hold any topic's messages. */
   readonly #blind: Harm[] = [];
 
-  constructor(engine: Engine, losses: Harm[]) {
-    this.#engine = engine;
+  constructor(parts: Parts, losses: Harm[]) {
+    this.#parts = parts;
     this.#lost = new LostSequences(losses);
     for (const loss of losses) if (!loss.known && !loss.rolledBack && !this.#pin(loss)) this.#blind.push(loss);
   }
 
   async logFactsAgain(): Promise<void> {
-    const { saved, state, journal } = this.#engine;
+    const { saved, state, journal } = this.#parts;
     for (const facts of saved.factPages()) {
       for (const fact of facts) {
         if (!this.#lost.hasTwinOf(fact.sequence) || !state.facts.isCurrent(fact) || state.facts.expired(fact)) continue;
         journal.putFact(fact.key, JSON.parse(fact.text), { expiresAt: fact.expiresAt || undefined });
       }
-      await this.#engine.pause();
+      await this.#parts.flow.pause();
     }
   }
 
   async correctTopics(): Promise<void> {
-    for (const heads of this.#engine.state.catalog.savedPages()) {
+    for (const heads of this.#parts.state.catalog.savedPages()) {
       for (const head of heads) this.#correct(head);
-      await this.#engine.pause();
+      await this.#parts.flow.pause();
     }
   }
 
@@ -72,7 +83,7 @@ class Mender {
   #pin({ single, after, before }: Harm): boolean {
     if (typeof single !== 'object') return single === 'other';
     const { tenant, topic, topicId, offset, certain } = single;
-    const head = this.#engine.state.catalog.named(tenant, topic);
+    const head = this.#parts.state.catalog.named(tenant, topic);
     const offsets = this.#salvaged.get(topicId) ?? [];
     if (head?.topicId === topicId) {
       if (!certain && offset > head.nextOffset + offsets.length) return false;
@@ -86,7 +97,7 @@ class Mender {
   }
 
   #correct(head: Head): void {
-    const { state, journal, log } = this.#engine;
+    const { state, journal, log } = this.#parts;
     const hit = newHit(head.tenant, head.name);
     const unindexed = new Set(this.#salvaged.get(head.topicId));
     let stale = this.#lost.hasTwinOf(head.snapshotSequence);

@@ -17,22 +17,15 @@ import { LocalControl } from '../partition/local-control.js';
 import type { Disk } from '../platform/disk.js';
 import { readWholeFile, writeFileAtomically } from '../platform/files.js';
 import { logPlaces, type ToolOptions } from './folder.js';
-import type { TopicHit } from './hits.js';
 import { type Harm, losesRecords, OPEN_END } from './inspect-log.js';
 import { mendSegments } from './mend-segments.js';
-import { mendState } from './mend-state.js';
+import { type Mended, mendState } from './mend-state.js';
 import { removeCheckpoint, withContext } from './offline.js';
 import type { Findings, LogFindings } from './verify.js';
 
 export interface MendOptions extends ToolOptions {
   /** Called when the control log has lost records, whose counters must not give the same numbers again. */
   skipLostNumbers(control: Control, sinceEpochMs: number): Promise<void>;
-}
-
-export interface Mended {
-  dropped: TopicHit[];
-  /** How many topics now skip offsets, because the lost records may have been theirs. */
-  skipping: number;
 }
 
 interface LogPlan {

@@ -14,7 +14,8 @@ import { parseSegmentName } from '../log/segment.js';
 import { writeFileAtomically } from '../platform/files.js';
 import { copyFile, meter, requireManifest, withFile } from './folder.js';
 import { losesRecords } from './inspect-log.js';
-import { type Mended, type MendOptions, mend } from './mend.js';
+import { type MendOptions, mend } from './mend.js';
+import type { Mended } from './mend-state.js';
 import { claimFolder, clearFolder } from './target.js';
 import { type LogFindings, type VerifyOptions, verify } from './verify.js';
 

@@ -3,7 +3,8 @@ import { basename, dirname, join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { refuseBackup, refuseUnfinished, UNFINISHED } from '../log/markers.js';
 import { copyFile, refuseClusterCopy, requireManifest, withFile } from './folder.js';
-import { type Mended, type MendOptions, mend } from './mend.js';
+import { type MendOptions, mend } from './mend.js';
+import type { Mended } from './mend-state.js';
 import { type Findings, isIntact, type VerifyOptions, verify } from './verify.js';
 
 export interface RepairOptions extends VerifyOptions, MendOptions {

@@ -4,11 +4,13 @@
  */
 
 import type { Intent } from '../../api/partition.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { factKeyOf } from '../../log/extensions.js';
 import { CONTROL_PARTITION } from '../../log/layout.js';
 import { RecordType, type RecordView } from '../../log/record.js';
 import { parseFactKey } from '../../state/fact-keys.js';
+
+type Parts = Uses<'log' | 'state'>;
 
 /** In a data partition: groups' progress, and changes of settings on their way to the audit trail. */
 const PASSING_SPACES = ['group', 'stalegroup', 'configured'];
@@ -16,7 +18,7 @@ const PASSING_SPACES = ['group', 'stalegroup', 'configured'];
 const INTENT_SPACES = ['intent', 'tombstone'];
 const DELETES_NOTHING: Intent['target']['kind'][] = ['review', 'group'];
 
-export function isBookkeeping({ state, log }: Engine, record: RecordView): boolean {
+export function isBookkeeping({ state, log }: Parts, record: RecordView): boolean {
   const { type } = record;
   if (type === RecordType.Topic) return state.topics.find(record) !== undefined;
   if (type !== RecordType.Put && type !== RecordType.Delete) return type === RecordType.Session;

@@ -1,7 +1,9 @@
 /** Which records a rewrite keeps. */
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { factKeyOf, fieldsOf } from '../../log/extensions.js';
 import { RecordType, type RecordView } from '../../log/record.js';
+
+type Parts = Uses<'state' | 'journal' | 'committer'>;
 
 export const Fate = {
   Live: 0,
@@ -13,13 +15,13 @@ export const Fate = {
 export type Fate = (typeof Fate)[keyof typeof Fate];
 
 /** Before it calls a record dead, it logs whatever only that record proves. */
-export function fateOf(engine: Engine, record: RecordView): Fate {
-  const { state } = engine;
+export function fateOf(parts: Parts, record: RecordView): Fate {
+  const { state } = parts;
   switch (record.type) {
     case RecordType.Message: {
       const head = state.topics.find(record);
       if (head && state.holds(head, record)) return Fate.Live;
-      if (head && engine.committer.leading) keepId(engine, record);
+      if (head && parts.committer.leading) keepId(parts, record);
       return Fate.Dead;
     }
     case RecordType.Topic:
@@ -44,7 +46,7 @@ export function fateOf(engine: Engine, record: RecordView): Fate {
 }
 
 /** A retry of a removed message must still be a duplicate after a rebuild. */
-function keepId({ state, journal }: Engine, record: RecordView): void {
+function keepId({ state, journal }: Parts, record: RecordView): void {
   const fields = fieldsOf(record);
   if (fields?.id === undefined) return;
   const key = state.ids.keyOf(record.topicId, fields);

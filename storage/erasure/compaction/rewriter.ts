@@ -10,7 +10,7 @@
  */
 
 import { corruptRecord } from '../../api/failures.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { addMark } from '../../log/log.js';
 import { Flag, RecordType } from '../../log/record.js';
 import { RecordBuffer } from '../../log/record-buffer.js';
@@ -22,6 +22,10 @@ import type { DiskFile } from '../../platform/disk.js';
 import { TEMPORARY_SUFFIX, writeFully } from '../../platform/files.js';
 import { isBookkeeping } from './bookkeeping.js';
 import { Fate, fateOf } from './liveness.js';
+
+export type RewriteParts = Uses<
+  'log' | 'state' | 'saved' | 'journal' | 'committer' | 'flow' | 'signal' | 'upstream' | 'disk' | 'files'
+>;
 
 export interface RewriteOptions {
   /** Tombstones up to this sequence cover nothing that is left in an earlier segment. */
@@ -40,7 +44,7 @@ const SLICE_BYTES = 60 * 1024;
 const SYNC_BYTES = 2 ** 20;
 
 export class Rewrite {
-  readonly #engine: Engine;
+  readonly #parts: RewriteParts;
   readonly #sources: Segment[];
   readonly #options: RewriteOptions;
   readonly #target: Segment;
@@ -56,34 +60,34 @@ export class Rewrite {
   readonly #untold: number[] | undefined;
   #onlyBookkeeping = true;
 
-  constructor(engine: Engine, sources: Segment[], options: RewriteOptions) {
-    const { place } = engine.log;
+  constructor(parts: RewriteParts, sources: Segment[], options: RewriteOptions) {
+    const { place } = parts.log;
     const header = newSegmentHeader(place, sources[0].base, true);
-    this.#engine = engine;
+    this.#parts = parts;
     this.#sources = sources;
     this.#options = options;
-    this.#untold = engine.upstream && !options.only ? [] : undefined;
+    this.#untold = parts.upstream && !options.only ? [] : undefined;
     this.#header = encodeSegmentHeader(header);
     this.#target = new Segment(place, header, sources[sources.length - 1].end, SEGMENT_HEADER_BYTES);
   }
 
   async run(): Promise<Segment> {
-    const { context, state, committer } = this.#engine;
+    const { disk, state, committer } = this.#parts;
     const target = this.#target;
     const temporary = target.path + TEMPORARY_SUFFIX;
     state.garbage.beginRewrite(this.#sources);
     try {
-      await this.#copyInto(context.disk.open(temporary, 'create'));
+      await this.#copyInto(disk.open(temporary, 'create'));
       await committer.flush();
-      if (this.#untold) await this.#engine.upstream?.drop(this.#untold, this.#onlyBookkeeping);
-      this.#engine.signal.throwIfAborted();
-      context.disk.rename(temporary, target.path);
+      if (this.#untold) await this.#parts.upstream?.drop(this.#untold, this.#onlyBookkeeping);
+      this.#parts.signal.throwIfAborted();
+      disk.rename(temporary, target.path);
     } catch (error) {
       await this.#options.discard([temporary]).catch(() => {});
       throw error;
     }
     await this.#swap();
-    if (this.#untold) this.#engine.upstream?.forgetGone();
+    if (this.#untold) this.#parts.upstream?.forgetGone();
     return target;
   }
 
@@ -97,7 +101,7 @@ export class Rewrite {
         const scanner = new Scanner(source, SEGMENT_HEADER_BYTES);
         while (scanner.nextPosition < source.bytes) {
           const start = scanner.nextPosition;
-          this.#engine.saved.inTransaction(() => this.#copySlice(source, scanner));
+          this.#parts.saved.inTransaction(() => this.#copySlice(source, scanner));
           await this.#write(file);
           await this.#options.pace(scanner.nextPosition - start);
         }
@@ -120,14 +124,14 @@ export class Rewrite {
       if (step === Step.End) return;
       // Dropping damage would hide a loss, and copying it could keep what must be erased.
       if (step === Step.Damage) throw corruptRecord(source.name, scanner.position);
-      const fate = fateOf(this.#engine, record);
+      const fate = fateOf(this.#parts, record);
       const { only, dropTombstonesThrough } = this.#options;
       const isDead = only ? only(record.sequence) : fate !== Fate.Live;
       const stillCovers = fate === Fate.Tombstone && record.identity > dropTombstonesThrough;
       if (record.type === RecordType.Mark) continue;
       if (isDead && !stillCovers) {
         this.#untold?.push(record.sequence);
-        if (this.#untold) this.#onlyBookkeeping &&= isBookkeeping(this.#engine, record);
+        if (this.#untold) this.#onlyBookkeeping &&= isBookkeeping(this.#parts, record);
         if (record.type === RecordType.Message) this.#dropped.push(record.sequence);
         continue;
       }
@@ -152,11 +156,10 @@ export class Rewrite {
 
   /** Starts in the same turn as the rename, so that no reader sees the new file with the old map. */
   async #swap(): Promise<void> {
-    const engine = this.#engine;
-    const { context, log, state } = engine;
+    const { files, log, state, flow } = this.#parts;
     const target = this.#target;
     const replaced = this.#sources.flatMap((source) => [source.path, source.mapPath]);
-    for (const path of replaced) context.files.forget(path);
+    for (const path of replaced) files.forget(path);
     target.useMap(this.#map);
     log.replace(this.#sources, target);
     state.garbage.replace(this.#sources, target);
@@ -164,7 +167,7 @@ export class Rewrite {
     await target.saveMap();
     state.index.noteDropped(this.#dropped);
     for (let from: number | undefined = target.base; from !== undefined; ) {
-      await engine.pause();
+      await flow.pause();
       from = state.holes.forgetDropped(from, target.end);
     }
     state.garbage.endRewrite(target, this.#keptTombstones);

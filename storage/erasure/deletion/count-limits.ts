@@ -9,10 +9,12 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { nextTurn } from '../../api/clock.js';
 import type { TopicSettings } from '../../api/rules.js';
 import type { Head } from '../../catalog/head.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { Column, type Entry } from '../../index/entry.js';
 import { isOverLimit, overheadBytes } from '../../state/topics.js';
 import type { Tombstones } from './tombstones.js';
+
+type Parts = Uses<'log' | 'state'>;
 
 export type Counts = { messages: number; bytes: number };
 /** Asked of each entry from the oldest on, with the head's counts of that entry and those after it. */
@@ -23,12 +25,12 @@ const LOOK_PER_TURN = { maxMessages: 512, maxBytes: 2 ** 20 };
 const MAX_ENTRIES = 16_384;
 
 export class CountLimits {
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #tombstones: Tombstones;
   #looked: Counts | undefined;
 
-  constructor(engine: Engine, tombstones: Tombstones) {
-    this.#engine = engine;
+  constructor(parts: Parts, tombstones: Tombstones) {
+    this.#parts = parts;
     this.#tombstones = tombstones;
   }
 
@@ -66,7 +68,7 @@ export class CountLimits {
 
   /** Oldest first, with the bytes that each counts for. Undefined if one slice cannot tell. */
   #hiddenIn(head: Head): { offset: number; bytes: number }[] | undefined {
-    const { state, log } = this.#engine;
+    const { state, log } = this.#parts;
     const hidden: { offset: number; bytes: number }[] = [];
     const lastCovered =
       this.#tombstones.of(head.tenant).findLast(({ target }) => target.kind !== 'review')?.through ?? 0;

@@ -7,12 +7,14 @@
 
 import type { Coverage } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { sortable } from '../../platform/numbers.js';
 import { factKey } from '../../state/fact-keys.js';
 import { overheadBytes } from '../../state/topics.js';
 import type { Counts } from './count-limits.js';
 import type { Tombstones } from './tombstones.js';
+
+type Parts = Uses<'state' | 'journal' | 'flow'>;
 
 const NOTHING: Coverage = { topics: 0, messages: 0, bytes: 0 };
 const FACTS_PER_SLICE = 256;
@@ -24,12 +26,12 @@ interface Tally extends Coverage {
 }
 
 export class CoverageCounter {
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #tombstones: Tombstones;
   #open: Map<number, Tally> | undefined;
 
-  constructor(engine: Engine, tombstones: Tombstones) {
-    this.#engine = engine;
+  constructor(parts: Parts, tombstones: Tombstones) {
+    this.#parts = parts;
     this.#tombstones = tombstones;
   }
 
@@ -54,13 +56,13 @@ export class CoverageCounter {
       this.#open?.set(intentId, tally);
       tally.messages += messages;
       tally.bytes += bytes + messages * overheadBytes(head);
-      if (!this.#engine.state.facts.find(countedScope(intentId) + head.topicId)) tally.counted.set(head.topicId, !last);
+      if (!this.#parts.state.facts.find(countedScope(intentId) + head.topicId)) tally.counted.set(head.topicId, !last);
       tally.topics = tally.counted.size;
     });
   }
 
   totals(intentId: number): Coverage {
-    const { facts } = this.#engine.state;
+    const { facts } = this.#parts.state;
     // Format 1 counted only bytes, under this key.
     const bytes = facts.get<number>(factKey('reclaimed', 0, String(intentId))) ?? 0;
     return facts.get<Coverage>(totalsKey(intentId)) ?? { ...NOTHING, bytes };
@@ -68,21 +70,21 @@ export class CoverageCounter {
 
   /** Call it when the deletion's sweep has removed everything, so that no topic can be counted again. */
   async endSweep(intentId: number): Promise<void> {
-    const { state, journal } = this.#engine;
+    const { state, journal } = this.#parts;
     let count = 0;
     for (const { key } of state.facts.listAll(countedScope(intentId))) {
       journal.deleteFact(countedScope(intentId) + key);
-      if (++count % FACTS_PER_SLICE === 0) await this.#engine.pause();
+      if (++count % FACTS_PER_SLICE === 0) await this.#parts.flow.pause();
     }
   }
 
   /** Call it when the receipt holds the totals. */
   forget(intentId: number): void {
-    this.#engine.journal.deleteFact(totalsKey(intentId));
+    this.#parts.journal.deleteFact(totalsKey(intentId));
   }
 
   #log(intentId: number, { topics, messages, bytes, counted }: Tally): void {
-    const { journal } = this.#engine;
+    const { journal } = this.#parts;
     const before = this.totals(intentId);
     const totals = {
       topics: before.topics + topics,

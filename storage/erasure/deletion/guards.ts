@@ -2,8 +2,10 @@
 import { LRUCache } from 'lru-cache';
 import { hasWildcard } from '../../../sdk/protocol/names.js';
 import { PatternTrie } from '../../api/pattern-trie.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { factKey } from '../../state/fact-keys.js';
+
+type Parts = Uses<'state' | 'journal' | 'flow' | 'clock'>;
 
 /** Each guard is a fact that holds, and expires at, the time when it ends. */
 const NAMES = 'guard';
@@ -29,7 +31,7 @@ interface TenantGuards {
 const RELOAD_MS = 60_000;
 
 export class Guards {
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #tenants = new LRUCache<number, TenantGuards>({
     maxSize: CACHED_SEGMENTS,
     sizeCalculation: ({ patterns, segments }) => TENANT_WEIGHT + (patterns ? segments : 0),
@@ -37,8 +39,8 @@ export class Guards {
   /** Whether any pattern on disk begins with these segments. A true that is out of date only costs a look-up. */
   readonly #prefixes = new LRUCache<string, boolean>({ maxSize: CACHED_PREFIXES, sizeCalculation: () => 1 });
 
-  constructor(engine: Engine) {
-    this.#engine = engine;
+  constructor(parts: Parts) {
+    this.#parts = parts;
   }
 
   any(tenant: number): boolean {
@@ -48,7 +50,7 @@ export class Guards {
 
   covers(tenant: number, topic: string): boolean {
     const { hasNames, patterns } = this.#of(tenant);
-    const now = this.#engine.context.clock.now();
+    const now = this.#parts.clock.now();
     const matched = patterns
       ? patterns.match(topic).some((untilMs) => untilMs > now)
       : this.#matchesOnDisk(tenant, '', topic.split('.'));
@@ -57,9 +59,9 @@ export class Guards {
 
   /** Replaces any earlier guard of the same name or pattern. A time that has passed lifts it. */
   set(tenant: number, pattern: string, untilMs: number): void {
-    const { journal, context } = this.#engine;
+    const { journal, clock } = this.#parts;
     const key = factKey(hasWildcard(pattern) ? PATTERNS : NAMES, tenant, pattern);
-    const holds = untilMs > context.clock.now();
+    const holds = untilMs > clock.now();
     if (holds) journal.putFact(key, untilMs, { expiresAt: untilMs });
     else journal.deleteFact(key);
     for (let dot = key.indexOf('.'); holds && dot >= 0; dot = key.indexOf('.', dot + 1)) {
@@ -81,19 +83,19 @@ export class Guards {
 
   /** Deletes all of a tenant's guards, which hold its names. */
   async clear(tenant: number): Promise<void> {
-    const engine = this.#engine;
+    const { state, journal, flow } = this.#parts;
     for (const space of [NAMES, PATTERNS]) {
       let count = 0;
-      for (const { key } of engine.state.facts.listAll(factKey(space, tenant))) {
-        engine.journal.deleteFact(factKey(space, tenant, key));
-        if (++count % GUARDS_PER_SLICE === 0) await engine.pause();
+      for (const { key } of state.facts.listAll(factKey(space, tenant))) {
+        journal.deleteFact(factKey(space, tenant, key));
+        if (++count % GUARDS_PER_SLICE === 0) await flow.pause();
       }
     }
     this.#tenants.delete(tenant);
   }
 
   #holds(space: string, tenant: number, pattern: string): boolean {
-    return this.#engine.state.facts.get(factKey(space, tenant, pattern)) !== undefined;
+    return this.#parts.state.facts.get(factKey(space, tenant, pattern)) !== undefined;
   }
 
   /** Walks the sorted facts as a trie: whether a pattern that begins with `prefix` goes on to match these segments. */
@@ -109,14 +111,14 @@ export class Guards {
 
   #hasPrefix(tenant: number, prefix: string): boolean {
     const key = factKey(PATTERNS, tenant, prefix);
-    const found = this.#prefixes.get(key) ?? this.#engine.state.facts.list(key, { limit: 1 }).length > 0;
+    const found = this.#prefixes.get(key) ?? this.#parts.state.facts.list(key, { limit: 1 }).length > 0;
     this.#prefixes.set(key, found);
     return found;
   }
 
   #of(tenant: number): TenantGuards {
-    const { state, context } = this.#engine;
-    const now = context.clock.now();
+    const { state, clock } = this.#parts;
+    const now = clock.now();
     let guards = this.#tenants.get(tenant);
     if (guards && guards.staleAt > now) return guards;
     const hasNames = state.facts.list(factKey(NAMES, tenant), { limit: 1 }).length > 0;

@@ -1,15 +1,19 @@
 /** A data partition's background deletions: sweeping tombstones, expiring what is due, and compacting keys. */
+
 import { isDeepStrictEqual } from 'node:util';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Chore } from '../../api/chore.js';
 import type { Intent } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
-import type { TopicReader } from '../../partition/read/topic-reader.js';
+import type { Uses } from '../../engine/parts.js';
 import { AT_ONCE, type DueIndex } from '../../state/due-index.js';
 import { isOverLimit, overheadBytes } from '../../state/topics.js';
-import { KeyCompaction } from './key-compaction.js';
+import { KeyCompaction, type KeyCompactionParts } from './key-compaction.js';
 import { BEHIND } from './lifetimes.js';
-import { MESSAGE_SLICE, type SweeperParts, sweepTombstones } from './sweeper.js';
+import { MESSAGE_SLICE, type ReadsTopic } from './readers.js';
+import { type SweeperParts, sweepTombstones } from './sweeper.js';
+
+type Parts = SweeperParts & KeyCompactionParts & Uses<'tasks' | 'report'> & { reader: ReadsTopic };
 
 const TOPICS_PER_SLICE = 128;
 /** Readers expire what they touch, so the sweep may gather this long, and log one floor for many messages. */
@@ -21,54 +25,51 @@ const MAX_LIMIT_WAIT_MS = 60_000;
 const DAMAGE_RETRY_MS = 3_600_000;
 
 export class Housekeeping {
-  readonly #parts: SweeperParts;
-  readonly #reader: TopicReader;
+  readonly #parts: Parts;
   readonly #sweeps: Chore;
   readonly #expiries: Chore;
 
-  constructor(parts: SweeperParts, reader: TopicReader) {
-    const { engine } = parts;
-    const { expiring, compacting } = engine.state.topics;
-    const { clock, settings, report } = engine.context;
+  constructor(parts: Parts) {
+    const { state, clock, settings, report, tasks } = parts;
+    const { expiring, compacting } = state.topics;
     const delayMs = Math.min(MAX_EXPIRY_DELAY_MS, settings.eraseWithinMs / 8);
     const soonest = (timeMs: number): number => Math.max(timeMs, clock.now() + delayMs);
     const limitWaitMs = Math.min(MAX_LIMIT_WAIT_MS, settings.eraseWithinMs / 8);
     this.#parts = parts;
-    this.#reader = reader;
-    this.#sweeps = engine.chore('Sweeping deletions', async () => {
+    this.#sweeps = tasks.leaderTask('Sweeping deletions', async () => {
       await sweepTombstones(parts);
       return Infinity;
     });
-    this.#expiries = engine.chore('Expiry', async () => {
+    this.#expiries = tasks.leaderTask('Expiry', async () => {
       await this.#eachDue(expiring, (head) =>
         parts.tombstones.unsweptForMs(head.tenant) > limitWaitMs ? this.#expireByReading(head) : this.#expire(head),
       );
       return soonest(expiring.earliest());
     });
-    const keys = engine.chore('Compacting keys', async () => {
+    const keys = tasks.leaderTask('Compacting keys', async () => {
       await this.#eachDue(compacting, async (head) => {
         const { tenant, name } = head;
         try {
-          await new KeyCompaction(engine, reader, head).run();
+          await new KeyCompaction(parts, parts.reader, head).run();
         } catch (error) {
           if (!(error instanceof TopicmuxError) || error.code !== 'data_corrupt') throw error;
           report('error', 'A damaged topic cannot be compacted by key', { reason: error.message });
-          const damaged = engine.state.catalog.named(tenant, name);
+          const damaged = state.catalog.named(tenant, name);
           if (damaged) compacting.set(damaged, clock.now() + DAMAGE_RETRY_MS);
         }
       });
       return soonest(compacting.earliest());
     });
-    expiring.onDue = (timeMs) => this.#expiries.wakeAt(soonest(timeMs));
-    compacting.onDue = (timeMs) => keys.wakeAt(soonest(timeMs));
+    expiring.on('due', (timeMs) => this.#expiries.wakeAt(soonest(timeMs)));
+    compacting.on('due', (timeMs) => keys.wakeAt(soonest(timeMs)));
     this.#expiries.wakeAt(expiring.earliest());
     keys.wakeAt(compacting.earliest());
     this.sweepSoon();
   }
 
   sweepSoon(): void {
-    const { engine, tombstones } = this.#parts;
-    if (tombstones.tenants.length > 0) this.#sweeps.wakeAt(engine.context.clock.now() + SWEEP_DELAY_MS);
+    const { clock, tombstones } = this.#parts;
+    if (tombstones.tenants.length > 0) this.#sweeps.wakeAt(clock.now() + SWEEP_DELAY_MS);
   }
 
   /** Resolves when all that was deleted or had expired before the call has a tombstone or a floor of its own. */
@@ -79,10 +80,10 @@ export class Housekeeping {
 
   /** Resolves when what has expired by now is durable, under the policies of now. */
   async expire(): Promise<void> {
-    const { engine, tombstones } = this.#parts;
+    const { committer, tombstones } = this.#parts;
     if (tombstones.tenants.some((tenant) => tombstones.isReviewing(tenant))) await this.#sweeps.run();
     await this.#expiries.run();
-    await engine.committer.flush();
+    await committer.flush();
   }
 
   /**
@@ -90,8 +91,8 @@ export class Housekeeping {
    * older ones would come back. It never rejects: the chores report what fails, and a deletion must go ahead.
    */
   async beforeHiding(intents: Intent[]): Promise<void> {
-    const { engine, tombstones } = this.#parts;
-    const { catalog, topics } = engine.state;
+    const { state, tombstones } = this.#parts;
+    const { catalog, topics } = state;
     const tenantsOf = (some: Intent[]): Set<number> => new Set(some.map(({ tenant }) => tenant));
     const byContent = tenantsOf(intents.filter(({ target }) => 'hash' in target));
     try {
@@ -111,12 +112,12 @@ export class Housekeeping {
   }
 
   #expire(head: Head): Promise<void> | undefined {
-    const { engine, lifetimes, tombstones } = this.#parts;
+    const { flow, state, lifetimes, tombstones } = this.#parts;
     // A deleted topic is left for the sweep.
     if (tombstones.coveringTopic(head) || lifetimes.expire(head) !== BEHIND) return undefined;
     const { tenant, name } = head;
-    return engine.pause().then(() => {
-      const again = engine.state.catalog.named(tenant, name);
+    return flow.pause().then(() => {
+      const again = state.catalog.named(tenant, name);
       return again && this.#expire(again);
     });
   }
@@ -126,10 +127,10 @@ export class Housekeeping {
    * All that it reads was live when it began, so whatever is past the limit then had expired by that moment.
    */
   async #expireByReading(due: Head): Promise<void> {
-    const { engine, lifetimes, tombstones } = this.#parts;
+    const { state, flow, lifetimes, tombstones } = this.#parts;
     const { tenant, name: topic, topicId, nextOffset } = due;
     const current = (): Head | undefined => {
-      const head = engine.state.catalog.named(tenant, topic);
+      const head = state.catalog.named(tenant, topic);
       return head?.topicId === topicId && !tombstones.coveringTopic(head) ? head : undefined;
     };
     const limits = lifetimes.waitingLimits(due);
@@ -138,8 +139,8 @@ export class Housekeeping {
     const live = { messages: 0, bytes: 0 };
     let floor: number | undefined;
     try {
-      for (let before = nextOffset; limits && floor === undefined; await engine.pause()) {
-        const slice = await this.#reader.read({ tenant, topic, start: { before }, ...MESSAGE_SLICE });
+      for (let before = nextOffset; limits && floor === undefined; await flow.pause()) {
+        const slice = await this.#parts.reader.read({ tenant, topic, start: { before }, ...MESSAGE_SLICE });
         if (slice.state?.topicId !== topicId || before <= slice.state.firstOffset) return;
         const excess = slice.messages.find(({ recordBytes }) => {
           live.messages++;
@@ -156,23 +157,23 @@ export class Housekeeping {
     for (let head = current(); head && floor !== undefined; head = current()) {
       // A limit that has been raised meanwhile must keep what it allows.
       if (!isDeepStrictEqual(lifetimes.waitingLimits(head), limits) || lifetimes.raiseFloor(head, floor, 0)) return;
-      await engine.pause();
+      await flow.pause();
     }
   }
 
   async #eachDue(
     index: DueIndex,
     visit: (head: Head) => Promise<void> | undefined,
-    now = this.#parts.engine.context.clock.now(),
+    now = this.#parts.clock.now(),
   ): Promise<void> {
-    const { engine } = this.#parts;
+    const { state, flow } = this.#parts;
     for (let due = index.due(now, undefined, TOPICS_PER_SLICE); due.length > 0; ) {
       for (const { tenant, topic } of due) {
-        const head = engine.state.catalog.named(tenant, topic);
+        const head = state.catalog.named(tenant, topic);
         const unfinished = head && visit(head);
         if (unfinished) await unfinished;
       }
-      await engine.pause();
+      await flow.pause();
       due = index.due(now, due[due.length - 1].key, TOPICS_PER_SLICE);
     }
   }

@@ -1,9 +1,8 @@
 /** Logs what the control partition has decided. Each intent costs a few records; `sweeper.ts` does the rest. */
 
 import type { Intent } from '../../api/partition.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { Column } from '../../index/entry.js';
-import type { Groups } from '../../partition/groups/groups.js';
 import { factKey } from '../../state/fact-keys.js';
 import { overheadBytes } from '../../state/topics.js';
 import type { CoverageCounter } from './coverage.js';
@@ -11,9 +10,8 @@ import type { Guards } from './guards.js';
 import type { Lifetimes } from './lifetimes.js';
 import type { Tombstones } from './tombstones.js';
 
-export interface IntentParts {
-  engine: Engine;
-  groups: Pick<Groups, 'stageIntent'>;
+export interface IntentParts extends Uses<'state' | 'journal'> {
+  groups: { stageIntent(intent: Intent): void };
   coverage: CoverageCounter;
   guards: Guards;
   lifetimes: Lifetimes;
@@ -26,14 +24,14 @@ const APPLIED = factKey('applied', 0);
 const INLINE_OFFSETS = 256;
 
 /** The id of the last intent that the partition has carried out. */
-export function appliedIntent({ state }: Engine): number {
+export function appliedIntent({ state }: Uses<'state'>): number {
   return state.facts.get<number>(APPLIED) ?? 0;
 }
 
 /** Stages the intents that this partition has not seen. The caller flushes. */
 export function stageIntents(parts: IntentParts, intents: Intent[]): void {
-  const { state, journal } = parts.engine;
-  const applied = appliedIntent(parts.engine);
+  const { state, journal } = parts;
+  const applied = appliedIntent(parts);
   const fresh = intents.filter(({ id }) => id > applied);
   if (fresh.length === 0) return;
   state.catalog.trim();
@@ -44,7 +42,7 @@ export function stageIntents(parts: IntentParts, intents: Intent[]): void {
 }
 
 function stageIntent(parts: IntentParts, intent: Intent): void {
-  const { engine, guards, tombstones, removed } = parts;
+  const { state, guards, tombstones, removed } = parts;
   const { tenant, target } = intent;
   parts.groups.stageIntent(intent);
   if (target.kind === 'group') return;
@@ -56,19 +54,18 @@ function stageIntent(parts: IntentParts, intent: Intent): void {
     else if (target.kind !== 'review') removed(tenant, undefined, target.kind === 'pattern' ? [target.pattern] : []);
     return;
   }
-  const hasCopies = engine.state.topics.deadLetterTopics(tenant).length > 0;
+  const hasCopies = state.topics.deadLetterTopics(tenant).length > 0;
   if (!deleteInline(parts, intent.id, tenant, target) || hasCopies) tombstones.add(intent);
   removed(tenant, hasCopies ? undefined : target.topic, [target.topic]);
 }
 
 /** Returns false if it has left the work to a sweep. */
 function deleteInline(
-  { engine, coverage, lifetimes, tombstones }: IntentParts,
+  { state, journal, coverage, lifetimes, tombstones }: IntentParts,
   intentId: number,
   tenant: number,
   target: Extract<Intent['target'], { topic: string }>,
 ): boolean {
-  const { state, journal } = engine;
   const head = state.catalog.named(tenant, target.topic);
   if (head?.topicId !== target.topicId || tombstones.coveringTopic(head)) return true;
   if (target.kind === 'topic') return lifetimes.drop(head, intentId);

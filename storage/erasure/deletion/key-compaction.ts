@@ -5,28 +5,29 @@
 import { createHash } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import type { Head } from '../../catalog/head.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import type { Entry } from '../../index/entry.js';
-import type { TopicReader } from '../../partition/read/topic-reader.js';
+import { MESSAGE_SLICE, type ReadsTopic } from './readers.js';
+
+export type KeyCompactionParts = Uses<'state' | 'journal' | 'committer' | 'flow' | 'clock' | 'settings'>;
 
 type Place = Omit<Entry, 'time'>;
 
 /** Bounds the keys held in memory. A longer topic is read several times, for a share of its keys each time. */
 const KEYS_PER_ROUND = 2 ** 17;
 const LONG_KEY = 48;
-const SLICE = { limit: 512, maxBytes: 2 ** 20 };
 
 export class KeyCompaction {
-  readonly #engine: Engine;
-  readonly #reader: TopicReader;
+  readonly #parts: KeyCompactionParts;
+  readonly #reader: ReadsTopic;
   readonly #tenant: number;
   readonly #topic: string;
   readonly #topicId: number;
   /** When the oldest marker that was kept may go. */
   #markerDueAt = Infinity;
 
-  constructor(engine: Engine, reader: TopicReader, head: Head) {
-    this.#engine = engine;
+  constructor(parts: KeyCompactionParts, reader: ReadsTopic, head: Head) {
+    this.#parts = parts;
     this.#reader = reader;
     this.#tenant = head.tenant;
     this.#topic = head.name;
@@ -34,8 +35,8 @@ export class KeyCompaction {
   }
 
   async run(): Promise<void> {
-    const { state, committer, context } = this.#engine;
-    const startedAt = context.clock.now();
+    const { state, committer, clock } = this.#parts;
+    const startedAt = clock.now();
     const { nextOffset: end, messages } = this.#head() ?? { nextOffset: 0, messages: 0 };
     await committer.flush();
     const rounds = Math.ceil(messages / KEYS_PER_ROUND);
@@ -47,12 +48,17 @@ export class KeyCompaction {
   }
 
   async #round(end: number, isOurs: (key: string) => boolean): Promise<void> {
-    const { clock, settings } = this.#engine.context;
+    const { clock, settings } = this.#parts;
     const seen = new Set<string>();
     const markers: Place[] = [];
     for (let before = end, done = false; !done; ) {
-      const slice = await this.#reader.read({ tenant: this.#tenant, topic: this.#topic, start: { before }, ...SLICE });
-      await this.#engine.pause();
+      const slice = await this.#reader.read({
+        tenant: this.#tenant,
+        topic: this.#topic,
+        start: { before },
+        ...MESSAGE_SLICE,
+      });
+      await this.#parts.flow.pause();
       if (slice.state?.topicId !== this.#topicId || !this.#head()) return;
       const superseded: Place[] = [];
       for (const {
@@ -79,20 +85,20 @@ export class KeyCompaction {
       before = slice.continueOffset;
       done = before <= slice.state.firstOffset;
     }
-    for (let first = 0; first < markers.length; first += SLICE.limit) {
-      this.#remove(markers.slice(first, first + SLICE.limit), true);
-      await this.#engine.pause();
+    for (let first = 0; first < markers.length; first += MESSAGE_SLICE.limit) {
+      this.#remove(markers.slice(first, first + MESSAGE_SLICE.limit), true);
+      await this.#parts.flow.pause();
     }
   }
 
   /** `places` are newest first. */
   #remove(places: Place[], areMarkers: boolean): void {
-    const { state, journal } = this.#engine;
+    const { state, journal } = this.#parts;
     const head = this.#head();
     const held = head ? places.filter((place) => state.holdsEntry(head, place)) : [];
     if (!head || held.length === 0) return;
     // After a stop this may be long overdue, and the erasure deadline has been running.
-    if (head.compactAt > 0) state.garbage.owe(Math.min(head.compactAt, this.#engine.context.clock.now()));
+    if (head.compactAt > 0) state.garbage.owe(Math.min(head.compactAt, this.#parts.clock.now()));
     const details = state.config.detailsOf(head);
     const offset = Math.max(held[0].offset, details?.droppedMarker?.offset ?? 0);
     const droppedMarker = { offset, sequence: state.sequence + 1 };
@@ -101,7 +107,7 @@ export class KeyCompaction {
 
   /** Undefined once the topic is gone, or no longer compacted. */
   #head(): Head | undefined {
-    const { catalog, config } = this.#engine.state;
+    const { catalog, config } = this.#parts.state;
     const head = catalog.named(this.#tenant, this.#topic);
     if (head?.topicId !== this.#topicId) return undefined;
     return config.settingsOf(head, config.rules.tenant(this.#tenant))?.compact ? head : undefined;

@@ -5,7 +5,7 @@
 
 import type { TopicSettings } from '../../api/rules.js';
 import type { Head } from '../../catalog/head.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { Column, type Entry } from '../../index/entry.js';
 import { AT_ONCE } from '../../state/due-index.js';
 import { isOverLimit, overheadBytes } from '../../state/topics.js';
@@ -20,8 +20,7 @@ const ENTRIES_PER_SLICE = 16_384;
 /** What reading a record costs, in entries: a slice reads at most 512 of them, or 1 MiB. */
 const readingCost = ({ bytes }: Entry): number => Math.max(32, bytes / 64);
 
-interface Parts {
-  engine: Engine;
+interface Parts extends Uses<'log' | 'state' | 'journal' | 'writable' | 'clock'> {
   tombstones: Tombstones;
   coverage: CoverageCounter;
   /** Hears of each topic that has ended by being idle. */
@@ -31,18 +30,14 @@ interface Parts {
 export class Lifetimes {
   /** The last record that a reader must see durable before it answers. */
   lastExpiry = 0;
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #tombstones: Tombstones;
-  readonly #coverage: CoverageCounter;
   readonly #limits: CountLimits;
-  readonly #dropped: (tenant: number, topic: string) => void;
 
-  constructor({ engine, tombstones, coverage, dropped }: Parts) {
-    this.#engine = engine;
-    this.#tombstones = tombstones;
-    this.#coverage = coverage;
-    this.#limits = new CountLimits(engine, tombstones);
-    this.#dropped = dropped;
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.#tombstones = parts.tombstones;
+    this.#limits = new CountLimits(parts, parts.tombstones);
   }
 
   hasTombstones(tenant: number): boolean {
@@ -65,13 +60,13 @@ export class Lifetimes {
 
   /** Logs what has expired in the topic, and notes when the next thing will. After a failed sync it only hides it. */
   expire(head: Head, { forReader = false } = {}): Head | undefined | typeof BEHIND {
-    const { state, context } = this.#engine;
+    const { state, clock } = this.#parts;
     const settings = this.#settingsOf(head);
     if (this.#dropIfIdle(head, settings)) return undefined;
     const maxAgeMs = settings.maxAgeMs ?? Infinity;
     let dueAt = idleAt(head, settings);
     if (head.messages > 0 && (maxAgeMs < Infinity || isOverLimit(head, settings))) {
-      const now = context.clock.now();
+      const now = clock.now();
       const isExcess = this.#limits.excessOf(head, settings, forReader);
       const expired = (entry: Entry, left: Counts): boolean =>
         entry.time + maxAgeMs <= now || isExcess?.(entry, left) === true;
@@ -90,10 +85,10 @@ export class Lifetimes {
 
   /** Call it when the topic's settings may have changed. */
   review(head: Head): void {
-    const { topics } = this.#engine.state;
+    const { topics } = this.#parts.state;
     if (this.expire(head) === undefined) return;
     if (!this.#settingsOf(head).compact) topics.compacting.set(head, Infinity);
-    else if (head.messages > 0) topics.scheduleKeys(head, this.#engine.context.clock.now());
+    else if (head.messages > 0) topics.scheduleKeys(head, this.#parts.clock.now());
   }
 
   /** Deletes some of the messages below `offset`, and returns whether that was all of them. */
@@ -103,10 +98,10 @@ export class Lifetimes {
 
   /** Takes a step towards ending a topic for a deletion, and returns whether it has ended. Most take one step. */
   drop(head: Head, intentId: number): boolean {
-    return this.#coverage.together(() => {
+    return this.#parts.coverage.together(() => {
       if (!this.#countEarlierDeletions(head, intentId)) return false;
-      this.#coverage.add(intentId, head, head, true);
-      this.#engine.journal.dropTopic(head, intentId);
+      this.#parts.coverage.add(intentId, head, head, true);
+      this.#parts.journal.dropTopic(head, intentId);
       return true;
     });
   }
@@ -119,10 +114,10 @@ export class Lifetimes {
 
   /** For a name that is needed now. What one step cannot tell apart counts for `intentId`. */
   #dropAtOnce(head: Head, intentId: number): void {
-    this.#coverage.together(() => {
+    this.#parts.coverage.together(() => {
       if (this.drop(head, intentId)) return;
-      this.#coverage.add(intentId, head, head, true);
-      this.#engine.journal.dropTopic(head, intentId);
+      this.#parts.coverage.add(intentId, head, head, true);
+      this.#parts.journal.dropTopic(head, intentId);
     });
   }
 
@@ -139,7 +134,7 @@ export class Lifetimes {
     leastFloor: number,
     intentId: number,
   ): Entry | undefined | typeof BEHIND {
-    const { state, journal } = this.#engine;
+    const { state, journal } = this.#parts;
     const left = { messages: head.messages, bytes: head.bytes };
     const byContent = this.#tombstones.coversByContent(head);
     const hides = byContent || this.#tombstones.floorOf(head) > head.firstOffset;
@@ -170,42 +165,42 @@ export class Lifetimes {
       return --budget > 0;
     });
     if (budget > 0) firstOffset = Math.max(firstOffset, Math.min(leastFloor, head.nextOffset));
-    if (firstOffset > head.firstOffset && !this.#engine.writable) {
+    if (firstOffset > head.firstOffset && !this.#parts.writable) {
       Object.assign(head, { firstOffset, ...left });
       state.catalog.cache.touch(head);
     } else if (firstOffset > head.firstOffset) {
       // A deleted message that expiry takes before the sweep does must still be remembered as deleted.
       journal.changeTopic(head, { firstOffset, ...left }, Math.max(intentId, ...taken.keys()));
-      for (const [deletion, counts] of taken) this.#coverage.add(deletion, head, counts, false);
+      for (const [deletion, counts] of taken) this.#parts.coverage.add(deletion, head, counts, false);
       this.lastExpiry = state.sequence;
     }
     return budget > 0 ? first : BEHIND;
   }
 
   #isDue(head: Head): boolean {
-    if (head.expiresAt > 0 && head.expiresAt <= this.#engine.context.clock.now()) return true;
+    if (head.expiresAt > 0 && head.expiresAt <= this.#parts.clock.now()) return true;
     return this.#tombstones.isReviewing(head.tenant);
   }
 
   #dropIfIdle(head: Head, settings: TopicSettings): boolean {
-    const { state, context } = this.#engine;
-    if (idleAt(head, settings) > context.clock.now()) return false;
-    if (!this.#engine.writable) return true;
+    const { state, clock } = this.#parts;
+    if (idleAt(head, settings) > clock.now()) return false;
+    if (!this.#parts.writable) return true;
     const { tenant, name } = head;
     this.#oweFromDueTime(head);
     this.#dropAtOnce(head, 0);
     this.lastExpiry = state.sequence;
-    this.#dropped(tenant, name);
+    this.#parts.dropped(tenant, name);
     return true;
   }
 
   /** The erasure deadline runs from when a thing expired, which after a stop may be long before that was noticed. */
   #oweFromDueTime({ expiresAt }: Head): void {
-    if (expiresAt > AT_ONCE) this.#engine.state.garbage.owe(Math.min(expiresAt, this.#engine.context.clock.now()));
+    if (expiresAt > AT_ONCE) this.#parts.state.garbage.owe(Math.min(expiresAt, this.#parts.clock.now()));
   }
 
   #settingsOf(head: Head): TopicSettings {
-    const { config } = this.#engine.state;
+    const { config } = this.#parts.state;
     return config.settingsOf(head, config.rules.tenant(head.tenant)) ?? {};
   }
 }

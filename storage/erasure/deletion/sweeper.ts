@@ -2,24 +2,27 @@
  * Gives everything that a wide tombstone covers a tombstone of its own, in slices, and then retires the wide one.
  * Each step can be repeated, so after a crash a sweep simply starts again.
  */
+
 import { covers, literalPrefix } from '../../../sdk/protocol/names.js';
 import type { StoredMessage } from '../../api/message.js';
 import type { ManySlice } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
-import type { ManyReader } from '../../partition/read/many-reader.js';
+import type { Uses } from '../../engine/parts.js';
 import { overheadBytes } from '../../state/topics.js';
 import type { IntentParts } from './intents.js';
+import { MESSAGE_SLICE, type ReadsMany } from './readers.js';
 import type { Tombstone } from './tenant-tombstones.js';
 
-export interface SweeperParts extends Omit<IntentParts, 'removed' | 'groups'> {
-  many: ManyReader;
+export interface SweeperParts
+  extends Omit<IntentParts, 'removed' | 'groups'>,
+    Uses<'committer' | 'checkpoints' | 'flow' | 'signal'> {
+  many: ReadsMany;
 }
 
 const TOPICS_PER_SLICE = 32;
-export const MESSAGE_SLICE = { limit: 512, maxBytes: 2 ** 20 };
 
 export async function sweepTombstones(parts: SweeperParts): Promise<void> {
-  const { engine, coverage, tombstones } = parts;
+  const { checkpoints, flow, signal, coverage, tombstones } = parts;
   let failure: { error: unknown } | undefined;
   for (const tenant of tombstones.tenants) {
     const batch = [...tombstones.of(tenant)];
@@ -31,12 +34,12 @@ export async function sweepTombstones(parts: SweeperParts): Promise<void> {
       for (const tombstone of later) if (tombstone.target.kind !== 'review') await sweepTopics(parts, tombstone);
       for (const { id } of batch) await coverage.endSweep(id);
       // Due times are not in the log, so a review may be forgotten only once a checkpoint has them.
-      if (batch.some(({ target }) => target.kind === 'review')) await engine.checkpoint();
-      await engine.pause();
+      if (batch.some(({ target }) => target.kind === 'review')) await checkpoints.demand();
+      await flow.pause();
       tombstones.finish(tenant, batch);
     } catch (error) {
       // One tenant's damaged data must not hold up the others' deletions.
-      engine.signal.throwIfAborted();
+      signal.throwIfAborted();
       failure ??= { error };
     }
   }
@@ -69,54 +72,55 @@ async function sweepTopics(parts: SweeperParts, tombstone: Tombstone): Promise<v
 type Step = (head: Head) => boolean;
 type Life = { topic: string; topicId: number };
 
-async function inSteps({ engine }: SweeperParts, tenant: number, { topic, topicId }: Life, step: Step): Promise<void> {
+async function inSteps(parts: SweeperParts, tenant: number, { topic, topicId }: Life, step: Step): Promise<void> {
+  const { state, flow } = parts;
   for (;;) {
-    if (engine.state.catalog.named(tenant, topic)?.topicId !== topicId) return;
-    await engine.pause();
-    const head = engine.state.catalog.named(tenant, topic);
+    if (state.catalog.named(tenant, topic)?.topicId !== topicId) return;
+    await flow.pause();
+    const head = state.catalog.named(tenant, topic);
     if (head?.topicId !== topicId || step(head)) return;
   }
 }
 
 async function eachTopic(parts: SweeperParts, tenant: number, prefix: string, step: Step): Promise<void> {
-  const { engine, coverage, tombstones } = parts;
+  const { state, checkpoints, flow, committer, coverage, tombstones } = parts;
   let after: string | undefined;
   do {
-    if (engine.state.catalog.listsSlowly) await engine.checkpoint();
-    await engine.pause();
-    const { heads, next } = engine.state.catalog.list(tenant, { prefix, after, limit: TOPICS_PER_SLICE });
+    if (state.catalog.listsSlowly) await checkpoints.demand();
+    await flow.pause();
+    const { heads, next } = state.catalog.list(tenant, { prefix, after, limit: TOPICS_PER_SLICE });
     const slow: Life[] = [];
     const visit = (head: Head): void => {
       // A step in such a topic reads records, so it gets a slice to itself.
       if (tombstones.coversByContent(head) || !step(head)) slow.push({ topic: head.name, topicId: head.topicId });
     };
-    engine.committer.unhurried(() => coverage.together(() => heads.forEach(visit)));
+    committer.unhurried(() => coverage.together(() => heads.forEach(visit)));
     for (const life of slow) await inSteps(parts, tenant, life, step);
     // Mark these topics' segments now: a later topic that lies only in marked segments needs no index walk.
-    engine.state.graves.walkSlice(engine.state.sequence);
+    state.graves.walkSlice(state.sequence);
     after = next;
   } while (after !== undefined);
 }
 
 /** One read serves all the tombstones: of the topics that they name, and of those that hold dead letters. */
 async function sweepMessages(parts: SweeperParts, tenant: number, batch: Tombstone[]): Promise<void> {
-  const { engine, many } = parts;
+  const { committer, flow, many } = parts;
   const deletions = batch.filter(({ target }) => target.kind !== 'review');
   const named = deletions.flatMap(({ target }) => ('topics' in target ? target.topics : []));
-  const topics = [...new Set([...named, ...engine.state.topics.deadLetterTopics(tenant)])];
+  const topics = [...new Set([...named, ...parts.state.topics.deadLetterTopics(tenant)])];
   if (deletions.length === 0 || topics.length === 0) return;
   const { through } = deletions[deletions.length - 1];
-  await engine.committer.flush();
+  await committer.flush();
   for (let after = 0; after < through; ) {
     const slice = await many.read({ tenant, topics, after, ...MESSAGE_SLICE }, { covered: true });
-    await engine.pause();
+    await flow.pause();
     parts.coverage.together(() => removeCovered(parts, slice));
     after = slice.position;
   }
 }
 
-function removeCovered({ engine, coverage, tombstones }: SweeperParts, { messages, position }: ManySlice): void {
-  const { state, journal } = engine;
+function removeCovered(parts: SweeperParts, { messages, position }: ManySlice): void {
+  const { state, journal, coverage, tombstones } = parts;
   const groups = new Map<string, { intentId: number; messages: StoredMessage[] }>();
   for (const message of messages) {
     const intentId = tombstones.coveringMessage(message)?.id;

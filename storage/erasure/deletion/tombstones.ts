@@ -6,23 +6,25 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { StoredMessage } from '../../api/message.js';
 import type { Intent } from '../../api/partition.js';
 import { type Head, HeadFlag } from '../../catalog/head.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import type { Entry } from '../../index/entry.js';
 import { LoggedMessage } from '../../log/logged-message.js';
 import { sortable } from '../../platform/numbers.js';
 import { factKey } from '../../state/fact-keys.js';
 import { earliest, TenantTombstones, type Tombstone } from './tenant-tombstones.js';
 
+type Parts = Uses<'log' | 'state' | 'journal' | 'committer' | 'upstream' | 'clock' | 'keyedHash'>;
+
 export const TOMBSTONE_SCOPE = factKey('tombstone', 0);
 
 export class Tombstones {
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #tenants = new Map<number, TenantTombstones>();
 
-  constructor(engine: Engine) {
-    this.#engine = engine;
-    for (const { value } of engine.state.facts.listAll<Tombstone>(TOMBSTONE_SCOPE)) this.#index(value);
-    if (engine.upstream && engine.committer.leading) this.#reviewAll();
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    for (const { value } of parts.state.facts.listAll<Tombstone>(TOMBSTONE_SCOPE)) this.#index(value);
+    if (parts.upstream && parts.committer.leading) this.#reviewAll();
   }
 
   get tenants(): number[] {
@@ -39,12 +41,12 @@ export class Tombstones {
   }
 
   isPending(intentId: number): boolean {
-    return this.#engine.state.facts.find(TOMBSTONE_SCOPE + sortable(intentId)) !== undefined;
+    return this.#parts.state.facts.find(TOMBSTONE_SCOPE + sortable(intentId)) !== undefined;
   }
 
   add({ id, tenant, target }: Intent): void {
-    const tombstone = { id, tenant, target, through: this.#engine.state.sequence };
-    this.#engine.journal.putFact(TOMBSTONE_SCOPE + sortable(id), tombstone);
+    const tombstone = { id, tenant, target, through: this.#parts.state.sequence };
+    this.#parts.journal.putFact(TOMBSTONE_SCOPE + sortable(id), tombstone);
     this.#index(tombstone);
   }
 
@@ -52,7 +54,7 @@ export class Tombstones {
   finish(tenant: number, swept: readonly Tombstone[]): void {
     const done = new Set(swept);
     const left = this.of(tenant).filter((tombstone) => !done.has(tombstone));
-    for (const { id } of swept) this.#engine.journal.deleteFact(TOMBSTONE_SCOPE + sortable(id));
+    for (const { id } of swept) this.#parts.journal.deleteFact(TOMBSTONE_SCOPE + sortable(id));
     const sinceMs = this.#tenants.get(tenant)?.sinceMs;
     this.#tenants.delete(tenant);
     for (const tombstone of left) this.#index(tombstone, sinceMs);
@@ -81,18 +83,18 @@ export class Tombstones {
 
   /** For how long the tenant has had some deletion that awaits a sweep. */
   unsweptForMs(tenant: number): number {
-    const nowMs = this.#engine.context.clock.monotonic();
+    const nowMs = this.#parts.clock.monotonic();
     return nowMs - (this.#of(tenant)?.sinceMs ?? nowMs);
   }
 
   /** The deletion that covers a message of a live topic, or what that message is a copy of. */
   coveringMessage(message: StoredMessage): Tombstone | undefined {
-    return this.#of(message.tenant)?.coveringMessage(message, this.#engine.context.keyedHash);
+    return this.#of(message.tenant)?.coveringMessage(message, this.#parts.keyedHash);
   }
 
   /** The same for a durable index entry of a message that the topic holds. It can fail with `data_corrupt`. */
   coveringRecord({ sequence }: Entry): Tombstone | undefined {
-    const { log } = this.#engine;
+    const { log } = this.#parts;
     // The caller may be in the middle of a read, so this keeps out of the readers' window.
     const record = log.segmentOf(sequence).readRecord(sequence);
     return record && this.coveringMessage(new LoggedMessage(log.place.partition, record));
@@ -103,7 +105,7 @@ export class Tombstones {
     const oldest = this.#of(head.tenant)
       ?.naming(head.name)
       .find(({ target }) => target.kind === 'oldest' && target.topicId === head.topicId && entry.offset < target.end);
-    if (!byContent || entry.sequence > this.#engine.log.sequence) return oldest;
+    if (!byContent || entry.sequence > this.#parts.log.sequence) return oldest;
     try {
       return earliest(oldest, this.coveringRecord(entry));
     } catch (error) {
@@ -118,14 +120,14 @@ export class Tombstones {
 
   /** Due times are not in the log, so a node that stood by has missed what changes of policy did to them. */
   #reviewAll(): void {
-    const { config, sequence: through, tallies } = this.#engine.state;
+    const { config, sequence: through, tallies } = this.#parts.state;
     for (const tenant of tallies.tenants()) {
       if (config.rules.tenant(tenant)?.policy)
         this.#index({ id: 0, tenant, target: { kind: 'review', pattern: '**' }, through });
     }
   }
 
-  #index(tombstone: Tombstone, sinceMs = this.#engine.context.clock.monotonic()): void {
+  #index(tombstone: Tombstone, sinceMs = this.#parts.clock.monotonic()): void {
     const tombstones = this.#tenants.get(tombstone.tenant) ?? new TenantTombstones(sinceMs);
     this.#tenants.set(tombstone.tenant, tombstones);
     tombstones.add(tombstone);

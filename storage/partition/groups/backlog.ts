@@ -4,7 +4,9 @@
  *
  * It shows what any reader would be shown. Make one for each slice.
  */
+
 import type { Head } from '../../catalog/head.js';
+import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { Column, type Entry, type Walk } from '../../index/entry.js';
 import { RecordType, type RecordView } from '../../log/record.js';
@@ -12,16 +14,20 @@ import { RecordFetcher } from '../read/record-fetcher.js';
 import type { TopicView } from '../read/topic-view.js';
 import type { Unfinished } from './unfinished.js';
 
+export interface BacklogParts extends Uses<'log' | 'state'> {
+  view: TopicView;
+}
+
 /** `record` is undefined for a message that has been removed. Returns whether to go on. */
 export type BacklogVisitor = (entry: Entry, record: RecordView | undefined) => boolean;
 
 export class Backlog {
-  readonly #view: TopicView;
+  readonly #parts: BacklogParts;
   readonly #fetcher: RecordFetcher;
 
-  constructor(view: TopicView) {
-    this.#view = view;
-    this.#fetcher = new RecordFetcher(view.engine.log);
+  constructor(parts: BacklogParts) {
+    this.#parts = parts;
+    this.#fetcher = new RecordFetcher(parts.log);
   }
 
   /** The record, valid until the next call, unless the message was deleted or has expired. */
@@ -30,13 +36,12 @@ export class Backlog {
     if (record?.type !== RecordType.Message) return undefined;
     const head = this.#headOf(record);
     if (head === BEHIND) return BEHIND;
-    return head && this.#view.shows(head, record) ? record : undefined;
+    return head && this.#parts.view.shows(head, record) ? record : undefined;
   }
 
   /** Visits the topic's entries from `from` to `last`, and returns whether it got to the end of them. */
   walk({ topicId, from, last }: Unfinished, visit: BacklogVisitor): boolean {
-    const view = this.#view;
-    const { state } = view.engine;
+    const { view, state } = this.#parts;
     const topic = { topicId, lastSequence: last };
     let head: Head | undefined;
     let whole = true;
@@ -68,7 +73,7 @@ export class Backlog {
   lastOffset({ topicId, last }: Unfinished): number {
     const walk = { topic: { topicId, lastSequence: last }, column: Column.Sequence, from: last + 1, backwards: true };
     let offset = -1;
-    this.#view.engine.state.index.walk(walk, (entry) => {
+    this.#parts.state.index.walk(walk, (entry) => {
       offset = entry.offset;
       return false;
     });
@@ -76,7 +81,7 @@ export class Backlog {
   }
 
   #headOf(record: RecordView): Head | undefined | typeof BEHIND {
-    return this.#view.visible(this.#view.engine.state.topics.find(record));
+    return this.#parts.view.visible(this.#parts.state.topics.find(record));
   }
 }
 

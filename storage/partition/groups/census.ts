@@ -1,12 +1,14 @@
 /** Counts and lists what a group has left to do. Small numbers are exact; large ones are worked out from samples. */
 
 import type { GroupCounts, Stuck, StuckPage } from '../../api/groups.js';
+import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import type { ManyReader } from '../read/many-reader.js';
-import type { TopicView } from '../read/topic-view.js';
-import { Backlog, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
 import type { LoadedGroup } from './loaded-group.js';
 import type { Unfinished } from './unfinished.js';
+
+type Parts = BacklogParts & Uses<'clock'> & { many: ManyReader };
 
 const SAMPLED_TOPICS = 1024;
 const TOPICS_PER_SLICE = 64;
@@ -18,14 +20,14 @@ const MIN_STRETCH_RECORDS = 512;
 const STRETCH_SAMPLE = { limit: 512, maxBytes: 2 ** 20 };
 const READS_PER_STRETCH = 8;
 
-export async function countGroup(view: TopicView, many: ManyReader, group: LoadedGroup): Promise<GroupCounts> {
+export async function countGroup(parts: Parts, group: LoadedGroup): Promise<GroupCounts> {
   const { position, ledger, filterTally } = group.progress;
   const topics = [...ledger.topics.values()];
   const size = Math.min(topics.length, SAMPLED_TOPICS);
   const sample = Array.from({ length: size }, (_, index) => topics[Math.floor((index * topics.length) / size)]);
   const found = { lag: 0, inFlight: 0, stuck: 0, filterFailures: filterTally?.failures ?? 0 };
-  await inSlices(view, group, sample, (topic, backlog) => countTopic(topic, backlog, found));
-  const ahead = group.caughtUp ? 0 : await countAhead(view, many, group, position);
+  await inSlices(parts, group, sample, (topic, backlog) => countTopic(topic, backlog, found));
+  const ahead = group.caughtUp ? 0 : await countAhead(parts, group, position);
   if (size === topics.length) return { ...found, lag: found.lag + ahead };
   const lag = Math.round((found.lag * topics.length) / size) + ahead;
   // A sample with nothing left stands for topics that were deleted together.
@@ -34,7 +36,7 @@ export async function countGroup(view: TopicView, many: ManyReader, group: Loade
 }
 
 export async function listStuck(
-  view: TopicView,
+  parts: Parts,
   group: LoadedGroup,
   { after, limit }: { after: number; limit: number },
 ): Promise<StuckPage> {
@@ -45,9 +47,9 @@ export async function listStuck(
   const chosen = Array.from(Float64Array.from(ids).sort().subarray(0, limit));
   const topics: Stuck[] = [];
   // How far the date has been set, in whole seconds, since the group's own time started from it.
-  const clockStepMs = 1000 * Math.round((view.engine.context.clock.now() - progress.now()) / 1000);
+  const clockStepMs = 1000 * Math.round((parts.clock.now() - progress.now()) / 1000);
   const candidates = chosen.map((id) => progress.ledger.topics.get(id) as Unfinished);
-  await inSlices(view, group, candidates, (topic, backlog) => {
+  await inSlices(parts, group, candidates, (topic, backlog) => {
     for (const mark of topic.marks) {
       const { sequence, attempts, cause, letter } = mark;
       const record = cause !== 'done' && backlog.message(sequence);
@@ -64,14 +66,14 @@ export async function listStuck(
 }
 
 async function inSlices(
-  view: TopicView,
+  parts: Parts,
   group: LoadedGroup,
   topics: Unfinished[],
   visit: (topic: Unfinished, backlog: Backlog) => void,
 ): Promise<void> {
   for (let first = 0; first < topics.length; first += TOPICS_PER_SLICE) {
-    await view.slice(group.spec.tenant, () => {
-      const backlog = new Backlog(view);
+    await parts.view.slice(group.spec.tenant, () => {
+      const backlog = new Backlog(parts);
       for (const topic of topics.slice(first, first + TOPICS_PER_SLICE)) {
         if (group.progress.ledger.has(topic)) unlessDamaged(() => visit(topic, backlog), undefined);
       }
@@ -97,13 +99,13 @@ function countTopic(topic: Unfinished, backlog: Backlog, counts: GroupCounts): v
   if (stuck) counts.stuck++;
 }
 
-async function countAhead(view: TopicView, many: ManyReader, { spec }: LoadedGroup, position: number): Promise<number> {
+async function countAhead(parts: Parts, { spec }: LoadedGroup, position: number): Promise<number> {
   let total = 0;
-  for (const [start, stop] of stretchesOf(view.engine.log.spansAfter(position))) {
+  for (const [start, stop] of stretchesOf(parts.log.spansAfter(position))) {
     let after = start;
     let count = 0;
     for (let reads = 0; after < stop && count < STRETCH_SAMPLE.limit && reads < READS_PER_STRETCH; reads++) {
-      const slice = await many.read({ tenant: spec.tenant, topics: spec.topics, after, ...STRETCH_SAMPLE });
+      const slice = await parts.many.read({ tenant: spec.tenant, topics: spec.topics, after, ...STRETCH_SAMPLE });
       count += slice.messages.filter(({ sequence }) => sequence <= stop).length;
       after = Math.min(slice.position, stop);
     }

@@ -1,24 +1,26 @@
 /** Removes the facts of epochs, groups and tenants that have ended, and the nack reasons of messages that have. */
 
 import type { Chore } from '../../api/chore.js';
+import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { fromSortable, sortable } from '../../platform/numbers.js';
 import { factKey } from '../../state/fact-keys.js';
-import type { TopicView } from '../read/topic-view.js';
-import { Backlog, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
 import { groupPart, PROGRESS, REASONS, STALE } from './keys.js';
+
+type Parts = BacklogParts & Uses<'journal' | 'flow' | 'tasks'>;
 
 const FACTS_PER_SLICE = 256;
 
 export class Cleanup {
-  readonly #view: TopicView;
+  readonly #parts: Parts;
   readonly #chore: Chore;
 
-  constructor(view: TopicView) {
-    const { engine } = view;
-    this.#view = view;
-    this.#chore = engine.chore('Removing the progress of groups', async () => {
-      for (const { key } of engine.state.facts.listAll(STALE)) await this.#removeStale(key);
+  constructor(parts: Parts) {
+    const { tasks, state } = parts;
+    this.#parts = parts;
+    this.#chore = tasks.leaderTask('Removing the progress of groups', async () => {
+      for (const { key } of state.facts.listAll(STALE)) await this.#removeStale(key);
       return Infinity;
     });
     if (this.#hasWork) this.#chore.wakeAt(0);
@@ -26,7 +28,7 @@ export class Cleanup {
 
   /** Logs that the facts below an epoch are to go: one group's, or without one, all of the tenant's. */
   order(tenant: number, group: number | undefined, epoch: number): void {
-    const { state, journal } = this.#view.engine;
+    const { state, journal } = this.#parts;
     const part = group === undefined ? '' : groupPart(group);
     const range = { before: sortable(epoch), limit: 1 };
     if ([PROGRESS, REASONS].every((space) => state.facts.list(factKey(space, tenant, part), range).length === 0))
@@ -37,14 +39,13 @@ export class Cleanup {
 
   /** An erasure calls this first. A reason may quote its message, so it lasts no longer than that does. */
   async settle(): Promise<void> {
-    const view = this.#view;
-    const { state, journal } = view.engine;
+    const { state, journal, flow } = this.#parts;
     if (this.#hasWork) await this.#chore.run();
     const scope = `${REASONS}/`;
-    for (let after: string | undefined; ; await view.engine.pause()) {
+    for (let after: string | undefined; ; await flow.pause()) {
       const reasons = state.facts.list(scope, { after, limit: FACTS_PER_SLICE });
       if (reasons.length === 0) return;
-      const backlog = new Backlog(view);
+      const backlog = new Backlog(this.#parts);
       for (const { key } of reasons) {
         const sequence = fromSortable(key.slice(key.lastIndexOf('/') + 1));
         const record = unlessDamaged(() => backlog.message(sequence), undefined);
@@ -56,15 +57,14 @@ export class Cleanup {
   }
 
   get #hasWork(): boolean {
-    return this.#view.engine.state.facts.list(STALE, { limit: 1 }).length > 0;
+    return this.#parts.state.facts.list(STALE, { limit: 1 }).length > 0;
   }
 
   async #removeStale(owner: string): Promise<void> {
-    const { engine } = this.#view;
-    const { state, journal } = engine;
+    const { state, journal, flow } = this.#parts;
     const epoch = state.facts.get<number>(STALE + owner) ?? 0;
     for (const scope of [`${REASONS}/${owner}`, `${PROGRESS}/${owner}`]) {
-      for (let after: string | undefined; ; await engine.pause()) {
+      for (let after: string | undefined; ; await flow.pause()) {
         const facts = state.facts.list(scope, { after, before: sortable(epoch), limit: FACTS_PER_SLICE });
         if (facts.length === 0) break;
         for (const { key } of facts) journal.deleteFact(scope + key);

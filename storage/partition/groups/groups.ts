@@ -4,7 +4,7 @@ import { sleep } from '../../api/clock.js';
 import type * as api from '../../api/groups.js';
 import { LAST_EPOCH } from '../../api/groups.js';
 import type { Intent, PartitionWatcher } from '../../api/partition.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import type { Publisher } from '../publish/publisher.js';
 import type { ManyReader } from '../read/many-reader.js';
@@ -17,13 +17,25 @@ import { fenceKey } from './keys.js';
 import { readScan } from './ledger.js';
 import { storeLetters, takeLetters } from './letters.js';
 import type { LoadedGroup } from './loaded-group.js';
-import { Pull } from './pull.js';
+import { Pull, type PullParts } from './pull.js';
 import { finishReview } from './review.js';
 import { Roster } from './roster.js';
 import type { Delivery } from './unfinished.js';
 
-export interface GroupParts {
-  engine: Engine;
+export interface GroupParts
+  extends Uses<
+    | 'log'
+    | 'state'
+    | 'journal'
+    | 'committer'
+    | 'flow'
+    | 'tasks'
+    | 'signal'
+    | 'clock'
+    | 'space'
+    | 'report'
+    | 'partitions'
+  > {
   view: TopicView;
   many: ManyReader;
   publisher: Publisher;
@@ -42,12 +54,14 @@ export class Groups implements api.PartitionGroups {
   readonly #arrivals: Arrivals;
   readonly #roster: Roster;
   readonly #cleanup: Cleanup;
+  readonly #pullParts: PullParts;
 
   constructor(parts: GroupParts) {
     this.#parts = parts;
     this.#arrivals = new Arrivals(parts.watch);
-    this.#roster = new Roster(parts.engine, this.#arrivals);
-    this.#cleanup = new Cleanup(parts.view);
+    this.#roster = new Roster(parts, this.#arrivals);
+    this.#cleanup = new Cleanup(parts);
+    this.#pullParts = { ...parts, arrivals: this.#arrivals, room: (group) => this.#roster.room(group) };
   }
 
   async pullGroup(spec: api.GroupSpec, request: api.GroupPull): Promise<api.Pulled> {
@@ -55,12 +69,11 @@ export class Groups implements api.PartitionGroups {
     const group = this.#roster.use(spec);
     if (!group) return nothing;
     if (group.outdated) {
-      await sleep(this.#parts.engine.context.clock, STALE_PAUSE_MS);
+      await sleep(this.#parts.clock, STALE_PAUSE_MS);
       return { ...nothing, more: true };
     }
-    const parts = { ...this.#parts, arrivals: this.#arrivals, room: this.#roster.room.bind(this.#roster) };
-    const pulled = await group.inTurn(() => new Pull(parts, group, request).run());
-    this.#parts.engine.signal.throwIfAborted();
+    const pulled = await group.inTurn(() => new Pull(this.#pullParts, group, request).run());
+    this.#parts.signal.throwIfAborted();
     if (group.closed) return nothing;
     const { progress } = group;
     const { saved } = progress.ledger;
@@ -71,9 +84,9 @@ export class Groups implements api.PartitionGroups {
   }
 
   async awaitGroup(spec: api.GroupSpec, waitMs: number, signal?: AbortSignal): Promise<void> {
-    const { context } = this.#parts.engine;
+    const { clock } = this.#parts;
     const group = this.#roster.use(spec);
-    if (!group) return sleep(context.clock, Math.min(waitMs, STALE_PAUSE_MS), signal);
+    if (!group) return sleep(clock, Math.min(waitMs, STALE_PAUSE_MS), signal);
     for (const endsAt = group.progress.now() + waitMs; !group.closed && !signal?.aborted; ) {
       const delayMs = Math.min(endsAt, this.#workAt(group)) - group.progress.now();
       if (delayMs <= 0) return;
@@ -82,9 +95,9 @@ export class Groups implements api.PartitionGroups {
   }
 
   async settleGroup(spec: api.GroupSpec, { verdict, leases, slots }: api.GroupSettlement): Promise<api.Settled> {
-    const { engine } = this.#parts;
+    const { flow } = this.#parts;
     const writes = verdict.kind === 'ack' || verdict.kind === 'nack';
-    if (writes) await engine.relieve();
+    if (writes) await flow.waitForCapacity();
     const group = this.#roster.use(spec);
     const deliveries: Delivery[] = [];
     const expired: number[] = [];
@@ -120,18 +133,17 @@ export class Groups implements api.PartitionGroups {
   }
 
   async describeGroup(spec: api.GroupSpec): Promise<api.GroupCounts & api.LetterNotice> {
-    const { view, many } = this.#parts;
     const group = this.#roster.use(spec);
     if (!group) return { lag: 0, inFlight: 0, stuck: 0, filterFailures: 0, ...NO_LETTERS };
-    await finishReview(view, group);
-    return { ...(await countGroup(view, many, group)), lettersInMs: group.lettersInMs };
+    await finishReview(this.#parts, group);
+    return { ...(await countGroup(this.#parts, group)), lettersInMs: group.lettersInMs };
   }
 
   async stuckTopics(spec: api.GroupSpec, range: { after: number; limit: number }): Promise<api.StuckPage> {
     const group = this.#roster.use(spec);
     if (!group) return { topics: [], next: undefined };
-    await finishReview(this.#parts.view, group);
-    return listStuck(this.#parts.view, group, range);
+    await finishReview(this.#parts, group);
+    return listStuck(this.#parts, group, range);
   }
 
   async leasedTopic(tenant: number, pattern: string): Promise<string | undefined> {
@@ -148,7 +160,7 @@ export class Groups implements api.PartitionGroups {
     });
     for (let first = 0; first < held.length; first += DELIVERIES_PER_SLICE) {
       const found = await view.slice(tenant, () => {
-        const backlog = new Backlog(view);
+        const backlog = new Backlog(this.#parts);
         for (const { sequence, lease } of held.slice(first, first + DELIVERIES_PER_SLICE)) {
           const record = lease && unlessDamaged(() => backlog.message(sequence), undefined);
           if (record === BEHIND) return BEHIND;
@@ -162,23 +174,22 @@ export class Groups implements api.PartitionGroups {
   }
 
   async takeLetters(spec: api.GroupSpec, stored: number): Promise<api.Letters> {
-    const { engine, view } = this.#parts;
-    const worthLoading = this.#roster.has(spec) || readScan(engine, spec)?.hasLetters;
+    const worthLoading = this.#roster.has(spec) || readScan(this.#parts, spec)?.hasLetters;
     const group = worthLoading ? this.#roster.use(spec) : undefined;
     if (!group) return { messages: [], failures: [], applied: 0, ...NO_LETTERS };
-    return takeLetters(view, group, stored).finally(() => group.wake());
+    return takeLetters(this.#parts, group, stored).finally(() => group.wake());
   }
 
   async storeLetters(spec: api.GroupSpec, request: api.LetterCopies): Promise<boolean> {
-    const { engine } = this.#parts;
-    await engine.relieve();
-    engine.signal.throwIfAborted();
+    const { flow, signal } = this.#parts;
+    await flow.waitForCapacity();
+    signal.throwIfAborted();
     return this.#roster.isCurrent(spec) && storeLetters(this.#parts, spec, request);
   }
 
   /** Hears of each intent as the partition stages it. */
   stageIntent({ id, tenant, target }: Intent): void {
-    const { journal } = this.#parts.engine;
+    const { journal } = this.#parts;
     if (target.kind === 'group') {
       this.#roster.end(target.group, target.epoch, id);
       this.#cleanup.order(tenant, target.group, target.epoch);
@@ -207,8 +218,8 @@ export class Groups implements api.PartitionGroups {
   #nack(group: LoadedGroup, deliveries: Delivery[], verdict: api.Verdict & { kind: 'nack' }, at: number): void {
     const { delayMs, terminal } = verdict;
     // The room kept on a full disk can spare a few numbers, but not text.
-    const reason = this.#parts.engine.context.space.full ? undefined : verdict.reason;
-    const backlog = new Backlog(this.#parts.view);
+    const reason = this.#parts.space.full ? undefined : verdict.reason;
+    const backlog = new Backlog(this.#parts);
     for (const delivery of new Set(deliveries.sort((one, other) => one.sequence - other.sequence))) {
       if (!delivery.lease && !terminal) continue;
       // The message may have been erased while the worker held it, and its reason must not bring any of it back.
@@ -222,6 +233,6 @@ export class Groups implements api.PartitionGroups {
   #commit(group: LoadedGroup): Promise<void> {
     group.progress.save();
     group.wake();
-    return this.#parts.engine.committer.flush();
+    return this.#parts.committer.flush();
   }
 }

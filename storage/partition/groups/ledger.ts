@@ -6,10 +6,12 @@
  */
 
 import { type GroupSpec, Isolation } from '../../api/groups.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { Column } from '../../index/entry.js';
 import { epochScope, PROGRESS } from './keys.js';
 import { type Mark, Unfinished } from './unfinished.js';
+
+export type LedgerParts = Uses<'log' | 'state' | 'journal' | 'clock'>;
 
 export interface Scan {
   /** The last sequence that the scan has passed. */
@@ -45,14 +47,14 @@ type Row = [topicId: number, from: number, ...marks: StoredMark[]];
 /** Topics and marks, counted together. */
 const CHUNK_ENTRIES = 64;
 
-export function readScan({ state }: Engine, group: GroupSpec): Scan | undefined {
+export function readScan({ state }: Uses<'state'>, group: GroupSpec): Scan | undefined {
   return state.facts.get<Scan>(`${epochScope(PROGRESS, group)}scan`);
 }
 
 export class Ledger {
   readonly topics = new Map<number, Unfinished>();
   saved: Scan;
-  readonly #engine: Engine;
+  readonly #parts: LedgerParts;
   readonly #scope: string;
   readonly #chunks = new Map<number, Unfinished[]>();
   readonly #changedChunks = new Set<number>();
@@ -61,11 +63,11 @@ export class Ledger {
   /** Added since the last save. Some may have finished already. */
   #added: Unfinished[] = [];
 
-  constructor(engine: Engine, group: GroupSpec) {
-    this.#engine = engine;
+  constructor(parts: LedgerParts, group: GroupSpec) {
+    this.#parts = parts;
     this.#scope = epochScope(PROGRESS, group);
-    const position = group.start[engine.log.place.partition];
-    this.saved = readScan(engine, group) ?? { position, lastLetter: 0, hasLetters: false };
+    const position = group.start[parts.log.place.partition];
+    this.saved = readScan(parts, group) ?? { position, lastLetter: 0, hasLetters: false };
     this.#load();
   }
 
@@ -89,7 +91,7 @@ export class Ledger {
 
   /** The caller flushes, if anyone is to hear that it is durable. */
   save(scan: Scan): void {
-    const { journal } = this.#engine;
+    const { journal } = this.#parts;
     journal.atomically(() => {
       this.#saveChunks();
       if (JSON.stringify(scan) !== JSON.stringify(this.saved)) journal.putFact(`${this.#scope}scan`, scan);
@@ -99,7 +101,7 @@ export class Ledger {
 
   /** Pools what is left of the changed chunks with the new topics, so that chunks do not thin out. */
   #saveChunks(): void {
-    const { journal } = this.#engine;
+    const { journal } = this.#parts;
     const spare = [...this.#changedChunks];
     const pooled = spare.flatMap((chunk) => this.#chunks.get(chunk) ?? []).concat(this.#added);
     const topics = pooled.filter((topic) => this.has(topic));
@@ -123,10 +125,10 @@ export class Ledger {
   }
 
   #load(): void {
-    const { facts, index } = this.#engine.state;
+    const { facts, index } = this.#parts.state;
     const { memtable } = index;
     const { position } = this.saved;
-    const now = this.#engine.context.clock.now();
+    const now = this.#parts.clock.now();
     const lastInRuns = memtable.length > 0 ? Math.min(position, memtable.get(0, Column.Sequence) - 1) : position;
     for (const { key, value } of facts.listAll<Row[]>(`${this.#scope}topics/`)) {
       const chunk = Number(key);

@@ -14,23 +14,24 @@ import type { Cause, GroupSpec, LetterCopies, Letters } from '../../api/groups.j
 import { Draft } from '../../api/message.js';
 import { Outcome } from '../../api/partition.js';
 import { topicHash } from '../../api/topic-hash.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { appliedIntent } from '../../erasure/deletion/intents.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { fieldsOf } from '../../log/extensions.js';
 import type { Publisher } from '../publish/publisher.js';
 import { SliceBuilder } from '../read/slice-builder.js';
-import type { TopicView } from '../read/topic-view.js';
-import { Backlog, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
 import { epochScope, fenceKey, PROGRESS } from './keys.js';
 import type { LoadedGroup } from './loaded-group.js';
+
+type Parts = BacklogParts & Uses<'journal' | 'committer' | 'clock' | 'space'> & { publisher: Publisher };
 
 const LETTER_SLICE = { limit: 512, maxBytes: 2 ** 20 };
 /** Groups that feed each other would grow a message's origins without end. Past this many, it is retried instead. */
 const MAX_ORIGINS = 16;
 
-export async function takeLetters(view: TopicView, group: LoadedGroup, stored: number): Promise<Letters> {
-  const { engine } = view;
+export async function takeLetters(parts: Parts, group: LoadedGroup, stored: number): Promise<Letters> {
+  const { view, committer, clock, log } = parts;
   const { progress } = group;
   for (const [mark, topic] of progress.letters) {
     if (mark.letter > stored) break;
@@ -38,10 +39,10 @@ export async function takeLetters(view: TopicView, group: LoadedGroup, stored: n
   }
   const { lastLetter: lastDurable } = progress;
   progress.save();
-  await engine.committer.flush();
+  await committer.flush();
   return view.slice(group.spec.tenant, () => {
-    const builder = new SliceBuilder(LETTER_SLICE, engine.context.clock);
-    const backlog = new Backlog(view);
+    const builder = new SliceBuilder(LETTER_SLICE, clock);
+    const backlog = new Backlog(parts);
     const failures: Letters['failures'] = [];
     for (const [mark, topic] of group.closed ? [] : progress.letters) {
       if (mark.letter > lastDurable || !builder.step()) break;
@@ -55,23 +56,22 @@ export async function takeLetters(view: TopicView, group: LoadedGroup, stored: n
         failures.push({ number, attempts, cause: cause as Cause, reason: progress.reasonOf(mark) });
       }
     }
-    const messages = builder.finish(engine.log.place.partition);
+    const messages = builder.finish(log.place.partition);
     const lettersInMs = group.closed ? Infinity : group.lettersInMs;
-    return { messages, failures, applied: appliedIntent(engine), lettersInMs };
+    return { messages, failures, applied: appliedIntent(parts), lettersInMs };
   });
 }
 
 /** Stages the copies before it returns. */
 export function storeLetters(
-  { engine, publisher }: { engine: Engine; publisher: Publisher },
+  { state, journal, committer, space, publisher }: Parts,
   group: GroupSpec,
   { topic, source, applied, copies }: LetterCopies,
 ): Promise<boolean> {
-  const { state, journal, committer, context } = engine;
   const { tenant } = group;
   if ((state.facts.get<number>(fenceKey(tenant)) ?? 0) > applied) return Promise.resolve(false);
   // The room kept on a full disk is for deletions. The letters wait where they are.
-  if (context.space.full) throw storageFull();
+  if (space.full) throw storageFull();
   const key = `${epochScope(PROGRESS, group)}letters/${source}`;
   const highest = state.facts.get<number>(key) ?? 0;
   const fresh = copies.filter(({ number }) => number > highest);

@@ -3,12 +3,14 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { GroupSpec } from '../../api/groups.js';
 import type { StoredMessage } from '../../api/message.js';
 import { PatternTrie } from '../../api/pattern-trie.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { LoggedMessage } from '../../log/logged-message.js';
 import type { RecordView } from '../../log/record.js';
 import { Leases } from './leases.js';
 import { Progress } from './progress.js';
 import type { Unfinished } from './unfinished.js';
+
+type Parts = Uses<'log' | 'state' | 'journal' | 'clock'>;
 
 export class LoadedGroup {
   readonly progress: Progress;
@@ -35,13 +37,13 @@ export class LoadedGroup {
   counted = 0;
   /** Set when its epoch has ended or it has left memory. Nothing may be saved for it afterwards. */
   closed = false;
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #waiters = new Set<() => void>();
   #lastPull: Promise<unknown> = Promise.resolve();
 
-  constructor(engine: Engine, spec: GroupSpec) {
-    this.#engine = engine;
-    this.progress = new Progress(engine, spec);
+  constructor(parts: Parts, spec: GroupSpec) {
+    this.#parts = parts;
+    this.progress = new Progress(parts, spec);
     this.leases = new Leases(this.progress);
     this.define(spec);
   }
@@ -62,12 +64,12 @@ export class LoadedGroup {
   }
 
   define(spec: GroupSpec): void {
-    const { rules } = this.#engine.state.config;
+    const { rules } = this.#parts.state.config;
     if (spec.filter !== undefined && !rules.compileFilter) {
       throw new TopicmuxError('invalid_filter', 'The store was opened with rules that cannot compile a filter.');
     }
     const filter = spec.filter === undefined ? undefined : rules.compileFilter?.(spec.filter);
-    const { clock } = this.#engine.context;
+    const { clock } = this.#parts;
     this.filter =
       filter &&
       ((message, onFailure) => {
@@ -90,7 +92,7 @@ export class LoadedGroup {
   judge(record: RecordView): 'wanted' | 'unwanted' | 'uncounted' {
     if (!this.patterns.matches(record.name)) return 'unwanted';
     let failed = false;
-    const message = this.filter && new LoggedMessage(this.#engine.log.place.partition, record);
+    const message = this.filter && new LoggedMessage(this.#parts.log.place.partition, record);
     const onFailure = (): void => {
       failed = true;
     };
@@ -114,7 +116,7 @@ export class LoadedGroup {
         this.#waiters.delete(done);
         resolve();
       };
-      const cancel = this.#engine.context.clock.after(delayMs, done);
+      const cancel = this.#parts.clock.after(delayMs, done);
       signal?.addEventListener('abort', done);
       this.#waiters.add(done);
     });

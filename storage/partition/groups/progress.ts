@@ -7,11 +7,13 @@
  */
 
 import { type Cause, type GroupSpec, Isolation } from '../../api/groups.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { reasonKey } from './keys.js';
 import { type FilterTally, Ledger } from './ledger.js';
 import { RetryQueue } from './retry-queue.js';
 import { type Mark, Unfinished } from './unfinished.js';
+
+type Parts = Uses<'log' | 'state' | 'journal' | 'clock'>;
 
 export interface Setback {
   cause: Cause;
@@ -40,14 +42,14 @@ export class Progress {
   readonly retries = Object.values(Isolation).map(() => new RetryQueue());
   /** The messages that are to be copied, in the order of their numbers. */
   readonly letters = new Map<Mark, Unfinished>();
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #timeOriginMs: number;
 
-  constructor(engine: Engine, spec: GroupSpec) {
-    this.#engine = engine;
-    this.#timeOriginMs = engine.context.clock.now() - engine.context.clock.monotonic();
+  constructor(parts: Parts, spec: GroupSpec) {
+    this.#parts = parts;
+    this.#timeOriginMs = parts.clock.now() - parts.clock.monotonic();
     this.spec = spec;
-    this.ledger = new Ledger(engine, spec);
+    this.ledger = new Ledger(parts, spec);
     this.position = this.ledger.saved.position;
     this.lastLetter = this.ledger.saved.lastLetter;
     this.filterTally = this.ledger.saved.filter;
@@ -63,7 +65,7 @@ export class Progress {
 
   /** The time for leases and pauses. It starts from the date, so that it can be stored, but it never steps. */
   now(): number {
-    return this.#timeOriginMs + this.#engine.context.clock.monotonic();
+    return this.#timeOriginMs + this.#parts.clock.monotonic();
   }
 
   /** Infinity when no topic waits for a retry. */
@@ -145,7 +147,7 @@ export class Progress {
   /** Notes a failure of a message that is no longer held. */
   fail(topic: Unfinished, sequence: number, setback: Setback): void {
     const { cause, at, reason, terminal, shared } = setback;
-    const { journal, state } = this.#engine;
+    const { journal, state } = this.#parts;
     const old = topic.markAt(sequence);
     const attempts = (old?.attempts ?? 0) + (shared ? 0 : 1);
     const isolation = this.#isolationAfter(setback, old?.isolation ?? Isolation.None, attempts);
@@ -172,7 +174,7 @@ export class Progress {
   }
 
   reasonOf({ cause, sequence }: Mark): string | undefined {
-    return cause === 'nack' ? this.#engine.state.facts.get<string>(reasonKey(this.spec, sequence)) : undefined;
+    return cause === 'nack' ? this.#parts.state.facts.get<string>(reasonKey(this.spec, sequence)) : undefined;
   }
 
   save(): void {
@@ -197,6 +199,6 @@ export class Progress {
 
   #retire(mark: Mark): void {
     this.letters.delete(mark);
-    if (mark.cause === 'nack') this.#engine.journal.deleteFact(reasonKey(this.spec, mark.sequence));
+    if (mark.cause === 'nack') this.#parts.journal.deleteFact(reasonKey(this.spec, mark.sequence));
   }
 }

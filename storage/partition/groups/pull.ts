@@ -9,18 +9,17 @@
 
 import { type GroupPull, Isolation, type Pulled } from '../../api/groups.js';
 import type { StoredMessage } from '../../api/message.js';
+import type { Uses } from '../../engine/parts.js';
 import type { ManyReader } from '../read/many-reader.js';
 import { TURN_MS } from '../read/read-turns.js';
 import { SliceBuilder } from '../read/slice-builder.js';
-import type { TopicView } from '../read/topic-view.js';
 import type { Arrivals } from './arrivals.js';
-import { Backlog, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
 import type { LoadedGroup } from './loaded-group.js';
 import { reviewWaiting } from './review.js';
 import type { Lease, Unfinished } from './unfinished.js';
 
-export interface PullParts {
-  view: TopicView;
+export interface PullParts extends BacklogParts, Uses<'flow' | 'clock' | 'report'> {
   many: ManyReader;
   arrivals: Arrivals;
   /** How many more topics the group may leave unfinished. */
@@ -68,7 +67,7 @@ export class Pull {
     const retries = group.progress.retries[Isolation.None];
     const hasDueRetries = (): boolean => retries.nextAt <= this.#now();
     const nextRetry = (): Unfinished | undefined => retries.takeDue(this.#now());
-    await reviewWaiting(this.#parts.view, group);
+    await reviewWaiting(this.#parts, group);
     if (hasDueRetries()) {
       group.retriesFirst = !group.retriesFirst;
       await this.#resume(nextRetry, Math[group.retriesFirst ? 'ceil' : 'floor'](limit / 2));
@@ -98,15 +97,15 @@ export class Pull {
 
   /** One slice of delivering from behind the scan, until the pull has `count` messages. */
   async #resume(next: () => Unfinished | undefined, count: number): Promise<void> {
-    const { view } = this.#parts;
+    const { view, clock, log } = this.#parts;
     const group = this.#group;
     const { progress } = group;
     if (this.#isOver || count <= this.#messages.length) return;
     await view.slice(group.spec.tenant, () => {
       if (group.closed) return;
       const bounds = { limit: count - this.#messages.length, maxBytes: this.#request.maxBytes - this.#bytes };
-      const builder = new SliceBuilder(bounds, view.engine.context.clock);
-      const backlog = new Backlog(view);
+      const builder = new SliceBuilder(bounds, clock);
+      const backlog = new Backlog(this.#parts);
       let damaged = 0;
       for (let going = true; going && builder.step(); ) {
         const topic = next();
@@ -119,7 +118,7 @@ export class Pull {
         going = outcome !== false;
       }
       if (damaged > 0) this.#reportDamage(damaged);
-      for (const message of builder.finish(view.engine.log.place.partition)) this.#keep(message);
+      for (const message of builder.finish(log.place.partition)) this.#keep(message);
     });
   }
 
@@ -160,7 +159,7 @@ export class Pull {
 
   /** Returns whether it has looked at all that it may. */
   async #scan(): Promise<boolean> {
-    const { view, many, arrivals } = this.#parts;
+    const { log, many, arrivals } = this.#parts;
     const group = this.#group;
     const { progress } = group;
     if (await this.#skipToEnd()) return true;
@@ -168,7 +167,7 @@ export class Pull {
       const { spec } = group;
       if (scans > 0 && this.#request.brief) break;
       if (scans >= (this.#messages.length > 0 ? SCANS_WITH_MESSAGES : SCANS_WITHOUT)) break;
-      if (progress.position < view.engine.log.sequence) {
+      if (progress.position < log.sequence) {
         const limit = Math.max(this.#request.limit - this.#messages.length, group.stride);
         const after = progress.position;
         const slice = await many.read({ tenant: spec.tenant, topics: spec.topics, after, limit, maxBytes: SCAN_BYTES });
@@ -180,7 +179,7 @@ export class Pull {
         const skipped = passed - (this.#messages.length - before);
         group.stride = skipped > 0 ? Math.min(2 * passed, MAX_STRIDE) : 0;
       }
-      if (progress.position >= view.engine.log.sequence) {
+      if (progress.position >= log.sequence) {
         arrivals.setCaughtUp(group, true);
         return true;
       }
@@ -191,11 +190,11 @@ export class Pull {
   /** A group that has caught up need not read what others have written since. Returns whether it is one. */
   async #skipToEnd(): Promise<boolean> {
     const group = this.#group;
-    const { engine } = this.#parts.view;
-    if (!group.caughtUp || group.progress.position >= engine.log.sequence) return group.caughtUp;
+    const { log, flow } = this.#parts;
+    if (!group.caughtUp || group.progress.position >= log.sequence) return group.caughtUp;
     // In a turn of its own, every durable commit has been through `Arrivals`.
-    return engine.read(group.spec.tenant, () => {
-      if (group.caughtUp) group.progress.position = engine.log.sequence;
+    return flow.read(group.spec.tenant, () => {
+      if (group.caughtUp) group.progress.position = log.sequence;
       return group.caughtUp;
     });
   }
@@ -235,9 +234,9 @@ export class Pull {
   }
 
   #reportDamage(topics: number): void {
-    const { context, log } = this.#parts.view.engine;
+    const { report, log } = this.#parts;
     const fields = { folder: log.place.folder, tenant: this.#group.spec.tenant, topics };
-    context.report('error', 'Damaged messages hold up topics of a group. Run topicmux verify', fields);
+    report('error', 'Damaged messages hold up topics of a group. Run topicmux verify', fields);
   }
 
   #keep(message: StoredMessage): void {

@@ -4,8 +4,7 @@
  */
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { TURN_MS } from '../read/read-turns.js';
-import type { TopicView } from '../read/topic-view.js';
-import { Backlog, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
 import type { LoadedGroup } from './loaded-group.js';
 
 const REVIEWS_PER_SLICE = 256;
@@ -13,7 +12,7 @@ const MIN_PAUSE_MS = 1000;
 const PAUSE_PER_TOPIC_MS = 1;
 
 /** Does one slice of a round, if one is under way or due. Call it in the group's turn. */
-export async function reviewWaiting(view: TopicView, group: LoadedGroup): Promise<void> {
+export async function reviewWaiting(parts: BacklogParts, group: LoadedGroup): Promise<void> {
   const { progress } = group;
   if (group.unreviewed.length === 0) {
     if (progress.nextRetryAt === Infinity) group.redefined = false;
@@ -21,8 +20,8 @@ export async function reviewWaiting(view: TopicView, group: LoadedGroup): Promis
     group.unreviewed = progress.waiting();
     group.reviewAt = progress.now() + MIN_PAUSE_MS + group.unreviewed.length * PAUSE_PER_TOPIC_MS;
   }
-  await view.slice(group.spec.tenant, () => {
-    const backlog = new Backlog(view);
+  await parts.view.slice(group.spec.tenant, () => {
+    const backlog = new Backlog(parts);
     const endMs = progress.now() + TURN_MS;
     for (let count = 0; count < REVIEWS_PER_SLICE && !group.closed; count++) {
       if (group.filter && count > 0 && progress.now() > endMs) return;
@@ -46,6 +45,6 @@ export async function reviewWaiting(view: TopicView, group: LoadedGroup): Promis
 }
 
 /** Resolves when every waiting topic has met the group's present definition, so that what is shown of it is true. */
-export async function finishReview(view: TopicView, group: LoadedGroup): Promise<void> {
-  while (group.redefined && !group.closed) await group.inTurn(() => reviewWaiting(view, group));
+export async function finishReview(parts: BacklogParts, group: LoadedGroup): Promise<void> {
+  while (group.redefined && !group.closed) await group.inTurn(() => reviewWaiting(parts, group));
 }

@@ -6,9 +6,11 @@
 import { LRUCache } from 'lru-cache';
 import type { Chore } from '../../api/chore.js';
 import type { GroupSpec } from '../../api/groups.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import type { Arrivals } from './arrivals.js';
 import { LoadedGroup } from './loaded-group.js';
+
+type Parts = Uses<'log' | 'state' | 'journal' | 'tasks' | 'signal' | 'clock' | 'partitions'>;
 
 /** Shared out over the partitions. A group that has this many starts no further topic until one finishes. */
 const UNFINISHED_PER_GROUP = 2 ** 19;
@@ -19,7 +21,7 @@ const IDLE_MS = 60_000;
 const REMEMBERED_CHANGES = 4096;
 
 export class Roster {
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #arrivals: Arrivals;
   readonly #groups = new Map<number, LoadedGroup>();
   readonly #changes = new LRUCache<number, { epoch: number; revision: number }>({ max: REMEMBERED_CHANGES });
@@ -27,11 +29,11 @@ export class Roster {
   /** Of all the groups, each as it was when it was last used. */
   #unfinished = 0;
 
-  constructor(engine: Engine, arrivals: Arrivals) {
-    this.#engine = engine;
+  constructor(parts: Parts, arrivals: Arrivals) {
+    this.#parts = parts;
     this.#arrivals = arrivals;
-    this.#unloading = engine.chore('Unloading idle groups', async () => this.#unloadIdle());
-    engine.signal.addEventListener('abort', () => {
+    this.#unloading = parts.tasks.leaderTask('Unloading idle groups', async () => this.#unloadIdle());
+    parts.signal.addEventListener('abort', () => {
       for (const group of this.#groups.values()) this.#unload(group);
     });
   }
@@ -42,18 +44,18 @@ export class Roster {
 
   isCurrent({ tenant, id, epoch }: GroupSpec): boolean {
     const first = Math.max(this.#changes.get(id)?.epoch ?? 0, this.#groups.get(id)?.spec.epoch ?? 0);
-    return epoch >= first && this.#engine.state.config.rules.tenant(tenant) !== undefined;
+    return epoch >= first && this.#parts.state.config.rules.tenant(tenant) !== undefined;
   }
 
   /** The group with its time-outs counted, or undefined if that epoch has ended. */
   use(spec: GroupSpec): LoadedGroup | undefined {
-    this.#engine.signal.throwIfAborted();
+    this.#parts.signal.throwIfAborted();
     if (!this.isCurrent(spec)) return undefined;
-    const now = this.#engine.context.clock.now();
+    const now = this.#parts.clock.now();
     let group = this.#groups.get(spec.id);
     if (group?.spec.epoch !== spec.epoch) {
       if (group) this.#unload(group);
-      group = new LoadedGroup(this.#engine, spec);
+      group = new LoadedGroup(this.#parts, spec);
       group.announcedRevision = this.#changes.get(spec.id)?.revision ?? 0;
       this.#groups.set(spec.id, group);
       this.#arrivals.add(group);
@@ -75,7 +77,7 @@ export class Roster {
   }
 
   room(group: LoadedGroup): number {
-    const cap = Math.ceil(UNFINISHED_PER_GROUP / this.#engine.context.partitions);
+    const cap = Math.ceil(UNFINISHED_PER_GROUP / this.#parts.partitions);
     const own = this.#count(group);
     return Math.min(cap - own, Math.max(2 * cap - this.#unfinished, GUARANTEED_UNFINISHED - own));
   }
@@ -105,7 +107,7 @@ export class Roster {
   }
 
   #unloadIdle(): number {
-    const now = this.#engine.context.clock.now();
+    const now = this.#parts.clock.now();
     for (const group of this.#groups.values()) {
       this.timeOut(group);
       if (group.usedAt + IDLE_MS > now || group.leases.inFlight > 0) continue;

@@ -6,7 +6,7 @@ import type { Draft, DraftOptions } from '../../api/message.js';
 import { Outcome, type PublishBatch, type PublishResults, type SessionMark, type Usage } from '../../api/partition.js';
 import { keptForKeys, type TenantRules, type TopicSettings } from '../../api/rules.js';
 import type { Head } from '../../catalog/head.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import type { Guards } from '../../erasure/deletion/guards.js';
 import type { Lifetimes } from '../../erasure/deletion/lifetimes.js';
 import { encodeFields } from '../../log/extensions.js';
@@ -15,8 +15,7 @@ import type { TopicView } from '../read/topic-view.js';
 import { tryAtomically } from './trial.js';
 import { type Circumstances, offsetOf, verdict } from './verdict.js';
 
-export interface PublisherParts {
-  engine: Engine;
+export interface PublisherParts extends Uses<'log' | 'state' | 'journal' | 'committer' | 'flow' | 'signal' | 'space'> {
   guards: Guards;
   lifetimes: Lifetimes;
   view: Pick<TopicView, 'wasDeleted'>;
@@ -43,7 +42,7 @@ export class Publisher {
   }
 
   publish(batch: PublishBatch): Promise<PublishResults> {
-    if (this.#waiting.length === 0 && !this.#parts.engine.congested) return this.#store(batch);
+    if (this.#waiting.length === 0 && !this.#parts.flow.congested) return this.#store(batch);
     return new Promise((resolve, reject) => {
       if (this.#waiting.push({ batch, resolve, reject }) === 1) void this.#drain();
     });
@@ -56,13 +55,12 @@ export class Publisher {
 
   /** Creates a topic or replaces its own settings. The caller flushes. */
   configure(tenant: number, topic: string, settings: TopicSettings, byToken = false): { created: boolean; head: Head } {
-    const { engine, lifetimes } = this.#parts;
-    const { state, journal } = engine;
+    const { state, journal, space, lifetimes } = this.#parts;
     const rules = state.config.rules.tenant(tenant);
     if (!rules) throw new TopicmuxError('not_found', 'The tenant has been deleted.');
     const head = lifetimes.forWriting(state.catalog.named(tenant, topic));
     if (!head) {
-      if (engine.context.space.full) throw storageFull();
+      if (space.full) throw storageFull();
       const { topicsLeft, kept } = this.#circumstances({ tenant, byToken }, rules);
       if (!isReserved(topic) && topicsLeft - kept.topics < 1) {
         const limit = topicsLeft < 1 ? 'its quota' : 'what tokens may use of its quota';
@@ -81,12 +79,12 @@ export class Publisher {
   }
 
   async #drain(): Promise<void> {
-    const { engine } = this.#parts;
+    const { flow } = this.#parts;
     const waiting = this.#waiting;
     try {
       while (waiting.length > 0) {
-        await engine.relieve();
-        while (waiting.length > 0 && !engine.congested) {
+        await flow.waitForCapacity();
+        while (waiting.length > 0 && !flow.congested) {
           const results = this.#store(waiting[0].batch);
           waiting.shift()?.resolve(results);
         }
@@ -98,19 +96,18 @@ export class Publisher {
 
   /** Whatever refuses the whole batch is thrown, not rejected, so that nothing behind it can overtake it. */
   #store(batch: PublishBatch): Promise<PublishResults> {
-    const { engine } = this.#parts;
-    const { state, committer } = engine;
+    const { state, committer, signal, space } = this.#parts;
     const { tenant, session } = batch;
-    engine.signal.throwIfAborted();
+    signal.throwIfAborted();
     const known = session && state.sessions.get(tenant, session.id);
     if (session && known && session.number <= known.highest) return this.#repeat(batch, session, known);
-    if (engine.context.space.full && !batch.internal) throw storageFull();
+    if (space.full && !batch.internal) throw storageFull();
     const results = this.#stageBatch(batch);
     return committer.flush().then(() => results);
   }
 
   #stageBatch(batch: PublishBatch): PublishResults {
-    const { state, journal } = this.#parts.engine;
+    const { state, journal } = this.#parts;
     const { tenant, session, drafts } = batch;
     const results = newResults(drafts.length);
     const rules = state.config.rules.tenant(tenant);
@@ -126,8 +123,7 @@ export class Publisher {
   }
 
   #stage(batch: PublishBatch, rules: TenantRules, around: Circumstances, results: PublishResults): void {
-    const { engine, lifetimes } = this.#parts;
-    const { state, journal } = engine;
+    const { state, journal, lifetimes } = this.#parts;
     const { tenant, drafts } = batch;
     const { outcomes, offsets, topicIds } = results;
     const headOf = ({ topicBytes, topicStart, topicEnd, hash }: Draft): Head | undefined =>
@@ -164,8 +160,7 @@ export class Publisher {
 
   #circumstances(sender: Pick<PublishBatch, 'tenant' | 'internal' | 'byToken'>, rules: TenantRules): Circumstances {
     const { tenant, internal = false, byToken } = sender;
-    const { engine, guards, view, usageElsewhere } = this.#parts;
-    const { state } = engine;
+    const { state, log, guards, view, usageElsewhere } = this.#parts;
     let topicsLeft = Infinity;
     let bytesLeft = Infinity;
     if (!internal && (rules.maxTopics !== undefined || rules.maxStoredBytes !== undefined)) {
@@ -176,7 +171,7 @@ export class Publisher {
     }
     let guarded: boolean | undefined;
     return {
-      partition: engine.log.place.partition,
+      partition: log.place.partition,
       internal,
       topicsLeft,
       bytesLeft,
@@ -197,13 +192,13 @@ export class Publisher {
 
   /** Answers a batch that has been here before, from the record of its results. */
   async #repeat({ tenant, drafts }: PublishBatch, session: SessionMark, known: Session): Promise<PublishResults> {
-    const { engine } = this.#parts;
+    const { journal, committer, log } = this.#parts;
     if (session.keepUntilMs > known.keepUntilMs) {
-      engine.journal.sessionResults(tenant, { ...session, number: known.highest, confirmed: 0 }, newResults(0));
+      journal.sessionResults(tenant, { ...session, number: known.highest, confirmed: 0 }, newResults(0));
     }
-    await engine.committer.flush();
+    await committer.flush();
     const sequence = known.unconfirmed.findLast(([number]) => number === session.number)?.[1];
-    const record = sequence === undefined ? undefined : engine.log.segmentOf(sequence).readRecord(sequence);
+    const record = sequence === undefined ? undefined : log.segmentOf(sequence).readRecord(sequence);
     const first = record && decodeResults(record.payload);
     if (first?.outcomes.length === drafts.length) return first;
     const results = newResults(drafts.length);

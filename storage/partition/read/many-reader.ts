@@ -7,6 +7,7 @@ import { hasWildcard } from '../../../sdk/protocol/names.js';
 import type { ManyRead, ManySlice } from '../../api/partition.js';
 import { PassingCache } from '../../api/passing-cache.js';
 import { PatternTrie } from '../../api/pattern-trie.js';
+import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { RecordType, type RecordView } from '../../log/record.js';
 import { Scanner, Step } from '../../log/scanner.js';
@@ -15,6 +16,10 @@ import { PlanBuilder, RECORDS_PER_TOPIC, type ReadPlan } from './read-plan.js';
 import { RecordFetcher, readWindow } from './record-fetcher.js';
 import { SliceBuilder } from './slice-builder.js';
 import type { TopicView } from './topic-view.js';
+
+interface Parts extends Uses<'log' | 'state' | 'flow' | 'clock'> {
+  view: TopicView;
+}
 
 /** What is remembered between the slices of all who read the same topics. */
 interface Search {
@@ -41,21 +46,20 @@ const SHORT_SCAN_RECORDS = 512;
 const SPARSE_SHARE = 1 / 16;
 
 export class ManyReader {
-  readonly #view: TopicView;
+  readonly #parts: Parts;
   readonly #searches = new PassingCache<Search>({
     maxSize: CACHE_BYTES,
     sizeCalculation: ({ plans }, key) =>
       plans.reduce((sum, plan) => sum + (plan.sequences?.byteLength ?? 0), 1024 + 16 * key.length),
   });
 
-  constructor(view: TopicView) {
-    this.#view = view;
+  constructor(parts: Parts) {
+    this.#parts = parts;
   }
 
   /** With `covered`, it returns the messages that await a sweep too. */
   async read(asked: ManyRead, { covered = false } = {}): Promise<ManySlice> {
-    const view = this.#view;
-    const { log } = view.engine;
+    const { view, log } = this.#parts;
     const { tenant, topics, after } = asked;
     if (after >= log.sequence)
       return view.slice(tenant, () => ({ messages: [], position: after, atEnd: after >= log.sequence }));
@@ -90,7 +94,7 @@ export class ManyReader {
     await search.building;
     const shared = planFor(search, request.after);
     if (shared && (shared.sequences || !forced)) return shared;
-    const building = new PlanBuilder(this.#view, request).build(forced).then((plan) => {
+    const building = new PlanBuilder(this.#parts, request).build(forced).then((plan) => {
       search.plans = [plan, ...search.plans].slice(0, PLANS_PER_SEARCH);
       if (plan.sequences) noteSparse(search, plan.through);
       this.#remember(key, search);
@@ -103,8 +107,8 @@ export class ManyReader {
   /** Undefined if the very next record is damaged. */
   #scan(reading: Reading, mayStopToPlan: boolean): ManySlice | undefined {
     const { request, search } = reading;
-    const { log, context } = this.#view.engine;
-    const builder = new SliceBuilder(request, context.clock);
+    const { log, clock } = this.#parts;
+    const builder = new SliceBuilder(request, clock);
     const isSparse = (): boolean => builder.steps >= SHORT_SCAN_RECORDS && builder.count < builder.steps * SPARSE_SHARE;
     let position = request.after;
     let step: Step = Step.End;
@@ -128,14 +132,14 @@ export class ManyReader {
   }
 
   #follow(reading: Reading, sequences: Float64Array, through: number): ManySlice {
-    const { log, context } = this.#view.engine;
-    const builder = new SliceBuilder(reading.request, context.clock);
+    const { log, clock } = this.#parts;
+    const builder = new SliceBuilder(reading.request, clock);
     const fetcher = new RecordFetcher(log);
     let position = reading.request.after;
     let index = bisect(sequences.length, (at) => sequences[at] > position);
     for (; index < sequences.length && builder.step(); index++) {
       const sequence = sequences[index];
-      const record = sequence > position && !this.#view.engine.state.holes.has(sequence) && fetcher.fetch(sequence);
+      const record = sequence > position && !this.#parts.state.holes.has(sequence) && fetcher.fetch(sequence);
       if (record && !this.#take(record, reading, builder)) break;
       position = sequence;
     }
@@ -145,8 +149,8 @@ export class ManyReader {
 
   /** Adds a matching message if it is to be shown. False means that the slice ends before it. */
   #take(record: RecordView, { covered }: Reading, builder: SliceBuilder): boolean {
-    const view = this.#view;
-    const head = view.visible(view.engine.state.topics.find(record));
+    const { view, state } = this.#parts;
+    const head = view.visible(state.topics.find(record));
     if (head === BEHIND) return false;
     return !head || !view.shows(head, record, covered) || builder.add(record);
   }

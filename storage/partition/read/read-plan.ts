@@ -6,9 +6,13 @@ import { covers, hasWildcard, literalPrefix } from '../../../sdk/protocol/names.
 import { corruptRecord } from '../../api/failures.js';
 import type { ManyRead } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { Column } from '../../index/entry.js';
 import type { TopicView } from './topic-view.js';
+
+interface Parts extends Uses<'log' | 'state' | 'flow'> {
+  view: TopicView;
+}
 
 /** For the sequences above `after` and up to `through`. */
 export interface ReadPlan {
@@ -26,35 +30,33 @@ const MIN_PLAN_SEQUENCES = 4096;
 const MAX_PLAN_SEQUENCES = 2 ** 17;
 
 export class PlanBuilder {
-  readonly #view: TopicView;
-  readonly #engine: Engine;
+  readonly #parts: Parts;
   readonly #request: ManyRead;
   #through: number;
   #sequences: number[] = [];
   #topics = 0;
 
   /** With `request.newest`, the plan ends where that does. */
-  constructor(view: TopicView, request: ManyRead) {
-    const { engine } = view;
+  constructor(parts: Parts, request: ManyRead) {
+    const { log, state } = parts;
     const { after, newest } = request;
-    this.#view = view;
-    this.#engine = engine;
+    this.#parts = parts;
     this.#request = request;
-    this.#through = Math.min(engine.log.sequence, newest?.through ?? Infinity);
-    const loss = engine.state.losses.find(({ before }) => before > after + 1);
+    this.#through = Math.min(log.sequence, newest?.through ?? Infinity);
+    const loss = state.losses.find(({ before }) => before > after + 1);
     if (loss && loss.after <= after) throw corruptRecord(loss.file, loss.position);
     if (loss) this.#through = Math.min(this.#through, loss.after);
   }
 
   /** Unless `forced`, it gives up once it has cost as much as the scan would. */
   async build(forced: boolean): Promise<ReadPlan> {
-    const engine = this.#engine;
-    const { catalog } = engine.state;
+    const { state, flow } = this.#parts;
+    const { catalog } = state;
     const { tenant, topics, after } = this.#request;
     const end = this.#through;
     const names = topics.filter((topic) => !hasWildcard(topic));
     for (let first = 0; first < names.length; first += TOPICS_PER_SLICE) {
-      await engine.read(tenant, () => {
+      await flow.read(tenant, () => {
         for (const name of names.slice(first, first + TOPICS_PER_SLICE)) this.#add(catalog.named(tenant, name));
       });
     }
@@ -64,7 +66,7 @@ export class PlanBuilder {
       do {
         if (!forced && listed * RECORDS_PER_TOPIC > end - after) return { after, through: end, sequences: undefined };
         const range = { prefix: literalPrefix(pattern), after: next, limit: TOPICS_PER_SLICE };
-        next = await engine.read(tenant, () => {
+        next = await flow.read(tenant, () => {
           const page = catalog.list(tenant, range);
           for (const head of page.heads) if (covers(pattern, head.name)) this.#add(head);
           listed += page.heads.length;
@@ -76,7 +78,7 @@ export class PlanBuilder {
   }
 
   #add(head: Head | undefined): void {
-    const { state } = this.#engine;
+    const { state } = this.#parts;
     const { after, newest } = this.#request;
     if (!head || head.messages === 0 || head.lastSequence <= after || head.topicId > this.#through) return;
     this.#topics++;
@@ -89,7 +91,7 @@ export class PlanBuilder {
     let wanted = newest.count;
     state.index.walk({ topic: head, column: Column.Sequence, from: newest.through + 1, backwards: true }, (entry) => {
       if (entry.sequence <= after || entry.offset < head.firstOffset) return false;
-      if (!this.#view.showsEntry(head, entry)) return true;
+      if (!this.#parts.view.showsEntry(head, entry)) return true;
       this.#keep(entry.sequence);
       return --wanted > 0;
     });

@@ -3,27 +3,32 @@
 import { corruptRecord } from '../../api/failures.js';
 import type { TopicRead, TopicSlice, TopicState } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
+import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { Column } from '../../index/entry.js';
 import { RecordFetcher } from './record-fetcher.js';
 import { SliceBuilder } from './slice-builder.js';
 import type { TopicView } from './topic-view.js';
 
-export class TopicReader {
-  readonly #view: TopicView;
+interface Parts extends Uses<'log' | 'state' | 'committer' | 'clock'> {
+  view: TopicView;
+}
 
-  constructor(view: TopicView) {
-    this.#view = view;
+export class TopicReader {
+  readonly #parts: Parts;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
   }
 
   async read(request: TopicRead): Promise<TopicSlice> {
     const backwards = 'before' in request.start;
     const sliceFrom = (start: TopicRead['start']): Promise<TopicSlice> =>
-      this.#view.slice(request.tenant, () => this.#slice({ ...request, start }));
+      this.#parts.view.slice(request.tenant, () => this.#slice({ ...request, start }));
     const first = await sliceFrom(request.start);
     // A cursor made before the drop of a marker is durable would look as if it had missed that marker.
     if ((first.state?.droppedMarker?.sequence ?? 0) > first.sequence) {
-      await this.#view.engine.committer.flush();
+      await this.#parts.committer.flush();
       return this.read(request);
     }
     // A long stretch of removed messages takes more than one slice to cross.
@@ -37,8 +42,7 @@ export class TopicReader {
   }
 
   #slice(request: TopicRead): TopicSlice | typeof BEHIND {
-    const view = this.#view;
-    const { state, log, context } = view.engine;
+    const { view, state, log, clock } = this.#parts;
     const head = view.visible(state.catalog.named(request.tenant, request.topic));
     if (head === BEHIND) return BEHIND;
     const { sequence } = log;
@@ -47,7 +51,7 @@ export class TopicReader {
     const topic = view.stateOf(head);
     const backwards = 'before' in request.start;
     const startOffset = this.#startOf(request.start, head, topic);
-    const builder = new SliceBuilder(request, context.clock);
+    const builder = new SliceBuilder(request, clock);
     const fetcher = new RecordFetcher(log);
     let continueOffset = startOffset;
     let previous = backwards ? head.lastSequence + 1 : 0;
@@ -74,7 +78,7 @@ export class TopicReader {
   #startOf(start: TopicRead['start'], head: Head, topic: TopicState): number {
     let offset = 'before' in start ? start.before : 'offset' in start ? start.offset : Infinity;
     if ('timeMs' in start) {
-      this.#view.engine.state.index.walk({ topic: head, column: Column.Time, from: start.timeMs }, (entry) => {
+      this.#parts.state.index.walk({ topic: head, column: Column.Time, from: start.timeMs }, (entry) => {
         offset = entry.offset;
         return false;
       });
@@ -86,7 +90,7 @@ export class TopicReader {
   #checkGap(head: Head, one: number, other: number): void {
     const from = Math.max(Math.min(one, other), head.topicId - 1);
     const to = Math.max(one, other);
-    const loss = this.#view.engine.state.losses.find(({ after, before }) => after < to && before > from + 1);
+    const loss = this.#parts.state.losses.find(({ after, before }) => after < to && before > from + 1);
     if (loss) throw corruptRecord(loss.file, loss.position);
   }
 }

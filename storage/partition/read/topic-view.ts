@@ -2,7 +2,7 @@
 import { isReserved } from '../../../sdk/protocol/names.js';
 import type { TopicState } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
-import type { Engine } from '../../engine/engine.js';
+import type { Uses } from '../../engine/parts.js';
 import { BEHIND, type Lifetimes } from '../../erasure/deletion/lifetimes.js';
 import type { Tombstones } from '../../erasure/deletion/tombstones.js';
 import { Column, type Entry } from '../../index/entry.js';
@@ -11,44 +11,46 @@ import type { RecordView } from '../../log/record.js';
 import { overheadBytes } from '../../state/topics.js';
 import { RecordFetcher } from './record-fetcher.js';
 
+type Parts = Uses<'log' | 'state' | 'committer' | 'flow'>;
+
 const TOPICS_PER_SLICE = 256;
 
 export class TopicView {
-  readonly engine: Engine;
+  readonly #parts: Parts;
   readonly #lifetimes: Lifetimes;
   readonly #tombstones: Tombstones;
 
-  constructor(engine: Engine, lifetimes: Lifetimes, tombstones: Tombstones) {
-    this.engine = engine;
+  constructor(parts: Parts, lifetimes: Lifetimes, tombstones: Tombstones) {
+    this.#parts = parts;
     this.#lifetimes = lifetimes;
     this.#tombstones = tombstones;
   }
 
   /** Runs a slice until it is not `BEHIND`. If it has logged an expiry, that is durable before anyone hears of it. */
   async slice<T>(tenant: number, work: () => T | typeof BEHIND): Promise<T> {
-    const { engine } = this;
+    const { flow, log, committer } = this.#parts;
     for (;;) {
-      const result = await engine.read(tenant, work);
-      if (this.#lifetimes.lastExpiry > engine.log.sequence) await engine.committer.flush();
+      const result = await flow.read(tenant, work);
+      if (this.#lifetimes.lastExpiry > log.sequence) await committer.flush();
       if (result !== BEHIND) return result;
     }
   }
 
   visible(head: Head | undefined): Head | undefined | typeof BEHIND {
-    return head && head.topicId <= this.engine.log.sequence ? this.#lifetimes.forReading(head) : undefined;
+    return head && head.topicId <= this.#parts.log.sequence ? this.#lifetimes.forReading(head) : undefined;
   }
 
   /** Whether a reader gets this message of a visible topic. With `covered`, it gets what awaits a sweep too. */
   shows(head: Head, record: RecordView, covered = false): boolean {
-    if (!this.engine.state.holds(head, record)) return false;
+    if (!this.#parts.state.holds(head, record)) return false;
     if (covered || !this.#lifetimes.hasTombstones(record.tenant)) return true;
-    const message = new LoggedMessage(this.engine.log.place.partition, record);
+    const message = new LoggedMessage(this.#parts.log.place.partition, record);
     return record.offset >= this.#tombstones.floorOf(head) && !this.#tombstones.coveringMessage(message);
   }
 
   /** The same for an index entry. It reads the record only while a deletion by content awaits its sweep. */
   showsEntry(head: Head, entry: Entry): boolean {
-    const { state, log } = this.engine;
+    const { state, log } = this.#parts;
     if (!state.holdsEntry(head, entry)) return false;
     if (!this.#tombstones.coversByContent(head)) return true;
     const record = new RecordFetcher(log).fetch(entry.sequence, entry.bytes);
@@ -60,7 +62,7 @@ export class TopicView {
    * a later deletion in its topic counts too, since nothing records which of the two removed it.
    */
   wasDeleted(head: Head, offset: number): boolean {
-    const { state, log } = this.engine;
+    const { state, log } = this.#parts;
     const beforeDeletion = offset < (state.config.detailsOf(head)?.deletedBelow ?? 0);
     if (!beforeDeletion && !this.#lifetimes.hasTombstones(head.tenant)) return false;
     let held: Entry | undefined;
@@ -75,7 +77,7 @@ export class TopicView {
   }
 
   stateOf(head: Head): TopicState {
-    const { state, log } = this.engine;
+    const { state, log } = this.#parts;
     const details = state.config.detailsOf(head);
     const topic: TopicState = {
       topic: head.name,
@@ -106,7 +108,7 @@ export class TopicView {
 
   describe(tenant: number, topic: string): Promise<TopicState | undefined> {
     return this.slice(tenant, () => {
-      const head = this.visible(this.engine.state.catalog.named(tenant, topic));
+      const head = this.visible(this.#parts.state.catalog.named(tenant, topic));
       return head === BEHIND || !head ? head : this.stateOf(head);
     });
   }
@@ -117,7 +119,7 @@ export class TopicView {
     for (let more = range.limit > 0; more; ) {
       more = await this.slice(tenant, () => {
         const limit = Math.min(Math.max(range.limit - found.length, 16), TOPICS_PER_SLICE);
-        const { heads, next } = this.engine.state.catalog.list(tenant, { prefix: range.prefix, after, limit });
+        const { heads, next } = this.#parts.state.catalog.list(tenant, { prefix: range.prefix, after, limit });
         for (const listed of heads) {
           const { name } = listed;
           const head = isReserved(name) ? undefined : this.visible(listed);

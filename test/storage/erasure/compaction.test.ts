@@ -3,7 +3,7 @@ import { formatGeneration } from '../../../sdk/protocol/names.js';
 import { Outcome } from '../../../storage/api/partition.js';
 import { Catalog } from '../../../storage/catalog/catalog.js';
 import { JobRunner } from '../../../storage/engine/jobs/job-runner.js';
-import { Pacer } from '../../../storage/erasure/compaction/pacer.js';
+import { Pacer } from '../../../storage/engine/pacer.js';
 import { selectRewrites } from '../../../storage/erasure/compaction/selection.js';
 import type { Restart } from '../../simulator/fake-disk.js';
 import { draftOf, Rig, TENANT } from '../../support/store.js';

@@ -9,19 +9,44 @@ import {
   standingBy,
   toStorageError,
 } from '../api/failures.js';
-import type { StoreContext } from './context.js';
-import { Engine, type EngineOptions } from './engine.js';
-import type { Replica } from './upstream.js';
+import type { StoreContext } from '../engine/context.js';
+import { Engine, type EngineOptions } from '../engine/engine.js';
+import type { EngineParts } from '../engine/parts.js';
+import type { Upstream } from '../engine/upstream.js';
+import { LogEraser } from '../erasure/log-eraser.js';
 
-export interface HostOptions<Service> extends Pick<EngineOptions, 'place' | 'rules' | 'cacheBytes'> {
+/** An engine's parts, with the eraser that lasts as long as they do. */
+export interface OpenLog extends EngineParts {
+  eraser: LogEraser;
+}
+
+/** What an upstream may do with its local copy. */
+export interface Replica {
+  /** Undefined while it is being reopened. */
+  readonly engine: OpenLog | undefined;
+  /** Starts the writer and the background work on an engine that has ingested everything. */
+  lead(): void;
+  /** Finishes what is staged, and opens another engine, which stands by. `rebuild` distrusts the checkpoint. */
+  restart(rebuild: boolean): Promise<void>;
+}
+
+export interface ReplicaUpstream extends Upstream {
+  attach(replica: Replica): void;
+}
+
+export interface HostOptions<Service> extends Pick<EngineOptions, 'place' | 'rules' | 'cacheBytes' | 'committed'> {
+  upstream?: ReplicaUpstream;
   /** Builds what callers use on each new engine. */
-  serve(engine: Engine): Service;
+  serve(parts: OpenLog): Service;
+  /** The first step of each erasure: logs all that is deleted or expired as dead. */
+  settle?(service: Service): Promise<void>;
   /** Called when an engine has taken the place of one that failed. */
   reopened?(): void;
 }
 
 interface Hosted<Service> {
   engine: Engine;
+  parts: OpenLog;
   service: Service;
 }
 
@@ -48,24 +73,24 @@ export class EngineHost<Service> implements Replica {
   static async open<Service>(context: StoreContext, options: HostOptions<Service>): Promise<EngineHost<Service>> {
     const host = new EngineHost(context, options);
     await host.#open({});
-    host.engine?.upstream?.attach(host);
+    options.upstream?.attach(host);
     return host;
   }
 
-  get engine(): Engine | undefined {
-    return this.#current?.engine;
+  get engine(): OpenLog | undefined {
+    return this.#current?.parts;
   }
 
   lead(): void {
-    const engine = this.engine;
-    if (!engine) throw toStorageError(this.#failure);
-    engine.committer.leading = true;
-    this.#current = { engine, service: this.#options.serve(engine) };
-    engine.compactor.wake();
+    const current = this.#current;
+    if (!current) throw toStorageError(this.#failure);
+    current.parts.committer.leading = true;
+    current.service = this.#options.serve(current.parts);
+    current.parts.eraser.wake();
   }
 
   async restart(rebuild: boolean): Promise<void> {
-    if (this.engine) this.#replace(this.engine, partitionClosed(), rebuild);
+    if (this.#current) this.#replace(this.#current.engine, partitionClosed(), rebuild);
     await this.#firstAttempt;
   }
 
@@ -84,7 +109,7 @@ export class EngineHost<Service> implements Replica {
   async write<T>(work: (service: Service) => Promise<T>): Promise<T> {
     const current = this.#current;
     if (!current || this.failedSync) throw toStorageError(this.failedSync ?? this.#failure);
-    if (!current.engine.committer.leading) throw standingBy();
+    if (!current.parts.committer.leading) throw standingBy();
     try {
       return await work(current.service);
     } catch (error) {
@@ -103,7 +128,7 @@ export class EngineHost<Service> implements Replica {
       } catch (error) {
         const refusal = this.#refusal(current.engine, error);
         // With an upstream, the next engine only stands by.
-        if (this.#current === current || attempt === ATTEMPTS || current.engine.upstream) throw refusal;
+        if (this.#current === current || attempt === ATTEMPTS || current.parts.upstream) throw refusal;
       }
     }
   }
@@ -120,19 +145,24 @@ export class EngineHost<Service> implements Replica {
   #refusal(engine: Engine, error: unknown): Error {
     if (isCheckpointDamage(error)) engine.fail(error);
     const refusal = toStorageError(error);
-    if (refusal !== error && !engine.signal.aborted && !this.failedSync) {
+    if (refusal !== error && !engine.parts.signal.aborted && !this.failedSync) {
       this.#context.report('error', 'A storage call failed', { reason: reasonOf(error) });
     }
     return refusal;
   }
 
   async #open(recovery: Pick<EngineOptions, 'durable' | 'rebuild'>): Promise<void> {
-    const { place, rules, cacheBytes, serve } = this.#options;
+    const { serve, settle } = this.#options;
     const failed = (error: unknown): void => this.#failed(engine, error);
-    const options = { place, rules, cacheBytes, failed, failedSync: this.failedSync, ...recovery };
+    const options = { ...this.#options, failed, failedSync: this.failedSync, ...recovery };
     const engine: Engine = await Engine.open(this.#context, options);
     try {
-      this.#current = { engine, service: serve(engine) };
+      const parts: OpenLog = {
+        ...engine.parts,
+        eraser: new LogEraser(engine.parts, async () => settle?.(hosted.service)),
+      };
+      const hosted: Hosted<Service> = { engine, parts, service: serve(parts) };
+      this.#current = hosted;
     } catch (error) {
       await engine.close();
       if (recovery.rebuild || !isCheckpointDamage(error)) throw error;
@@ -159,7 +189,7 @@ export class EngineHost<Service> implements Replica {
 
   async #reopen(failed: Engine, rebuild: boolean, attempted: () => void): Promise<void> {
     await failed.close();
-    const { base, bytes } = failed.log.active;
+    const { base, bytes } = failed.parts.log.active;
     const { clock, report } = this.#context;
     while (!this.#closing.signal.aborted) {
       try {

@@ -1,14 +1,16 @@
 /** Finds out, without changing anything, whether a deletion would remove something from the partition. */
+
 import { covers, hasWildcard, literalPrefix } from '../../../sdk/protocol/names.js';
 import type { DeletionTarget } from '../../api/partition.js';
-import type { ManyReader } from '../../partition/read/many-reader.js';
-import type { TopicView } from '../../partition/read/topic-view.js';
-import { MESSAGE_SLICE } from './sweeper.js';
-import { TenantTombstones } from './tenant-tombstones.js';
+import type { Uses } from '../../engine/parts.js';
+import { MESSAGE_SLICE } from '../../erasure/deletion/readers.js';
+import { TenantTombstones } from '../../erasure/deletion/tenant-tombstones.js';
+import type { ManyReader } from './many-reader.js';
+import type { TopicView } from './topic-view.js';
 
 const TOPICS_PER_PAGE = 256;
 
-interface Parts {
+interface Parts extends Uses<'log' | 'state' | 'keyedHash'> {
   view: TopicView;
   many: ManyReader;
 }
@@ -34,15 +36,18 @@ async function coversTopic({ view }: Parts, tenant: number, target: DeletionTarg
   }
 }
 
-async function coversMessage({ view, many }: Parts, tenant: number, target: DeletionTarget): Promise<boolean> {
-  const { state, log, context } = view.engine;
+async function coversMessage(
+  { log, state, keyedHash, many }: Parts,
+  tenant: number,
+  target: DeletionTarget,
+): Promise<boolean> {
   const topics = [...new Set([...('topics' in target ? target.topics : []), ...state.topics.deadLetterTopics(tenant)])];
   const through = log.sequence;
   const trial = new TenantTombstones(0);
   trial.add({ id: 0, tenant, target, through });
   for (let after = 0; topics.length > 0 && after < through; ) {
     const { messages, position } = await many.read({ tenant, topics, after, ...MESSAGE_SLICE });
-    if (messages.some((message) => trial.coveringMessage(message, context.keyedHash))) return true;
+    if (messages.some((message) => trial.coveringMessage(message, keyedHash))) return true;
     after = position;
   }
   return false;

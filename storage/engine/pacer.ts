@@ -1,4 +1,4 @@
-import { type Clock, sleep } from '../../api/clock.js';
+import { type Clock, sleep } from '../api/clock.js';
 
 /** Work may run this far ahead of its rate before it waits. */
 const BURST_MS = 20;

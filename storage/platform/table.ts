@@ -5,8 +5,8 @@
 import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import { codeOf, DamagedCheckpoint } from '../api/failures.js';
-import type { Disk, DiskFile } from '../platform/disk.js';
-import { type FilePool, writeFully } from '../platform/files.js';
+import type { Disk, DiskFile } from './disk.js';
+import { type FilePool, writeFully } from './files.js';
 
 export type Cells = Float64Array | Uint32Array;
 

@@ -11,6 +11,7 @@ import type { RegisteredNode } from '../../storage/kafka/replay.js';
 import type { CoreConfig } from '../core/api/config.js';
 import { flagOf, type SettingName } from '../server/config.js';
 
+type Note = Pick<RegisteredNode, 'id' | 'settings'>;
 type Window = StoreSettings['compactionWindow'];
 const MINUTES_PER_DAY = 1440;
 
@@ -56,15 +57,19 @@ export interface Difference {
 export class Agreement {
   /** What this node was started with. */
   readonly own: Values;
-  readonly #registered: () => readonly RegisteredNode[];
-  #seen: readonly RegisteredNode[] | undefined;
+  readonly #registered: () => readonly Note[];
+  #seen: readonly Note[] | undefined;
   #inForce: Values;
   #differences: Difference[] = [];
 
   /** `registered` gives the same array for as long as no node's note has changed. */
-  constructor(config: CoreConfig, registered: () => readonly RegisteredNode[]) {
+  constructor(config: CoreConfig, registered: () => readonly Note[]) {
     this.own = this.#inForce = valuesFrom((name) => RULES[name].read(config));
     this.#registered = registered;
+  }
+
+  get inForce(): Values {
+    return this.#compare();
   }
 
   get differences(): readonly Difference[] {
@@ -74,7 +79,7 @@ export class Agreement {
 
   /** The configuration with the values in force. They are getters, so read one when it is needed, and keep no copy. */
   applyTo<C extends CoreConfig>(config: C): C {
-    const inForce = (): Values => this.#compare();
+    const inForce = (): Values => this.inForce;
     // biome-ignore format: one setting to a line
     return {
       ...config,
@@ -95,7 +100,7 @@ export class Agreement {
     const nodes = this.#registered();
     if (nodes === this.#seen) return this.#inForce;
     const { own } = this;
-    const valueAt = (node: RegisteredNode, name: Name): number => node.settings?.[name] ?? own[name];
+    const valueAt = (node: Note, name: Name): number => node.settings?.[name] ?? own[name];
     this.#seen = nodes;
     this.#inForce = valuesFrom((name) => RULES[name].prevail(own[name], ...nodes.map((node) => valueAt(node, name))));
     this.#differences = NAMES.map((name) => ({

@@ -12,12 +12,10 @@ import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { ClusterStats } from '../../sdk/protocol/stats.js';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import type { Partition } from '../../storage/api/partition.js';
-import type { SteadyClock } from '../../storage/api/steady-clock.js';
+import { SteadyClock } from '../../storage/api/steady-clock.js';
 import type { Store } from '../../storage/api/store.js';
-import { readBookmark } from '../../storage/kafka/bookmark.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import { KafkaReplication } from '../../storage/kafka/replication.js';
-import { CONTROL_PARTITION, logFolder } from '../../storage/log/layout.js';
 import type { Core } from '../core/api/core.js';
 import { hashKey, sameHash, usableAdminKeys } from '../core/auth/keys.js';
 import type { Plane } from '../core/control/control-plane.js';
@@ -32,6 +30,7 @@ import { Erasure } from './erasure.js';
 import { CATCHING_UP, Health } from './health.js';
 import { LINK_PATH, LinkKeys } from './link-protocol.js';
 import { LinkServer } from './link-server.js';
+import { readNodeFile } from './node-file.js';
 import { type NodeMethod, NodeService, type NodeStatus } from './node-service.js';
 import { nodeOperations } from './nodes.js';
 import { Participation } from './participation.js';
@@ -79,16 +78,19 @@ export class Cluster {
   #hasBeenReady = false;
 
   constructor(parts: Parts) {
-    const { config, clock, settings, log } = parts;
+    const { config, settings, log } = parts;
     const tenantNames = (id: number): string | undefined => parts.tenant(id)?.fact.name;
-    // The store replays its logs as it opens, by the settings that were in force when the node stopped.
-    const lastKnown = readBookmark(logFolder(config.data, CONTROL_PARTITION))?.position.nodes ?? [];
+    const saved = readNodeFile(config.data);
+    const lastKnown = saved ? [saved] : [];
     this.#parts = parts;
-    this.agreement = new Agreement(config, () => (this.#peers ? this.replication.control.position.nodes : lastKnown));
+    this.agreement = new Agreement(config, () =>
+      this.#registration?.hasRegistered ? this.replication.control.position.nodes : lastKnown,
+    );
     const { store } = this.agreement.applyTo(config);
     this.replication = new KafkaReplication({
       ...{ folder: config.data, kafka: settings.kafka, store, adminKeys: config.adminKeys, tenantNames },
-      clock,
+      // Brokers keep real time, even when the gateway is given another clock. That clock reports any step.
+      clock: new SteadyClock(systemClock, () => {}),
       sealingKeys: usableAdminKeys(config.adminKeys),
       report: (level, message, fields) => log[level](message, fields),
     });
@@ -186,13 +188,13 @@ export class Cluster {
     const { advertise = listeningAt, kafka } = settings;
     const url = advertise.includes('://') ? advertise : `${new URL(listeningAt).protocol}//${advertise}`;
     const registration = this.#registration;
-    const shared = { replication, registration, clocks: this.#clocks, log };
+    const shared = { replication, registration, agreement, clocks: this.#clocks, log };
     const participation = new Participation({
       ...{ ...shared, url, controlDuty: this.#duty },
       ...{ sessionTimeoutMs: kafka.sessionTimeoutMs, allowDelete: config.allowDelete },
     });
     this.#participation = participation;
-    this.#health = new Health({ ...shared, participation, agreement, closing: this.#closing.signal });
+    this.#health = new Health({ ...shared, participation, closing: this.#closing.signal });
     const giveUpAt = performance.now() + START_PATIENCE_MS;
     for (; performance.now() < giveUpAt && !participation.clockProblem; await sleep(systemClock, POLL_MS)) {
       if (participation.membership.refusal) throw participation.membership.refusal;

@@ -12,6 +12,8 @@ export interface NodeFacts {
   folder: string;
   /** The runs of which one is in the node's note, unless another folder has registered under the id. */
   runs: string[];
+  /** The shared settings that were last in force. The next start replays its logs by them. */
+  settings?: Record<string, number>;
   /** The folder may hold what has been erased while no receipt waited for it. */
   mustPurge?: boolean;
   /** The node's clock has been ahead, so its state may lack guards and message ids that have yet to expire. */

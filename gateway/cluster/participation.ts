@@ -3,12 +3,14 @@
  * the group only while its copies are current, since a partition given to a node that is far behind would go unserved,
  * and only while its clock agrees with the cluster's.
  */
+import { isDeepStrictEqual } from 'node:util';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import { brokerCodeOf, explain } from '../../storage/api/kafka-errors.js';
 import { Membership } from '../../storage/kafka/membership.js';
 import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { KafkaReplication } from '../../storage/kafka/replication.js';
 import type { Log } from '../core/api/services.js';
+import type { Agreement } from './agreement.js';
 import type { ClockCheck } from './clock-check.js';
 import { type Duty, Ownership } from './ownership.js';
 import type { Registration } from './registration.js';
@@ -23,6 +25,7 @@ const TIMESTAMPS_REFUSED =
 interface Parts {
   replication: KafkaReplication;
   registration: Registration;
+  agreement: Agreement;
   clocks: ClockCheck;
   url: string;
   sessionTimeoutMs: number;
@@ -116,7 +119,7 @@ export class Participation {
   }
 
   async #step(): Promise<void> {
-    const { replication, registration, clocks, url, log } = this.#parts;
+    const { replication, registration, agreement, clocks, url, log } = this.#parts;
     const { copies } = replication;
     const { membership } = this;
     if (clocks.problem) await membership.leave();
@@ -127,6 +130,8 @@ export class Participation {
       await registration.register(url, this.#stop.signal);
       this.#timestampsRefused = false;
     }
+    const settings = agreement.inForce;
+    if (!isDeepStrictEqual(settings, registration.facts.settings)) await registration.remember({ settings });
     for (const copy of this.#following ? [] : copies) copy.follow();
     this.#following = true;
     if (copies.every(({ position }) => membership.members.includes(position.owner?.id ?? ''))) {

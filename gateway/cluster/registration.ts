@@ -64,6 +64,10 @@ export class Registration {
     return this.#facts;
   }
 
+  get hasRegistered(): boolean {
+    return this.offset < Infinity;
+  }
+
   /** False before `register`, and again if the node has been retired or another folder has registered under its id. */
   get holds(): boolean {
     return this.#note?.run === this.run;
@@ -107,7 +111,7 @@ export class Registration {
   async #isTaken(url: string): Promise<boolean> {
     const note = this.#note;
     if (!note || note.run === this.run) return false;
-    if (this.offset < Infinity || !this.#facts.runs.includes(note.run ?? NO_RUN)) return true;
+    if (this.hasRegistered || !this.#facts.runs.includes(note.run ?? NO_RUN)) return true;
     // A disk that was cloned under a running node has that node's run.
     const running = note.url === url ? undefined : await this.#parts.runAt(note);
     return running !== undefined && running !== this.run;

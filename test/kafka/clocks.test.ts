@@ -11,10 +11,14 @@ import { newPlace, readPhysical, withAdmin } from './support/physical.js';
 const MINUTE = 60_000;
 const ONCE = { headers: { 'idempotency-key': 'once' } };
 
-/** Changing `offMs` steps its clock. */
+/** Changing `offMs` steps its clock. Adding to `skippedMs` as well lets time pass instead. */
 async function start(place, offMs = 0, data = temporaryFolder()) {
-  const node = { offMs };
-  const clock = { ...systemClock, now: () => Date.now() + node.offMs };
+  const node = { offMs, skippedMs: 0 };
+  const clock = {
+    ...systemClock,
+    now: () => Date.now() + node.offMs,
+    monotonic: () => performance.now() + node.skippedMs,
+  };
   const gateway = await startGateway({ ...place, port: 0, adminKey: ADMIN_KEY, logLevel: 'silent', data, clock });
   onTestFinished(() => gateway.close());
   return Object.assign(node, gateway, { data, http: new Http(gateway.url) });
@@ -84,8 +88,10 @@ test('an outvoted node stays out while the other restarts, and once corrected ha
   await untilSoleOwner(good);
   expect(await readiness(fast)).toContain('ahead of');
 
-  await fast.close();
-  const corrected = await start(place, 0, fast.data);
+  // The clock is set back, and shows the right time once the step has outlasted its probation.
+  fast.offMs = -11 * MINUTE;
+  await ok(fast.http.get('/v1/stats'));
+  const corrected = Object.assign(fast, { offMs: 0, skippedMs: 11 * MINUTE });
   await untilShared([good, corrected]);
   await good.close();
   await untilSoleOwner(corrected);

@@ -26,9 +26,11 @@ async function startNode() {
   const written = [];
   const control = { index: 2, position: { owner: HERE, nodes: [LOST, HERE] }, current: async () => {} };
   const copies = [...[0, 1].map((index) => ({ index, position: { owner: HERE } })), control];
-  const topic = { produce: async (_partition, records) => void written.push(records) };
-  const replication = { nodeId: HERE.id, control, copies, topic };
-  core.operations.push(...nodeOperations({ replication, log, isUp: async (node) => node === HERE }));
+  const topic = { note: async (_partition, records) => void written.push(records) };
+  const replication = { control, copies, topic };
+  core.operations.push(
+    ...nodeOperations({ replication, self: HERE, log, statusOf: async (node) => (node === HERE ? {} : undefined) }),
+  );
 
   const app = await createHttpServer(core);
   const sockets = attachWebSocket(app.server, core);

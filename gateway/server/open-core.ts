@@ -35,8 +35,9 @@ import { QuotaKeeper } from '../core/tenants/quotas.js';
 import { DEFAULT_TENANT, Tenants } from '../core/tenants/tenants.js';
 import { topicOperations } from '../core/topics/operations.js';
 import { policyOperations } from '../core/topics/policies.js';
+import { Permits } from '../scheduling/permits.js';
+import { Scheduler } from '../scheduling/scheduler.js';
 import { SendBudget } from '../scheduling/send-budget.js';
-import { suspendRests } from '../scheduling/turns.js';
 import { checkAdminKeys, loadAdminKeys } from './admin-key.js';
 import type { Closers } from './closers.js';
 import type { Config } from './config.js';
@@ -79,6 +80,7 @@ async function newCluster(
 
 async function openStore(
   surroundings: Surroundings,
+  scheduler: Scheduler,
   closers: Closers,
 ): Promise<{ store: LocalStore; tenants: Tenants; cluster: Cluster | undefined }> {
   const { clock, log, disk } = surroundings;
@@ -94,6 +96,7 @@ async function openStore(
       return tenants;
     },
     clock,
+    scheduler,
     disk,
     // A worker thread cannot share an injected disk.
     jobs: disk ? 'inline' : 'worker',
@@ -129,7 +132,9 @@ export async function openCore(
   const { clock, log, draining, tls } = surroundings;
   const givenKeys = surroundings.config.adminKeys;
   if (givenKeys.length > 0) checkAdminKeys(givenKeys, 'TOPICMUX_ADMIN_KEY or --admin-key', log);
-  const { store, tenants, cluster } = await openStore(surroundings, closers);
+  const scheduler = new Scheduler(clock);
+  draining.addEventListener('abort', () => scheduler.endRests());
+  const { store, tenants, cluster } = await openStore(surroundings, scheduler, closers);
 
   const stored = givenKeys.length > 0 ? undefined : await loadAdminKeys(surroundings.config.data);
   if (stored) checkAdminKeys(stored.keys, quote(stored.file), log);
@@ -137,13 +142,7 @@ export async function openCore(
   const configWith = (restrictions?: Restrictions): Config =>
     cluster?.agreement.applyTo({ ...own, ...restrictions }) ?? own;
   const config = configWith();
-  const base = { config, clock, log, store };
-
-  let resumeRests: (() => void) | undefined;
-  draining.addEventListener('abort', () => {
-    resumeRests = suspendRests();
-  });
-  closers.add(() => resumeRests?.());
+  const base = { config, clock, log, store, scheduler };
 
   const allowance = new Allowance(base);
   const quotas = new QuotaKeeper(tenants, clock, config.limits, allowance);
@@ -181,6 +180,7 @@ export async function openCore(
         receipts,
         eraser,
       },
+      searches: new Permits(),
       subscribedNames: async (tenant, pattern) =>
         cluster?.subscribedNames(tenant, pattern) ?? subscribedNames(tenant, pattern),
       waitingFor: cluster && (() => cluster.erasure.waitingFor),

@@ -75,11 +75,3 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
 export function nextTurn(): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve));
 }
-
-/** Resumes work that is waiting, and resolves once that has gone as far as it can without the event loop. */
-export async function runStep(resume: () => void): Promise<void> {
-  // From inside a microtask, a tick comes only after every other microtask: that is how the step's end is seen.
-  await undefined;
-  resume();
-  await new Promise((resolve) => process.nextTick(resolve));
-}

@@ -1,15 +1,15 @@
 /** What the partitions of one store share. */
+
 import type { Clock } from '../api/clock.js';
 import type { Report } from '../api/failures.js';
+import type { StorageScheduler } from '../api/scheduler.js';
 import type { StoreSettings } from '../api/settings.js';
 import { MAX_CORRECTION_MS } from '../api/steady-clock.js';
-import { ReadTurns } from '../partition/read/read-turns.js';
 import type { Disk } from '../platform/disk.js';
 import { FilePool } from '../platform/files.js';
 import type { Space } from '../platform/space.js';
 import { BlockCache } from '../platform/table.js';
 import type { KeyedHash } from '../state/message-ids.js';
-import { Background } from './background.js';
 import { JobRunner } from './jobs/job-runner.js';
 import { Pacer } from './pacer.js';
 
@@ -20,6 +20,7 @@ export interface ContextOptions {
   settings: StoreSettings;
   disk: Disk;
   clock: Clock;
+  scheduler: StorageScheduler;
   report: Report;
   space: Space;
   keyedHash: KeyedHash;
@@ -31,8 +32,6 @@ export interface StoreContext extends Omit<ContextOptions, 'jobs'> {
   cache: BlockCache;
   jobs: JobRunner;
   pacer: Pacer;
-  turns: ReadTurns;
-  background: Background;
   checkpointQueue: CheckpointQueue;
   /** Hears the time of the last record of each log that opens, and reports one that is ahead of the clock. */
   checkLogTime(timeMs: number): void;
@@ -79,8 +78,6 @@ export function createContext(options: ContextOptions): StoreContext {
     cache: new BlockCache(),
     jobs: new JobRunner(disk, options.jobs),
     pacer: new Pacer(clock, settings.compactionBytesPerSecond),
-    turns: new ReadTurns(clock),
-    background: new Background(clock),
     checkpointQueue: new CheckpointQueue(Math.min(Math.ceil(settings.cacheBytes / partitions), 2 ** 30)),
     checkLogTime: logTimeCheck(options),
   };

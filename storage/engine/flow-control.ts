@@ -5,7 +5,7 @@ import type { Checkpointer } from './checkpointer.js';
 import type { Committer } from './committer.js';
 import type { StoreContext } from './context.js';
 
-interface Parts extends Pick<StoreContext, 'turns' | 'background'> {
+interface Parts extends Pick<StoreContext, 'scheduler'> {
   state: State;
   committer: Committer;
   checkpointer: Checkpointer;
@@ -36,9 +36,9 @@ export class FlowControl {
 
   /** Background work calls this between its slices. Heads that it held are invalid afterwards. */
   async pause(): Promise<void> {
-    const { state, committer, checkpointer, checkpoints, background, signal } = this.#parts;
+    const { state, committer, checkpointer, checkpoints, scheduler, signal } = this.#parts;
     if (committer.stagedBytes > BACKGROUND_STAGED_BYTES) await committer.flush();
-    await background.turn();
+    await scheduler.backgroundTurn();
     checkpoints.changed();
     if (checkpointer.pressure >= BACKGROUND_PRESSURE) await checkpoints.join();
     await this.waitForCapacity();
@@ -48,8 +48,8 @@ export class FlowControl {
 
   /** Runs one slice of a read, in turn with the other tenants'. */
   read<T>(tenant: number, slice: () => T): Promise<T> {
-    const { state, turns, signal } = this.#parts;
-    return turns.run(tenant, () => {
+    const { state, scheduler, signal } = this.#parts;
+    return scheduler.read(tenant, () => {
       signal.throwIfAborted();
       state.catalog.trim();
       return slice();

@@ -6,6 +6,7 @@ import type { Control } from '../api/control.js';
 import type { Report } from '../api/failures.js';
 import type { Partition, Usage } from '../api/partition.js';
 import type { Rules } from '../api/rules.js';
+import { type StorageScheduler, unsharedScheduler } from '../api/scheduler.js';
 import { DEFAULT_PARTITIONS, type StoreSettings } from '../api/settings.js';
 import type { Store } from '../api/store.js';
 import { partitionOfTopic } from '../api/topic-hash.js';
@@ -26,6 +27,7 @@ export interface StoreOptions {
   /** Called once the control partition is open, and before any data partition is. */
   rules(control: Control): Rules;
   clock?: Clock;
+  scheduler?: StorageScheduler;
   disk?: Disk;
   /** A thread uses the real disk, so with another the default is `inline`. */
   jobs?: 'worker' | 'inline';
@@ -136,6 +138,7 @@ export class LocalStore implements Store {
     this.#space = space;
     const context = createContext({
       ...{ folder, settings, clock, disk, report, space },
+      scheduler: options.scheduler ?? unsharedScheduler,
       storeId: this.id,
       partitions: this.#manifest.partitions,
       keyedHash: (tenant, text) => this.keyedHash(tenant, text),

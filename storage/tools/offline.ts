@@ -1,7 +1,9 @@
 /** Opens a locked store's logs one at a time, with no gateway, and so with none of its settings or policies. */
+
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { systemClock } from '../api/clock.js';
+import { unsharedScheduler } from '../api/scheduler.js';
 import { DEFAULT_STORE_SETTINGS as settings } from '../api/settings.js';
 import { CHECKPOINT_FILE, CHECKPOINT_FILE_SUFFIXES } from '../catalog/schema.js';
 import { createContext, type StoreContext } from '../engine/context.js';
@@ -21,7 +23,16 @@ export async function withContext<T>(
   const space = await Space.open({ ...shared, segmentBytes: settings.segmentBytes });
   const { id: storeId, partitions } = manifest;
   const keyedHash = keyedHashOf(manifest);
-  const context = createContext({ ...shared, settings, space, storeId, partitions, keyedHash, jobs: 'inline' });
+  const context = createContext({
+    ...shared,
+    settings,
+    space,
+    storeId,
+    partitions,
+    keyedHash,
+    scheduler: unsharedScheduler,
+    jobs: 'inline',
+  });
   try {
     return await work(context);
   } finally {

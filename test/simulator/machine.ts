@@ -1,4 +1,5 @@
 /** The real store on a fake disk and clock: its settings, its faults, its crashes and its restarts. */
+import { Scheduler } from '../../gateway/scheduling/scheduler.js';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { nextTurn } from '../../storage/api/clock.js';
 import type { Report } from '../../storage/api/failures.js';
@@ -170,7 +171,15 @@ export class Machine {
       disk.fault = (operation) => this.#strike(operation);
       const report: Report = (...entry) => (disk.crashed ? undefined : this.#report(...entry));
       const clock = this.time.start(report);
-      const opening = LocalStore.open({ folder: '/data', settings, disk, clock, rules: () => this.#rules, report });
+      const opening = LocalStore.open({
+        folder: '/data',
+        settings,
+        disk,
+        clock,
+        rules: () => this.#rules,
+        report,
+        scheduler: new Scheduler(clock),
+      });
       try {
         this.store = await this.finish(opening, 'Opening');
         this.closing = false;

@@ -1,5 +1,7 @@
 /** A real store on the fake disk and clock, and short ways to use it. */
+
 import { onTestFinished } from 'vitest';
+import { Scheduler } from '../../gateway/scheduling/scheduler.js';
 import { Draft, type DraftOptions, Format } from '../../storage/api/message.js';
 import type { DeletionTarget } from '../../storage/api/partition.js';
 import type { Rules } from '../../storage/api/rules.js';
@@ -54,7 +56,15 @@ export class Rig {
   async open() {
     const { settings, clock, disk, rules } = this;
     const report = (_level: string, message: string) => void this.reports.push(message);
-    this.store = await LocalStore.open({ folder: FOLDER, settings, clock, disk, rules: () => rules, report });
+    this.store = await LocalStore.open({
+      folder: FOLDER,
+      settings,
+      clock,
+      disk,
+      rules: () => rules,
+      report,
+      scheduler: new Scheduler(clock),
+    });
   }
 
   /** Ends the process, and by default the power too. */

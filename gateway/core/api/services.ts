@@ -1,7 +1,9 @@
 /** What the server supplies to the core. Each part of the core picks from this only what it uses. */
+
 import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/api/clock.js';
 import type { Store } from '../../../storage/api/store.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import type { SendBudget } from '../../scheduling/send-budget.js';
 import type { CoreConfig } from './config.js';
 import type { Acknowledgements } from './messaging.js';
@@ -31,6 +33,7 @@ export interface Services {
   readonly log: Log;
   readonly meters: Meters;
   readonly store: Store;
+  readonly scheduler: Scheduler;
   readonly sendBudget: SendBudget;
   /** Aborts when the gateway begins to shut down. Whatever waits for messages must then end. */
   readonly draining: AbortSignal;

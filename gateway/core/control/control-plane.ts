@@ -1,4 +1,5 @@
 /** What the operations are built from. Adapters never see this: they get a `Core`. */
+import type { Permits } from '../../scheduling/permits.js';
 import type { CoreConfig } from '../api/config.js';
 import type { Services } from '../api/services.js';
 import type { Audit } from '../audit/audit.js';
@@ -25,7 +26,7 @@ export interface Plane {
   close(): Promise<void>;
 }
 
-export interface ControlPlane extends Pick<Services, 'config' | 'clock' | 'log' | 'store'> {
+export interface ControlPlane extends Pick<Services, 'config' | 'clock' | 'log' | 'store' | 'scheduler'> {
   readonly messaging: MessagingService;
   readonly groups: GroupService;
   readonly tenants: Tenants;
@@ -37,6 +38,8 @@ export interface ControlPlane extends Pick<Services, 'config' | 'clock' | 'log' 
   readonly intents: Intents;
   readonly receipts: Receipts;
   readonly eraser: Eraser;
+  /** Storage takes turns only by tenant, so each subject may search for what a deletion covers once at a time. */
+  readonly searches: Permits;
   /** The names within a pattern that have a live one-topic subscriber, on any node. */
   subscribedNames(tenant: number, pattern: string): Promise<string[]>;
   /** In a cluster: the nodes that the erasure under way is waiting for. */

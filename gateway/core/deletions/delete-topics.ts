@@ -2,7 +2,6 @@
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
 import { parseDuration } from '../../codec/units.js';
-import { takeTurn, turnIsOver } from '../../scheduling/turns.js';
 import type { Caller } from '../api/caller.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
@@ -20,7 +19,7 @@ function inUse(topic: string): TopicmuxError {
 }
 
 export function topicDeletionOperations(plane: ControlPlane): Operation[] {
-  const { config, clock, store, subscribedNames } = plane;
+  const { config, clock, store, scheduler, subscribedNames } = plane;
   const guardMsOf = (guard: string | undefined): number =>
     guard === undefined ? config.recreateGuardMs : parseDuration(guard, 'guard');
 
@@ -28,7 +27,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
   const requireUnused = async (caller: Caller, pattern: string): Promise<void> => {
     const tenant = caller.tenant.id;
     for (const [index, topic] of (await subscribedNames(tenant, pattern)).entries()) {
-      if (index > 0 && turnIsOver()) await takeTurn(caller);
+      if (index > 0 && scheduler.turnIsOver()) await scheduler.takeTurn(caller);
       if (await store.partitionOf(tenant, topic).describe(tenant, topic)) throw inUse(topic);
     }
     const asked = plane.intents.partitionsFor(tenant, [pattern]);

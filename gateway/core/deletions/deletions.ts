@@ -51,7 +51,7 @@ export function requireDeletionAllowed({ config }: Pick<ControlPlane, 'config'>)
 export async function admitDeletion(plane: ControlPlane, caller: Caller, patterns: readonly string[]): Promise<void> {
   caller.require('delete', patterns);
   requireDeletionAllowed(plane);
-  await plane.eraser.intake.enter(caller);
+  await plane.scheduler.deletionTurn(caller);
   plane.quotas.requireWritable(caller);
 }
 
@@ -67,7 +67,7 @@ function partitionsOf({ store }: ControlPlane, tenant: number, target: ReceiptTa
 
 function wouldRemove(plane: ControlPlane, caller: Caller, { target, intent }: Deletion): Promise<boolean> {
   const tenant = caller.tenant.id;
-  return plane.eraser.intake.oneAtATime(caller, async () => {
+  return plane.searches.oneAtATime(caller, async () => {
     for (const index of partitionsOf(plane, tenant, target)) {
       if (await plane.store.partitions[index].wouldRemove(tenant, intent)) return true;
     }

@@ -21,7 +21,6 @@ import {
   RECEIPTS,
   TENANT_SPACES,
 } from '../control/facts.js';
-import { Intake } from './intake.js';
 import { RETRY_MS } from './intents.js';
 import type { Receipts } from './receipts.js';
 
@@ -33,7 +32,7 @@ const TOKEN_REST_FACTOR = 4;
 /** Stands for the control partition among the numbers of the others. */
 const CONTROL = -1;
 
-type Parts = Pick<Services, 'config' | 'clock' | 'log' | 'store'> & { receipts: Receipts };
+type Parts = Pick<Services, 'config' | 'clock' | 'log' | 'store' | 'scheduler'> & { receipts: Receipts };
 type Erasure = ErasureFact & { number: number };
 
 /** A summary of the erasures that wait, up to the event number `through`. */
@@ -62,7 +61,6 @@ class Plan {
 }
 
 export class Eraser {
-  readonly intake: Intake;
   readonly #parts: Parts;
   readonly #stop = new AbortController();
   #wake = new AbortController();
@@ -79,7 +77,6 @@ export class Eraser {
   constructor(parts: Parts) {
     this.#parts = parts;
     this.#plan = new Plan(parts.clock, 0);
-    this.intake = new Intake(parts.clock);
   }
 
   start(): void {
@@ -112,23 +109,24 @@ export class Eraser {
   }
 
   async #run(): Promise<void> {
-    const { clock, log } = this.#parts;
+    const { clock, log, scheduler } = this.#parts;
     while (!this.#stop.signal.aborted) {
       this.#wake = new AbortController();
       try {
         await this.#extendPlan();
         const waitMs = this.#plan.start.leftMs;
-        this.intake.paced = waitMs <= 0;
+        scheduler.erasing = waitMs <= 0;
         if (waitMs <= 0) await this.#pass(this.#plan);
         else if (Number.isFinite(waitMs)) await sleep(clock, Math.min(waitMs, MAX_SLEEP_MS), this.#wake.signal);
         else await new Promise((resolve) => addAbortListener(this.#wake.signal, resolve));
       } catch (error) {
-        this.intake.paced = false;
+        scheduler.erasing = false;
         if (this.#stop.signal.aborted) return;
         log.error('Erasure failed; trying again', { error });
         await sleep(clock, this.#backOff(), this.#stop.signal);
       }
     }
+    scheduler.erasing = false;
   }
 
   /** Takes in the erasures before the oldest intent that is still on its way. */

@@ -8,7 +8,6 @@ import type { PullRequest, SettleResults } from '../../../sdk/protocol/groups.js
 import { sleep } from '../../../storage/api/clock.js';
 import type { GroupCounts, Verdict } from '../../../storage/api/groups.js';
 import { parseDuration } from '../../codec/units.js';
-import { takeTurn } from '../../scheduling/turns.js';
 import type { Caller } from '../api/caller.js';
 import { malformed, toTopicmuxError } from '../api/errors.js';
 import type { Services } from '../api/services.js';
@@ -28,7 +27,7 @@ export interface PullOptions extends PullRequest {
   signal: AbortSignal;
 }
 
-type Parts = Pick<Services, 'clock' | 'log' | 'store' | 'sendBudget' | 'meters'>;
+type Parts = Pick<Services, 'clock' | 'log' | 'store' | 'scheduler' | 'sendBudget' | 'meters'>;
 
 const MAX_PULL_BYTES = 4 * 2 ** 20;
 /** How long a pull with no wait of its own goes on looking through messages that are not for it. */
@@ -174,12 +173,12 @@ export class GroupService {
   async #try(caller: Caller, name: string, options: PullOptions, first: number | undefined): Promise<Taken> {
     const { limit = DEFAULT_PAGE_MESSAGES, worker, signal } = options;
     try {
-      if (caller.subject !== undefined) await takeTurn(caller);
+      if (caller.subject !== undefined) await this.#parts.scheduler.takeTurn(caller);
       caller.assertValid();
       const group = await this.directory.require(caller, name);
       const maxBytes = Math.min(MAX_PULL_BYTES, await this.#allowance(caller, signal));
       if (maxBytes === 0) return nothingTaken(group);
-      const request = { party: caller, group, limit, maxBytes, worker, first };
+      const request = { party: caller, scheduler: this.#parts.scheduler, group, limit, maxBytes, worker, first };
       return await new Take(this.#parts.store.partitions, this.#letters, request).run();
     } finally {
       this.#waits.resume(caller.tenant.id, name);

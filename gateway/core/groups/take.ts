@@ -1,9 +1,10 @@
 /** One try at filling a pull: with a single suspect if it is their turn, and otherwise from the partitions in turn. */
+
 import { Isolation, type Pulled } from '../../../storage/api/groups.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
 import type { Partition } from '../../../storage/api/partition.js';
 import type { Party } from '../../scheduling/party.js';
-import { countTime, takeTurn } from '../../scheduling/turns.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import type { DeadLetters } from './dead-letters.js';
 import type { Group } from './directory.js';
 import { findHeld, type Held, setAlone } from './holdings.js';
@@ -12,6 +13,7 @@ import type { Worker } from './worker.js';
 export interface TakeRequest {
   /** Whose turns the pull uses. */
   party: Party;
+  scheduler: Scheduler;
   group: Group;
   limit: number;
   maxBytes: number;
@@ -122,15 +124,15 @@ export class Take {
   }
 
   async #ask(partition: number, limit: number, maxBytes: number, isolation: Isolation): Promise<Pulled> {
-    const { party, group, worker } = this.#request;
+    const { party, scheduler, group, worker } = this.#request;
     const taken = this.#taken;
     // A token can give a group any filter, so its pulls pay for that as its reads do.
     const brief = party.subject !== undefined && group.spec.filter !== undefined;
-    if (brief && taken.messages.length === 0) await takeTurn(party);
+    if (brief && taken.messages.length === 0) await scheduler.takeTurn(party);
     const request = { limit, maxBytes, holder: worker?.holder, isolation, brief };
     const pulled = await this.#partitions[partition].pullGroup(group.spec, request);
     const { messages, lease, attempts, filterMs = 0 } = pulled;
-    if (brief) countTime(party, filterMs);
+    if (brief) scheduler.countTime(party, filterMs);
     this.#letters.expect(group, partition, pulled);
     group.suspects.note(partition, pulled);
     taken.more ||= pulled.more;

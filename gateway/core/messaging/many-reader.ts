@@ -5,12 +5,11 @@
  */
 import type { ManyCursor } from '../../../sdk/protocol/cursor.js';
 import { hasWildcard } from '../../../sdk/protocol/names.js';
-import { TURN_MS } from '../../../storage/partition/read/read-turns.js';
-import { countTime } from '../../scheduling/turns.js';
+import { READ_SLICE_MS } from '../../../storage/api/scheduler.js';
 import type { Page } from '../api/messaging.js';
-import { type PageBounds, PageBuilder } from './page-builder.js';
+import { PageBuilder } from './page-builder.js';
 import { foreignCursor, type ReadPlan } from './read-plan.js';
-import { type PartyPlan, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
+import { type PageBounds, type PartyPlan, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
 import { type LiveBatch, Tail } from './tail.js';
 
 export class ManyReader implements Reader {
@@ -63,7 +62,7 @@ export class ManyReader implements Reader {
   async read(bounds: PageBounds): Promise<Page> {
     const start = this.cursor;
     const positions = start.positions.slice();
-    const page = new PageBuilder(this.#plan.party, this.#plan.filter, bounds);
+    const page = new PageBuilder(this.#plan, bounds);
     // The first partition varies with the cursor, so that a busy one cannot fill every page.
     const sum = positions.reduce((total, position) => total + position);
     const first = Math.imul(sum ^ (sum >>> 7), 0x9e3779b1) >>> 16;
@@ -92,7 +91,7 @@ export class ManyReader implements Reader {
   }
 
   async #readLog(index: number, positions: number[], page: PageBuilder): Promise<boolean> {
-    const { tenant, topics, party } = this.#plan;
+    const { tenant, topics, party, scheduler } = this.#plan;
     const { newest } = this.cursor;
     const tail = this.#tails[index];
     while (!page.done) {
@@ -106,7 +105,7 @@ export class ManyReader implements Reader {
         ...page.sliceBounds,
       });
       // The search ran outside the party's turn. One that stopped short took up to a whole slice, even if it found nothing.
-      if (!atEnd) countTime(party, Math.min(performance.now() - startMs, TURN_MS));
+      if (!atEnd) scheduler.countTime(party, Math.min(performance.now() - startMs, READ_SLICE_MS));
       const taken = await page.add(messages);
       if (taken < messages.length) {
         if (taken > 0) positions[index] = messages[taken - 1].sequence;

@@ -1,13 +1,10 @@
 /** Collects the messages of one page. It bounds both what the page holds and the work spent on finding it. */
+
 import type { StoredMessage } from '../../../storage/api/message.js';
 import type { Party } from '../../scheduling/party.js';
-import { takeTurn, turnIsOver } from '../../scheduling/turns.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import type { Filter } from '../filter/filter.js';
-
-export interface PageBounds {
-  limit: number;
-  maxBytes: number;
-}
+import type { PageBounds, PartyPlan } from './reader.js';
 
 /** What a filtered page asks a partition for at a time, since most of it may be passed over. */
 const FILTERED_SLICE: PageBounds = { limit: 1000, maxBytes: 2 ** 20 };
@@ -17,6 +14,7 @@ const MAX_SEARCH_MS = 1000;
 export class PageBuilder {
   readonly messages: StoredMessage[] = [];
   readonly #party: Party;
+  readonly #scheduler: Scheduler;
   readonly #filter: Filter | undefined;
   readonly #limit: number;
   readonly #stopAtMs = performance.now() + MAX_SEARCH_MS;
@@ -24,8 +22,9 @@ export class PageBuilder {
   #examined = 0;
   #slices = 0;
 
-  constructor(party: Party, filter: Filter | undefined, { limit, maxBytes }: PageBounds) {
+  constructor({ party, scheduler, filter }: PartyPlan, { limit, maxBytes }: PageBounds) {
     this.#party = party;
+    this.#scheduler = scheduler;
     this.#filter = filter;
     this.#limit = limit;
     this.#bytesLeft = maxBytes;
@@ -47,14 +46,14 @@ export class PageBuilder {
     const { messages } = this;
     const filter = this.#filter;
     this.#slices++;
-    if (turnIsOver()) await takeTurn(this.#party);
+    if (this.#scheduler.turnIsOver()) await this.#scheduler.takeTurn(this.#party);
     for (let index = 0; index < candidates.length; index++) {
       if (messages.length >= this.#limit) return index;
       const message = candidates[index];
       if (filter) {
-        if (index > 0 && turnIsOver()) {
+        if (index > 0 && this.#scheduler.turnIsOver()) {
           if (this.done) return index;
-          await takeTurn(this.#party);
+          await this.#scheduler.takeTurn(this.#party);
         }
         this.#examined++;
         if (!filter(message)) continue;

@@ -1,12 +1,18 @@
 /** A position in one topic or in many, and the way forward from it. */
+
 import type { Cursor } from '../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Partition } from '../../../storage/api/partition.js';
 import type { Party } from '../../scheduling/party.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import type { Page } from '../api/messaging.js';
-import type { PageBounds } from './page-builder.js';
 import type { ReadPlan } from './read-plan.js';
 import type { LiveBatch } from './tail.js';
+
+export interface PageBounds {
+  limit: number;
+  maxBytes: number;
+}
 
 /** What reading needs of the store. */
 export interface ReadSource {
@@ -19,6 +25,7 @@ export interface ReadSource {
 /** A plan, and the party whose turns and memory the read uses. */
 export interface PartyPlan extends ReadPlan {
   party: Party;
+  scheduler: Scheduler;
 }
 
 /** What a deletion may have taken from a reader: messages, or its one topic. A `named` topic is known to have existed. */

@@ -2,7 +2,7 @@
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { isReserved } from '../../../sdk/protocol/names.js';
 import type { Draft } from '../../../storage/api/message.js';
-import { takeTurn } from '../../scheduling/turns.js';
+import { Permits } from '../../scheduling/permits.js';
 import type { Caller } from '../api/caller.js';
 import { drainingError, malformed } from '../api/errors.js';
 import type {
@@ -19,7 +19,6 @@ import { requireAccess } from '../operations/run.js';
 import { Hub } from './hub.js';
 import { ManyReader } from './many-reader.js';
 import { Publisher, type Quotas } from './publisher.js';
-import { ReadPermits } from './read-permits.js';
 import { checkCount, DEFAULT_PAGE_MESSAGES, MAX_PAGE_MESSAGES, MAX_WAIT_MS, planRead, reachTime } from './read-plan.js';
 import type { PartyPlan, Reader, ReadSource } from './reader.js';
 import { SelectionLoad } from './selection-load.js';
@@ -28,7 +27,10 @@ import { TopicReader } from './topic-reader.js';
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
-export type MessagingParts = Pick<Services, 'config' | 'clock' | 'log' | 'sendBudget' | 'draining' | 'meters'> & {
+export type MessagingParts = Pick<
+  Services,
+  'config' | 'clock' | 'log' | 'scheduler' | 'sendBudget' | 'draining' | 'meters'
+> & {
   store: ReadSource;
   quotas: Quotas;
 };
@@ -57,7 +59,7 @@ export class MessagingService implements Messaging {
       this.#open.delete(subscription);
       this.#hub.leave(subscription);
     };
-    this.#host = { sendBudget, meters, permits: new ReadPermits(), release };
+    this.#host = { sendBudget, meters, permits: new Permits(), release };
     parts.draining.addEventListener('abort', this.#drain);
   }
 
@@ -129,16 +131,16 @@ export class MessagingService implements Messaging {
   }
 
   async #plan(caller: Caller, request: PageRequest, defaultFrom: 'earliest' | 'latest'): Promise<PartyPlan> {
-    const { store, config } = this.#parts;
+    const { store, config, scheduler } = this.#parts;
     const tenant = caller.tenant.id;
     // Compiling a filter is work like any other.
-    if (request.filter !== undefined) await takeTurn(caller);
+    if (request.filter !== undefined) await scheduler.takeTurn(caller);
     caller.assertValid();
     requireAccess(caller, 'tenant');
     const plan = planRead(request, { storeId: store.id, tenant, limits: config.limits, defaultFrom });
     caller.require('subscribe', plan.topics);
     if (plan.start.kind === 'time') await reachTime(this.#parts.clock, plan.start.timeMs);
-    return { ...plan, party: caller };
+    return { ...plan, party: caller, scheduler };
   }
 
   #openReader(plan: PartyPlan, live: boolean): Promise<Reader> {

@@ -6,20 +6,19 @@
  */
 import type { Cursor } from '../../../sdk/protocol/cursor.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Permits } from '../../scheduling/permits.js';
 import type { SendBudget } from '../../scheduling/send-budget.js';
-import { takeTurn } from '../../scheduling/turns.js';
 import type { Caller } from '../api/caller.js';
 import type { Feed, FeedBounds, Page } from '../api/messaging.js';
 import type { Meters } from '../api/services.js';
 import type { Subscriber } from './hub.js';
-import type { ReadPermits } from './read-permits.js';
 import type { PartyPlan, Reach, Reader } from './reader.js';
 import type { LiveBatch } from './tail.js';
 
 export interface SubscriptionHost {
   sendBudget: SendBudget;
   meters: Meters;
-  permits: ReadPermits;
+  permits: Permits;
   /** Called once for each subscription, when it ends. */
   release(subscription: Subscription): void;
 }
@@ -126,11 +125,11 @@ export class Subscription implements Feed, Subscriber {
   }
 
   async #work(): Promise<void> {
-    const { party } = this.plan;
+    const { party, scheduler } = this.plan;
     this.#working = true;
     try {
       while (this.#hasWork) {
-        await takeTurn(party);
+        await scheduler.takeTurn(party);
         // What a full page left over is kept for just this one turn, in which the next call usually comes.
         if (!this.#waiter) this.#reader.letGo();
         else if (this.#reader.behind) await this.#host.permits.run(party, () => this.#readPage());

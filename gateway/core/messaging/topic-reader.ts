@@ -9,9 +9,17 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
 import type { Partition, TopicRead, TopicSlice } from '../../../storage/api/partition.js';
 import type { Page } from '../api/messaging.js';
-import { type PageBounds, PageBuilder } from './page-builder.js';
+import { PageBuilder } from './page-builder.js';
 import { checkOffset, type Start } from './read-plan.js';
-import { type PartyPlan, type Reach, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
+import {
+  type PageBounds,
+  type PartyPlan,
+  type Reach,
+  type Reader,
+  type ReadSource,
+  rolledBack,
+  topicNotFound,
+} from './reader.js';
 import { type LiveBatch, Tail } from './tail.js';
 
 const PLACE_ONLY: PageBounds = { limit: 0, maxBytes: 0 };
@@ -92,7 +100,7 @@ export class TopicReader implements Reader {
     let before: number | null = this.cursor.offset;
     while (count > 0 && before !== null) {
       checkStillWanted();
-      const page = new PageBuilder(this.#plan.party, this.#plan.filter, { limit: count, maxBytes: SEARCH_BYTES });
+      const page = new PageBuilder(this.#plan, { limit: count, maxBytes: SEARCH_BYTES });
       before = (await this.#searchBack(page, before)).before;
       const oldest = page.messages.at(-1);
       if (!oldest) continue;
@@ -106,7 +114,7 @@ export class TopicReader implements Reader {
   async read(bounds: PageBounds): Promise<Page> {
     if (this.#newest) return this.#readNewest({ limit: this.#newest.count, maxBytes: bounds.maxBytes });
     const start = this.cursor;
-    const page = new PageBuilder(this.#plan.party, this.#plan.filter, bounds);
+    const page = new PageBuilder(this.#plan, bounds);
     const upToDate = this.#tail.current ? await this.#readHeld(page) : await this.#readLog(page);
     return { messages: page.messages, start, cursor: this.cursor, upToDate, ended: this.ended };
   }
@@ -152,7 +160,7 @@ export class TopicReader implements Reader {
 
   async #readNewest(bounds: PageBounds): Promise<Page> {
     this.#newest = undefined;
-    const page = new PageBuilder(this.#plan.party, this.#plan.filter, bounds);
+    const page = new PageBuilder(this.#plan, bounds);
     const { before, nextOffset } = await this.#searchBack(page, this.cursor.offset);
     const { cursor, ended } = this;
     return {

@@ -1,6 +1,7 @@
 /** Runs an operation for any transport. Nothing reaches `run` before its access and its schemas have been checked. */
+
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { takeTurn } from '../../scheduling/turns.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import type { Caller } from '../api/caller.js';
 import type { Operation, OperationResult } from './operation.js';
 import { checkBody, checkParameters } from './schema-check.js';
@@ -27,9 +28,13 @@ export function isListing({ query }: Operation): boolean {
   return query !== undefined && 'after' in query.properties;
 }
 
-export async function invokeOperation(operation: Operation, invocation: Invocation): Promise<OperationResult> {
+export async function invokeOperation(
+  operation: Operation,
+  invocation: Invocation,
+  scheduler: Scheduler,
+): Promise<OperationResult> {
   const { caller, signal } = invocation;
-  if (isListing(operation)) await takeTurn(caller);
+  if (isListing(operation)) await scheduler.takeTurn(caller);
   caller.assertValid();
   requireAccess(caller, operation.access);
   return operation.run({

@@ -1,10 +1,11 @@
 /** What stands between an authenticated HTTP request and its handler, so that no client can hold more than its share. */
+
 import type { FastifyReply } from 'fastify';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/api/clock.js';
 import type { Caller } from '../../core/api/caller.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import { Tally } from '../../scheduling/tally.js';
-import { takeTurn } from '../../scheduling/turns.js';
 
 /** One connection can carry any number of requests without waiting for their answers. */
 const MAX_WAITING_REQUESTS = 4096;
@@ -13,10 +14,12 @@ const GRACE_MS = 1000;
 
 export class Admission {
   readonly #clock: Clock;
+  readonly #scheduler: Scheduler;
   readonly #waiting = new Tally();
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, scheduler: Scheduler) {
     this.#clock = clock;
+    this.#scheduler = scheduler;
   }
 
   /** A token's request waits for its subject's turn. A key's does not wait. */
@@ -31,7 +34,7 @@ export class Admission {
       throw new TopicmuxError('rate_limited', message, { retryAfterMs: 1000 });
     }
     this.#waiting.count(caller, 1);
-    await takeTurn(caller);
+    await this.#scheduler.takeTurn(caller);
     this.#waiting.count(caller, -1);
   }
 

@@ -2,6 +2,7 @@
  * Splits a batch into its messages. The shape is told from the bytes, never from the declared type, so a file works
  * however it is sent. Parsing takes turns with other work.
  */
+
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Draft } from '../../../storage/api/message.js';
 import {
@@ -19,7 +20,7 @@ import { locateError, malformed } from '../../core/api/errors.js';
 import { tooManyMessages } from '../../core/messaging/draft-check.js';
 import { unknownName } from '../../core/operations/schema-check.js';
 import type { Party } from '../../scheduling/party.js';
-import { takeTurn, turnIsOver } from '../../scheduling/turns.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import { MessageReader } from './batch-message.js';
 import { withoutByteOrderMark } from './body.js';
 
@@ -34,7 +35,7 @@ export interface Batch {
   locate(error: TopicmuxError, index: number): TopicmuxError;
 }
 
-export async function parseBatch(raw: Buffer, party: Party, limits: Limits): Promise<Batch> {
+export async function parseBatch(raw: Buffer, party: Party, limits: Limits, scheduler: Scheduler): Promise<Batch> {
   const body = withoutByteOrderMark(raw);
   const { length } = body;
   let at = skipGap(body, 0);
@@ -57,7 +58,7 @@ export async function parseBatch(raw: Buffer, party: Party, limits: Limits): Pro
     if (drafts.length === limits.batchMessages) throw tooManyMessages(limits);
     if (at >= checkAt) {
       checkAt = at + BYTES_BETWEEN_CHECKS;
-      if (turnIsOver()) await takeTurn(party);
+      if (scheduler.turnIsOver()) await scheduler.takeTurn(party);
     }
     try {
       starts.push(at);

@@ -4,6 +4,7 @@
  * Invariant: the bodies in memory fit one budget, which parties share (see `SharedMemory`). Only bytes that have arrived
  * count, so a slow sender holds no more than it has sent. A compressed body counts, and is limited, by its real size too.
  */
+
 import type { IncomingMessage } from 'node:http';
 import { createGunzip } from 'node:zlib';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
@@ -11,8 +12,8 @@ import { checkJson, hasByteOrderMark, MARK_BYTES, skipSpace } from '../../codec/
 import type { Caller } from '../../core/api/caller.js';
 import type { Limits } from '../../core/api/config.js';
 import { tooLarge } from '../../core/api/errors.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import { SharedMemory } from '../../scheduling/shared-memory.js';
-import { takeTurn } from '../../scheduling/turns.js';
 
 const BUDGET_IN_REQUESTS = 16;
 /** A socket's own buffers hold as much, so a body this small is not turned away for what others hold. */
@@ -30,12 +31,14 @@ type Hold = (bytes: number) => void;
 
 export class BodyReader {
   readonly #limits: Limits;
+  readonly #scheduler: Scheduler;
   readonly #memory: SharedMemory;
   readonly #generalLimit: BodyLimit;
 
-  constructor(limits: Limits) {
+  constructor(limits: Limits, scheduler: Scheduler) {
     const { requestBytes } = limits;
     this.#limits = limits;
+    this.#scheduler = scheduler;
     this.#memory = new SharedMemory(BUDGET_IN_REQUESTS * requestBytes);
     this.#generalLimit = {
       maxBytes: requestBytes,
@@ -76,8 +79,8 @@ export class BodyReader {
     try {
       let gathered = gather(sentLimit);
       await collect(request, caller, gathered);
-      if (gzipped && heldBytes > 0) gathered = await inflate(gathered.join(), caller, gather(limit));
-      if (caller.subject !== undefined) await takeTurn(caller);
+      if (gzipped && heldBytes > 0) gathered = await inflate(gathered.join(), caller, this.#scheduler, gather(limit));
+      if (caller.subject !== undefined) await this.#scheduler.takeTurn(caller);
       return await work(gathered.join(), hold);
     } finally {
       hold(-heldBytes);
@@ -150,14 +153,14 @@ function collect(request: IncomingMessage, caller: Caller, into: Gatherer): Prom
 }
 
 /** Stops at the first piece that is refused. It takes a turn for each, since the threads that inflate also sync the log. */
-async function inflate(compressed: Buffer, caller: Caller, into: Gatherer): Promise<Gatherer> {
+async function inflate(compressed: Buffer, caller: Caller, scheduler: Scheduler, into: Gatherer): Promise<Gatherer> {
   const damaged = (cause: string): TopicmuxError =>
     new TopicmuxError('invalid_request', `The body is declared as gzip, but is not valid gzip: ${cause}.`);
   const gunzip = createGunzip({ chunkSize: SMALL_BODY_BYTES });
   try {
     for await (const chunk of gunzip.end(compressed)) {
       into.add(chunk);
-      await takeTurn(caller);
+      await scheduler.takeTurn(caller);
       caller.assertValid();
     }
   } catch (error) {

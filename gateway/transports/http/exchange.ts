@@ -30,8 +30,8 @@ const UNKNOWN_HEADER = /^topicmux(?!-tenant$|-header-)/;
 const CLIENT_GONE = new TopicmuxError('unavailable', 'The connection closed.');
 
 export function createAuthenticated(core: Core): Authenticated {
-  const bodies = new BodyReader(core.config.limits);
-  const admission = new Admission(core.clock);
+  const bodies = new BodyReader(core.config.limits, core.scheduler);
+  const admission = new Admission(core.clock, core.scheduler);
   // One listener serves them all: a signal's listeners are a list, which is slow to search when it is long.
   const watching = new Set<AbortController>();
   core.draining.addEventListener('abort', () => {

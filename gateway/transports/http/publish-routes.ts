@@ -1,4 +1,5 @@
 /** Publishing over HTTP: one payload as the body, or a batch. */
+
 import { isUtf8 } from 'node:buffer';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { FastifyInstance } from 'fastify';
@@ -14,7 +15,7 @@ import { payloadTooLarge } from '../../core/messaging/draft-check.js';
 import { requireAccess } from '../../core/operations/run.js';
 import { checkParameters } from '../../core/operations/schema-check.js';
 import { Type } from '../../core/operations/typebox.js';
-import { takeTurn, turnIsOver } from '../../scheduling/turns.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import { parseBatch } from './batch-body.js';
 import { withoutByteOrderMark } from './body.js';
 import type { Authenticated, Exchange } from './exchange.js';
@@ -88,7 +89,7 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
   let bodyBytes = 0;
   const answer = bodies.use(request.raw, caller, undefined, async (body, hold) => {
     bodyBytes = body.length;
-    const { drafts, scanned, locate } = await parseBatch(body, caller, core.config.limits);
+    const { drafts, scanned, locate } = await parseBatch(body, caller, core.config.limits, core.scheduler);
     let acks: Acknowledgements;
     try {
       const onPartitionFailure = (error: TopicmuxError): void => void reportFailure(error, core.log);
@@ -96,7 +97,7 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
     } catch (error) {
       throw error instanceof TopicmuxError && error.index !== undefined ? locate(error, error.index) : error;
     }
-    const text = await batchAnswer(caller, drafts, acks);
+    const text = await batchAnswer(core.scheduler, caller, drafts, acks);
     // An answer can be several times the size of its request, and stays until the client has read it.
     hold(text.length);
     return reply
@@ -113,11 +114,17 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
   });
 }
 
-async function batchAnswer(caller: Caller, drafts: Draft[], acks: Acknowledgements): Promise<string> {
+async function batchAnswer(
+  scheduler: Scheduler,
+  caller: Caller,
+  drafts: Draft[],
+  acks: Acknowledgements,
+): Promise<string> {
   const failures = new Map<TopicmuxError, string>();
   const results: string[] = [];
   for (const [index, draft] of drafts.entries()) {
-    if (index % RESULTS_BETWEEN_CHECKS === RESULTS_BETWEEN_CHECKS - 1 && turnIsOver()) await takeTurn(caller);
+    if (index % RESULTS_BETWEEN_CHECKS === RESULTS_BETWEEN_CHECKS - 1 && scheduler.turnIsOver())
+      await scheduler.takeTurn(caller);
     const error = acks.errors.get(index);
     if (error && !failures.has(error)) failures.set(error, JSON.stringify({ error }));
     results.push(error ? (failures.get(error) as string) : acknowledgement(draft, acks, index));

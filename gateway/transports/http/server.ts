@@ -131,11 +131,11 @@ function addOperation(app: FastifyInstance, authenticated: Authenticated, operat
     method,
     url: path,
     ...describeRoute(name, summary, { params, querystring, body, response: { '2xx': response } }),
-    handler: authenticated(async ({ bodies, request, reply, caller, query, watch }) => {
+    handler: authenticated(async ({ core, bodies, request, reply, caller, query, watch }) => {
       requireAccess(caller, operation.access);
       const body = method === 'GET' ? undefined : await bodies.json(request.raw, caller);
       const params = { ...(request.params as object) };
-      const result = await invokeOperation(operation, { caller, params, query, body, signal: watch() });
+      const result = await invokeOperation(operation, { caller, params, query, body, signal: watch() }, core.scheduler);
       return reply.code(result.status ?? 200).send(result.body);
     }, operation.access),
   });

@@ -30,7 +30,7 @@ export function attachWebSocket(server: Server, core: Core): SocketAdapter {
     maxPayload: config.limits.requestBytes,
     closeTimeout: CLOSE_TIMEOUT_MS,
   } as ServerOptions);
-  const totals = new IntakeTotals(config.limits.requestBytes);
+  const totals = new IntakeTotals(config.limits.requestBytes, core.scheduler);
   const handshakes = new Map<WebSocket, Handshake>();
   const connections = new Map<WebSocket, Connection>();
   let closed: Promise<void> | undefined;

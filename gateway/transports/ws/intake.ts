@@ -5,10 +5,11 @@
  * event loop. A token's frames wait for its subject's turn. Frames that are arriving or waiting fit one budget, and a
  * subject's fit half of it. Past that, the socket with the most goes, from the tenant and the party that have the most.
  */
+
 import type { WebSocket } from 'ws';
 import { type Party, partyName, SUBJECT_SHARE, TOKENS_SHARE } from '../../scheduling/party.js';
+import type { Scheduler } from '../../scheduling/scheduler.js';
 import { Tally } from '../../scheduling/tally.js';
-import { countTime, takeTurn, turnIsOver } from '../../scheduling/turns.js';
 import { MAX_OPEN_BATCHES } from './publishes.js';
 
 const MIB = 2 ** 20;
@@ -31,7 +32,10 @@ export class IntakeTotals {
   readonly maxArrivingBytes: number;
   readonly maxSubjectBytes: number;
 
-  constructor(frameBytes: number) {
+  constructor(
+    frameBytes: number,
+    readonly scheduler: Scheduler,
+  ) {
     this.maxArrivingBytes = Math.max(ARRIVING_BYTES, 4 * frameBytes);
     this.maxSubjectBytes = SUBJECT_SHARE * TOKENS_SHARE * this.maxArrivingBytes;
   }
@@ -98,7 +102,8 @@ export class Intake {
     this.#partialBytes = 0;
     if (waits) {
       // `ws` has just joined and unmasked the frame in one go.
-      if (frame.length > BYTES_IN_A_TURN) countTime(this.#party, performance.now() - this.#arrivedAtMs);
+      if (frame.length > BYTES_IN_A_TURN)
+        this.#totals.scheduler.countTime(this.#party, performance.now() - this.#arrivedAtMs);
       this.#waitingBytes += frame.length + FRAME_OVERHEAD_BYTES;
       if (this.#waiting.push({ frame, isBinary }) === 1) void this.#receiveInTurns();
     }
@@ -142,7 +147,7 @@ export class Intake {
   async #receiveInTurns(): Promise<void> {
     const waiting = this.#waiting;
     for (const [index, { frame, isBinary }] of waiting.entries()) {
-      if (index === 0 || turnIsOver()) await takeTurn(this.#party);
+      if (index === 0 || this.#totals.scheduler.turnIsOver()) await this.#totals.scheduler.takeTurn(this.#party);
       if (this.#discarding) return;
       this.#receiver.receive(frame, isBinary);
     }

@@ -9,9 +9,9 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { ServerFrame } from '../../../sdk/protocol/frames.js';
 import { parseDuration } from '../../codec/units.js';
 import type { PageRequest } from '../../core/api/messaging.js';
-import { ReadPermits } from '../../core/messaging/read-permits.js';
 import { invokeOperation, isListing } from '../../core/operations/run.js';
 import { checkBody } from '../../core/operations/schema-check.js';
+import { Permits } from '../../scheduling/permits.js';
 import { ReadBody, RequestBody, topicsOf } from './bodies.js';
 import { sendPage } from './pages.js';
 import type { Peer } from './peer.js';
@@ -28,7 +28,7 @@ interface Running {
 export class Requests {
   readonly #peer: Peer;
   readonly #running = new Map<number, Running>();
-  #permits: ReadPermits | undefined;
+  #permits: Permits | undefined;
 
   constructor(peer: Peer) {
     this.#peer = peer;
@@ -49,10 +49,11 @@ export class Requests {
 
   invoke(id: number, body: unknown): void {
     const { operation: name, ...input } = checkBody(RequestBody, body);
-    const operation = this.#peer.core.operations.find((each) => each.name === name);
+    const { operations, scheduler } = this.#peer.core;
+    const operation = operations.find((each) => each.name === name);
     if (!operation) throw new TopicmuxError('not_found', `This gateway has no operation named ${quote(name)}.`);
     const work = async (signal: AbortSignal): Promise<unknown> =>
-      (await invokeOperation(operation, { ...input, caller: this.#peer.caller, signal })).body;
+      (await invokeOperation(operation, { ...input, caller: this.#peer.caller, signal }, scheduler)).body;
     if (!isListing(operation)) {
       this.reply(id, work);
       return;
@@ -89,7 +90,7 @@ export class Requests {
 
   /** A few large answers at a time, or a socket that stalls could queue any amount with one burst of requests. */
   #paced(work: () => Promise<void>): Promise<void> {
-    this.#permits ??= new ReadPermits();
+    this.#permits ??= new Permits();
     return this.#permits.run(this.#peer.caller, work);
   }
 

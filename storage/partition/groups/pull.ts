@@ -9,9 +9,9 @@
 
 import { type GroupPull, Isolation, type Pulled } from '../../api/groups.js';
 import type { StoredMessage } from '../../api/message.js';
+import { READ_SLICE_MS } from '../../api/scheduler.js';
 import type { Uses } from '../../engine/parts.js';
 import type { ManyReader } from '../read/many-reader.js';
-import { TURN_MS } from '../read/read-turns.js';
 import { SliceBuilder } from '../read/slice-builder.js';
 import type { Arrivals } from './arrivals.js';
 import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
@@ -127,7 +127,7 @@ export class Pull {
     const { progress, leases, filter, spec } = this.#group;
     const { isolation } = this.#lease;
     const now = this.#now();
-    const endMs = now + TURN_MS;
+    const endMs = now + READ_SLICE_MS;
     // A message that was acknowledged early keeps its place in the window, which bounds a topic's marks.
     let window = isolation === Isolation.None ? spec.maxInFlightPerTopic : 1;
     let paused = false;
@@ -208,7 +208,7 @@ export class Pull {
     const countFailure = (): void => progress.countFilterFailure();
     for (const message of messages) {
       const { topicId, sequence } = message;
-      if (this.#isOver || (filter && passed > 0 && this.#now() > now + TURN_MS)) break;
+      if (this.#isOver || (filter && passed > 0 && this.#now() > now + READ_SLICE_MS)) break;
       if (!filter || filter(message, countFailure)) {
         const known = progress.ledger.topics.get(topicId);
         if (!known && room-- <= 0) break;

@@ -2,8 +2,9 @@
  * Lets a topic go on without waiting out its pause when the message that it waits for has been deleted, has expired,
  * or no longer matches the group's patterns and filter.
  */
+
+import { READ_SLICE_MS } from '../../api/scheduler.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
-import { TURN_MS } from '../read/read-turns.js';
 import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
 import type { LoadedGroup } from './loaded-group.js';
 
@@ -22,7 +23,7 @@ export async function reviewWaiting(parts: BacklogParts, group: LoadedGroup): Pr
   }
   await parts.view.slice(group.spec.tenant, () => {
     const backlog = new Backlog(parts);
-    const endMs = progress.now() + TURN_MS;
+    const endMs = progress.now() + READ_SLICE_MS;
     for (let count = 0; count < REVIEWS_PER_SLICE && !group.closed; count++) {
       if (group.filter && count > 0 && progress.now() > endMs) return;
       const topic = group.unreviewed.pop();

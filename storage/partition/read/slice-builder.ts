@@ -1,9 +1,9 @@
 import type { Clock } from '../../api/clock.js';
 import type { StoredMessage } from '../../api/message.js';
+import { READ_SLICE_MS } from '../../api/scheduler.js';
 import { LoggedMessage } from '../../log/logged-message.js';
 import type { RecordView } from '../../log/record.js';
 import { RecordBuffer } from '../../log/record-buffer.js';
-import { TURN_MS } from './read-turns.js';
 
 /** However slow the disk, this many steps are taken, so that a small page comes whole. */
 const MIN_STEPS = 128;
@@ -26,7 +26,7 @@ export class SliceBuilder {
     this.#limit = bounds.limit;
     this.#maxBytes = Math.min(bounds.maxBytes, MAX_SLICE_BYTES);
     this.#clock = clock;
-    this.#endMs = clock.monotonic() + TURN_MS;
+    this.#endMs = clock.monotonic() + READ_SLICE_MS;
     gathered.clear();
   }
 

@@ -1,8 +1,8 @@
-import { describe, expect, test, vi } from 'vitest';
-import { ReadPermits } from '../../../gateway/core/messaging/read-permits.js';
+import { beforeEach, describe, expect, test, vi } from 'vitest';
+import { Permits } from '../../../gateway/scheduling/permits.js';
+import { Scheduler } from '../../../gateway/scheduling/scheduler.js';
 import { SendBudget } from '../../../gateway/scheduling/send-budget.js';
-import { countTime, suspendRests, takeTurn, turnIsOver } from '../../../gateway/scheduling/turns.js';
-import { nextTurn } from '../../../storage/api/clock.js';
+import { nextTurn, systemClock } from '../../../storage/api/clock.js';
 
 const MIB = 2 ** 20;
 
@@ -103,9 +103,14 @@ describe('the send budget', () => {
 });
 
 describe('turns', () => {
+  let scheduler: Scheduler;
+  beforeEach(() => {
+    scheduler = new Scheduler(systemClock);
+  });
+
   test('a tenant that comes last is served second, however much another has queued', async () => {
     const order = [];
-    const queue = (tenant) => takeTurn(keys(tenant)).then(() => order.push(tenant));
+    const queue = (tenant) => scheduler.takeTurn(keys(tenant)).then(() => order.push(tenant));
     await Promise.all([...Array.from({ length: 1000 }, () => queue(1)), queue(2)]);
     expect(order).toHaveLength(1001);
     expect(order.indexOf(2)).toBe(1);
@@ -113,7 +118,8 @@ describe('turns', () => {
 
   test('subjects take turns within their tenant, and keys get every other turn', async () => {
     const order = [];
-    const queue = (party) => takeTurn(party).then(() => order.push(party.subject ?? `keys ${party.tenant.id}`));
+    const queue = (party) =>
+      scheduler.takeTurn(party).then(() => order.push(party.subject ?? `keys ${party.tenant.id}`));
     const parties = [...Array(3).fill(user('eve')), user('ana'), keys(1), keys(1), keys(2), keys(2)];
     await Promise.all(parties.map(queue));
     expect(order).toEqual(['eve', 'keys 2', 'keys 1', 'keys 2', 'ana', 'keys 1', 'eve', 'eve']);
@@ -121,22 +127,24 @@ describe('turns', () => {
 
   test('a subject that has held the event loop for long rests while others work, until a shutdown', async () => {
     const order = [];
-    const queue = (party) => takeTurn(party).then(() => order.push(party.subject ?? 'keys'));
+    const queue = (party) => scheduler.takeTurn(party).then(() => order.push(party.subject ?? 'keys'));
     await queue(keys(3));
-    for (let step = 0; step < 20; step++) countTime(user('eve', 3), 50);
+    // Nobody rests while alone, and the turn above is counted only when it ends.
+    scheduler.countTime(keys(3), 0);
+    for (let step = 0; step < 20; step++) scheduler.countTime(user('eve', 3), 50);
     const rested = queue(user('eve', 3));
     for (const party of [user('ana', 3), keys(3), user('ana', 3)]) await queue(party);
     expect(order).toEqual(['keys', 'ana', 'keys', 'ana']);
-    suspendRests()();
+    scheduler.endRests();
     await rested;
   });
 
   test('work that uses up its turn lets the event loop run before its next', async () => {
     const order = [];
     for (let round = 0; round < 3; round++) {
-      await takeTurn(keys(1));
+      await scheduler.takeTurn(keys(1));
       setImmediate(() => order.push('other'));
-      while (!turnIsOver());
+      while (!scheduler.turnIsOver());
       order.push('work');
     }
     expect(order).toEqual(['work', 'other', 'work', 'other', 'work']);
@@ -144,7 +152,7 @@ describe('turns', () => {
 });
 
 test("a tenant's reads wait for each other, in order, and not for another tenant's", async () => {
-  const permits = new ReadPermits();
+  const permits = new Permits();
   const started = [];
   let finish = () => {};
   const gate = new Promise<void>((resolve) => {
@@ -159,7 +167,7 @@ test("a tenant's reads wait for each other, in order, and not for another tenant
 });
 
 test('a subject has half of the reads of its tenant under way, and tokens leave one to keys', async () => {
-  const permits = new ReadPermits();
+  const permits = new Permits();
   const started = [];
   const start = (party) => void permits.run(party, () => new Promise(() => started.push(party.subject ?? 'key')));
   for (const party of [user('eve'), user('ana'), keys(1)]) for (let n = 0; n < 20; n++) start(party);

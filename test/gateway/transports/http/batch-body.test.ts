@@ -2,9 +2,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { checkContent } from '../../../../gateway/core/messaging/draft-check.js';
 import { exportLine } from '../../../../gateway/core/messaging/message-json.js';
+import { Scheduler } from '../../../../gateway/scheduling/scheduler.js';
 import { resolveConfig } from '../../../../gateway/server/config.js';
 import { parseBatch } from '../../../../gateway/transports/http/batch-body.js';
 import { ExportedIds } from '../../../../sdk/protocol/exported-ids.js';
+import { systemClock } from '../../../../storage/api/clock.js';
 import { FORMAT_CONTENT_TYPES, Format } from '../../../../storage/api/message.js';
 import { sampleMessage } from '../../../support/sample-message.js';
 
@@ -13,7 +15,8 @@ const { limits } = resolveConfig({});
 
 const payloadOf = (draft) => draft.payloadBytes.subarray(draft.payloadStart, draft.payloadEnd);
 const parse = async (body) =>
-  (await parseBatch(Buffer.from(body), { tenant: { id: 1 }, subject: undefined }, limits)).drafts;
+  (await parseBatch(Buffer.from(body), { tenant: { id: 1 }, subject: undefined }, limits, new Scheduler(systemClock)))
+    .drafts;
 
 const text = fc.string({ unit: 'binary', minLength: 1 });
 const message = fc.record(

@@ -1,23 +1,28 @@
-/**
- * Bounds how many reads of the log each tenant, its tokens together and each subject have under way. So ten thousand
- * replays hold a few pages in memory, and stand in line behind each other instead of in front of someone else's read.
- */
-import { divideCount, type Party, scopeName, scopesOf } from '../../scheduling/party.js';
+/** Bounds how much asynchronous work is under way at once. Work that finds no permit waits in the order of arrival. */
+import { divideCount, type Party, partyName, scopeName, scopesOf } from './party.js';
 
-const PERMITS = divideCount(8);
+const READ_PERMITS = divideCount(8);
 
-export class ReadPermits {
+export class Permits {
   /** By scope. */
   readonly #lines = new Map<string, { running: number; waiting: Set<() => void> }>();
 
-  /** The narrowest permit is taken first, so a subject has only a few reads in any line that it shares. */
+  /**
+   * Runs a read with a permit of the subject, of the tenant's tokens and of the tenant. Ten thousand replays thus hold
+   * a few pages in memory. The narrowest permit is taken first, so a subject has few reads in any line that it shares.
+   */
   run<T>(party: Party, read: () => Promise<T>): Promise<T> {
     let work = read;
     for (const scope of scopesOf(party)) {
       const inner = work;
-      work = () => this.#withPermit(scopeName(party, scope), PERMITS[scope], inner);
+      work = () => this.#withPermit(scopeName(party, scope), READ_PERMITS[scope], inner);
     }
     return work();
+  }
+
+  /** Runs work once the party's earlier calls of this method have settled. */
+  oneAtATime<T>(party: Party, work: () => Promise<T>): Promise<T> {
+    return this.#withPermit(`alone ${partyName(party)}`, 1, work);
   }
 
   async #withPermit<T>(name: string, permits: number, work: () => Promise<T>): Promise<T> {

@@ -1,25 +1,26 @@
 import { expect, test } from 'vitest';
-import { Intake } from '../../../../gateway/core/deletions/intake.js';
-import { nextTurn, systemClock } from '../../../../storage/api/clock.js';
+import { Permits } from '../../../gateway/scheduling/permits.js';
+import { Scheduler } from '../../../gateway/scheduling/scheduler.js';
+import { nextTurn } from '../../../storage/api/clock.js';
 
 const keysOf = (id: number) => ({ tenant: { id }, subject: undefined });
 
 /** By default tenant 1 asks six times and then tenant 2 twice. Returns each turn in which some entered, and who. */
 async function entriesByTurn(turnMs: number, pacedTurns: number, parties = [1, 1, 1, 1, 1, 1, 2, 2].map(keysOf)) {
   let nowMs = 0;
-  const intake = new Intake({ now: () => -nowMs, monotonic: () => nowMs, after: () => () => {} });
+  const scheduler = new Scheduler({ now: () => -nowMs, monotonic: () => nowMs, after: () => () => {} });
   const turns = [''];
-  intake.paced = pacedTurns > 0;
+  scheduler.erasing = pacedTurns > 0;
   const tick = async () => {
     for (let turn = 1; turn <= 60; turn++) {
       await nextTurn();
       nowMs += turnMs;
-      intake.paced = turn <= pacedTurns;
+      scheduler.erasing = turn <= pacedTurns;
       turns.push('');
     }
   };
   const enter = async (party) => {
-    await intake.enter(party);
+    await scheduler.deletionTurn(party);
     turns[turns.length - 1] += party.subject ?? party.tenant.id;
   };
   await Promise.all([tick(), ...parties.map(enter)]);
@@ -44,10 +45,10 @@ test("one subject's deletions do not hold up its tenant's keys or other subjects
 });
 
 test("a subject's searches run one at a time, even after one fails, and beside those of others", async () => {
-  const intake = new Intake(systemClock);
+  const permits = new Permits();
   const steps = [];
   const search = (subject, label) =>
-    intake.oneAtATime({ tenant: { id: 1 }, subject }, async () => {
+    permits.oneAtATime({ tenant: { id: 1 }, subject }, async () => {
       steps.push(`${label} starts`);
       await nextTurn();
       steps.push(`${label} fails`);

@@ -1,15 +1,15 @@
 import { expect, test } from 'vitest';
+import { Scheduler } from '../../../gateway/scheduling/scheduler.js';
 import { nextTurn } from '../../../storage/api/clock.js';
-import { Background } from '../../../storage/engine/background.js';
 
 /** Three jobs of 1 ms slices, beside other work that takes `foregroundMs` in each turn. Returns each turn's slices. */
 async function slicesByTurn(foregroundMs: number) {
   let nowMs = 0;
-  const background = new Background({ now: () => nowMs, monotonic: () => nowMs, after: () => () => {} });
+  const scheduler = new Scheduler({ now: () => nowMs, monotonic: () => nowMs, after: () => () => {} });
   const turns = [''];
   const jobs = [...'abc'].map(async (name) => {
     for (let slice = 0; slice < 4; slice++) {
-      await background.turn();
+      await scheduler.backgroundTurn();
       turns[turns.length - 1] += name;
       nowMs++;
     }

@@ -1,11 +1,13 @@
-/** `topicmux serve`. A flag beats its variable, and an error names whichever of the two gave the value. */
+/**
+ * `topicmux serve`. It runs the same gateway as `startGateway`, and adds only what belongs to a process: flags and
+ * variables, signals, the heap's growth, SQLite's temporary folder and the greeting.
+ */
 import { resolve as absolutePath } from 'node:path';
 import { type Command, Option } from 'commander';
 import { systemClock } from '../../storage/api/clock.js';
 import { type ConfigOptions, flagOf, resolveConfig, SETTING_NAMES, SETTINGS, variableOf } from '../server/config.js';
 import { boolean } from '../server/config-values.js';
 import type { Gateway } from '../server/gateway.js';
-import { createLog } from '../server/log.js';
 import { steerHeapGrowth } from './heap-growth.js';
 
 const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
@@ -26,7 +28,7 @@ export function addServeCommand(program: Command): void {
 }
 
 async function serve(flags: ConfigOptions): Promise<void> {
-  // An empty variable is an unset one, as a container's template leaves it.
+  // A flag overrides its variable. An empty variable counts as unset, since container templates often leave one empty.
   const given = SETTING_NAMES.map((name) => [name, flags[name] ?? (process.env[variableOf(name)] || undefined)]);
   const config = resolveConfig(Object.fromEntries(given), (name) =>
     flags[name] === undefined && process.env[variableOf(name)] ? variableOf(name) : flagOf(name),
@@ -34,6 +36,7 @@ async function serve(flags: ConfigOptions): Promise<void> {
   const variables = unknownVariables();
   if (variables.length > 0) {
     const message = 'Ignoring variables that name no setting. Check their spelling against "topicmux serve --help"';
+    const { createLog } = await import('../server/log.js');
     createLog(config.logLevel, systemClock).warn(message, { variables });
   }
   // Listening from now on makes a signal that arrives during recovery a clean stop too.

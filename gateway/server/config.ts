@@ -16,14 +16,15 @@ import * as cluster from '../cluster/config.js';
 import { formatDuration, formatSize } from '../codec/units.js';
 import type { CoreConfig } from '../core/api/config.js';
 import * as kind from './config-values.js';
-import { LOG_LEVELS, type LogLevel } from './log.js';
+
+const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 
 export interface Config extends CoreConfig {
   host: string;
   port: number;
   /** Paths of PEM files. */
   tls: { certFile: string; keyFile: string } | undefined;
-  logLevel: LogLevel;
+  logLevel: (typeof LOG_LEVELS)[number];
   /** Undefined in the embedded mode. */
   cluster: cluster.ClusterConfig | undefined;
 }

@@ -17,6 +17,7 @@ import { createHttpServer } from '../transports/http/server.js';
 import { attachWebSocket } from '../transports/ws/index.js';
 import { Closers } from './closers.js';
 import type { Config } from './config.js';
+import { addConsoleRoutes } from './console-routes.js';
 import { createLog } from './log.js';
 import { openCore } from './open-core.js';
 import { checkSystem, explainFolderError, explainListenError } from './start-errors.js';
@@ -55,6 +56,7 @@ export async function runGateway(config: Config, injections: Injections = {}): P
       throw explainFolderError(error, config);
     });
     const app = await createHttpServer(core);
+    addConsoleRoutes(app);
     closers.add(serveSockets(app, core));
     closers.add(() => core.cluster?.handOver());
     closers.add(() => drain.abort());

@@ -3,6 +3,7 @@ import { createReadStream, statSync } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { utf8Converter } from '../../codec/text.js';
 import { UsageError } from './usage.js';
 
 type Chunks = AsyncIterable<Buffer>;
@@ -55,8 +56,11 @@ export class Input {
   /** Its text in UTF-8, with no byte order mark at the start. */
   async *text(): AsyncGenerator<Buffer> {
     try {
-      const [head, chunks] = await peek(this.bytes());
-      yield* toUtf8(head[0] === 0x1f && head[1] === 0x8b ? gunzip(chunks) : chunks);
+      const [magic, saved] = await peek(this.bytes());
+      const [head, chunks] = await peek(magic[0] === 0x1f && magic[1] === 0x8b ? gunzip(saved) : saved);
+      const convert = utf8Converter(head);
+      for await (const chunk of chunks) yield convert(chunk, false);
+      convert(Buffer.alloc(0), true);
     } catch (error) {
       if (error instanceof UsageError) throw error;
       const message = `Cannot read ${this.name}: ${(error as Error).message}. It is damaged or cut short; save it again.`;
@@ -101,21 +105,4 @@ async function peek(chunks: Chunks): Promise<[Buffer, Chunks]> {
 function gunzip(chunks: Chunks): Chunks {
   // A failure destroys the last stream too, and so reaches its reader.
   return pipeline(Readable.from(chunks), createGunzip({ chunkSize: 2 ** 20 }), () => {});
-}
-
-function utf16Of([first, second]: Buffer): 'utf-16le' | 'utf-16be' | undefined {
-  if ((first === 0xff && second === 0xfe) || (first > 0 && second === 0)) return 'utf-16le';
-  return (first === 0xfe && second === 0xff) || (first === 0 && second > 0) ? 'utf-16be' : undefined;
-}
-
-async function* toUtf8(source: Chunks): AsyncGenerator<Buffer> {
-  const [head, chunks] = await peek(source);
-  const encoding = utf16Of(head);
-  const decoder = encoding && new TextDecoder(encoding, { fatal: true });
-  let skippedBytes = head.toString('hex', 0, 3) === 'efbbbf' ? 3 : 0;
-  for await (const chunk of chunks) {
-    yield decoder ? Buffer.from(decoder.decode(chunk, { stream: true })) : chunk.subarray(skippedBytes);
-    skippedBytes = 0;
-  }
-  decoder?.decode();
 }

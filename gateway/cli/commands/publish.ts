@@ -6,6 +6,7 @@ import { normalizeTopic } from '../../../sdk/protocol/names.js';
 import { FORMAT_CONTENT_TYPES, Format } from '../../../storage/api/message.js';
 import { checkJson } from '../../codec/json-scan.js';
 import { counted } from '../../codec/readable.js';
+import { toUtf8 } from '../../codec/text.js';
 import { formatOf } from '../../core/messaging/content-type.js';
 import { BatchSender, type Entry, MAX_MESSAGE_BYTES, postBatch } from '../client/batches.js';
 import { Input } from '../client/input.js';
@@ -84,9 +85,12 @@ function encoder(topic: string, flags: Flags): Encode {
 
 /** The JSON value that the bytes hold, in UTF-8 and without the mark and the white space that an editor adds. */
 function jsonIn(given: Buffer): Buffer | undefined {
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[given.toString('hex', 0, 2)] ?? 'utf-8';
+  // Binary data such as the bytes 31 00 would read as JSON in UTF-16, but must be stored unchanged.
+  if (given.subarray(0, 2).includes(0)) return undefined;
   try {
-    const json = Buffer.from(new TextDecoder(encoding, { fatal: true }).decode(given).trim());
+    const text = toUtf8(given);
+    if (!isUtf8(text)) return undefined;
+    const json = Buffer.from(text.toString().trim());
     checkJson(json, 0, json.length, ANY_DEPTH);
     return json;
   } catch {

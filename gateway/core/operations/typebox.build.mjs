@@ -1,10 +1,10 @@
-/** Runs after the compiler, and puts TypeBox and its licence into the one file that imports it. */
+/** Bundles TypeBox and its licence into one file. `typebox.ts` says why. */
 import { readFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 await build({
-  entryPoints: ['gateway/core/operations/typebox.ts'],
-  outfile: 'dist/gateway/core/operations/typebox.js',
+  stdin: { contents: `export { Type } from 'typebox'; export { Compile } from 'typebox/compile';`, resolveDir: '.' },
+  outfile: 'dist/vendor/typebox.js',
   bundle: true,
   format: 'esm',
   platform: 'node',

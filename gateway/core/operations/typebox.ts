@@ -1,6 +1,6 @@
 /**
- * The one way in to TypeBox. It is 700 modules, and loading them one by one takes half a second of every start, so
- * the build replaces this file's output with a bundle of them (`typebox.build.mjs`).
+ * The one way in to TypeBox. Loading its 700 modules one by one would add half a second to every start, so `imports`
+ * in package.json points these two names at one bundle of them, which `typebox.build.mjs` makes.
  */
-export { Type } from 'typebox';
-export { Compile } from 'typebox/compile';
+export { Type } from '#typebox';
+export { Compile } from '#typebox/compile';

@@ -15,6 +15,7 @@ import {
   skipSpace,
   unexpected,
 } from '../../codec/json-scan.js';
+import { toUtf8 } from '../../codec/text.js';
 import type { Limits } from '../../core/api/config.js';
 import { locateError, malformed } from '../../core/api/errors.js';
 import { tooManyMessages } from '../../core/messaging/draft-check.js';
@@ -22,7 +23,6 @@ import { unknownName } from '../../core/operations/schema-check.js';
 import type { Party } from '../../scheduling/party.js';
 import type { Scheduler } from '../../scheduling/scheduler.js';
 import { MessageReader } from './batch-message.js';
-import { withoutByteOrderMark } from './body.js';
 
 const ENVELOPE_NAME = '"messages"';
 const BYTES_BETWEEN_CHECKS = 16 * 1024;
@@ -36,7 +36,7 @@ export interface Batch {
 }
 
 export async function parseBatch(raw: Buffer, party: Party, limits: Limits, scheduler: Scheduler): Promise<Batch> {
-  const body = withoutByteOrderMark(raw);
+  const body = toUtf8(raw);
   const { length } = body;
   let at = skipGap(body, 0);
   if (at === length) {

@@ -8,7 +8,8 @@
 import type { IncomingMessage } from 'node:http';
 import { createGunzip } from 'node:zlib';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { checkJson, hasByteOrderMark, MARK_BYTES, skipSpace } from '../../codec/json-scan.js';
+import { checkJson, skipSpace } from '../../codec/json-scan.js';
+import { toUtf8 } from '../../codec/text.js';
 import type { Caller } from '../../core/api/caller.js';
 import type { Limits } from '../../core/api/config.js';
 import { tooLarge } from '../../core/api/errors.js';
@@ -91,7 +92,7 @@ export class BodyReader {
   json(request: IncomingMessage, caller: Caller): Promise<unknown> {
     const error = (): TopicmuxError => new TopicmuxError('too_large', 'The body is over 1MiB. Send less.');
     return this.use(request, caller, { maxBytes: MAX_SETTINGS_BYTES, error }, async (raw) => {
-      const body = withoutByteOrderMark(raw);
+      const body = toUtf8(raw);
       if (skipSpace(body, 0, body.length) === body.length) return undefined;
       checkJson(body, 0, body.length, Math.max(this.#limits.jsonDepth, 16));
       return JSON.parse(body.toString());
@@ -169,16 +170,4 @@ async function inflate(compressed: Buffer, caller: Caller, scheduler: Scheduler,
   // zlib ignores whatever follows the compressed data.
   if (gunzip.bytesWritten < compressed.length) throw damaged('other bytes follow its end');
   return into;
-}
-
-/** JSON as editors and shells save it, in UTF-8 with no mark. Windows PowerShell writes UTF-16. */
-export function withoutByteOrderMark(body: Buffer): Buffer {
-  if (hasByteOrderMark(body, 0)) return body.subarray(MARK_BYTES);
-  const mark = body.length >= 2 ? body.readUInt16BE(0) : 0;
-  if (mark !== 0xfffe && mark !== 0xfeff) return body;
-  try {
-    return Buffer.from(new TextDecoder(mark === 0xfffe ? 'utf-16le' : 'utf-16be', { fatal: true }).decode(body));
-  } catch {
-    throw new TopicmuxError('invalid_request', 'The body begins like UTF-16 but is not. Save it as UTF-8.');
-  }
 }

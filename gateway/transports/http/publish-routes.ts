@@ -8,6 +8,7 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration } from '../../../sdk/protocol/names.js';
 import { sleep, systemClock } from '../../../storage/api/clock.js';
 import { Draft, type DraftOptions, Format } from '../../../storage/api/message.js';
+import { toUtf8 } from '../../codec/text.js';
 import type { Caller } from '../../core/api/caller.js';
 import type { Acknowledgements } from '../../core/api/messaging.js';
 import { formatOf } from '../../core/messaging/content-type.js';
@@ -17,7 +18,6 @@ import { checkParameters } from '../../core/operations/schema-check.js';
 import { Type } from '../../core/operations/typebox.js';
 import type { Scheduler } from '../../scheduling/scheduler.js';
 import { parseBatch } from './batch-body.js';
-import { withoutByteOrderMark } from './body.js';
 import type { Authenticated, Exchange } from './exchange.js';
 import { JSON_TYPE, reportFailure } from './failures.js';
 import { content, describeRoute } from './openapi.js';
@@ -66,7 +66,7 @@ function publishOne({ core, bodies, request, reply, caller, query }: Exchange): 
     if (declared && !FORM_TYPE.test(declared)) options.contentType = declared;
     const guessed = (): Format => (isUtf8(body) ? Format.Text : Format.Bytes);
     const format = options.contentType === undefined ? guessed() : formatOf(options.contentType);
-    const draft = Draft.of(topic, format === Format.Json ? withoutByteOrderMark(body) : body, format, options);
+    const draft = Draft.of(topic, format === Format.Json ? toUtf8(body) : body, format, options);
     const acks = await core.messaging.publish(caller, [draft], { atomic: false });
     if (acks.errors.size > 0) throw acks.errors.get(0);
     return reply

@@ -5,7 +5,6 @@ import cors from '@fastify/cors';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { MAX_TOPIC_BYTES } from '../../../sdk/protocol/names.js';
-import { addConsoleRoutes } from '../../console/routes.js';
 import type { CoreConfig } from '../../core/api/config.js';
 import type { Core } from '../../core/api/core.js';
 import type { Operation } from '../../core/operations/operation.js';
@@ -44,7 +43,6 @@ export async function createHttpServer(core: Core): Promise<FastifyInstance> {
   }
   await addOpenApi(app);
   addProbes(app, core);
-  addConsoleRoutes(app);
   const authenticated = createAuthenticated(core);
   addPublishRoutes(app, authenticated);
   addReadRoutes(app, authenticated);

@@ -1,0 +1,29 @@
+/**
+ * Turns text as editors and shells save it into UTF-8 without a byte order mark. Windows PowerShell writes UTF-16.
+ * Bytes that are not UTF-16 pass through unchecked, so that whoever parses them can name the line of a bad one.
+ */
+import encodings from 'encoding-japanese';
+import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { hasByteOrderMark, MARK_BYTES } from './json-scan.js';
+
+/** Converts a text's chunks in order. `head` is the first of them, and must hold any mark whole. Invalid UTF-16 throws. */
+export function utf8Converter(head: Buffer): (chunk: Buffer, isLast: boolean) => Buffer {
+  // Given more than the first character, the library would take UTF-8 with a zero byte anywhere in it for UTF-16.
+  const utf16 = encodings.detect(head.subarray(0, 2), ['UTF16BE', 'UTF16LE']);
+  const decoder = utf16 && new TextDecoder(utf16.replace('UTF', 'utf-'), { fatal: true });
+  let markBytes = hasByteOrderMark(head, 0) ? MARK_BYTES : 0;
+  return (chunk, isLast) => {
+    if (decoder) return Buffer.from(decoder.decode(chunk, { stream: !isLast }));
+    const text = markBytes > 0 ? chunk.subarray(markBytes) : chunk;
+    markBytes = 0;
+    return text;
+  };
+}
+
+export function toUtf8(body: Buffer): Buffer {
+  try {
+    return utf8Converter(body)(body, true);
+  } catch {
+    throw new TopicmuxError('invalid_request', 'The body begins like UTF-16 but is not. Save it as UTF-8.');
+  }
+}

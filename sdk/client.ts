@@ -1,10 +1,6 @@
 /** The client: one socket that carries publishes, subscriptions and requests, and replaces itself when it is lost. */
-import type { Acknowledgement } from './batch.js';
-import { Connection, type ConnectionState, type StateListener } from './connection.js';
-import type { PublishOptions } from './draft.js';
-import { exportMessages } from './export.js';
-import { Consumers, type Group } from './group.js';
-import type { Page } from './message.js';
+
+import { Connection, type ConnectionState, type StateListener } from './connection/connection.js';
 import {
   type ConnectOptions,
   checkNoMoreArguments,
@@ -15,17 +11,22 @@ import {
   settingsOf,
   signalOf,
   withOwn,
-} from './options.js';
+} from './connection/options.js';
+import { socketOpener } from './connection/socket.js';
+import { type Abortable, abortable, MAX_TIMER_MS } from './connection/waiting.js';
+import { Consumers, type Group } from './groups/group.js';
+import type { Page } from './messages/message.js';
+import { durationOf, type ReadOptions, type SubscribeOptions, type Topics } from './messages/selection.js';
 import { TopicmuxError } from './protocol/errors.js';
 import { ClientFrame } from './protocol/frames.js';
-import { type BatchMessage, type BatchResults, Publisher } from './publisher.js';
-import { Renewal } from './renewal.js';
-import { Requests } from './requests.js';
-import * as resources from './resources.js';
-import { durationOf, type ReadOptions, type SubscribeOptions, type Topics } from './selection.js';
-import { socketOpener } from './socket.js';
-import { type Subscription, Subscriptions } from './subscription.js';
-import { type Abortable, abortable, MAX_TIMER_MS } from './waiting.js';
+import type { Acknowledgement } from './publish/batch.js';
+import type { PublishOptions } from './publish/draft.js';
+import { type BatchMessage, type BatchResults, Publisher } from './publish/publisher.js';
+import { exportMessages } from './read/export.js';
+import { type Subscription, Subscriptions } from './read/subscription.js';
+import { Renewal } from './requests/renewal.js';
+import { Requests } from './requests/requests.js';
+import * as resources from './requests/resources.js';
 
 const CLOSE_TIMEOUT_MS = 10_000;
 

@@ -1,13 +1,14 @@
 /** `topicmux/sdk`: the client, for Node and browsers. Everything exported here is a promise to its users. */
 /// <reference lib="es2022" preserve="true" />
-export type { Acknowledgement } from './batch.js';
+
 export { type Client, connect } from './client.js';
-export type { ConnectionState, StateListener } from './connection.js';
-export type { MessageOptions, PublishOptions } from './draft.js';
-export type { ConsumeOptions, Group } from './group.js';
-export type { Job, NackOptions } from './group-job.js';
-export type { Message, Page } from './message.js';
-export type { ConnectOptions } from './options.js';
+export type { ConnectionState, StateListener } from './connection/connection.js';
+export type { ConnectOptions } from './connection/options.js';
+export type { ConsumeOptions, Group } from './groups/group.js';
+export type { Job, NackOptions } from './groups/job.js';
+export type { Message, Page } from './messages/message.js';
+export { segment, unsegment } from './messages/segment.js';
+export type { ReadOptions, SubscribeOptions, Topics } from './messages/selection.js';
 export type {
   AuditEntry,
   ClusterNode,
@@ -30,7 +31,7 @@ export type {
 export { type ErrorCode, TopicmuxError } from './protocol/errors.js';
 export type { GroupConfig, GroupDefinition, GroupInfo, StuckTopic } from './protocol/groups.js';
 export type { Stats } from './protocol/stats.js';
-export type { BatchMessage, BatchResults } from './publisher.js';
-export { segment, unsegment } from './segment.js';
-export type { ReadOptions, SubscribeOptions, Topics } from './selection.js';
-export type { Subscription } from './subscription.js';
+export type { Acknowledgement } from './publish/batch.js';
+export type { MessageOptions, PublishOptions } from './publish/draft.js';
+export type { BatchMessage, BatchResults } from './publish/publisher.js';
+export type { Subscription } from './read/subscription.js';

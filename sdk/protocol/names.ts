@@ -89,3 +89,8 @@ export function parseGeneration(generation: string): { partition: number; topicI
     .map((digits) => Number.parseInt(digits, 36));
   return { partition, topicId };
 }
+
+/** Only the gateway may set these headers, such as on a dead letter. */
+export function isReservedHeader(name: string): boolean {
+  return /^topicmux-/i.test(name);
+}

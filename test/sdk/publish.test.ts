@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocket } from 'ws';
+import { deferred } from '../../sdk/connection/waiting.js';
 import { segment, TopicmuxError, unsegment } from '../../sdk/index.js';
 import { ClientFrame, ServerFrame } from '../../sdk/protocol/frames.js';
-import { deferred } from '../../sdk/waiting.js';
 import { startTestGateway } from '../support/gateway.js';
 import { collect, connectTo, outcomeOf, range, startRelay, texts } from '../support/sdk.js';
 

@@ -4,8 +4,9 @@
  * Invariant: the first `passed` messages are stored, but for those that an error has named. So a run that stops can
  * be continued from there with no gap and no repeat.
  */
-import type { Acknowledgement } from '../../../sdk/batch.js';
+
 import { type ErrorBody, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Acknowledgement } from '../../../sdk/publish/batch.js';
 import { counted } from '../../codec/readable.js';
 import type { Remote } from './remote.js';
 

@@ -1,9 +1,9 @@
 /** `topicmux read` and `topicmux tail`. Both follow a cursor, so `tail` crosses a restart with no gap or repeat. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, Option } from 'commander';
+import { backoffMs } from '../../../sdk/connection/waiting.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { hasWildcard, normalizePattern } from '../../../sdk/protocol/names.js';
-import { backoffMs } from '../../../sdk/waiting.js';
 import { parseDuration } from '../../codec/units.js';
 import { messagesOf, printMessages } from '../client/message-text.js';
 import { remark } from '../client/output.js';

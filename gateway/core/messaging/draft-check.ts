@@ -4,7 +4,7 @@
  */
 import { isUtf8 } from 'node:buffer';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { MAX_TOPIC_BYTES, normalizeTopic } from '../../../sdk/protocol/names.js';
+import { isReservedHeader, MAX_TOPIC_BYTES, normalizeTopic } from '../../../sdk/protocol/names.js';
 import { type Draft, type DraftOptions, FORMAT_CONTENT_TYPES, Format } from '../../../storage/api/message.js';
 import { Byte, checkJson, hasByteOrderMark, MARK_BYTES } from '../../codec/json-scan.js';
 import type { Limits } from '../api/config.js';
@@ -13,7 +13,6 @@ import { formatOf } from './content-type.js';
 
 const DOLLAR = 0x24;
 const LONE_SURROGATE = /\p{Cs}/u;
-const RESERVED_HEADER = /^topicmux-/i;
 const MAX_GENERATION_BYTES = 64;
 
 /** 1 for each ASCII byte that `normalizeTopic` allows inside a segment. */
@@ -25,19 +24,14 @@ const SEGMENT_BYTES = Uint8Array.from({ length: 256 }, (_, byte) => {
   }
 });
 
-export function isReservedHeader(name: string): boolean {
-  return RESERVED_HEADER.test(name);
-}
-
 export function payloadTooLarge(limits: Limits): TopicmuxError {
   return tooLarge('The payload', limits.payloadBytes, '--max-payload-size');
 }
 
-export function tooManyMessages(limits: Limits): TopicmuxError {
-  return new TopicmuxError(
-    'too_large',
-    `The batch has more than ${limits.batchMessages} messages. Split it, or raise --max-batch-messages.`,
-  );
+export function checkBatchCount(messages: number, limits: Limits): void {
+  if (messages <= limits.batchMessages) return;
+  const message = `The batch has more than ${limits.batchMessages} messages. Split it, or raise --max-batch-messages.`;
+  throw new TopicmuxError('too_large', message);
 }
 
 /** Leaves the name in NFC. */

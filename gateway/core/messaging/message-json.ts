@@ -1,10 +1,10 @@
 /** A message as JSON text. A JSON payload is spliced in as it was stored, so its numbers stay intact. */
 import { isUtf8 } from 'node:buffer';
+import { exportedFields } from '../../../sdk/protocol/export.js';
 import type { ExportedIds } from '../../../sdk/protocol/exported-ids.js';
 import { formatGeneration } from '../../../sdk/protocol/names.js';
 import { Format, type StoredMessage } from '../../../storage/api/message.js';
 import { contentTypeOf } from './content-type.js';
-import { isReservedHeader } from './draft-check.js';
 
 export type PayloadEncoding = 'base64' | undefined;
 
@@ -20,13 +20,13 @@ export function messageMembers(message: StoredMessage, encoding: PayloadEncoding
 
 /** One line that a batch takes back, to store the same bytes with the same fields. */
 export function exportLine(message: StoredMessage, ids: ExportedIds): string {
-  const own = Object.entries(message.fields?.headers ?? {}).filter(([name]) => !isReservedHeader(name));
-  const headers = own.length > 0 ? `"headers":${JSON.stringify(Object.fromEntries(own))},` : '';
+  const { headers: own, dedupe } = exportedFields(message.topic, message.fields ?? {}, ids);
+  const headers = Object.keys(own).length > 0 ? `"headers":${JSON.stringify(own)},` : '';
   const readable = dataMember(message);
   // A line cannot hold a line break, and a batch would drop the white space around a value.
   const exact = readable !== undefined && !/[\r\n]|^"data":[ \t]|[ \t]$/.test(readable);
   const data = exact ? readable : base64Member(message);
-  const repeat = ids.repeats(message.topic, message.fields?.publisher, message.fields?.id) ? '"dedupe":false,' : '';
+  const repeat = dedupe === false ? '"dedupe":false,' : '';
   return `{"topic":${JSON.stringify(message.topic)},${headers}${optionMembers(message)},${repeat}${data}}\n`;
 }
 

@@ -15,7 +15,7 @@ import type { Limits } from '../api/config.js';
 import { locateError, toTopicmuxError } from '../api/errors.js';
 import type { Acknowledgements, PublishOptions } from '../api/messaging.js';
 import type { QuotaKeeper } from '../tenants/quotas.js';
-import { checkContent, checkTopic, tooManyMessages } from './draft-check.js';
+import { checkBatchCount, checkContent, checkTopic } from './draft-check.js';
 import { type Refusal, refusalError } from './outcomes.js';
 import { PublishRights } from './publish-rights.js';
 
@@ -35,7 +35,7 @@ export class Publisher {
 
   publish(caller: Caller, drafts: Draft[], options: PublishOptions): Promise<Acknowledgements> {
     caller.assertValid();
-    if (drafts.length > this.#limits.batchMessages) throw tooManyMessages(this.#limits);
+    checkBatchCount(drafts.length, this.#limits);
     const { errors, bytes } = this.#check(caller, drafts, options);
     this.#quotas.admit(caller, drafts.length - errors.size, bytes);
 

@@ -18,7 +18,7 @@ import {
 import { toUtf8 } from '../../codec/text.js';
 import type { Limits } from '../../core/api/config.js';
 import { locateError, malformed } from '../../core/api/errors.js';
-import { tooManyMessages } from '../../core/messaging/draft-check.js';
+import { checkBatchCount } from '../../core/messaging/draft-check.js';
 import { unknownName } from '../../core/operations/schema-check.js';
 import type { Party } from '../../scheduling/party.js';
 import type { Scheduler } from '../../scheduling/scheduler.js';
@@ -55,7 +55,7 @@ export async function parseBatch(raw: Buffer, party: Party, limits: Limits, sche
 
   let checkAt = BYTES_BETWEEN_CHECKS;
   for (let more = !inList || body[at] !== Byte.CloseList; more; ) {
-    if (drafts.length === limits.batchMessages) throw tooManyMessages(limits);
+    checkBatchCount(drafts.length + 1, limits);
     if (at >= checkAt) {
       checkAt = at + BYTES_BETWEEN_CHECKS;
       if (scheduler.turnIsOver()) await scheduler.takeTurn(party);

@@ -1,7 +1,8 @@
 /** Reading over HTTP: pages, long-polls, event streams and exports. */
 import type { FastifyInstance } from 'fastify';
 import type { Static } from 'typebox';
-import { advanceCursor, formatCursor, type ManyCursor } from '../../../sdk/protocol/cursor.js';
+import { advanceCursor, formatCursor } from '../../../sdk/protocol/cursor.js';
+import { exportPages } from '../../../sdk/protocol/export.js';
 import { ExportedIds } from '../../../sdk/protocol/exported-ids.js';
 import { parseDuration } from '../../codec/units.js';
 import { malformed } from '../../core/api/errors.js';
@@ -93,7 +94,6 @@ function pageJson(page: Page, encoding: PayloadEncoding): string {
   return `{"messages":[${messages.join(',')}],${rest.slice(1)}`;
 }
 
-/** Sends what was there when the request came, so it ends however fast the topics grow. */
 async function exportTopics(exchange: Exchange, topics: string[]): Promise<void> {
   const { core, caller } = exchange;
   const signal = exchange.watch();
@@ -103,19 +103,20 @@ async function exportTopics(exchange: Exchange, topics: string[]): Promise<void>
   let disconnect: (() => void) | undefined;
   let outflow: Outflow | undefined;
   const ids = new ExportedIds();
+  const nextPage = async (): Promise<Page> => {
+    await outflow?.drained(signal);
+    const page = signal.aborted ? undefined : await feed.next(EXPORT_PAGE);
+    if (!page) throw signal.reason;
+    return page;
+  };
   try {
     disconnect = core.quotas.connect(caller);
     if (exchange.request.method === 'HEAD') return new Outflow(exchange, EXPORT_HEADERS).end();
-    for (let done = false; !done; ) {
-      const page = signal.aborted ? undefined : await feed.next(EXPORT_PAGE);
-      if (!page) throw signal.reason;
-      const wanted = page.messages.filter((message) => message.sequence <= ends[message.partition]);
+    for await (const messages of exportPages(ends, nextPage, (message) => message)) {
       outflow ??= new Outflow(exchange, EXPORT_HEADERS);
-      outflow.write(wanted.map((message) => exportLine(message, ids)).join(''));
-      done = page.upToDate || (page.cursor as ManyCursor).positions.every((position, index) => position >= ends[index]);
-      if (done) outflow.end();
-      else await outflow.drained(signal);
+      outflow.write(messages.map((message) => exportLine(message, ids)).join(''));
     }
+    outflow?.end();
   } catch (error) {
     if (!outflow) throw error;
     reportFailure(error, core.log);

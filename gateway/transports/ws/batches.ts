@@ -1,11 +1,12 @@
 /** Publish frames in, and their acknowledgements out. A draft points into its frame: nothing is copied. */
 import { MAX_NUMBER_BYTES, malformed, type Reader } from '../../../sdk/protocol/bytes.js';
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { readFields } from '../../../sdk/protocol/fields.js';
 import { AckFlag, BatchFlag, ServerFrame, startFrame } from '../../../sdk/protocol/frames.js';
 import { Draft, Format } from '../../../storage/api/message.js';
 import type { Limits } from '../../core/api/config.js';
 import type { Acknowledgements } from '../../core/api/messaging.js';
+import { checkBatchCount } from '../../core/messaging/draft-check.js';
 
 export interface BatchHeader {
   atomic: boolean;
@@ -22,9 +23,7 @@ export function readBatchHeader(reader: Reader): BatchHeader {
 
 /** `reader` must be over `frame`. */
 export function readDrafts(reader: Reader, frame: Buffer, count: number, limits: Limits): Draft[] {
-  if (count > limits.batchMessages) {
-    throw new TopicmuxError('too_large', `A batch holds at most ${limits.batchMessages} messages. Split it up.`);
-  }
+  checkBatchCount(count, limits);
   const strict = { maxHeaders: limits.headers };
   const drafts: Draft[] = [];
   for (let index = 0; index < count; index++) {

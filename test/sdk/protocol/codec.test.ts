@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readPage } from '../../../sdk/message.js';
+import { socketUrl } from '../../../sdk/connection/socket.js';
+import { readPage } from '../../../sdk/messages/message.js';
 import { Reader, Writer } from '../../../sdk/protocol/bytes.js';
 import { readFields, writeFields } from '../../../sdk/protocol/fields.js';
-import { socketUrl } from '../../../sdk/socket.js';
 
 const text = fc.oneof(
   fc.string({ unit: 'binary', maxLength: 200, size: 'max' }),

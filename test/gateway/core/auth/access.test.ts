@@ -1,9 +1,9 @@
 import { on, once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
 import { WebSocket } from 'ws';
-import { writeDraft } from '../../../../sdk/draft.js';
 import { Reader } from '../../../../sdk/protocol/bytes.js';
 import { ClientFrame, jsonFrame, ServerFrame, startFrame } from '../../../../sdk/protocol/frames.js';
+import { writeDraft } from '../../../../sdk/publish/draft.js';
 import { JumpingClock } from '../../../support/clock.js';
 import { ADMIN_KEY, startTestGateway } from '../../../support/gateway.js';
 import { HOUR, makeKey, makeToken, ok, readAll } from '../../../support/requests.js';

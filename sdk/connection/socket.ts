@@ -1,6 +1,6 @@
 /** Finds a WebSocket class, and the address to give it. A bundle for Node takes in `ws`, and one for browsers does not. */
-import { TopicmuxError } from './protocol/errors.js';
-import { SOCKET_PATH } from './protocol/frames.js';
+import { TopicmuxError } from '../protocol/errors.js';
+import { SOCKET_PATH } from '../protocol/frames.js';
 
 /** What the client needs of a WebSocket. Browsers and the `ws` package both have it. */
 export interface Socket {

@@ -1,10 +1,11 @@
 /** One delivery of one message, as a worker gets it. */
-import { type Message, MessageContent } from './message.js';
-import { checkNoMoreArguments, checkOptionNames } from './options.js';
-import type { Reader } from './protocol/bytes.js';
-import { shorten } from './protocol/errors.js';
-import { MAX_REASON_CHARACTERS, type NackRequest } from './protocol/groups.js';
-import { durationOf } from './selection.js';
+
+import { checkNoMoreArguments, checkOptionNames } from '../connection/options.js';
+import { type Message, MessageContent } from '../messages/message.js';
+import { durationOf } from '../messages/selection.js';
+import type { Reader } from '../protocol/bytes.js';
+import { shorten } from '../protocol/errors.js';
+import { MAX_REASON_CHARACTERS, type NackRequest } from '../protocol/groups.js';
 
 export interface NackOptions {
   /** How long until the next attempt, in place of the group's backoff: a duration such as `30s`, or milliseconds. */

@@ -1,14 +1,14 @@
 /** A client's consumers: it starts them, and passes on what the connection has to say to each. */
-import type { Channel, Connection } from './connection.js';
-import { Consumer } from './group-consumer.js';
-import type { Job } from './group-job.js';
-import { errorFrom } from './link.js';
-import { checkOptionNames, invalid } from './options.js';
-import type { Reader } from './protocol/bytes.js';
-import type { TopicmuxError } from './protocol/errors.js';
-import { ServerFrame } from './protocol/frames.js';
-import type { Requests } from './requests.js';
-import type { Abortable } from './waiting.js';
+import type { Channel, Connection } from '../connection/connection.js';
+import { errorFrom } from '../connection/link.js';
+import { checkOptionNames, invalid } from '../connection/options.js';
+import type { Abortable } from '../connection/waiting.js';
+import type { Reader } from '../protocol/bytes.js';
+import type { TopicmuxError } from '../protocol/errors.js';
+import { ServerFrame } from '../protocol/frames.js';
+import type { Requests } from '../requests/requests.js';
+import { Consumer } from './consumer.js';
+import type { Job } from './job.js';
 
 export interface ConsumeOptions extends Abortable {
   /** How many jobs to hold ready for the loop, from 0 to 10,000. Without it, that follows the pace of the loop. */

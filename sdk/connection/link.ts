@@ -4,9 +4,9 @@
  * Invariant: `ended` is called exactly once, and nothing is reported after it. Silence is counted in ticks of a
  * timer rather than by the clock, so that a pause of this process is not blamed on the gateway.
  */
-import { Reader } from './protocol/bytes.js';
-import { type ErrorBody, TopicmuxError } from './protocol/errors.js';
-import { ClientFrame, type Hello, jsonFrame, ServerFrame, startFrame, type Welcome } from './protocol/frames.js';
+import { Reader } from '../protocol/bytes.js';
+import { type ErrorBody, TopicmuxError } from '../protocol/errors.js';
+import { ClientFrame, type Hello, jsonFrame, ServerFrame, startFrame, type Welcome } from '../protocol/frames.js';
 import type { Socket } from './socket.js';
 
 /** `goodbye`: the gateway answered everything that had an effect, and gave the error as its reason. */

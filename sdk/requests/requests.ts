@@ -4,14 +4,14 @@
  * Invariant: a request that may have taken effect is sent again only if it is `repeatable`. Any other whose answer
  * was lost fails with `outcome_unknown`: a second deletion could remove what was published after the first.
  */
-import type { Channel, Connection } from './connection.js';
-import { errorFrom } from './link.js';
-import { readPage } from './message.js';
-import { kindOf } from './options.js';
-import type { Reader } from './protocol/bytes.js';
-import { quote, TopicmuxError } from './protocol/errors.js';
-import { ClientFrame, jsonFrame, ServerFrame, startFrame } from './protocol/frames.js';
-import { type Abortable, onAbort, retryDelayMs } from './waiting.js';
+import type { Channel, Connection } from '../connection/connection.js';
+import { errorFrom } from '../connection/link.js';
+import { kindOf } from '../connection/options.js';
+import { type Abortable, onAbort, retryDelayMs } from '../connection/waiting.js';
+import { readPage } from '../messages/message.js';
+import type { Reader } from '../protocol/bytes.js';
+import { quote, TopicmuxError } from '../protocol/errors.js';
+import { ClientFrame, jsonFrame, ServerFrame, startFrame } from '../protocol/frames.js';
 
 export interface RequestOptions extends Abortable {
   repeatable: boolean;

@@ -1,12 +1,12 @@
 /** A method for each operation of the API. Options pass through unchanged, so the gateway refuses a mistyped one. */
-import { checkNoMoreArguments, checkOptions, signalOf, withOwn } from './options.js';
-import type * as api from './protocol/api.js';
-import { ClientFrame, type OperationCall } from './protocol/frames.js';
-import type { GroupConfig } from './protocol/groups.js';
-import { normalizePattern } from './protocol/names.js';
+import { checkNoMoreArguments, checkOptions, signalOf, withOwn } from '../connection/options.js';
+import type { Abortable } from '../connection/waiting.js';
+import { durationOf, type Topics } from '../messages/selection.js';
+import type * as api from '../protocol/api.js';
+import { ClientFrame, type OperationCall } from '../protocol/frames.js';
+import type { GroupConfig } from '../protocol/groups.js';
+import { normalizePattern } from '../protocol/names.js';
 import type { Requests } from './requests.js';
-import { durationOf, type Topics } from './selection.js';
-import type { Abortable } from './waiting.js';
 
 type Name = keyof api.Operations;
 type Answer<N extends Name> = Promise<api.Operations[N]['response']>;

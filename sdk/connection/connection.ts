@@ -4,12 +4,13 @@
  * Invariant: there is at most one link, and each channel hears `opened` and `lost` in strict alternation, then
  * `closed` once. What must outlast a link belongs to the channels.
  */
+
+import type { Reader } from '../protocol/bytes.js';
+import { TopicmuxError } from '../protocol/errors.js';
+import { PROTOCOL_VERSION, type SocketLimits } from '../protocol/frames.js';
 import { Credential } from './credential.js';
 import { type Ending, Link } from './link.js';
 import type { Settings } from './options.js';
-import type { Reader } from './protocol/bytes.js';
-import { TopicmuxError } from './protocol/errors.js';
-import { PROTOCOL_VERSION, type SocketLimits } from './protocol/frames.js';
 import type { OpenSocket } from './socket.js';
 import { backoffMs, deferred } from './waiting.js';
 

@@ -5,15 +5,16 @@
  * soon as the caller yields and the outbox could send it: a lone publish waits for nothing, and under load batches
  * grow by themselves.
  */
+
+import type { Channel, Connection } from '../connection/connection.js';
+import { checkNoMoreArguments, invalid } from '../connection/options.js';
+import { Writer } from '../protocol/bytes.js';
+import { TopicmuxError } from '../protocol/errors.js';
+import { BatchFlag } from '../protocol/frames.js';
+import { normalizeTopic } from '../protocol/names.js';
 import { type Acknowledgement, Batch, HEADER_BYTES } from './batch.js';
-import type { Channel, Connection } from './connection.js';
 import { type MessageOptions, type PublishOptions, payloadOf, writeDraft } from './draft.js';
-import { checkNoMoreArguments, invalid } from './options.js';
 import { Outbox, WINDOW_BYTES } from './outbox.js';
-import { Writer } from './protocol/bytes.js';
-import { TopicmuxError } from './protocol/errors.js';
-import { BatchFlag } from './protocol/frames.js';
-import { normalizeTopic } from './protocol/names.js';
 
 export interface BatchMessage extends MessageOptions {
   topic: string;

@@ -1,10 +1,10 @@
 /** Checks one publish, and encodes it. What passes can spoil no frame, so it fails or succeeds alone. */
-import { checkOptionNames, invalid, kindOf } from './options.js';
-import type { Writer } from './protocol/bytes.js';
-import { quote, TopicmuxError } from './protocol/errors.js';
-import { PayloadFormat, TEXT_FIELDS, writeFields } from './protocol/fields.js';
-import type { SocketLimits } from './protocol/frames.js';
-import type { Abortable } from './waiting.js';
+import { checkOptionNames, invalid, kindOf } from '../connection/options.js';
+import type { Abortable } from '../connection/waiting.js';
+import type { Writer } from '../protocol/bytes.js';
+import { quote, TopicmuxError } from '../protocol/errors.js';
+import { PayloadFormat, TEXT_FIELDS, writeFields } from '../protocol/fields.js';
+import type { SocketLimits } from '../protocol/frames.js';
 
 export interface MessageOptions {
   key?: string;

@@ -5,8 +5,8 @@
  * because a segment is ASCII alone, which NFC leaves as it is and which cannot combine with a neighbouring dot.
  * Topics are stored under these names, so the mapping can never change.
  */
-import { checkNoMoreArguments } from './options.js';
-import { quote, TopicmuxError } from './protocol/errors.js';
+import { checkNoMoreArguments } from '../connection/options.js';
+import { quote, TopicmuxError } from '../protocol/errors.js';
 
 /** Not `%`, which a URL's path would decode a second time. */
 const ESCAPE = '~';

@@ -5,16 +5,16 @@
  * consumed, so subscribing again from there leaves no gap and repeats nothing. The gateway sends only while it has
  * credit, and credit is returned only for what has been consumed, so a slow consumer falls behind in the log.
  */
-import type { Channel, Connection } from './connection.js';
-import { errorFrom } from './link.js';
-import { type Message, type Page, readPage } from './message.js';
-import { checkNoMoreArguments, checkOptionNames, checkPositive } from './options.js';
-import type { Reader } from './protocol/bytes.js';
-import { TopicmuxError } from './protocol/errors.js';
-import { ClientFrame, ServerFrame, startFrame } from './protocol/frames.js';
-import { requestFrame } from './requests.js';
-import { SUBSCRIBE_OPTIONS, type SubscribeOptions, type Topics } from './selection.js';
-import { type Deferred, deferred, onAbort, retryDelayMs } from './waiting.js';
+import type { Channel, Connection } from '../connection/connection.js';
+import { errorFrom } from '../connection/link.js';
+import { checkNoMoreArguments, checkOptionNames, checkPositive } from '../connection/options.js';
+import { type Deferred, deferred, onAbort, retryDelayMs } from '../connection/waiting.js';
+import { type Message, type Page, readPage } from '../messages/message.js';
+import { SUBSCRIBE_OPTIONS, type SubscribeOptions, type Topics } from '../messages/selection.js';
+import type { Reader } from '../protocol/bytes.js';
+import { TopicmuxError } from '../protocol/errors.js';
+import { ClientFrame, ServerFrame, startFrame } from '../protocol/frames.js';
+import { requestFrame } from '../requests/requests.js';
 
 export interface Subscription extends AsyncIterableIterator<Message> {
   /** Resolves when the position is fixed: whatever is published after that will arrive. */

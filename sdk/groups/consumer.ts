@@ -4,14 +4,14 @@
  * Invariant: it hands out only jobs whose leases are fresh. Jobs that have waited in the buffer are extended when
  * one is handed out, or handed back if they have waited too long; a lost connection empties the buffer.
  */
-import type { Connection } from './connection.js';
-import { type Job, type JobOwner, type NackDetails, ReceivedJob, type Verb } from './group-job.js';
-import { Settler } from './group-settler.js';
-import type { Reader } from './protocol/bytes.js';
-import type { TopicmuxError } from './protocol/errors.js';
-import { ClientFrame, startFrame } from './protocol/frames.js';
-import { type Requests, requestFrame } from './requests.js';
-import { type Deferred, deferred, onAbort, retryDelayMs } from './waiting.js';
+import type { Connection } from '../connection/connection.js';
+import { type Deferred, deferred, onAbort, retryDelayMs } from '../connection/waiting.js';
+import type { Reader } from '../protocol/bytes.js';
+import type { TopicmuxError } from '../protocol/errors.js';
+import { ClientFrame, startFrame } from '../protocol/frames.js';
+import { type Requests, requestFrame } from '../requests/requests.js';
+import { type Job, type JobOwner, type NackDetails, ReceivedJob, type Verb } from './job.js';
+import { Settler } from './settler.js';
 
 export interface ConsumerParts {
   connection: Connection;

@@ -4,12 +4,13 @@
  * Invariant: one round of batches is on its way at a time, so whatever is asked for during a commit shares the next.
  * Only `flush` starts one early. Within a round acks go first, since returning an earlier message would supersede them.
  */
-import type { NackDetails, Verb } from './group-job.js';
-import { errorFrom } from './link.js';
-import { ClientFrame } from './protocol/frames.js';
-import type { SettleResults } from './protocol/groups.js';
-import type { Requests } from './requests.js';
-import { type Deferred, deferred } from './waiting.js';
+
+import { errorFrom } from '../connection/link.js';
+import { type Deferred, deferred } from '../connection/waiting.js';
+import { ClientFrame } from '../protocol/frames.js';
+import type { SettleResults } from '../protocol/groups.js';
+import type { Requests } from '../requests/requests.js';
+import type { NackDetails, Verb } from './job.js';
 
 interface Batch {
   verb: Verb;

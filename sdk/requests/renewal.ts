@@ -1,9 +1,9 @@
 /** Gives an open socket a new token before its old one expires. If that fails, the next connection brings one. */
-import type { Channel, Connection } from './connection.js';
-import type { Link } from './link.js';
-import { ClientFrame, type Renewed } from './protocol/frames.js';
+import type { Channel, Connection } from '../connection/connection.js';
+import type { Link } from '../connection/link.js';
+import { backoffMs, MAX_TIMER_MS } from '../connection/waiting.js';
+import { ClientFrame, type Renewed } from '../protocol/frames.js';
 import type { Requests } from './requests.js';
-import { backoffMs, MAX_TIMER_MS } from './waiting.js';
 
 /** Keeps a `getToken` that returns the same token each time from being called in a tight loop. */
 const MIN_DELAY_MS = 200;

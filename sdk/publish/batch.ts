@@ -1,9 +1,9 @@
 /** The publishes that share one frame. Once sealed its drafts never change, so that sending it again is safe. */
-import { errorFrom } from './link.js';
-import { MAX_NUMBER_BYTES, type Reader } from './protocol/bytes.js';
-import { TopicmuxError } from './protocol/errors.js';
-import { AckFlag, ClientFrame, startFrame } from './protocol/frames.js';
-import { formatGeneration } from './protocol/names.js';
+import { errorFrom } from '../connection/link.js';
+import { MAX_NUMBER_BYTES, type Reader } from '../protocol/bytes.js';
+import { TopicmuxError } from '../protocol/errors.js';
+import { AckFlag, ClientFrame, startFrame } from '../protocol/frames.js';
+import { formatGeneration } from '../protocol/names.js';
 
 export interface Acknowledgement {
   topic: string;

@@ -1,10 +1,10 @@
 /** Messages as a reader gets them. A page carries two cursors; a message's own is worked out only if it is wanted. */
-import { checkNoMoreArguments } from './options.js';
-import type { Reader } from './protocol/bytes.js';
-import { advanceCursor, type Cursor, formatCursor, type MessagePlace, parseCursor } from './protocol/cursor.js';
-import { CONTENT_TYPES, readFields } from './protocol/fields.js';
-import { PageFlag } from './protocol/frames.js';
-import { formatGeneration } from './protocol/names.js';
+import { checkNoMoreArguments } from '../connection/options.js';
+import type { Reader } from '../protocol/bytes.js';
+import { advanceCursor, type Cursor, formatCursor, type MessagePlace, parseCursor } from '../protocol/cursor.js';
+import { CONTENT_TYPES, readFields } from '../protocol/fields.js';
+import { PageFlag } from '../protocol/frames.js';
+import { formatGeneration } from '../protocol/names.js';
 
 export interface Message {
   readonly topic: string;

@@ -5,13 +5,14 @@
  * sending starts again from the oldest that has no answer. The gateway recognises a number that it has stored, for
  * as long as the batch's `keepUntil` says, so each is stored once and none overtakes another.
  */
+
+import type { Channel } from '../connection/connection.js';
+import { errorFrom, type Link } from '../connection/link.js';
+import { MAX_TIMER_MS, retryDelayMs } from '../connection/waiting.js';
+import { malformed, type Reader } from '../protocol/bytes.js';
+import { TopicmuxError } from '../protocol/errors.js';
+import { type Retry, ServerFrame } from '../protocol/frames.js';
 import type { Batch } from './batch.js';
-import type { Channel } from './connection.js';
-import { errorFrom, type Link } from './link.js';
-import { malformed, type Reader } from './protocol/bytes.js';
-import { TopicmuxError } from './protocol/errors.js';
-import { type Retry, ServerFrame } from './protocol/frames.js';
-import { MAX_TIMER_MS, retryDelayMs } from './waiting.js';
 
 /** Enough to keep the gateway busy during a sync. More would only wait there instead of here. */
 export const WINDOW_BYTES = 4 * 2 ** 20;

@@ -1,5 +1,5 @@
 /** What a read or a subscription asks for. The gateway checks it, so that each rule is written once. */
-import type { Abortable } from './waiting.js';
+import type { Abortable } from '../connection/waiting.js';
 
 /** A name is a one-topic read. A pattern, or a list of names and patterns, is a many-topic read. */
 export type Topics = string | readonly string[];

@@ -1,5 +1,5 @@
 /** What `connect` takes, and the checks that all options objects share. */
-import { quote, TopicmuxError } from './protocol/errors.js';
+import { quote, TopicmuxError } from '../protocol/errors.js';
 import { type SocketClass, socketUrl } from './socket.js';
 import { type Abortable, MAX_TIMER_MS } from './waiting.js';
 

@@ -4,9 +4,10 @@
  * Invariant: access counts as withdrawn only when the gateway refuses a credential that it had accepted, or when
  * `getToken` says so. Whatever else `getToken` returns or throws is trouble in the backend, which may pass.
  */
+
+import { type ErrorCode, TopicmuxError } from '../protocol/errors.js';
+import type { Welcome } from '../protocol/frames.js';
 import { cleanCredential, type Settings } from './options.js';
-import { type ErrorCode, TopicmuxError } from './protocol/errors.js';
-import type { Welcome } from './protocol/frames.js';
 import { abortable } from './waiting.js';
 
 const GET_TOKEN_TIMEOUT_MS = 30_000;

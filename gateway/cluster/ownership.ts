@@ -66,7 +66,7 @@ export class Ownership {
       });
       await sleep(systemClock, waitMs, this.#wake.signal);
     }
-    await this.#letGo();
+    await this.#dropHeld();
   }
 
   /** Resolves with how long to wait before the next step. */
@@ -80,7 +80,7 @@ export class Ownership {
       copy.tend().catch(() => {});
       return CHECK_MS;
     }
-    await this.#letGo();
+    await this.#dropHeld();
     this.#assignedAtMs = assigned ? (this.#assignedAtMs ?? performance.now()) : undefined;
     if (this.#assignedAtMs === undefined) return CHECK_MS;
 
@@ -95,7 +95,7 @@ export class Ownership {
     return 0;
   }
 
-  async #letGo(): Promise<void> {
+  async #dropHeld(): Promise<void> {
     const { copy, duty } = this.#parts;
     const stopped = this.#onDuty ? duty?.stop() : undefined;
     // An owner lets the duty finish its writes. One that was deposed follows at once: the duty may be waiting for that.

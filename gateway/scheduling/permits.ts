@@ -5,11 +5,11 @@ const READ_PERMITS = divideCount(8);
 
 export class Permits {
   /** By scope. */
-  readonly #lines = new Map<string, { running: number; waiting: Set<() => void> }>();
+  readonly #queues = new Map<string, { running: number; waiting: Set<() => void> }>();
 
   /**
    * Runs a read with a permit of the subject, of the tenant's tokens and of the tenant. Ten thousand replays thus hold
-   * a few pages in memory. The narrowest permit is taken first, so a subject has few reads in any line that it shares.
+   * a few pages in memory. The narrowest permit is taken first, so a subject has few reads in any queue that it shares.
    */
   run<T>(party: Party, read: () => Promise<T>): Promise<T> {
     let work = read;
@@ -26,18 +26,18 @@ export class Permits {
   }
 
   async #withPermit<T>(name: string, permits: number, work: () => Promise<T>): Promise<T> {
-    const line = this.#lines.get(name) ?? { running: 0, waiting: new Set() };
-    this.#lines.set(name, line);
-    if (line.running < permits) line.running++;
-    else await new Promise<void>((resolve) => line.waiting.add(resolve));
+    const queue = this.#queues.get(name) ?? { running: 0, waiting: new Set() };
+    this.#queues.set(name, queue);
+    if (queue.running < permits) queue.running++;
+    else await new Promise<void>((resolve) => queue.waiting.add(resolve));
     try {
       return await work();
     } finally {
-      const [next] = line.waiting;
+      const [next] = queue.waiting;
       if (next) {
-        line.waiting.delete(next);
+        queue.waiting.delete(next);
         next();
-      } else if (--line.running === 0) this.#lines.delete(name);
+      } else if (--queue.running === 0) this.#queues.delete(name);
     }
   }
 }

@@ -3,14 +3,14 @@
  * storage's background work, and new deletions. Each has a queue, and a rule for how much of it runs in one turn.
  *
  * Invariant: requests hold the loop for one slice, plus the step that was running when the slice ended. Parties take
- * turns, however much each has queued, and one that has had more than its share rests (see `Rests`). All that a token
+ * turns, however much each has queued, and one that has had more than its share rests (see `Throttle`). All that a token
  * asks for starts here.
  */
 import { type Clock, nextTurn } from '../../storage/api/clock.js';
 import { READ_SLICE_MS, type StorageScheduler } from '../../storage/api/scheduler.js';
 import { FairQueue } from './fair-queue.js';
 import type { Party } from './party.js';
-import { LONG_STEP_MS, Rests } from './rests.js';
+import { LONG_STEP_MS, Throttle } from './throttle.js';
 
 const REQUEST_SLICE_MS = 1.5;
 const SUBJECT_STEP_MS = 0.5;
@@ -55,9 +55,9 @@ export class Scheduler implements StorageScheduler {
   readonly #reads = new ServedQueue<() => void>(() => this.#serveReads());
   readonly #background = new ServedQueue<() => void>(() => this.#serveBackground());
   readonly #deletions = new ServedQueue<() => void>(() => this.#serveDeletions());
-  #rests: Rests | undefined = new Rests();
+  #throttle: Throttle | undefined = new Throttle();
   /** Each of these functions ends one rest. */
-  readonly #resting = new Set<() => void>();
+  readonly #pauses = new Set<() => void>();
   #stepEndsAtMs = 0;
   /** How many deletions may start, with the fraction that earlier turns left over. */
   #deletionCredit = 0;
@@ -78,22 +78,22 @@ export class Scheduler implements StorageScheduler {
 
   /** Counts time for which a party has just held the event loop. Work that runs in a turn is counted without this. */
   countTime(party: Party, tookMs: number): void {
-    for (const { scope, ms } of this.#rests?.after(party, tookMs, performance.now()) ?? []) {
+    for (const { scope, ms } of this.#throttle?.after(party, tookMs, performance.now()) ?? []) {
       const resume = this.#requests.pause(party, scope);
       const end = (): void => {
-        if (!this.#resting.delete(end)) return;
+        if (!this.#pauses.delete(end)) return;
         resume();
         void this.#requests.wake();
       };
-      this.#resting.add(end);
+      this.#pauses.add(end);
       setTimeout(end, ms).unref();
     }
   }
 
   /** Ends all rests for good. A shutdown waits for open requests, and would otherwise wait for their rests too. */
-  endRests(): void {
-    this.#rests = undefined;
-    for (const end of this.#resting) end();
+  stopThrottling(): void {
+    this.#throttle = undefined;
+    for (const end of this.#pauses) end();
   }
 
   read<T>(tenant: number, slice: () => T): Promise<T> {

@@ -7,7 +7,9 @@
  * A party may be made to hold more than it could ever be given, such as answers that it is owed. That excess costs
  * the others nothing. Nothing is kept for a party that holds nothing.
  */
+
 import { type Party, SUBJECT_SHARE, TOKENS_SHARE } from './party.js';
+import { addCount } from './tally.js';
 
 interface TenantHoldings {
   keysBytes: number;
@@ -41,8 +43,7 @@ export class SharedMemory {
     if (subject === undefined) own.keysBytes += bytes;
     else {
       const before = own.bySubject.get(subject) ?? 0;
-      if (before + bytes === 0) own.bySubject.delete(subject);
-      else own.bySubject.set(subject, before + bytes);
+      addCount(own.bySubject, subject, bytes);
       own.tokensBytes += Math.min(before + bytes, this.maxSubjectBytes) - Math.min(before, this.maxSubjectBytes);
     }
     this.#freeBytes -= this.#withoutExcess(own);

@@ -1,6 +1,13 @@
 /** Counts what parties hold, such as connections, in each scope that they lie in. A count of 0 takes no memory. */
 import { type Party, type Scopes, scopeName, scopesOf } from './party.js';
 
+/** Changes one count in a map that keeps no zeros. */
+export function addCount(counts: Map<string, number>, name: string, amount: number): void {
+  const count = (counts.get(name) ?? 0) + amount;
+  if (count === 0) counts.delete(name);
+  else counts.set(name, count);
+}
+
 export class Tally {
   total = 0;
   readonly #counts = new Map<string, number>();
@@ -8,12 +15,7 @@ export class Tally {
   /** A negative amount gives back. */
   count(party: Party, amount: number): void {
     this.total += amount;
-    for (const scope of scopesOf(party)) {
-      const name = scopeName(party, scope);
-      const count = (this.#counts.get(name) ?? 0) + amount;
-      if (count === 0) this.#counts.delete(name);
-      else this.#counts.set(name, count);
-    }
+    for (const scope of scopesOf(party)) addCount(this.#counts, scopeName(party, scope), amount);
   }
 
   /** Keys lie only in their tenant, so their other two counts are 0. */

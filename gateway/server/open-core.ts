@@ -8,7 +8,7 @@ import { LocalStore, type StoreOptions } from '../../storage/store/local-store.j
 import type { Cluster } from '../cluster/cluster.js';
 import type { Core } from '../core/api/core.js';
 import type { Log } from '../core/api/services.js';
-import { Allowance } from '../core/audit/allowance.js';
+import { AuditAllowance } from '../core/audit/allowance.js';
 import { Audit } from '../core/audit/audit.js';
 import { Configurations } from '../core/audit/configurations.js';
 import { auditOperations } from '../core/audit/operations.js';
@@ -17,8 +17,8 @@ import { usableAdminKeys } from '../core/auth/keys.js';
 import { keyOperations, tokenOperations } from '../core/auth/operations.js';
 import { TokenCodec } from '../core/auth/tokens.js';
 import type { ControlPlane, Plane, Restrictions } from '../core/control/control-plane.js';
+import { IdCipher } from '../core/control/id-cipher.js';
 import { skipLostNumbers } from '../core/control/lost-numbers.js';
-import { Sealer } from '../core/control/sealer.js';
 import { messageDeletionOperations } from '../core/deletions/delete-messages.js';
 import { topicDeletionOperations } from '../core/deletions/delete-topics.js';
 import { Eraser } from '../core/deletions/eraser.js';
@@ -133,7 +133,7 @@ export async function openCore(
   const givenKeys = surroundings.config.adminKeys;
   if (givenKeys.length > 0) checkAdminKeys(givenKeys, 'TOPICMUX_ADMIN_KEY or --admin-key', log);
   const scheduler = new Scheduler(clock);
-  draining.addEventListener('abort', () => scheduler.endRests());
+  draining.addEventListener('abort', () => scheduler.stopThrottling());
   const { store, tenants, cluster } = await openStore(surroundings, scheduler, closers);
 
   const stored = givenKeys.length > 0 ? undefined : await loadAdminKeys(surroundings.config.data);
@@ -144,18 +144,18 @@ export async function openCore(
   const config = configWith();
   const base = { config, clock, log, store, scheduler };
 
-  const allowance = new Allowance(base);
+  const allowance = new AuditAllowance(base);
   const quotas = new QuotaKeeper(tenants, clock, config.limits, allowance);
   const sendBudget = new SendBudget(config.sendBudgetBytes, clock);
   const meters = new GatewayMeters();
   const messaging = new MessagingService({ ...base, sendBudget, quotas, draining, meters });
   closers.add(() => messaging.close());
 
-  const sealer = new Sealer((purpose) => store.deriveSecret(purpose));
+  const cipher = new IdCipher((purpose) => store.deriveSecret(purpose));
   const tokens = new TokenCodec(store.deriveSecret('tokens'), clock);
   const authenticator = new Authenticator({ ...base, tenants, tokens });
-  const audit = new Audit({ ...base, sealer, allowance });
-  const receipts = new Receipts({ ...base, sealer, publishInternal: messaging.publishInternal.bind(messaging) });
+  const audit = new Audit({ ...base, cipher, allowance });
+  const receipts = new Receipts({ ...base, cipher, publishInternal: messaging.publishInternal.bind(messaging) });
   const subscribedNames = messaging.subscribedNames.bind(messaging);
   const groups = new GroupService({ ...base, sendBudget, meters });
   const openPlane = (): Plane => {
@@ -173,7 +173,7 @@ export async function openCore(
         tenants,
         quotas,
         tokens,
-        sealer,
+        cipher,
         audit,
         configurations,
         intents,

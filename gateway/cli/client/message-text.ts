@@ -1,7 +1,7 @@
 /** Prints the messages of an answer. A JSON payload is cut out of the answer's text, never parsed and written again. */
 import { Format } from '../../../storage/api/message.js';
 import { counted, oneLine } from '../../codec/readable.js';
-import { formatOf } from '../../core/messaging/content-type.js';
+import { formatOf } from '../../core/messaging/publish/content-type.js';
 import { itemsOf, memberOf } from './json-spans.js';
 import { printJson, printLines, printStored } from './output.js';
 

@@ -7,7 +7,7 @@ import { FORMAT_CONTENT_TYPES, Format } from '../../../storage/api/message.js';
 import { checkJson } from '../../codec/json-scan.js';
 import { counted } from '../../codec/readable.js';
 import { toUtf8 } from '../../codec/text.js';
-import { formatOf } from '../../core/messaging/content-type.js';
+import { formatOf } from '../../core/messaging/publish/content-type.js';
 import { BatchSender, type Entry, MAX_MESSAGE_BYTES, postBatch } from '../client/batches.js';
 import { Input } from '../client/input.js';
 import { ANY_DEPTH } from '../client/json-spans.js';

@@ -22,7 +22,7 @@ const OVERDRAWN_REVOCATION_MS = 1000;
 const WHOLE_TENANT = '';
 const ADMIN = 'admin';
 
-export class Allowance {
+export class AuditAllowance {
   readonly #parts: Pick<Services, 'config' | 'clock' | 'store'>;
 
   constructor(parts: Pick<Services, 'config' | 'clock' | 'store'>) {

@@ -21,9 +21,9 @@ import {
   OPERATOR_AUDIT,
   TENANTS,
 } from '../control/facts.js';
-import type { EventRef, Sealer } from '../control/sealer.js';
+import type { EventRef, IdCipher } from '../control/id-cipher.js';
 import { missingTenant } from '../tenants/tenants.js';
-import type { Allowance } from './allowance.js';
+import type { AuditAllowance } from './allowance.js';
 
 export interface AuditEvent extends Omit<AuditFact, 'at' | 'actor'> {
   /** The tenant that it is about, if not the caller's own. */
@@ -34,7 +34,8 @@ export interface AuditEvent extends Omit<AuditFact, 'at' | 'actor'> {
 
 /** Who made a change, in which tenant, and when. */
 type Occasion = Author & Pick<EventRef, 'tenant' | 'at'>;
-type Parts = Pick<Services, 'config' | 'clock' | 'store'> & { sealer: Sealer; allowance: Allowance };
+type Prepared = { event: EventRef; changes: FactChange[] };
+type Parts = Pick<Services, 'config' | 'clock' | 'store'> & { cipher: IdCipher; allowance: AuditAllowance };
 
 /** What an entry or a receipt counts for beside its text: its key, its times and its actor. */
 const ENTRY_BYTES = 128;
@@ -59,9 +60,16 @@ export class Audit {
 
   /**
    * Writes the entry and the changes, and resolves when they are durable. The write is made before this returns, so
-   * what the caller read since its last `await` still holds. For a deletion, see to any `shortage` first.
+   * what the caller read since its last `await` still holds.
    */
   async commit(caller: Caller, entry: AuditEvent, changesOf: (event: EventRef) => FactChange[]): Promise<EventRef> {
+    const { event, changes } = this.prepare(caller, entry);
+    await this.#parts.store.control.write([...changesOf(event), ...changes]);
+    return event;
+  }
+
+  /** Numbers the event, and gives the changes that store its entry. Write them before the next `await`. */
+  prepare(caller: Caller, entry: AuditEvent): Prepared {
     caller.assertValid();
     const { allowance, clock, store } = this.#parts;
     const { id, name } = caller.tenant;
@@ -70,7 +78,7 @@ export class Audit {
     const refusal = this.shortage(caller, entry);
     if (entry.action === 'tokens.revoke') allowance.admitRevocation(id, authorOf(caller));
     else if (refusal && !entry.deletion && !REMOVALS.has(entry.action)) throw refusal;
-    return this.#write({ ...authorOf(caller), tenant: entry.tenant ?? id, at: clock.now() }, entry, changesOf);
+    return this.#prepare({ ...authorOf(caller), tenant: entry.tenant ?? id, at: clock.now() }, entry);
   }
 
   /** Why there is no room for the entry, if there is none. It throws instead where no exception can be made. */
@@ -80,10 +88,10 @@ export class Audit {
 
   /** Writes the entry for a change that a data partition has already made, whatever has happened since. */
   async record(made: Occasion, entry: AuditEvent, changes: FactChange[]): Promise<void> {
-    await this.#write(made, entry, () => changes);
+    await this.#parts.store.control.write([...changes, ...this.#prepare(made, entry).changes]);
   }
 
-  async #write(made: Occasion, whole: AuditEvent, changesOf: (event: EventRef) => FactChange[]): Promise<EventRef> {
+  #prepare(made: Occasion, whole: AuditEvent): Prepared {
     const { allowance, config, store } = this.#parts;
     const { tenant, label, ...entry } = whole;
     const number = (COUNTERS.get(store.control, NO_TENANT, 'event') ?? 0) + 1;
@@ -91,23 +99,21 @@ export class Audit {
     const key = numberKey(number);
     const expiresAt = event.at + config.receiptRetentionMs;
     const changes = [
-      ...changesOf(event),
       ...allowance.charge(event.tenant, made, bytesOf(whole)),
       COUNTERS.set(NO_TENANT, 'event', number),
       AUDIT.set(event.tenant, key, { ...entry, at: event.at, actor: made.actor }, expiresAt),
     ];
     if (label !== undefined) changes.push(LABELS.set(event.tenant, key, label, expiresAt));
     if (tenant !== undefined) changes.push(OPERATOR_AUDIT.set(NO_TENANT, key, tenant, expiresAt));
-    await store.control.write(changes);
-    return event;
+    return { event, changes };
   }
 
   /** The entries as the API shows them, with the names that still exist filled in. */
   async present(entries: { event: EventRef; value: AuditFact }[]): Promise<AuditEntry[]> {
-    const { store, sealer } = this.#parts;
+    const { store, cipher } = this.#parts;
     const names = await this.#topicNames(entries);
     return entries.map(({ event, value: { at, actor, action, target, settings, deletion } }) => {
-      const id = sealer.eventId(event);
+      const id = cipher.eventId(event);
       const label = (): string | null => LABELS.get(store.control, event.tenant, numberKey(event.number)) ?? null;
       const shown = (): AuditEntry['target'] => {
         if (target.kind === 'policy') return { kind: 'policy', pattern: label() };

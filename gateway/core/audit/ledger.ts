@@ -4,8 +4,8 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Control, FactRange } from '../../../storage/api/control.js';
 import type { Caller } from '../api/caller.js';
 import { Identity } from '../auth/identity.js';
-import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type Space } from '../control/facts.js';
-import type { EventRef, Sealer } from '../control/sealer.js';
+import { COUNTERS, type FactSpace, NO_TENANT, numberKey, RECEIPTS } from '../control/facts.js';
+import type { EventRef, IdCipher } from '../control/id-cipher.js';
 import { cutPage, invalidAfter, PAGE_QUERY, pageSize, Strict } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 
@@ -22,26 +22,26 @@ export const LedgerQuery = Strict({
 });
 
 export interface Ledger<T> {
-  space: Space<T>;
+  space: FactSpace<T>;
   /** Points at the entries of other tenants that the operator sees beside those of `default`. */
-  operatorSpace: Space<number>;
+  operatorSpace: FactSpace<number>;
   timeOf(value: T): number;
 }
 
 export function pageLedger<T>(
-  { control, sealer }: { control: Control; sealer: Sealer },
+  { control, cipher }: { control: Control; cipher: IdCipher },
   ledger: Ledger<T>,
   caller: Caller,
   query: Static<typeof LedgerQuery>,
 ): { items: { event: EventRef; value: T }[]; next: string | null } {
   const tenant =
-    query.deletedTenant === undefined ? caller.tenant.id : deletedTenant(control, sealer, caller, query.deletedTenant);
+    query.deletedTenant === undefined ? caller.tenant.id : deletedTenant(control, cipher, caller, query.deletedTenant);
   const operator = Identity.of(caller).operator === true && query.deletedTenant === undefined;
   const descending = query.order === 'newest';
 
   let from: string | undefined;
   if (query.after) {
-    const event = sealer.eventOf(query.after);
+    const event = cipher.eventOf(query.after);
     const known = event && event.number <= (COUNTERS.get(control, NO_TENANT, 'event') ?? 0);
     if (!known || (event.tenant !== tenant && !operator)) throw invalidAfter();
     from = numberKey(event.number);
@@ -56,7 +56,7 @@ export function pageLedger<T>(
   const entries = found
     .map(({ tenant, key, value }) => ({ event: { tenant, number: Number(key), at: ledger.timeOf(value) }, value }))
     .sort((one, other) => (one.event.number - other.event.number) * (descending ? -1 : 1));
-  return cutPage(entries, limit, ({ event }) => sealer.eventId(event));
+  return cutPage(entries, limit, ({ event }) => cipher.eventId(event));
 }
 
 function rangeFrom(from: string | undefined, descending: boolean, limit: number): FactRange {
@@ -66,7 +66,7 @@ function rangeFrom(from: string | undefined, descending: boolean, limit: number)
 /** A page's facts and the one after them, if any. The `limit` returned is lower when their text has filled the page. */
 function readPage<T>(
   control: Control,
-  space: Space<T>,
+  space: FactSpace<T>,
   tenant: number,
   { from, descending, limit }: { from: string | undefined; descending: boolean; limit: number },
 ): { facts: { key: string; value: T }[]; limit: number } {
@@ -82,9 +82,9 @@ function readPage<T>(
   }
 }
 
-function deletedTenant(control: Control, sealer: Sealer, caller: Caller, receiptId: string): number {
+function deletedTenant(control: Control, cipher: IdCipher, caller: Caller, receiptId: string): number {
   if (caller.kind !== 'admin') throw new TopicmuxError('forbidden', 'Only the admin key can use "deletedTenant".');
-  const event = sealer.eventOf(receiptId);
+  const event = cipher.eventOf(receiptId);
   if (event && RECEIPTS.get(control, event.tenant, numberKey(event.number))?.target.kind === 'tenant')
     return event.tenant;
   throw new TopicmuxError('not_found', '"deletedTenant" must be the id of the receipt for a tenant\'s deletion.');

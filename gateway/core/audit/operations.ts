@@ -21,7 +21,7 @@ const Entry = Type.Object({
   settings: Type.Optional(Type.Object({}, { additionalProperties: true })),
 });
 
-export function auditOperations({ store: { control }, sealer, audit }: ControlPlane): Operation[] {
+export function auditOperations({ store: { control }, cipher, audit }: ControlPlane): Operation[] {
   return [
     defineOperation({
       name: 'audit.list',
@@ -35,7 +35,7 @@ export function auditOperations({ store: { control }, sealer, audit }: ControlPl
         if (Identity.of(caller).grants) {
           throw new TopicmuxError('forbidden', 'The audit trail covers the whole tenant. Use a key without grants.');
         }
-        const { items, next } = pageLedger({ control, sealer }, LEDGER, caller, query);
+        const { items, next } = pageLedger({ control, cipher }, LEDGER, caller, query);
         return { body: { entries: await audit.present(items), next } };
       },
     }),

@@ -13,7 +13,7 @@ import type { MessagingService } from '../messaging/service.js';
 import type { Operation } from '../operations/operation.js';
 import type { QuotaKeeper } from '../tenants/quotas.js';
 import type { Tenants } from '../tenants/tenants.js';
-import type { Sealer } from './sealer.js';
+import type { IdCipher } from './id-cipher.js';
 
 /** The flags by which a gateway refuses requests. */
 export type Restrictions = Pick<CoreConfig, 'allowDelete' | 'limits'>;
@@ -32,7 +32,7 @@ export interface ControlPlane extends Pick<Services, 'config' | 'clock' | 'log' 
   readonly tenants: Tenants;
   readonly quotas: QuotaKeeper;
   readonly tokens: TokenCodec;
-  readonly sealer: Sealer;
+  readonly cipher: IdCipher;
   readonly audit: Audit;
   readonly configurations: Configurations;
   readonly intents: Intents;

@@ -13,7 +13,7 @@ export const NO_TENANT = 0;
 export const FACTS_PER_STEP = 256;
 
 /** One space of the control partition, with the type of its values. */
-export class Space<T> {
+export class FactSpace<T> {
   constructor(readonly name: string) {}
 
   get(control: Control, tenant: number, key: string): T | undefined {
@@ -133,39 +133,39 @@ export interface AuditFact extends Pick<AuditEntry, 'at' | 'actor' | 'action' | 
  * entry. Under a tenant, `revocation` counts revocations by subject; `lastRevocation` is the number of the last
  * one, and `revocationEnd` is when that expires.
  */
-export const COUNTERS = new Space<number>('counter');
+export const COUNTERS = new FactSpace<number>('counter');
 /** Under no tenant, a name's tenant id. */
-export const NAMES = new Space<number>('name');
+export const NAMES = new FactSpace<number>('name');
 /** The same for a deleted tenant, while its receipts last. */
-export const FORMER_NAMES = new Space<number>('former');
+export const FORMER_NAMES = new FactSpace<number>('former');
 /** One for each tenant, with the empty key. */
-export const TENANTS = new Space<TenantFact>('tenant');
+export const TENANTS = new FactSpace<TenantFact>('tenant');
 /** By key id. */
-export const KEYS = new Space<KeyFact>('key');
+export const KEYS = new FactSpace<KeyFact>('key');
 /**
  * By a subject's keyed hash, or that and a key id: the `revocation` count below which its tokens are void. Under `#`
  * and a count is that revocation's marker; see `auth/subject-revocations.ts`.
  */
-export const REVOCATIONS = new Space<number>('revocation');
+export const REVOCATIONS = new FactSpace<number>('revocation');
 /** By pattern. */
-export const POLICIES = new Space<TopicSettings>('policy');
+export const POLICIES = new FactSpace<TopicSettings>('policy');
 /** By name. Each data partition keeps its own part of a group's progress. */
-export const GROUPS = new Space<GroupFact>('group');
+export const GROUPS = new FactSpace<GroupFact>('group');
 /** Under no tenant, by event number, until every partition that it names has carried it out. */
-export const INTENTS = new Space<IntentFact>('intent');
+export const INTENTS = new FactSpace<IntentFact>('intent');
 /** Under no tenant, by event number, until the receipt says `erased` and that has been announced. */
-export const ERASURES = new Space<ErasureFact>('erasure');
+export const ERASURES = new FactSpace<ErasureFact>('erasure');
 /** By event number. */
-export const RECEIPTS = new Space<ReceiptFact>('receipt');
+export const RECEIPTS = new FactSpace<ReceiptFact>('receipt');
 /** By event number. */
-export const AUDIT = new Space<AuditFact>('audit');
+export const AUDIT = new FactSpace<AuditFact>('audit');
 /** How much of its allowance for those two the tenant (the empty key) or a subject (its actor) had used at that time. */
-export const BALANCES = new Space<{ bytes: number; at: number }>('balance');
+export const BALANCES = new FactSpace<{ bytes: number; at: number }>('balance');
 /** By event number: the pattern or group that an audit entry is about. */
-export const LABELS = new Space<string>('label');
+export const LABELS = new FactSpace<string>('label');
 /** Under no tenant, by event number: the tenant of each receipt, or audit entry, that is the operator's business. */
-export const OPERATOR_RECEIPTS = new Space<number>('opreceipt');
-export const OPERATOR_AUDIT = new Space<number>('opaudit');
+export const OPERATOR_RECEIPTS = new FactSpace<number>('opreceipt');
+export const OPERATOR_AUDIT = new FactSpace<number>('opaudit');
 
 /** What is cleared when a tenant is deleted. Its receipts and audit entries stay until they expire. */
-export const TENANT_SPACES: Space<unknown>[] = [COUNTERS, KEYS, REVOCATIONS, POLICIES, GROUPS, LABELS, BALANCES];
+export const TENANT_SPACES: FactSpace<unknown>[] = [COUNTERS, KEYS, REVOCATIONS, POLICIES, GROUPS, LABELS, BALANCES];

@@ -5,13 +5,13 @@ import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from 
 import type { TopicState } from '../../../storage/api/partition.js';
 import type { Caller } from '../api/caller.js';
 import type { ControlPlane } from '../control/control-plane.js';
-import { checkOffset } from '../messaging/read-plan.js';
+import { checkOffset } from '../messaging/read/read-plan.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
 import { Count, Strict, Text } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 import { requireTopic, TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
-import { admitDeletion, commitDeletion, requireLeftovers } from './deletions.js';
+import { admitDeletion, commitDeletion, requireDeadLetters } from './deletions.js';
 import { DELETES, ERASE_QUERY } from './schemas.js';
 
 export function messageDeletionOperations(plane: ControlPlane): Operation[] {
@@ -70,7 +70,7 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
         const deletion = { action: 'messages.deleteMatching', target, intent: target, erase };
         const [only] = topics.length === 1 && !hasWildcard(topics[0]) ? topics : [];
         if (only && !(await store.partitionOf(tenant, only).describe(tenant, only))) {
-          await requireLeftovers(plane, caller, deletion);
+          await requireDeadLetters(plane, caller, deletion);
         }
         return commitDeletion(plane, caller, deletion);
       },

@@ -8,7 +8,7 @@ import { defineOperation, type Operation } from '../operations/operation.js';
 import { Strict, Text } from '../operations/schemas.js';
 import { TopicParams } from '../topics/operations.js';
 import { unreserved } from '../topics/settings.js';
-import { admitDeletion, commitDeletion, type Deletion, requireLeftovers } from './deletions.js';
+import { admitDeletion, commitDeletion, type Deletion, requireDeadLetters } from './deletions.js';
 import { DELETES, TOPIC_DELETION_QUERY } from './schemas.js';
 
 function inUse(topic: string): TopicmuxError {
@@ -56,7 +56,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
         if (!state) {
           // With no life to name, the name serves as a pattern, which covers the dead letters of all its lives.
           const deletion = ofPattern('topics.delete', topic, guardMs, query.erase);
-          await requireLeftovers(plane, caller, deletion);
+          await requireDeadLetters(plane, caller, deletion);
           return commitDeletion(plane, caller, deletion);
         }
         const { partition, topicId } = state;
@@ -79,7 +79,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
         const tenant = caller.tenant.id;
         const deletion = (): Deletion => ofPattern('topics.deleteMatching', pattern, guardMs, query.erase);
         if (!hasWildcard(pattern) && !(await store.partitionOf(tenant, pattern).describe(tenant, pattern))) {
-          await requireLeftovers(plane, caller, deletion());
+          await requireDeadLetters(plane, caller, deletion());
         }
         if (!query.force) await requireUnused(caller, pattern);
         return commitDeletion(plane, caller, deletion());

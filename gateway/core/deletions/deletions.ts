@@ -21,7 +21,6 @@ import {
   type ReceiptFact,
   TENANTS,
 } from '../control/facts.js';
-import type { EventRef } from '../control/sealer.js';
 import type { OperationResult } from '../operations/operation.js';
 import { missingTopic } from '../topics/operations.js';
 import { partitionsHolding } from './intents.js';
@@ -76,7 +75,7 @@ function wouldRemove(plane: ControlPlane, caller: Caller, { target, intent }: De
 }
 
 /** For a deletion that names one topic, and finds none. It is refused unless the name has left dead letters. */
-export async function requireLeftovers(plane: ControlPlane, caller: Caller, deletion: Deletion): Promise<void> {
+export async function requireDeadLetters(plane: ControlPlane, caller: Caller, deletion: Deletion): Promise<void> {
   const hasDeadLetters = TENANTS.get(plane.store.control, caller.tenant.id, '')?.hasDeadLetters;
   if (hasDeadLetters && (await wouldRemove(plane, caller, deletion))) return;
   throw missingTopic(patternsOf(deletion.target)[0]);
@@ -104,46 +103,38 @@ export async function commitDeletion(
   caller: Caller,
   deletion: Deletion,
 ): Promise<OperationResult> {
-  const { config, audit, intents, receipts } = plane;
-  const { action, target, offboarding } = deletion;
-  const receiptOf = ({ at }: EventRef): ReceiptFact => ({
-    tenant: target.kind === 'tenant' ? target.tenant : caller.tenant.name,
-    target,
-    requestedBy: caller.actor,
-    requestedAt: at,
-    eraseBy: at + config.store.eraseWithinMs,
-    erasedAt: null,
-    bytesReclaimed: 0,
-    covered: null,
-    guardUntilMs: 'guardUntilMs' in deletion.intent ? deletion.intent.guardUntilMs : undefined,
-  });
+  const { config, store, audit, intents, receipts } = plane;
+  const { action, target, intent, erase, offboarding } = deletion;
   const entry: AuditEvent = { tenant: offboarding?.tenant, action, target, deletion: true };
   const shortage = audit.shortage(caller, entry);
   if (shortage) await requireRemoval(plane, caller, deletion, shortage);
+
+  const { event, changes: auditChanges } = audit.prepare(caller, entry);
+  const { tenant, at: requestedAt } = event;
+  const key = numberKey(event.number);
+  const eraseBy = requestedAt + config.store.eraseWithinMs;
   const byToken = caller.kind === 'token';
+  const partitions = partitionsOf(plane, tenant, target);
+  const fact: ReceiptFact = {
+    tenant: target.kind === 'tenant' ? target.tenant : caller.tenant.name,
+    target,
+    requestedBy: caller.actor,
+    requestedAt,
+    eraseBy,
+    erasedAt: null,
+    bytesReclaimed: 0,
+    covered: null,
+    guardUntilMs: 'guardUntilMs' in intent ? intent.guardUntilMs : undefined,
+  };
+  await store.control.write([
+    ...(offboarding ? [...offboarding.changes, OPERATOR_RECEIPTS.set(NO_TENANT, key, tenant)] : []),
+    RECEIPTS.set(tenant, key, fact),
+    ERASURES.set(NO_TENANT, key, { tenant, partitions, now: erase === 'now', byToken, requestedAt, eraseBy }),
+    intents.prepare(event, intent, partitions, byToken),
+    ...auditChanges,
+  ]);
 
-  const event = await audit.commit(caller, entry, (event) => {
-    const { tenant } = event;
-    const key = numberKey(event.number);
-    const receipt = receiptOf(event);
-    const { requestedAt, eraseBy } = receipt;
-    const partitions = partitionsOf(plane, tenant, target);
-    return [
-      ...(offboarding ? [...offboarding.changes, OPERATOR_RECEIPTS.set(NO_TENANT, key, tenant)] : []),
-      RECEIPTS.set(tenant, key, receipt),
-      ERASURES.set(NO_TENANT, key, {
-        tenant,
-        partitions,
-        now: deletion.erase === 'now',
-        byToken,
-        requestedAt,
-        eraseBy,
-      }),
-      intents.prepare(event, deletion.intent, partitions, byToken),
-    ];
-  });
-
-  const receipt = receipts.present(event, receiptOf(event));
+  const receipt = receipts.present(event, fact);
   await intents.applied(event.number).catch((error: unknown) => {
     throw stillPending(receipt, error);
   });

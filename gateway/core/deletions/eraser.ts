@@ -28,7 +28,7 @@ const MAX_BACKOFF_MS = 10 * 60_000;
 /** A pass starts early enough to have this long for each receipt, which is several times what one takes. */
 const RESERVED_MS_PER_RECEIPT = 2;
 /** A token's `erase=now` waits so many times as long as the last pass took, so that tokens cannot keep passes running. */
-const TOKEN_REST_FACTOR = 4;
+const TOKEN_WAIT_FACTOR = 4;
 /** Stands for the control partition among the numbers of the others. */
 const CONTROL = -1;
 
@@ -70,7 +70,7 @@ export class Eraser {
   #resumeAtMs = 0;
   #backoffMs = RETRY_MS;
   /** The soonest that a token's `erase=now` starts a pass, likewise. */
-  #restedAtMs = 0;
+  #tokenPassAtMs = 0;
   /** The last receipt announced as `erasing`, so that a pass that is tried again does not repeat it. */
   #announcedThrough = 0;
 
@@ -145,7 +145,7 @@ export class Eraser {
         const requestedAt = Math.min(times.requestedAt, nowMs);
         const eraseBy = requestedAt + times.eraseBy - times.requestedAt;
         const usualMs = erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
-        const startAtMs = now ? Math.min(usualMs, byToken ? timeOf(this.#restedAtMs) : 0) : usualMs;
+        const startAtMs = now ? Math.min(usualMs, byToken ? timeOf(this.#tokenPassAtMs) : 0) : usualMs;
         plan.deadlineMs = Math.min(plan.deadlineMs, eraseBy);
         if (number > begun) plan.addUnbegun(startAtMs, eraseBy);
         else plan.start.bringForward(timeOf(this.#resumeAtMs));
@@ -189,7 +189,7 @@ export class Eraser {
     const complete = parts.every((part) => plan.finished.has(part));
     if (complete) this.#backoffMs = RETRY_MS;
     else this.#resumeAtMs = clock.monotonic() + this.#backOff();
-    this.#restedAtMs = clock.monotonic() + TOKEN_REST_FACTOR * (clock.monotonic() - beganMs);
+    this.#tokenPassAtMs = clock.monotonic() + TOKEN_WAIT_FACTOR * (clock.monotonic() - beganMs);
     this.#plan = new Plan(clock, complete ? plan.through : 0);
   }
 

@@ -15,7 +15,7 @@ import { TOKENS_SHARE } from '../../scheduling/party.js';
 import { drainingError } from '../api/errors.js';
 import type { Services } from '../api/services.js';
 import { FACTS_PER_STEP, INTENTS, type IntentFact, NO_TENANT, numberKey } from '../control/facts.js';
-import type { EventRef } from '../control/sealer.js';
+import type { EventRef } from '../control/id-cipher.js';
 
 /** Only a partition that keeps refusing lets this many gather. Further requests that need it are then turned away. */
 const MAX_WAITING = 10_000;
@@ -34,8 +34,8 @@ export function partitionsHolding(tenant: number, patterns: readonly string[], c
 
 export class Intents {
   readonly #parts: Parts;
-  /** For each partition, what it has yet to accept. The loop that empties a lane runs while it is not empty. */
-  readonly #lanes: Intent[][];
+  /** For each partition, what it has yet to accept. The loop that empties a queue runs while it is not empty. */
+  readonly #queues: Intent[][];
   /** By number: how many partitions have yet to accept it. */
   readonly #waiting = new Map<number, number>();
   /** Emits an intent's number when it has been applied, or with the error when an attempt has failed. */
@@ -46,7 +46,7 @@ export class Intents {
 
   constructor(parts: Parts) {
     this.#parts = parts;
-    this.#lanes = parts.store.partitions.map(() => []);
+    this.#queues = parts.store.partitions.map(() => []);
   }
 
   /** Finishes what a crash interrupted. Serve nothing before this resolves: reads could return what was deleted. */
@@ -71,7 +71,7 @@ export class Intents {
   /** The change that, once it is durable, sends an intent to those partitions. */
   prepare({ tenant, number }: EventRef, target: Intent['target'], partitions: number[], byToken = false): FactChange {
     const limit = byToken ? TOKENS_SHARE * MAX_WAITING : MAX_WAITING;
-    if (partitions.some((index) => this.#lanes[index].length >= limit)) {
+    if (partitions.some((index) => this.#queues[index].length >= limit)) {
       throw new TopicmuxError('unavailable', 'Too many earlier changes are waiting for a partition. Try again later.');
     }
     return INTENTS.set(NO_TENANT, numberKey(number), { tenant, target, partitions });
@@ -95,17 +95,17 @@ export class Intents {
   #enqueue(id: number, { tenant, target, partitions }: IntentFact): void {
     this.#waiting.set(id, partitions.length);
     for (const index of partitions) {
-      if (this.#lanes[index].push({ id, tenant, target }) === 1) this.#own(this.#drain(index));
+      if (this.#queues[index].push({ id, tenant, target }) === 1) this.#own(this.#drain(index));
     }
   }
 
   async #drain(index: number): Promise<void> {
-    const lane = this.#lanes[index];
+    const queue = this.#queues[index];
     // Leaves the control partition's watcher first, and lets the intents of one commit share a call.
     await Promise.resolve();
     let failures = 0;
-    while (lane.length > 0 && !this.#stop.signal.aborted) {
-      const intents = lane.slice(0, FACTS_PER_STEP);
+    while (queue.length > 0 && !this.#stop.signal.aborted) {
+      const intents = queue.slice(0, FACTS_PER_STEP);
       try {
         await this.#parts.store.partitions[index].apply(intents);
       } catch (error) {
@@ -113,12 +113,12 @@ export class Intents {
         if (failures++ === 0) {
           this.#parts.log.error('A partition refused a deletion or a policy; retrying', { partition: index, error });
         }
-        for (const { id } of lane) this.#outcomes.emit(String(id), error);
+        for (const { id } of queue) this.#outcomes.emit(String(id), error);
         await sleep(this.#parts.clock, RETRY_MS, this.#stop.signal);
         continue;
       }
       failures = 0;
-      lane.splice(0, intents.length);
+      queue.splice(0, intents.length);
       for (const intent of intents) this.#accepted(intent);
     }
   }

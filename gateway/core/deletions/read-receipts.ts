@@ -7,7 +7,7 @@ import type { Caller } from '../api/caller.js';
 import { type Ledger, LedgerQuery, pageLedger } from '../audit/ledger.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { INTENTS, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type ReceiptFact } from '../control/facts.js';
-import type { EventRef } from '../control/sealer.js';
+import type { EventRef } from '../control/id-cipher.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
 import { Duration, Listing, Strict, Text } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
@@ -29,7 +29,7 @@ function canSee(caller: Caller, { tenant }: EventRef, { target }: ReceiptFact): 
 
 export function receiptOperations({
   store: { control },
-  sealer,
+  cipher,
   receipts,
   intents,
   eraser,
@@ -62,7 +62,7 @@ export function receiptOperations({
         const waitMs = parseDuration(wait, 'wait');
         if (waitMs > MAX_WAIT_MS)
           throw new TopicmuxError('invalid_request', `wait can be at most 60s, not ${quote(wait)}.`);
-        const event = sealer.eventOf(id);
+        const event = cipher.eventOf(id);
         const value = event && receipts.get(event);
         if (!value || Math.floor(value.requestedAt) !== event.at || !canSee(caller, event, value)) {
           throw new TopicmuxError('not_found', `There is no receipt ${quote(id)}. It is mistyped, or has expired.`);
@@ -82,7 +82,7 @@ export function receiptOperations({
       query: LedgerQuery,
       response: Listing('deletions', ReceiptSchema),
       async run({ caller, query }) {
-        const { items, next } = pageLedger({ control, sealer }, LEDGER, caller, query);
+        const { items, next } = pageLedger({ control, cipher }, LEDGER, caller, query);
         const visible = items.filter(({ event, value }) => canSee(caller, event, value));
         return { body: { deletions: await present(visible), next } };
       },

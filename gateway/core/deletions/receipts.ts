@@ -5,7 +5,7 @@ import { sleep } from '../../../storage/api/clock.js';
 import { Draft, Format } from '../../../storage/api/message.js';
 import type { Services } from '../api/services.js';
 import { COUNTERS, NO_TENANT, numberKey, RECEIPTS, type ReceiptFact, TENANTS } from '../control/facts.js';
-import type { EventRef, Sealer } from '../control/sealer.js';
+import type { EventRef, IdCipher } from '../control/id-cipher.js';
 
 export const DELETIONS_TOPIC = '$deletions';
 
@@ -13,7 +13,7 @@ export const DELETIONS_TOPIC = '$deletions';
 export type ReceiptRef = Pick<EventRef, 'tenant' | 'number'>;
 
 interface Parts extends Pick<Services, 'clock' | 'log' | 'store'> {
-  sealer: Sealer;
+  cipher: IdCipher;
   publishInternal(tenant: number, drafts: Draft[]): Promise<void>;
 }
 
@@ -46,12 +46,12 @@ export class Receipts {
 
   /** `progress` is that of the erasure under way. */
   present({ tenant, number }: ReceiptRef, fact: ReceiptFact, progress = 0): Receipt {
-    const { clock, store, sealer } = this.#parts;
+    const { clock, store, cipher } = this.#parts;
     const { target, requestedBy, requestedAt, eraseBy, erasedAt, bytesReclaimed, covered } = fact;
     const begun = number <= (COUNTERS.get(store.control, NO_TENANT, 'erasing') ?? 0);
     const state = erasedAt !== null ? 'erased' : begun ? 'erasing' : 'tombstoned';
     return {
-      id: sealer.eventId({ tenant, number, at: requestedAt }),
+      id: cipher.eventId({ tenant, number, at: requestedAt }),
       tenant: fact.tenant ?? this.#nameOf(tenant),
       target,
       state,

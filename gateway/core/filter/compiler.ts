@@ -8,7 +8,7 @@
 
 import type { ASTNode } from '@marcbachmann/cel-js';
 import { quote } from '../../../sdk/protocol/errors.js';
-import { bind, collect, conditional, existsOne, logical, quantifier } from './control.js';
+import { bind, collect, conditional, existsOne, logical, quantifier } from './control-flow.js';
 import type { Evaluation } from './evaluation.js';
 import { call, constant, type Expression, field, list, map } from './expression.js';
 import { CONVERSIONS } from './functions/conversions.js';

@@ -9,12 +9,12 @@ import type { LetterCopies, LetterNotice, Letters } from '../../../storage/api/g
 import type { StoredMessage } from '../../../storage/api/message.js';
 import type { Services } from '../api/services.js';
 import { GROUPS, NAMES, NO_TENANT, TENANTS } from '../control/facts.js';
-import type { Directory, Group } from './directory.js';
+import type { Group, GroupDirectory } from './directory.js';
 
-type Parts = Pick<Services, 'clock' | 'log' | 'store'> & { directory: Directory };
+type Parts = Pick<Services, 'clock' | 'log' | 'store'> & { directory: GroupDirectory };
 
 /** One group's letters in one partition. It exists while that may have any. */
-interface Errand {
+interface Transfer {
   chore: Chore;
   ended: AbortController;
   /** Whether it has been asked for since its last pass began. */
@@ -30,7 +30,7 @@ const OVER_QUOTA_PAUSE_MS = 5000;
 
 export class DeadLetters {
   readonly #parts: Parts;
-  readonly #errands = new Map<string, Errand>();
+  readonly #transfers = new Map<string, Transfer>();
   #closed = false;
   #resuming: Promise<void> | undefined;
 
@@ -45,46 +45,46 @@ export class DeadLetters {
   }
 
   expect(group: Group, partition: number, { lettersInMs }: LetterNotice): void {
-    if (lettersInMs < Infinity) this.#errand(group, partition)?.wakeAt(this.#parts.clock.now() + lettersInMs);
+    if (lettersInMs < Infinity) this.#transfer(group, partition)?.wakeAt(this.#parts.clock.now() + lettersInMs);
   }
 
   /** The same, but waits for one try at moving those that are due. A failure is logged, and tried again later. */
   async move(group: Group, partition: number, notice: LetterNotice): Promise<void> {
     if (notice.lettersInMs > 0) return this.expect(group, partition, notice);
-    await this.#errand(group, partition)
+    await this.#transfer(group, partition)
       ?.run()
       .catch(() => {});
   }
 
   async close(): Promise<void> {
     this.#closed = true;
-    for (const { ended } of this.#errands.values()) ended.abort();
-    await Promise.all([this.#resuming, ...Array.from(this.#errands.values(), ({ chore }) => chore.stopped())]);
+    for (const { ended } of this.#transfers.values()) ended.abort();
+    await Promise.all([this.#resuming, ...Array.from(this.#transfers.values(), ({ chore }) => chore.stopped())]);
   }
 
-  #errand({ name, spec: { tenant, id } }: Group, partition: number): Chore | undefined {
+  #transfer({ name, spec: { tenant, id } }: Group, partition: number): Chore | undefined {
     if (this.#closed) return undefined;
     const { clock, log } = this.#parts;
     const key = `${id} ${partition}`;
-    const known = this.#errands.get(key);
+    const known = this.#transfers.get(key);
     if (known) {
       known.wanted = true;
       return known.chore;
     }
     const ended = new AbortController();
     const work = async (): Promise<number> => {
-      errand.wanted = false;
+      transfer.wanted = false;
       const nextInMs = await this.#pass(tenant, name, partition);
-      if (nextInMs === Infinity && !errand.wanted) {
-        this.#errands.delete(key);
+      if (nextInMs === Infinity && !transfer.wanted) {
+        this.#transfers.delete(key);
         ended.abort();
       }
       return clock.now() + nextInMs;
     };
     const failed = (error: unknown): void => log.error('Could not move dead letters; trying again', { tenant, error });
-    const errand: Errand = { chore: new Chore(clock, ended.signal, work, failed), ended, wanted: true };
-    this.#errands.set(key, errand);
-    return errand.chore;
+    const transfer: Transfer = { chore: new Chore(clock, ended.signal, work, failed), ended, wanted: true };
+    this.#transfers.set(key, transfer);
+    return transfer.chore;
   }
 
   /** Resolves with how soon there may be more to move. */

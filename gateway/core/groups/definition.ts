@@ -8,7 +8,7 @@ import { malformed } from '../api/errors.js';
 import type { Services } from '../api/services.js';
 import type { GroupFact } from '../control/facts.js';
 import { compileFilter } from '../filter/filter.js';
-import { checkTopicList, parseFrom, reachTime } from '../messaging/read-plan.js';
+import { checkTopicList, parseFrom, reachTime } from '../messaging/read/read-plan.js';
 import { unreserved } from '../topics/settings.js';
 
 export type GroupSettings = Omit<GroupFact, 'id' | 'epoch' | 'revision' | 'start' | 'from' | 'createdAt'>;

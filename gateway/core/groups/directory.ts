@@ -37,7 +37,7 @@ export function consumable(caller: Caller, text: string): string {
   return name;
 }
 
-export class Directory {
+export class GroupDirectory {
   readonly #store: Services['store'];
   readonly #cache = new LRUCache<number, Group>({
     maxSize: MAX_CACHED,

@@ -28,7 +28,7 @@ export class Handles {
   }
 
   /** The handles of a lease's first `count` slots. */
-  seal(partition: number, lease: number, count: number): string[] {
+  encrypt(partition: number, lease: number, count: number): string[] {
     const blocks = Buffer.alloc(count * BLOCK_BYTES);
     for (let slot = 0, at = 0; slot < count; slot++, at += BLOCK_BYTES) {
       blocks[at] = partition;
@@ -39,8 +39,8 @@ export class Handles {
     return Array.from({ length: count }, (_, slot) => text.slice(slot * CHARACTERS, (slot + 1) * CHARACTERS));
   }
 
-  /** Undefined for each that `seal` did not make. */
-  open(handles: readonly string[]): (HandleTarget | undefined)[] {
+  /** Undefined for each that `encrypt` did not make. */
+  decrypt(handles: readonly string[]): (HandleTarget | undefined)[] {
     let text = handles.map((handle) => (handle.length === CHARACTERS ? handle : NOT_A_HANDLE)).join('');
     if (NOT_HEX.test(text)) text = text.replace(/.{32}/gs, (handle) => (NOT_HEX.test(handle) ? NOT_A_HANDLE : handle));
     const blocks = createDecipheriv('aes-128-ecb', this.#key, null).setAutoPadding(false).update(text, 'hex');

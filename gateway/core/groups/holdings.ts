@@ -1,5 +1,7 @@
 /** Asks the partitions what a worker holds, and tells them when that is a single message. */
+
 import type { Alone, GroupSettlement } from '../../../storage/api/groups.js';
+import type { StoredMessage } from '../../../storage/api/message.js';
 import type { Partition } from '../../../storage/api/partition.js';
 import type { Group } from './directory.js';
 
@@ -8,6 +10,26 @@ export interface Held {
   partition: number;
   lease: number;
   slot: number;
+}
+
+/** What one attempt at a pull has leased. */
+export interface Taken {
+  group: Group;
+  messages: StoredMessage[];
+  /** For each message. */
+  handles: string[];
+  attempts: number[];
+  /** Set when there is exactly one message. */
+  only?: Held;
+  suspect?: boolean;
+  /** Whether another try at once may find something. */
+  more?: boolean;
+  /** Whether there is work that this pull may not have until other deliveries end. Nothing will wake it for that. */
+  turnedAway?: boolean;
+}
+
+export function nothingTaken(group: Group): Taken {
+  return { group, messages: [], handles: [], attempts: [] };
 }
 
 /** At most two deliveries from each partition. One that does not answer has lost its leases, or soon will. */

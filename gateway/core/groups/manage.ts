@@ -28,7 +28,7 @@ function presentStuck(partition: number, stuck: Stuck): StuckTopic {
 }
 
 export function groupOperations(plane: ControlPlane): Operation[] {
-  const { config, clock, store, quotas, audit, intents, sealer, groups } = plane;
+  const { config, clock, store, quotas, audit, intents, cipher, groups } = plane;
   const { control } = store;
 
   /** The group as it is now, if the caller may change it. */
@@ -151,13 +151,13 @@ export function groupOperations(plane: ControlPlane): Operation[] {
       response: Listing('topics', schemas.StuckTopic),
       async run({ caller, params, query }) {
         const { spec } = await groups.directory.require(caller, params.group);
-        const place = query.after === undefined ? '0 0' : sealer.unseal(spec.tenant, query.after);
+        const place = query.after === undefined ? '0 0' : cipher.decrypt(spec.tenant, query.after);
         if (place === undefined || !/^\d+ \d+$/.test(place)) throw invalidAfter();
         const [first, after] = place.split(' ').map(Number);
         const limit = pageSize(query.limit);
         const topics: StuckTopic[] = [];
         const answer = (next: string | null): { body: object } => ({
-          body: { topics, next: next && sealer.seal(spec.tenant, next) },
+          body: { topics, next: next && cipher.encrypt(spec.tenant, next) },
         });
         for (const partition of store.partitions.slice(first)) {
           const { index } = partition;

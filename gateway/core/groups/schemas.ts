@@ -1,7 +1,7 @@
 /** The shapes of the groups' requests and answers. */
 
 import { MAX_REASON_CHARACTERS } from '../../../sdk/protocol/groups.js';
-import { MAX_PAGE_MESSAGES } from '../messaging/read-plan.js';
+import { MAX_PAGE_MESSAGES } from '../messaging/read/read-plan.js';
 import { Count, Duration, Nullable, Positive, Strict, Text, Time } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 

@@ -12,11 +12,12 @@ import type { Caller } from '../api/caller.js';
 import { malformed, toTopicmuxError } from '../api/errors.js';
 import type { Services } from '../api/services.js';
 import { GROUPS } from '../control/facts.js';
-import { DEFAULT_PAGE_MESSAGES, MAX_WAIT_MS } from '../messaging/read-plan.js';
+import { DEFAULT_PAGE_MESSAGES, MAX_WAIT_MS } from '../messaging/read/read-plan.js';
 import { requireAccess } from '../operations/run.js';
 import { DeadLetters } from './dead-letters.js';
-import { consumable, Directory, type Group } from './directory.js';
-import { nothingTaken, Take, type Taken } from './take.js';
+import { consumable, type Group, GroupDirectory } from './directory.js';
+import { nothingTaken, type Taken } from './holdings.js';
+import { PullAttempt } from './pull-attempt.js';
 import { Waits } from './waits.js';
 import { MAX_TURNED_AWAY_MS, type Worker } from './worker.js';
 
@@ -44,7 +45,7 @@ const FOREIGN = new TopicmuxError(
 ).toJSON();
 
 export class GroupService {
-  readonly directory: Directory;
+  readonly directory: GroupDirectory;
   readonly #parts: Parts;
   readonly #waits: Waits;
   readonly #letters: DeadLetters;
@@ -52,7 +53,7 @@ export class GroupService {
 
   constructor(parts: Parts) {
     this.#parts = parts;
-    this.directory = new Directory(parts.store);
+    this.directory = new GroupDirectory(parts.store);
     this.#waits = new Waits(parts);
     this.#letters = new DeadLetters({ ...parts, directory: this.directory });
     this.#unwatch = parts.store.control.watch({
@@ -76,11 +77,11 @@ export class GroupService {
     const name = consumable(caller, text);
     const waitMs = parseDuration(options.wait ?? '0s', '"wait"');
     if (waitMs > MAX_WAIT_MS) throw malformed('wait', 'from 0s to 60s');
-    const startedAt = clock.monotonic();
+    const startedAtMs = clock.monotonic();
     options.worker?.heardFrom();
     let taken = await this.#try(caller, name, options, undefined);
     for (let pauseMs = 1; taken.messages.length === 0 && !signal.aborted; ) {
-      const leftMs = startedAt + (taken.more ? Math.max(waitMs, SEARCH_MS) : waitMs) - clock.monotonic();
+      const leftMs = startedAtMs + (taken.more ? Math.max(waitMs, SEARCH_MS) : waitMs) - clock.monotonic();
       if (leftMs <= 0) break;
       let first: number | undefined;
       if (taken.turnedAway && !taken.more) {
@@ -103,7 +104,7 @@ export class GroupService {
     const { partitions } = this.#parts.store;
     const errors = new Map<number, ErrorBody>();
     const shares = partitions.map(() => ({ indexes: [] as number[], leases: [] as number[], slots: [] as number[] }));
-    for (const [index, target] of group.handles.open(handles).entries()) {
+    for (const [index, target] of group.handles.decrypt(handles).entries()) {
       if (!target) errors.set(index, FOREIGN);
       else {
         const share = shares[target.partition];
@@ -179,7 +180,7 @@ export class GroupService {
       const maxBytes = Math.min(MAX_PULL_BYTES, await this.#allowance(caller, signal));
       if (maxBytes === 0) return nothingTaken(group);
       const request = { party: caller, scheduler: this.#parts.scheduler, group, limit, maxBytes, worker, first };
-      return await new Take(this.#parts.store.partitions, this.#letters, request).run();
+      return await new PullAttempt(this.#parts.store.partitions, this.#letters, request).run();
     } finally {
       this.#waits.resume(caller.tenant.id, name);
     }

@@ -16,7 +16,7 @@ const PAUSE_AFTER_FAILURE_MS = 100;
 /** Hears which partition may have work, or nothing if it is to look at them all. */
 type Waiter = (partition?: number) => void;
 
-interface Line {
+interface WaitQueue {
   group: Group;
   waiters: Set<Waiter>;
   asked: Set<number>;
@@ -26,7 +26,7 @@ interface Line {
 export class Waits {
   readonly #parts: Pick<Services, 'clock' | 'store'>;
   /** By tenant and name. */
-  readonly #lines = new Map<string, Line>();
+  readonly #queues = new Map<string, WaitQueue>();
 
   constructor(parts: Pick<Services, 'clock' | 'store'>) {
     this.#parts = parts;
@@ -35,52 +35,52 @@ export class Waits {
   /** Whoever gets a partition from this must call `resume` once it has pulled. */
   wait(group: Group, waitMs: number, signal: AbortSignal): Promise<number | undefined> {
     const key = keyOf(group.spec.tenant, group.name);
-    const line = this.#lines.get(key) ?? newLine(group);
-    this.#lines.set(key, line);
-    if (group.spec.revision > line.group.spec.revision) line.group = group;
+    const queue = this.#queues.get(key) ?? newQueue(group);
+    this.#queues.set(key, queue);
+    if (group.spec.revision > queue.group.spec.revision) queue.group = group;
     return new Promise((resolve) => {
       const giveUp = (): void => waiter();
       const waiter: Waiter = (partition) => {
         cancel();
         signal.removeEventListener('abort', giveUp);
-        line.waiters.delete(waiter);
-        if (line.waiters.size === 0) {
-          this.#lines.delete(key);
-          line.ended.abort(null);
+        queue.waiters.delete(waiter);
+        if (queue.waiters.size === 0) {
+          this.#queues.delete(key);
+          queue.ended.abort(null);
         }
         resolve(partition);
       };
       const cancel = this.#parts.clock.after(waitMs, giveUp);
       signal.addEventListener('abort', giveUp);
-      line.waiters.add(waiter);
-      this.#ask(line);
+      queue.waiters.add(waiter);
+      this.#ask(queue);
     });
   }
 
   resume(tenant: number, name: string): void {
-    const line = this.#lines.get(keyOf(tenant, name));
-    if (line) this.#ask(line);
+    const queue = this.#queues.get(keyOf(tenant, name));
+    if (queue) this.#ask(queue);
   }
 
   /** For when the group's definition has changed. */
   wakeAll(tenant: number, name: string): void {
-    for (const waiter of this.#lines.get(keyOf(tenant, name))?.waiters ?? []) waiter();
+    for (const waiter of this.#queues.get(keyOf(tenant, name))?.waiters ?? []) waiter();
   }
 
-  #ask(line: Line): void {
+  #ask(queue: WaitQueue): void {
     const { clock, store } = this.#parts;
-    const { signal } = line.ended;
+    const { signal } = queue.ended;
     for (const partition of store.partitions) {
       const { index } = partition;
-      if (line.asked.has(index)) continue;
-      line.asked.add(index);
+      if (queue.asked.has(index)) continue;
+      queue.asked.add(index);
       void partition
-        .awaitGroup(line.group.spec, PARTITION_WAIT_MS, signal)
+        .awaitGroup(queue.group.spec, PARTITION_WAIT_MS, signal)
         // The pull that this wakes meets the failure too, and reports it.
         .catch(() => sleep(clock, PAUSE_AFTER_FAILURE_MS, signal))
         .then(() => {
-          line.asked.delete(index);
-          const [first] = line.waiters;
+          queue.asked.delete(index);
+          const [first] = queue.waiters;
           first?.(index);
         });
     }
@@ -91,7 +91,7 @@ function keyOf(tenant: number, name: string): string {
   return `${tenant} ${name}`;
 }
 
-function newLine(group: Group): Line {
+function newQueue(group: Group): WaitQueue {
   const ended = new AbortController();
   setMaxListeners(0, ended.signal);
   return { group, waiters: new Set(), asked: new Set(), ended };

@@ -9,8 +9,7 @@ import { randomUUID } from 'node:crypto';
 import type { Abandonment } from '../../../storage/api/groups.js';
 import type { Services } from '../api/services.js';
 import type { Group } from './directory.js';
-import { findHeld, type Held, setAlone } from './holdings.js';
-import type { Taken } from './take.js';
+import { findHeld, type Held, setAlone, type Taken } from './holdings.js';
 
 /** How often, at the least, a pull that this class has turned away asks again. */
 export const MAX_TURNED_AWAY_MS = 100;
@@ -28,15 +27,15 @@ export class Worker {
   /** Known to hold nothing. */
   #empty = true;
   /** Whether it held several messages when they were counted after its last delivery. */
-  #crowded = false;
+  #heldSeveral = false;
   /** It is `reserving` while it asks for a suspect that needs a worker of its own, and `reserved` while it holds one. */
   #mode: 'shared' | 'reserving' | 'reserved' = 'shared';
   /** Until then it gets nothing new, so that it comes to hold nothing and can take such a suspect. */
-  #emptyingUntil = 0;
+  #emptyingUntilMs = 0;
   /** The delivery that a partition has been told is the only one. */
   #sole: Held | undefined;
   /** The suspects that it was given, oldest first, each with the time at which half of its lease is over. */
-  readonly #suspects: { held: Held; halfwayAt: number }[] = [];
+  readonly #suspects: { held: Held; halfwayAtMs: number }[] = [];
   #counting: Promise<Held[]> | undefined;
   #cancelCount: (() => void) | undefined;
 
@@ -47,7 +46,7 @@ export class Worker {
   /** Call it for each pull or ping. A suspect that has been held this long is slow, but has not stopped the process. */
   heardFrom(): void {
     const { clock, store } = this.#parts;
-    while (this.#suspects[0]?.halfwayAt <= clock.monotonic()) {
+    while (this.#suspects[0]?.halfwayAtMs <= clock.monotonic()) {
       setAlone(store.partitions, this.#suspects[0].held, 'always');
       this.#suspects.shift();
     }
@@ -56,7 +55,7 @@ export class Worker {
   /** Runs `take` beside whatever else the connection holds. Undefined means that it may have nothing just now. */
   async shared(take: () => Promise<Taken>): Promise<Taken | undefined> {
     if (this.#mode === 'reserved') await this.#count();
-    if (this.#mode !== 'shared' || this.#parts.clock.monotonic() < this.#emptyingUntil) return undefined;
+    if (this.#mode !== 'shared' || this.#parts.clock.monotonic() < this.#emptyingUntilMs) return undefined;
     this.#taking++;
     try {
       return this.#note(await take());
@@ -67,7 +66,7 @@ export class Worker {
 
   /** Runs `take` if the connection holds nothing, and lets it have no more until that is settled. */
   async exclusive(take: () => Promise<Taken>): Promise<Taken | undefined> {
-    this.#emptyingUntil = this.#parts.clock.monotonic() + 2 * MAX_TURNED_AWAY_MS;
+    this.#emptyingUntilMs = this.#parts.clock.monotonic() + 2 * MAX_TURNED_AWAY_MS;
     await this.#count();
     if (!this.#empty || this.#taking > 0 || this.#mode !== 'shared') return undefined;
     this.#mode = 'reserving';
@@ -77,7 +76,7 @@ export class Worker {
       return taken;
     } finally {
       this.#mode = taken?.messages.length ? 'reserved' : 'shared';
-      this.#emptyingUntil = 0;
+      this.#emptyingUntilMs = 0;
     }
   }
 
@@ -90,7 +89,7 @@ export class Worker {
     this.#cancelCount?.();
     // A count that is under way may have begun before the last settlement.
     await this.#counting;
-    const alone = (await this.#count()).length === 1 && !this.#crowded;
+    const alone = (await this.#count()).length === 1 && !this.#heldSeveral;
     return { groups: [...this.#groups.values()], outcome: alone ? 'blame' : 'suspect' };
   }
 
@@ -101,10 +100,10 @@ export class Worker {
     const { ackWaitMs } = group.spec;
     this.#groups.set(group.name, group);
     this.#taken++;
-    this.#crowded = false;
+    this.#heldSeveral = false;
     this.#setSole(this.#empty ? only : undefined);
     this.#empty = false;
-    if (suspect && only) this.#suspects.push({ held: only, halfwayAt: clock.monotonic() + ackWaitMs / 2 });
+    if (suspect && only) this.#suspects.push({ held: only, halfwayAtMs: clock.monotonic() + ackWaitMs / 2 });
     this.#cancelCount?.();
     this.#cancelCount = clock.after(Math.min(QUIET_MS, ackWaitMs / 4), () => void this.#countWhenQuiet());
     return taken;
@@ -115,7 +114,7 @@ export class Worker {
     await this.#counting;
     const held = await this.#count();
     if (this.#taken !== taken) return;
-    this.#crowded = held.length > 1;
+    this.#heldSeveral = held.length > 1;
     if (held.length === 1 && !this.#sole) this.#setSole(held[0]);
   }
 

@@ -16,14 +16,21 @@ import type {
 } from '../api/messaging.js';
 import type { Services } from '../api/services.js';
 import { requireAccess } from '../operations/run.js';
-import { Hub } from './hub.js';
-import { ManyReader } from './many-reader.js';
-import { Publisher, type Quotas } from './publisher.js';
-import { checkCount, DEFAULT_PAGE_MESSAGES, MAX_PAGE_MESSAGES, MAX_WAIT_MS, planRead, reachTime } from './read-plan.js';
-import type { PartyPlan, Reader, ReadSource } from './reader.js';
-import { SelectionLoad } from './selection-load.js';
-import { Subscription, type SubscriptionHost } from './subscription.js';
-import { TopicReader } from './topic-reader.js';
+import { PublishRouter, type Quotas } from './publish/router.js';
+import { Hub } from './read/hub.js';
+import { ManyTopicReader } from './read/many-topic-reader.js';
+import { OneTopicReader } from './read/one-topic-reader.js';
+import {
+  checkCount,
+  DEFAULT_PAGE_MESSAGES,
+  MAX_PAGE_MESSAGES,
+  MAX_WAIT_MS,
+  planRead,
+  reachTime,
+} from './read/read-plan.js';
+import type { PartyPlan, Reader, ReadSource } from './read/reader.js';
+import { SelectionLoad } from './read/selection-load.js';
+import { Subscription, type SubscriptionHost } from './read/subscription.js';
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
@@ -37,7 +44,7 @@ export type MessagingParts = Pick<
 
 export class MessagingService implements Messaging {
   readonly #parts: MessagingParts;
-  readonly #publisher: Publisher;
+  readonly #publisher: PublishRouter;
   readonly #hub: Hub;
   readonly #host: SubscriptionHost;
   readonly #load: SelectionLoad;
@@ -51,7 +58,7 @@ export class MessagingService implements Messaging {
   constructor(parts: MessagingParts) {
     const { store, config, quotas, sendBudget, meters } = parts;
     this.#parts = parts;
-    this.#publisher = new Publisher(store.partitions, config.limits, quotas);
+    this.#publisher = new PublishRouter(store.partitions, config.limits, quotas);
     this.#hub = new Hub(store.partitions);
     this.#load = new SelectionLoad(config.selectionBudgetBytes);
     const release = (subscription: Subscription): void => {
@@ -83,7 +90,7 @@ export class MessagingService implements Messaging {
   async subscribe(caller: Caller, request: ReadRequest, signal?: AbortSignal): Promise<Feed> {
     const plan = await this.#plan(caller, request, 'latest');
     const reader = await this.#openReader(plan, true);
-    if (reader instanceof TopicReader) {
+    if (reader instanceof OneTopicReader) {
       await reader.rewind(() => {
         caller.assertValid();
         if (signal?.aborted) throw new TopicmuxError('unavailable', 'The subscription was cancelled.');
@@ -145,7 +152,9 @@ export class MessagingService implements Messaging {
 
   #openReader(plan: PartyPlan, live: boolean): Promise<Reader> {
     const { store } = this.#parts;
-    return plan.single ? TopicReader.open(store, plan) : ManyReader.open(store, plan, live ? this.#hub.announced : []);
+    return plan.single
+      ? OneTopicReader.open(store, plan)
+      : ManyTopicReader.open(store, plan, live ? this.#hub.announced : []);
   }
 
   #start(

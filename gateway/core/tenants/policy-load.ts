@@ -1,5 +1,7 @@
 /** What a tenant's policies cost. They are read into memory together, and are matched against each message. */
+
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { addCount } from '../../scheduling/tally.js';
 import { measurePattern } from '../topics/pattern-shape.js';
 
 const MAX_POLICIES = 10_000;
@@ -39,11 +41,9 @@ export class PolicyLoad {
     if (present === this.#patterns.has(pattern)) return;
     const { shape, segments } = measurePattern(pattern);
     const step = present ? 1 : -1;
-    const count = (this.#shapes.get(shape) ?? 0) + step;
     if (present) this.#patterns.add(pattern);
     else this.#patterns.delete(pattern);
-    if (count > 0) this.#shapes.set(shape, count);
-    else this.#shapes.delete(shape);
+    addCount(this.#shapes, shape, step);
     this.#segments += step * segments;
   }
 }

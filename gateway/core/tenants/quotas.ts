@@ -5,9 +5,9 @@ import { divideCount, type Scopes, scopesOf } from '../../scheduling/party.js';
 import { Tally } from '../../scheduling/tally.js';
 import type { Caller } from '../api/caller.js';
 import type { Limits } from '../api/config.js';
-import type { Allowance } from '../audit/allowance.js';
+import type { AuditAllowance } from '../audit/allowance.js';
 import type { TenantFact } from '../control/facts.js';
-import { type Quote, RateMeter } from './rate-meter.js';
+import { type RateCheck, RateLimiter } from './rate-limiter.js';
 import { missingTenant, type Tenants } from './tenants.js';
 
 const HOLDERS: Record<keyof Scopes, string> = {
@@ -19,17 +19,17 @@ const HOLDERS: Record<keyof Scopes, string> = {
 export class QuotaKeeper {
   readonly #tenants: Tenants;
   readonly #clock: Clock;
-  readonly #allowance: Allowance;
-  readonly #messages: RateMeter;
-  readonly #bytes: RateMeter;
+  readonly #allowance: AuditAllowance;
+  readonly #messages: RateLimiter;
+  readonly #bytes: RateLimiter;
   readonly #connections = new Tally();
 
-  constructor(tenants: Tenants, clock: Clock, limits: Limits, allowance: Allowance) {
+  constructor(tenants: Tenants, clock: Clock, limits: Limits, allowance: AuditAllowance) {
     this.#allowance = allowance;
     this.#tenants = tenants;
     this.#clock = clock;
-    this.#messages = new RateMeter(limits.batchMessages);
-    this.#bytes = new RateMeter(limits.requestBytes);
+    this.#messages = new RateLimiter(limits.batchMessages);
+    this.#bytes = new RateLimiter(limits.requestBytes);
   }
 
   /** Charges a publish to its tenant's and subject's rates. Throws `rate_limited`, or `forbidden` if the tenant is suspended. */
@@ -41,10 +41,14 @@ export class QuotaKeeper {
     if (!quotas.messagesPerSecond && !quotas.bytesPerSecond && !quotas.perSubject) return;
 
     const nowMs = this.#clock.monotonic();
-    const quoteOf = (meter: RateMeter, name: 'messagesPerSecond' | 'bytesPerSecond', cost: number): Quote | undefined =>
-      meter.quote(caller, { tenant: quotas[name], perSubject: quotas.perSubject?.[name] }, cost, nowMs);
-    const forMessages = quoteOf(this.#messages, 'messagesPerSecond', messages);
-    const forBytes = quoteOf(this.#bytes, 'bytesPerSecond', bytes);
+    const check = (
+      limiter: RateLimiter,
+      name: 'messagesPerSecond' | 'bytesPerSecond',
+      cost: number,
+    ): RateCheck | undefined =>
+      limiter.check(caller, { tenant: quotas[name], perSubject: quotas.perSubject?.[name] }, cost, nowMs);
+    const forMessages = check(this.#messages, 'messagesPerSecond', messages);
+    const forBytes = check(this.#bytes, 'bytesPerSecond', bytes);
     if (forMessages && forMessages.waitMs > (forBytes?.waitMs ?? 0)) throw rateLimited(forMessages, 'messages');
     if (forBytes && forBytes.waitMs > 0) throw rateLimited(forBytes, 'bytes');
     forMessages?.take();
@@ -91,7 +95,7 @@ export class QuotaKeeper {
   }
 }
 
-function rateLimited({ holder, perSecond, waitMs }: Quote, unit: string): TopicmuxError {
+function rateLimited({ holder, perSecond, waitMs }: RateCheck, unit: string): TopicmuxError {
   const message = `${HOLDERS[holder]} of ${Number(perSecond.toFixed(2))} ${unit} a second. Try again in ${waitMs} ms.`;
   return new TopicmuxError('rate_limited', message, { retryAfterMs: waitMs });
 }

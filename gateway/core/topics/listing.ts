@@ -55,14 +55,14 @@ async function merge(
 }
 
 export async function listTopics(
-  { store, sealer }: Pick<ControlPlane, 'store' | 'sealer'>,
+  { store, cipher }: Pick<ControlPlane, 'store' | 'cipher'>,
   caller: Caller,
   range: { prefix: string; after: string | undefined; limit: number },
 ): Promise<{ states: TopicState[]; next: string | null }> {
   const tenant = caller.tenant.id;
   let after = range.after?.normalize('NFC') || undefined;
   if (after?.startsWith(SEALED)) {
-    after = sealer.unseal(tenant, after.slice(SEALED.length));
+    after = cipher.decrypt(tenant, after.slice(SEALED.length));
     if (after === undefined) throw invalidAfter();
   }
   // One more than the page shows whether another follows.
@@ -80,7 +80,7 @@ export async function listTopics(
       more = found.length === limit;
       if (!more) continue;
       after = found[limit - 1].topic;
-      if (++rounds === MAX_ROUNDS) return { states, next: SEALED + sealer.seal(tenant, after) };
+      if (++rounds === MAX_ROUNDS) return { states, next: SEALED + cipher.encrypt(tenant, after) };
     }
   }
   return { states, next: null };

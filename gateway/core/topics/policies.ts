@@ -43,7 +43,7 @@ export function policyOperations({ store, tenants, quotas, audit, intents }: Con
   };
 
   /** Comes before a change: what has expired under the old policies is logged, so that it cannot return. */
-  const settle = async (caller: Caller, pattern: string): Promise<void> => {
+  const expireFirst = async (caller: Caller, pattern: string): Promise<void> => {
     quotas.requireWritable(caller);
     await Promise.all(
       intents.partitionsFor(caller.tenant.id, [pattern]).map((index) => store.partitions[index].expire()),
@@ -85,7 +85,7 @@ export function policyOperations({ store, tenants, quotas, audit, intents }: Con
       async run({ caller, params, body }) {
         const pattern = managed(caller, params.pattern);
         const settings = parseSettings(body);
-        await settle(caller, pattern);
+        await expireFirst(caller, pattern);
         const created = POLICIES.get(control, caller.tenant.id, pattern) === undefined;
         await change(caller, pattern, settings);
         return { status: created ? 201 : 200, body: present(pattern, settings) };
@@ -108,7 +108,7 @@ export function policyOperations({ store, tenants, quotas, audit, intents }: Con
       summary: 'Remove the policy for a pattern',
       async run({ caller, params }) {
         const pattern = managed(caller, params.pattern);
-        await settle(caller, pattern);
+        await expireFirst(caller, pattern);
         const settings = existing(caller, pattern);
         await change(caller, pattern, undefined);
         return { body: present(pattern, settings) };

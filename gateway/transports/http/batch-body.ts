@@ -18,7 +18,7 @@ import {
 import { toUtf8 } from '../../codec/text.js';
 import type { Limits } from '../../core/api/config.js';
 import { locateError, malformed } from '../../core/api/errors.js';
-import { checkBatchCount } from '../../core/messaging/draft-check.js';
+import { checkBatchCount } from '../../core/messaging/publish/draft-check.js';
 import { unknownName } from '../../core/operations/schema-check.js';
 import type { Party } from '../../scheduling/party.js';
 import type { Scheduler } from '../../scheduling/scheduler.js';

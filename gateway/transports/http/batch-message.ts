@@ -4,8 +4,8 @@ import { Draft, type DraftOptions, Format } from '../../../storage/api/message.j
 import { Byte, hasText, scanColon, scanName, scanValue, skipSpace, unexpected } from '../../codec/json-scan.js';
 import type { Limits } from '../../core/api/config.js';
 import { malformed } from '../../core/api/errors.js';
-import { formatOf } from '../../core/messaging/content-type.js';
-import { isText, payloadTooLarge } from '../../core/messaging/draft-check.js';
+import { formatOf } from '../../core/messaging/publish/content-type.js';
+import { isText, payloadTooLarge } from '../../core/messaging/publish/draft-check.js';
 import { unknownName } from '../../core/operations/schema-check.js';
 import { BatchMessage } from './schemas.js';
 

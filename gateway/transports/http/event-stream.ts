@@ -7,7 +7,7 @@
 import { advanceCursor, type Cursor, formatCursor } from '../../../sdk/protocol/cursor.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
 import type { Feed, Page, ReadRequest } from '../../core/api/messaging.js';
-import { messageMembers, type PayloadEncoding } from '../../core/messaging/message-json.js';
+import { messageMembers, type PayloadEncoding } from '../../core/messaging/read/message-json.js';
 import type { Exchange } from './exchange.js';
 import { reportFailure } from './failures.js';
 import { Outflow } from './outflow.js';

@@ -11,8 +11,8 @@ import { Draft, type DraftOptions, Format } from '../../../storage/api/message.j
 import { toUtf8 } from '../../codec/text.js';
 import type { Caller } from '../../core/api/caller.js';
 import type { Acknowledgements } from '../../core/api/messaging.js';
-import { formatOf } from '../../core/messaging/content-type.js';
-import { payloadTooLarge } from '../../core/messaging/draft-check.js';
+import { formatOf } from '../../core/messaging/publish/content-type.js';
+import { payloadTooLarge } from '../../core/messaging/publish/draft-check.js';
 import { requireAccess } from '../../core/operations/run.js';
 import { checkParameters } from '../../core/operations/schema-check.js';
 import { Type } from '../../core/operations/typebox.js';

@@ -3,7 +3,7 @@ import type { FastifyInstance } from 'fastify';
 import type { Static } from 'typebox';
 import { parseDuration } from '../../codec/units.js';
 import { GroupParams, PULL_FIELDS } from '../../core/groups/schemas.js';
-import { messageMembers } from '../../core/messaging/message-json.js';
+import { messageMembers } from '../../core/messaging/read/message-json.js';
 import { requireAccess } from '../../core/operations/run.js';
 import { checkBody, checkParameters } from '../../core/operations/schema-check.js';
 import { Strict } from '../../core/operations/schemas.js';

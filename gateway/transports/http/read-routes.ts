@@ -7,7 +7,7 @@ import { ExportedIds } from '../../../sdk/protocol/exported-ids.js';
 import { parseDuration } from '../../codec/units.js';
 import { malformed } from '../../core/api/errors.js';
 import type { Page, ReadRequest } from '../../core/api/messaging.js';
-import { exportLine, messageMembers, type PayloadEncoding } from '../../core/messaging/message-json.js';
+import { exportLine, messageMembers, type PayloadEncoding } from '../../core/messaging/read/message-json.js';
 import { checkParameters } from '../../core/operations/schema-check.js';
 import { Type } from '../../core/operations/typebox.js';
 import { prefersEventStream } from './accept.js';

@@ -1,6 +1,6 @@
 /** The shapes of publishing and reading. Requests are checked against these, and OpenAPI is generated from them. */
 import type { TObject, TProperties } from 'typebox';
-import { MAX_PAGE_MESSAGES } from '../../core/messaging/read-plan.js';
+import { MAX_PAGE_MESSAGES } from '../../core/messaging/read/read-plan.js';
 import { Type } from '../../core/operations/typebox.js';
 
 function closed<P extends TProperties>(properties: P): TObject<P> {

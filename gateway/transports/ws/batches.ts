@@ -6,7 +6,7 @@ import { AckFlag, BatchFlag, ServerFrame, startFrame } from '../../../sdk/protoc
 import { Draft, Format } from '../../../storage/api/message.js';
 import type { Limits } from '../../core/api/config.js';
 import type { Acknowledgements } from '../../core/api/messaging.js';
-import { checkBatchCount } from '../../core/messaging/draft-check.js';
+import { checkBatchCount } from '../../core/messaging/publish/draft-check.js';
 
 export interface BatchHeader {
   atomic: boolean;

@@ -7,8 +7,8 @@
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { ServerFrame, startFrame } from '../../../sdk/protocol/frames.js';
 import type { Caller } from '../../core/api/caller.js';
+import type { Taken } from '../../core/groups/holdings.js';
 import { PULL_FIELDS } from '../../core/groups/schemas.js';
-import type { Taken } from '../../core/groups/take.js';
 import { Worker } from '../../core/groups/worker.js';
 import { checkBody } from '../../core/operations/schema-check.js';
 import { Strict } from '../../core/operations/schemas.js';

@@ -135,7 +135,7 @@ describe('turns', () => {
     const rested = queue(user('eve', 3));
     for (const party of [user('ana', 3), keys(3), user('ana', 3)]) await queue(party);
     expect(order).toEqual(['keys', 'ana', 'keys', 'ana']);
-    scheduler.endRests();
+    scheduler.stopThrottling();
     await rested;
   });
 

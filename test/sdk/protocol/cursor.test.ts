@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseFrom } from '../../../gateway/core/messaging/read-plan.js';
+import { parseFrom } from '../../../gateway/core/messaging/read/read-plan.js';
 import { formatCursor, parseCursor } from '../../../sdk/protocol/cursor.js';
 
 const RUNS = { seed: 4884, numRuns: 1000 };

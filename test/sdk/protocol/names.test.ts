@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { checkTopic } from '../../../gateway/core/messaging/draft-check.js';
-import { PublishGrant } from '../../../gateway/core/messaging/publish-grant.js';
+import { checkTopic } from '../../../gateway/core/messaging/publish/draft-check.js';
+import { PublishGrant } from '../../../gateway/core/messaging/publish/publish-grant.js';
 import { covers, literalPrefix, normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
 import { Draft, Format } from '../../../storage/api/message.js';
 import { PatternTrie } from '../../../storage/api/pattern-trie.js';

@@ -8,13 +8,13 @@ import {
   type AuditFact,
   COUNTERS,
   FACTS_PER_STEP,
+  type FactSpace,
   FORMER_NAMES,
   KEYS,
   NO_TENANT,
   OPERATOR_AUDIT,
   RECEIPTS,
   REVOCATIONS,
-  type Space,
 } from '../../../core/control/facts.js';
 import { type Fact, History } from './history.js';
 import { repeatDeletions } from './repeat-deletions.js';
@@ -25,7 +25,7 @@ interface Removal {
   /** Whether an audit entry records one. */
   matches(entry: AuditFact): boolean;
   /** What it reads of the old folder, beside the audit trail and the counters. */
-  spaces: Space<unknown>[];
+  spaces: FactSpace<unknown>[];
   /** The changes that repeat them all. It sees the control partition as the backup has it. */
   repeat(history: History, entries: Fact<AuditFact>[]): FactChange[];
 }

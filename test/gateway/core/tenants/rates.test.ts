@@ -1,15 +1,15 @@
 import { describe, expect, test } from 'vitest';
-import { RateMeter } from '../../../../gateway/core/tenants/rate-meter.js';
+import { RateLimiter } from '../../../../gateway/core/tenants/rate-limiter.js';
 import { Debts } from '../../../../gateway/scheduling/debts.js';
-import { Rests } from '../../../../gateway/scheduling/rests.js';
+import { Throttle } from '../../../../gateway/scheduling/throttle.js';
 
 const party = (subject?: string, id = 1) => ({ tenant: { id }, subject });
 
 describe('a rate of 100 a second', () => {
   function meter() {
-    const rates = new RateMeter(1000);
+    const rates = new RateLimiter(1000);
     return (who, cost, nowMs) => {
-      const quote = rates.quote(who, { tenant: 100, perSubject: undefined }, cost, nowMs);
+      const quote = rates.check(who, { tenant: 100, perSubject: undefined }, cost, nowMs);
       if (quote.waitMs === 0) quote.take();
       return quote.waitMs === 0 ? cost : 0;
     };
@@ -48,7 +48,7 @@ test('paid debts are forgotten, and an unpaid one is kept however many come afte
 describe('the part of the event loop that goes to one who never stops', () => {
   /** Over ten minutes of steps of one length. Another party works after each, unless it is `alone`. */
   function share(who: (step: number) => object, stepMs: number, alone = false) {
-    const rests = new Rests();
+    const rests = new Throttle();
     let [nowMs, steps] = [0, 0];
     while (nowMs < 600_000) {
       nowMs += stepMs;

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { checkContent } from '../../../../gateway/core/messaging/draft-check.js';
-import { exportLine } from '../../../../gateway/core/messaging/message-json.js';
+import { checkContent } from '../../../../gateway/core/messaging/publish/draft-check.js';
+import { exportLine } from '../../../../gateway/core/messaging/read/message-json.js';
 import { Scheduler } from '../../../../gateway/scheduling/scheduler.js';
 import { resolveConfig } from '../../../../gateway/server/config.js';
 import { parseBatch } from '../../../../gateway/transports/http/batch-body.js';

@@ -1,10 +1,10 @@
 /** A message as JSON text. A JSON payload is spliced in as it was stored, so its numbers stay intact. */
 import { isUtf8 } from 'node:buffer';
-import { exportedFields } from '../../../sdk/protocol/export.js';
-import type { ExportedIds } from '../../../sdk/protocol/exported-ids.js';
-import { formatGeneration } from '../../../sdk/protocol/names.js';
-import { Format, type StoredMessage } from '../../../storage/api/message.js';
-import { contentTypeOf } from './content-type.js';
+import { exportedFields } from '../../../../sdk/protocol/export.js';
+import type { ExportedIds } from '../../../../sdk/protocol/exported-ids.js';
+import { formatGeneration } from '../../../../sdk/protocol/names.js';
+import { Format, type StoredMessage } from '../../../../storage/api/message.js';
+import { contentTypeOf } from '../publish/content-type.js';
 
 export type PayloadEncoding = 'base64' | undefined;
 

@@ -3,60 +3,60 @@
  *
  * Invariant: a partition's position moves only past messages that were put in a page, filtered out or not matched.
  */
-import type { ManyCursor } from '../../../sdk/protocol/cursor.js';
-import { hasWildcard } from '../../../sdk/protocol/names.js';
-import { READ_SLICE_MS } from '../../../storage/api/scheduler.js';
-import type { Page } from '../api/messaging.js';
+import type { ManyCursor } from '../../../../sdk/protocol/cursor.js';
+import { hasWildcard } from '../../../../sdk/protocol/names.js';
+import { READ_SLICE_MS } from '../../../../storage/api/scheduler.js';
+import type { Page } from '../../api/messaging.js';
+import { type LiveBatch, LiveBuffer } from './live-buffer.js';
 import { PageBuilder } from './page-builder.js';
 import { foreignCursor, type ReadPlan } from './read-plan.js';
 import { type PageBounds, type PartyPlan, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
-import { type LiveBatch, Tail } from './tail.js';
 
-export class ManyReader implements Reader {
+export class ManyTopicReader implements Reader {
   cursor: ManyCursor;
   readonly ended = false;
   readonly #source: ReadSource;
   readonly #plan: PartyPlan;
   readonly #announced: readonly number[];
-  readonly #tails: Tail[];
+  readonly #liveBuffers: LiveBuffer[];
 
   private constructor(source: ReadSource, plan: PartyPlan, announced: readonly number[], cursor: ManyCursor) {
     this.#source = source;
     this.#plan = plan;
     this.#announced = announced;
-    this.#tails = source.partitions.map(() => new Tail());
+    this.#liveBuffers = source.partitions.map(() => new LiveBuffer());
     this.cursor = cursor;
   }
 
   /** `announced` is the hub's record of how far it has got in each partition, or empty if the hub will not be joined. */
-  static async open(source: ReadSource, plan: PartyPlan, announced: readonly number[]): Promise<ManyReader> {
+  static async open(source: ReadSource, plan: PartyPlan, announced: readonly number[]): Promise<ManyTopicReader> {
     if (plan.ifMissing === 'fail') {
       for (const topic of plan.topics) {
         if (hasWildcard(topic)) continue;
         if (!(await source.partitionOf(plan.tenant, topic).describe(plan.tenant, topic))) throw topicNotFound(topic);
       }
     }
-    return new ManyReader(source, plan, announced, await startCursor(source, plan));
+    return new ManyTopicReader(source, plan, announced, await startCursor(source, plan));
   }
 
   get behind(): boolean {
-    return this.#tails.some((tail) => !tail.current);
+    return this.#liveBuffers.some((live) => !live.current);
   }
 
   get holding(): boolean {
-    return this.#tails.some((tail) => tail.holding);
+    return this.#liveBuffers.some((live) => live.holding);
   }
 
   offer(partition: number, batch: LiveBatch, keep: boolean): void {
-    this.#tails[partition].offer(batch, keep);
+    this.#liveBuffers[partition].offer(batch, keep);
   }
 
   removed(partition: number): void {
-    this.#tails[partition].letGo();
+    this.#liveBuffers[partition].dropHeld();
   }
 
-  letGo(): void {
-    for (const tail of this.#tails) tail.letGo();
+  dropHeld(): void {
+    for (const live of this.#liveBuffers) live.dropHeld();
   }
 
   async read(bounds: PageBounds): Promise<Page> {
@@ -69,9 +69,9 @@ export class ManyReader implements Reader {
     let upToDate = true;
     for (let step = 0; step < positions.length; step++) {
       const index = (first + step) % positions.length;
-      const tail = this.#tails[index];
-      if (!tail.current) upToDate = (await this.#readLog(index, positions, page)) && upToDate;
-      else if (tail.holding) upToDate = (await this.#readHeld(index, positions, page)) && upToDate;
+      const live = this.#liveBuffers[index];
+      if (!live.current) upToDate = (await this.#readLog(index, positions, page)) && upToDate;
+      else if (live.holding) upToDate = (await this.#readHeld(index, positions, page)) && upToDate;
       else positions[index] = Math.max(positions[index], this.#announced[index] ?? 0);
     }
     const unfinished = start.newest?.through.some((through, index) => positions[index] < through);
@@ -82,25 +82,25 @@ export class ManyReader implements Reader {
   /** Each of these two returns whether it reached the partition's end. */
   async #readHeld(index: number, positions: number[], page: PageBuilder): Promise<boolean> {
     if (page.done) return false;
-    const tail = this.#tails[index];
-    const held = tail.peek(positions[index]);
+    const live = this.#liveBuffers[index];
+    const held = live.peek(positions[index]);
     const taken = await page.add(held);
     if (taken > 0) positions[index] = held[taken - 1].sequence;
-    tail.pass(positions[index]);
+    live.pass(positions[index]);
     return taken === held.length;
   }
 
   async #readLog(index: number, positions: number[], page: PageBuilder): Promise<boolean> {
     const { tenant, topics, party, scheduler } = this.#plan;
     const { newest } = this.cursor;
-    const tail = this.#tails[index];
+    const live = this.#liveBuffers[index];
     while (!page.done) {
-      tail.startRead();
+      live.startRead();
       const startMs = performance.now();
       const { messages, position, atEnd } = await this.#source.partitions[index].readMany({
         tenant,
         topics,
-        after: Math.max(positions[index], tail.quietThrough),
+        after: Math.max(positions[index], live.quietThrough),
         newest: newest && { count: newest.count, through: newest.through[index] },
         ...page.sliceBounds,
       });
@@ -113,7 +113,7 @@ export class ManyReader implements Reader {
       }
       positions[index] = position;
       if (!atEnd) continue;
-      tail.reachedEnd(position);
+      live.reachedEnd(position);
       return true;
     }
     return false;

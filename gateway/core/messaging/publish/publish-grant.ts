@@ -4,9 +4,9 @@
  * Invariant: only `Caller.allows` decides. A name that it allows is widened to a pattern that it also allows, and
  * later names are matched against those patterns on their bytes.
  */
-import type { Draft } from '../../../storage/api/message.js';
-import { Byte } from '../../codec/json-scan.js';
-import type { Caller } from '../api/caller.js';
+import type { Draft } from '../../../../storage/api/message.js';
+import { Byte } from '../../../codec/json-scan.js';
+import type { Caller } from '../../api/caller.js';
 
 const STAR = 0x2a;
 const MAX_PATTERNS = 16;

@@ -1,6 +1,6 @@
 /** What a content type says about a payload: JSON, text in UTF-8, or bytes. */
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { FORMAT_CONTENT_TYPES, Format, type StoredMessage } from '../../../storage/api/message.js';
+import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import { FORMAT_CONTENT_TYPES, Format, type StoredMessage } from '../../../../storage/api/message.js';
 
 const MAX_CHARACTERS = 255;
 const MEDIA_TYPE = /^([\w!#$%&'*+.^`|~-]+)\/([\w!#$%&'*+.^`|~-]+)[ \t]*(;[\t -~]*)?$/;

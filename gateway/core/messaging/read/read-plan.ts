@@ -1,13 +1,13 @@
 /** Turns a read request, as a client sent it, into a plan in which everything has been validated. */
 import { createHash } from 'node:crypto';
-import { type Cursor, parseCursor } from '../../../sdk/protocol/cursor.js';
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
-import { type Clock, sleep } from '../../../storage/api/clock.js';
-import type { Limits } from '../api/config.js';
-import { malformed } from '../api/errors.js';
-import type { PageRequest } from '../api/messaging.js';
-import { compileFilter, type Filter } from '../filter/filter.js';
+import { type Cursor, parseCursor } from '../../../../sdk/protocol/cursor.js';
+import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import { normalizePattern, normalizeTopic } from '../../../../sdk/protocol/names.js';
+import { type Clock, sleep } from '../../../../storage/api/clock.js';
+import type { Limits } from '../../api/config.js';
+import { malformed } from '../../api/errors.js';
+import type { PageRequest } from '../../api/messaging.js';
+import { compileFilter, type Filter } from '../../filter/filter.js';
 
 export const DEFAULT_PAGE_MESSAGES = 100;
 export const MAX_PAGE_MESSAGES = 10_000;

@@ -4,35 +4,35 @@
  * Invariant: it never skips silently. Every slice of the log is checked against the cursor, and live messages are
  * taken only while they continue it exactly.
  */
-import { advanceCursor, type TopicCursor } from '../../../sdk/protocol/cursor.js';
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { StoredMessage } from '../../../storage/api/message.js';
-import type { Partition, TopicRead, TopicSlice } from '../../../storage/api/partition.js';
-import type { Page } from '../api/messaging.js';
+import { advanceCursor, type TopicCursor } from '../../../../sdk/protocol/cursor.js';
+import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import type { StoredMessage } from '../../../../storage/api/message.js';
+import type { Partition, TopicRead, TopicSlice } from '../../../../storage/api/partition.js';
+import type { Page } from '../../api/messaging.js';
+import { type LiveBatch, LiveBuffer } from './live-buffer.js';
 import { PageBuilder } from './page-builder.js';
 import { checkOffset, type Start } from './read-plan.js';
 import {
   type PageBounds,
   type PartyPlan,
-  type Reach,
   type Reader,
   type ReadSource,
+  type RemovalScope,
   rolledBack,
   topicNotFound,
 } from './reader.js';
-import { type LiveBatch, Tail } from './tail.js';
 
-const PLACE_ONLY: PageBounds = { limit: 0, maxBytes: 0 };
+const POSITION_ONLY: PageBounds = { limit: 0, maxBytes: 0 };
 const SEARCH_BYTES = 2 ** 20;
 
-export class TopicReader implements Reader {
+export class OneTopicReader implements Reader {
   cursor: TopicCursor;
   ended = false;
   readonly #plan: PartyPlan;
   readonly #partition: Partition;
-  readonly #tail = new Tail();
+  readonly #live = new LiveBuffer();
   /** The start was not an exact place, so until the first read it may follow a rising floor. */
-  #loose = false;
+  #approximate = false;
   /** The topic is known to have existed, although the cursor may not say so yet. */
   #existed = false;
   /** A `last` page that is still to be read. */
@@ -45,10 +45,10 @@ export class TopicReader implements Reader {
   }
 
   /** Fixes the position. With `last`, that is the end of the first page, unless `rewind` is called. */
-  static async open(source: ReadSource, plan: PartyPlan): Promise<TopicReader> {
-    const reader = new TopicReader(source, plan);
+  static async open(source: ReadSource, plan: PartyPlan): Promise<OneTopicReader> {
+    const reader = new OneTopicReader(source, plan);
     const { start } = plan;
-    const slice = await reader.#slice(placeOf(start), PLACE_ONLY);
+    const slice = await reader.#slice(placeOf(start), POSITION_ONLY);
     const { state, sequence } = slice;
     if (start.kind === 'cursor') {
       reader.cursor = start.cursor as TopicCursor;
@@ -57,7 +57,7 @@ export class TopicReader implements Reader {
     } else {
       const offset = start.kind === 'offset' ? start.offset : state ? slice.startOffset : 0;
       reader.cursor = { ...reader.cursor, topicId: state?.topicId ?? 0, offset, sequence };
-      reader.#loose = state !== undefined && (start.kind === 'earliest' || start.kind === 'time');
+      reader.#approximate = state !== undefined && (start.kind === 'earliest' || start.kind === 'time');
       if (start.kind === 'newest') reader.#newest = start;
     }
     reader.#check(slice);
@@ -69,27 +69,27 @@ export class TopicReader implements Reader {
   }
 
   get behind(): boolean {
-    return !this.#tail.current;
+    return !this.#live.current;
   }
 
   get holding(): boolean {
-    return this.#tail.holding;
+    return this.#live.holding;
   }
 
   offer(_partition: number, batch: LiveBatch, keep: boolean): void {
     this.#existed = true;
-    this.#tail.offer(batch, keep);
+    this.#live.offer(batch, keep);
   }
 
-  removed(partition: number, reach: Reach): void {
+  removed(partition: number, removal: RemovalScope): void {
     if (partition !== this.#partition.index) return;
-    this.#existed ||= reach === 'named';
-    if (reach === 'messages') this.#tail.letGo();
-    else this.#tail.disturb();
+    this.#existed ||= removal === 'named';
+    if (removal === 'messages') this.#live.dropHeld();
+    else this.#live.invalidate();
   }
 
-  letGo(): void {
-    this.#tail.letGo();
+  dropHeld(): void {
+    this.#live.dropHeld();
   }
 
   /** Moves the position back to the first of the `last` messages, holding none of them. */
@@ -107,7 +107,7 @@ export class TopicReader implements Reader {
       count -= page.messages.length;
       this.cursor = { ...this.cursor, offset: oldest.offset };
       this.ended = false;
-      this.#loose = true;
+      this.#approximate = true;
     }
   }
 
@@ -115,33 +115,33 @@ export class TopicReader implements Reader {
     if (this.#newest) return this.#readNewest({ limit: this.#newest.count, maxBytes: bounds.maxBytes });
     const start = this.cursor;
     const page = new PageBuilder(this.#plan, bounds);
-    const upToDate = this.#tail.current ? await this.#readHeld(page) : await this.#readLog(page);
+    const upToDate = this.#live.current ? await this.#readHeld(page) : await this.#readLog(page);
     return { messages: page.messages, start, cursor: this.cursor, upToDate, ended: this.ended };
   }
 
   async #readHeld(page: PageBuilder): Promise<boolean> {
-    const held = this.#tail.peek(this.cursor.sequence);
+    const held = this.#live.peek(this.cursor.sequence);
     const { topicId, offset } = this.cursor;
-    const life = topicId || held[0]?.topicId;
-    if (!held.every((message, index) => message.topicId === life && message.offset === offset + index)) {
-      this.#tail.letGo();
+    const generation = topicId || held[0]?.topicId;
+    if (!held.every((message, index) => message.topicId === generation && message.offset === offset + index)) {
+      this.#live.dropHeld();
       return this.#readLog(page);
     }
     const taken = await page.add(held);
     if (taken > 0) this.#advance(held[taken - 1]);
-    this.#tail.pass(this.cursor.sequence);
+    this.#live.pass(this.cursor.sequence);
     return taken === held.length;
   }
 
   async #readLog(page: PageBuilder): Promise<boolean> {
     while (!page.done) {
-      this.#tail.startRead();
+      this.#live.startRead();
       const existed = this.#existed;
       const slice = await this.#slice({ offset: this.cursor.offset }, page.sliceBounds);
       const { state, messages, sequence } = slice;
       if (!state && existed) throw this.#deleted();
       this.#check(slice);
-      this.#loose = false;
+      this.#approximate = false;
       const taken = await page.add(messages);
       if (taken > 0) this.#advance(messages[taken - 1]);
       if (taken < messages.length) break;
@@ -152,7 +152,7 @@ export class TopicReader implements Reader {
         this.ended = state.sealed;
       }
       this.cursor = { ...this.cursor, sequence };
-      this.#tail.reachedEnd(sequence);
+      this.#live.reachedEnd(sequence);
       return true;
     }
     return false;
@@ -178,7 +178,7 @@ export class TopicReader implements Reader {
     for (let before = from; ; ) {
       const slice = await this.#slice({ before }, page.sliceBounds);
       const { state, messages } = slice;
-      this.#checkLife(slice);
+      this.#checkGeneration(slice);
       if (!state) return { before: null, nextOffset: 0 };
       const taken = await page.add(messages);
       if (taken === messages.length) before = slice.continueOffset;
@@ -197,13 +197,13 @@ export class TopicReader implements Reader {
     return this.#partition.readTopic({ tenant: this.#plan.tenant, topic: this.#plan.topics[0], start, ...bounds });
   }
 
-  #checkLife({ state }: TopicSlice): void {
+  #checkGeneration({ state }: TopicSlice): void {
     if (this.cursor.topicId !== 0 && this.cursor.topicId !== state?.topicId) throw this.#deleted();
   }
 
   #check(slice: TopicSlice): void {
-    this.#checkLife(slice);
-    if (!slice.state || this.#loose) return;
+    this.#checkGeneration(slice);
+    if (!slice.state || this.#approximate) return;
     const { firstOffset, droppedMarker: marker } = slice.state;
     const { offset, sequence } = this.cursor;
     const missedMarker = marker !== undefined && offset <= marker.offset && sequence < marker.sequence;

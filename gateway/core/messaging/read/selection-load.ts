@@ -3,11 +3,11 @@
  * published. A small read, of a few names or of one short pattern, takes nothing from what others may open. A key's is
  * never refused, and a token's only when its own subject has very many.
  */
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { divideCount, type Party, type Scopes, scopeName, scopesOf } from '../../scheduling/party.js';
-import { SharedMemory } from '../../scheduling/shared-memory.js';
-import { Tally } from '../../scheduling/tally.js';
-import { measurePattern } from '../topics/pattern-shape.js';
+import { TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import { divideCount, type Party, type Scopes, scopeName, scopesOf } from '../../../scheduling/party.js';
+import { SharedMemory } from '../../../scheduling/shared-memory.js';
+import { addCount, Tally } from '../../../scheduling/tally.js';
+import { measurePattern } from '../../topics/pattern-shape.js';
 
 /** Roughly what a name, and each segment of a pattern, takes in the hub beside its text. */
 const ENTRY_BYTES = 256;
@@ -77,11 +77,7 @@ export class SelectionLoad {
 
   #countShapes(scope: string, shapes: Set<string>, step: number): void {
     const counts = this.#shapes.get(scope) ?? new Map<string, number>();
-    for (const shape of shapes) {
-      const count = (counts.get(shape) ?? 0) + step;
-      if (count > 0) counts.set(shape, count);
-      else counts.delete(shape);
-    }
+    for (const shape of shapes) addCount(counts, shape, step);
     if (counts.size > 0) this.#shapes.set(scope, counts);
     else this.#shapes.delete(scope);
   }

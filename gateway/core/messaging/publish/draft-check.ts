@@ -3,12 +3,12 @@
  * name and no options is checked on its bytes, and nothing is allocated.
  */
 import { isUtf8 } from 'node:buffer';
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { isReservedHeader, MAX_TOPIC_BYTES, normalizeTopic } from '../../../sdk/protocol/names.js';
-import { type Draft, type DraftOptions, FORMAT_CONTENT_TYPES, Format } from '../../../storage/api/message.js';
-import { Byte, checkJson, hasByteOrderMark, MARK_BYTES } from '../../codec/json-scan.js';
-import type { Limits } from '../api/config.js';
-import { malformed, tooLarge } from '../api/errors.js';
+import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import { isReservedHeader, MAX_TOPIC_BYTES, normalizeTopic } from '../../../../sdk/protocol/names.js';
+import { type Draft, type DraftOptions, FORMAT_CONTENT_TYPES, Format } from '../../../../storage/api/message.js';
+import { Byte, checkJson, hasByteOrderMark, MARK_BYTES } from '../../../codec/json-scan.js';
+import type { Limits } from '../../api/config.js';
+import { malformed, tooLarge } from '../../api/errors.js';
 import { formatOf } from './content-type.js';
 
 const DOLLAR = 0x24;

@@ -1,13 +1,13 @@
 /** A position in one topic or in many, and the way forward from it. */
 
-import type { Cursor } from '../../../sdk/protocol/cursor.js';
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Partition } from '../../../storage/api/partition.js';
-import type { Party } from '../../scheduling/party.js';
-import type { Scheduler } from '../../scheduling/scheduler.js';
-import type { Page } from '../api/messaging.js';
+import type { Cursor } from '../../../../sdk/protocol/cursor.js';
+import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import type { Partition } from '../../../../storage/api/partition.js';
+import type { Party } from '../../../scheduling/party.js';
+import type { Scheduler } from '../../../scheduling/scheduler.js';
+import type { Page } from '../../api/messaging.js';
+import type { LiveBatch } from './live-buffer.js';
 import type { ReadPlan } from './read-plan.js';
-import type { LiveBatch } from './tail.js';
 
 export interface PageBounds {
   limit: number;
@@ -29,7 +29,7 @@ export interface PartyPlan extends ReadPlan {
 }
 
 /** What a deletion may have taken from a reader: messages, or its one topic. A `named` topic is known to have existed. */
-export type Reach = 'messages' | 'topic' | 'named';
+export type RemovalScope = 'messages' | 'topic' | 'named';
 
 export interface Reader {
   readonly cursor: Cursor;
@@ -43,9 +43,9 @@ export interface Reader {
   read(bounds: PageBounds): Promise<Page>;
   /** Tells of live messages. Without `keep`, the reader will fetch them from the log when asked. */
   offer(partition: number, batch: LiveBatch, keep: boolean): void;
-  removed(partition: number, reach: Reach): void;
+  removed(partition: number, removal: RemovalScope): void;
   /** Drops the live messages that it holds. */
-  letGo(): void;
+  dropHeld(): void;
 }
 
 export function topicNotFound(topic: string): TopicmuxError {

@@ -4,16 +4,16 @@
  * Invariant: it does work, and holds live messages, only while someone waits for a page. At all other times it is a
  * cursor. Whatever ends it settles the waiting call at once, whatever read is still under way.
  */
-import type { Cursor } from '../../../sdk/protocol/cursor.js';
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Permits } from '../../scheduling/permits.js';
-import type { SendBudget } from '../../scheduling/send-budget.js';
-import type { Caller } from '../api/caller.js';
-import type { Feed, FeedBounds, Page } from '../api/messaging.js';
-import type { Meters } from '../api/services.js';
+import type { Cursor } from '../../../../sdk/protocol/cursor.js';
+import { TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import type { Permits } from '../../../scheduling/permits.js';
+import type { SendBudget } from '../../../scheduling/send-budget.js';
+import type { Caller } from '../../api/caller.js';
+import type { Feed, FeedBounds, Page } from '../../api/messaging.js';
+import type { Meters } from '../../api/services.js';
 import type { Subscriber } from './hub.js';
-import type { PartyPlan, Reach, Reader } from './reader.js';
-import type { LiveBatch } from './tail.js';
+import type { LiveBatch } from './live-buffer.js';
+import type { PartyPlan, Reader, RemovalScope } from './reader.js';
 
 export interface SubscriptionHost {
   sendBudget: SendBudget;
@@ -89,7 +89,7 @@ export class Subscription implements Feed, Subscriber {
     this.#end = { error };
     this.#stopWatchingCaller?.();
     this.#stopWaitingForRoom?.();
-    this.#reader.letGo();
+    this.#reader.dropHeld();
     this.#host.release(this);
     if (error === undefined) this.#waiter?.resolve(undefined);
     else this.#waiter?.reject(error);
@@ -101,8 +101,8 @@ export class Subscription implements Feed, Subscriber {
     this.#wake();
   }
 
-  removed(partition: number, reach: Reach): void {
-    this.#reader.removed(partition, reach);
+  removed(partition: number, removal: RemovalScope): void {
+    this.#reader.removed(partition, removal);
     this.#wake();
   }
 
@@ -131,7 +131,7 @@ export class Subscription implements Feed, Subscriber {
       while (this.#hasWork) {
         await scheduler.takeTurn(party);
         // What a full page left over is kept for just this one turn, in which the next call usually comes.
-        if (!this.#waiter) this.#reader.letGo();
+        if (!this.#waiter) this.#reader.dropHeld();
         else if (this.#reader.behind) await this.#host.permits.run(party, () => this.#readPage());
         else await this.#readPage();
       }
@@ -171,7 +171,7 @@ export class Subscription implements Feed, Subscriber {
 
   /** Waits for the socket's own backlog if there is one, and else for the send budget. */
   #waitForRoom(backlog: Promise<void> | undefined): void {
-    this.#reader.letGo();
+    this.#reader.dropHeld();
     const resume = (): void => {
       this.#stopWaitingForRoom = undefined;
       this.#wake();

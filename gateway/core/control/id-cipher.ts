@@ -11,7 +11,7 @@ export interface EventRef {
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-export class Sealer {
+export class IdCipher {
   readonly #eventKey: Buffer;
   readonly #textKey: Buffer;
 
@@ -36,15 +36,15 @@ export class Sealer {
     return { tenant: block.readUInt32BE(0), number: block.readUIntBE(4, 6), at: block.readUIntBE(10, 6) };
   }
 
-  seal(tenant: number, text: string): string {
+  encrypt(tenant: number, text: string): string {
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv('aes-128-gcm', this.#textKey, nonce).setAAD(Buffer.from(String(tenant)));
     return Buffer.concat([nonce, cipher.update(text), cipher.final(), cipher.getAuthTag()]).toString('base64url');
   }
 
-  /** Undefined unless `seal` made it for this tenant. */
-  unseal(tenant: number, sealed: string): string | undefined {
-    const bytes = Buffer.from(sealed, 'base64url');
+  /** Undefined unless `encrypt` made it for this tenant. */
+  decrypt(tenant: number, encrypted: string): string | undefined {
+    const bytes = Buffer.from(encrypted, 'base64url');
     if (bytes.length < NONCE_BYTES + TAG_BYTES) return undefined;
     const decipher = createDecipheriv('aes-128-gcm', this.#textKey, bytes.subarray(0, NONCE_BYTES))
       .setAAD(Buffer.from(String(tenant)))

@@ -6,15 +6,15 @@
  * sent again splits as it did the first time.
  */
 import { createHash } from 'node:crypto';
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Draft, DraftOptions } from '../../../storage/api/message.js';
-import { Outcome, type Partition, type PublishBatch, type SessionMark } from '../../../storage/api/partition.js';
-import { partitionOfHash, topicHash } from '../../../storage/api/topic-hash.js';
-import type { Caller } from '../api/caller.js';
-import type { Limits } from '../api/config.js';
-import { locateError, toTopicmuxError } from '../api/errors.js';
-import type { Acknowledgements, PublishOptions } from '../api/messaging.js';
-import type { QuotaKeeper } from '../tenants/quotas.js';
+import { TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import type { Draft, DraftOptions } from '../../../../storage/api/message.js';
+import { Outcome, type Partition, type PublishBatch, type SessionMark } from '../../../../storage/api/partition.js';
+import { partitionOfHash, topicHash } from '../../../../storage/api/topic-hash.js';
+import type { Caller } from '../../api/caller.js';
+import type { Limits } from '../../api/config.js';
+import { locateError, toTopicmuxError } from '../../api/errors.js';
+import type { Acknowledgements, PublishOptions } from '../../api/messaging.js';
+import type { QuotaKeeper } from '../../tenants/quotas.js';
 import { checkBatchCount, checkContent, checkTopic } from './draft-check.js';
 import { type Refusal, refusalError } from './outcomes.js';
 import { PublishRights } from './publish-rights.js';
@@ -22,7 +22,7 @@ import { PublishRights } from './publish-rights.js';
 export type Quotas = Pick<QuotaKeeper, 'admit'>;
 type OnFailure = PublishOptions['onPartitionFailure'];
 
-export class Publisher {
+export class PublishRouter {
   readonly #partitions: readonly Partition[];
   readonly #limits: Limits;
   readonly #quotas: Quotas;

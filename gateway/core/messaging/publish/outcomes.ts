@@ -1,6 +1,6 @@
 /** The one place where a partition's refusal of a draft becomes an error. */
-import { type ErrorCode, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { Outcome } from '../../../storage/api/partition.js';
+import { type ErrorCode, TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import { Outcome } from '../../../../storage/api/partition.js';
 
 export type Refusal = Exclude<Outcome, typeof Outcome.Stored | typeof Outcome.Duplicate>;
 

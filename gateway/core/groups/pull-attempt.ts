@@ -1,16 +1,15 @@
 /** One try at filling a pull: with a single suspect if it is their turn, and otherwise from the partitions in turn. */
 
 import { Isolation, type Pulled } from '../../../storage/api/groups.js';
-import type { StoredMessage } from '../../../storage/api/message.js';
 import type { Partition } from '../../../storage/api/partition.js';
 import type { Party } from '../../scheduling/party.js';
 import type { Scheduler } from '../../scheduling/scheduler.js';
 import type { DeadLetters } from './dead-letters.js';
 import type { Group } from './directory.js';
-import { findHeld, type Held, setAlone } from './holdings.js';
+import { findHeld, nothingTaken, setAlone, type Taken } from './holdings.js';
 import type { Worker } from './worker.js';
 
-export interface TakeRequest {
+export interface PullAttemptRequest {
   /** Whose turns the pull uses. */
   party: Party;
   scheduler: Scheduler;
@@ -23,32 +22,13 @@ export interface TakeRequest {
   first: number | undefined;
 }
 
-export interface Taken {
-  group: Group;
-  messages: StoredMessage[];
-  /** For each message. */
-  handles: string[];
-  attempts: number[];
-  /** Set when there is exactly one message. */
-  only?: Held;
-  suspect?: boolean;
-  /** Whether another try at once may find something. */
-  more?: boolean;
-  /** Whether there is work that this pull may not have until other deliveries end. Nothing will wake it for that. */
-  turnedAway?: boolean;
-}
-
-export function nothingTaken(group: Group): Taken {
-  return { group, messages: [], handles: [], attempts: [] };
-}
-
-export class Take {
+export class PullAttempt {
   readonly #partitions: readonly Partition[];
   readonly #letters: DeadLetters;
-  readonly #request: TakeRequest;
+  readonly #request: PullAttemptRequest;
   readonly #taken: Taken;
 
-  constructor(partitions: readonly Partition[], letters: DeadLetters, request: TakeRequest) {
+  constructor(partitions: readonly Partition[], letters: DeadLetters, request: PullAttemptRequest) {
     this.#partitions = partitions;
     this.#letters = letters;
     this.#request = request;
@@ -139,7 +119,7 @@ export class Take {
     if (messages.length === 0) return pulled;
     taken.messages.push(...messages);
     taken.attempts.push(...attempts);
-    taken.handles.push(...group.handles.seal(partition, lease, messages.length));
+    taken.handles.push(...group.handles.encrypt(partition, lease, messages.length));
     taken.only = taken.messages.length === 1 ? { group, partition, lease, slot: 0 } : undefined;
     return pulled;
   }

@@ -4,13 +4,13 @@
  * A step cannot be interrupted, and everyone waits for as long as it lasts. So a subject may use a quarter of the time,
  * which with the work that it causes outside its steps is about half, but only a two-hundredth in long steps: that
  * keeps them out of other users' 99th percentile. Each limit has a burst, which covers ordinary use, and a pause for
- * garbage collection that falls in an innocent step. Nobody rests while nobody else is using the gateway.
+ * garbage collection that falls in an innocent step. Nobody pauses while nobody else is using the gateway.
  */
 import { Debts } from './debts.js';
 import { type Party, partyName, scopeName } from './party.js';
 
 interface Limit {
-  /** Who rests: the party, or all tokens of its tenant. */
+  /** Who pauses: the party, or all tokens of its tenant. */
   scope: 'party' | 'tokens';
   /** How much of a step counts. */
   countedMs(tookMs: number): number;
@@ -21,7 +21,7 @@ interface Limit {
   paidAtMs: Debts<string, number>;
 }
 
-export interface Rest {
+export interface Pause {
   scope: Limit['scope'];
   ms: number;
 }
@@ -40,7 +40,7 @@ function limit(settings: Omit<Limit, 'paidAtMs'>): Limit {
 const overrunMs = (tookMs: number): number => (tookMs > OVERRUN_MS ? Math.min(tookMs, MAX_OVERRUN_MS) : 0);
 const longMs = (tookMs: number): number => Math.min(tookMs - LONG_STEP_MS, MAX_LONG_STEP_MS);
 
-export class Rests {
+export class Throttle {
   readonly #ofKeys = [limit({ scope: 'party', countedMs: overrunMs, share: 1 / 2, burstMs: 0 })];
   readonly #ofSubjects = [
     limit({ scope: 'party', countedMs: (tookMs) => tookMs, share: 1 / 4, burstMs: 50 }),
@@ -53,12 +53,12 @@ export class Rests {
   #sharedAtMs = Number.NEGATIVE_INFINITY;
 
   /** Counts a step that has just ended. */
-  after(party: Party, tookMs: number, nowMs: number): Rest[] {
+  after(party: Party, tookMs: number, nowMs: number): Pause[] {
     const { tenant, subject } = this.#latest ?? party;
     if (tenant.id !== party.tenant.id || subject !== party.subject) this.#sharedAtMs = nowMs;
     this.#latest = party;
-    const rests: Rest[] = [];
-    if (nowMs - this.#sharedAtMs > ALONE_AFTER_MS) return rests;
+    const pauses: Pause[] = [];
+    if (nowMs - this.#sharedAtMs > ALONE_AFTER_MS) return pauses;
     const limits = party.subject === undefined ? this.#ofKeys : this.#ofSubjects;
     for (const { scope, countedMs, share, burstMs, paidAtMs } of limits) {
       const costMs = countedMs(tookMs);
@@ -67,8 +67,8 @@ export class Rests {
       const untilMs = Math.max(paidAtMs.get(name) ?? 0, nowMs - tookMs) + costMs / share;
       paidAtMs.set(name, untilMs, nowMs);
       const ms = untilMs - nowMs - burstMs / share;
-      if (ms > 0) rests.push({ scope, ms });
+      if (ms > 0) pauses.push({ scope, ms });
     }
-    return rests;
+    return pauses;
   }
 }

@@ -4,19 +4,19 @@
  * Invariant: a commit costs one trie lookup for each message, and one call for each name or pattern of a subscriber
  * that it matches. It costs nothing for subscribers that it does not match, or for a tenant that has none.
  */
-import { hasWildcard } from '../../../sdk/protocol/names.js';
-import type { StoredMessage } from '../../../storage/api/message.js';
-import type { Partition } from '../../../storage/api/partition.js';
-import { PatternTrie } from '../../../storage/api/pattern-trie.js';
+import { hasWildcard } from '../../../../sdk/protocol/names.js';
+import type { StoredMessage } from '../../../../storage/api/message.js';
+import type { Partition } from '../../../../storage/api/partition.js';
+import { PatternTrie } from '../../../../storage/api/pattern-trie.js';
+import type { LiveBatch } from './live-buffer.js';
 import type { ReadPlan } from './read-plan.js';
-import type { Reach } from './reader.js';
-import type { LiveBatch } from './tail.js';
+import type { RemovalScope } from './reader.js';
 
 /** The hub calls these from inside a commit: they only take note, and never throw. */
 export interface Subscriber {
   readonly plan: ReadPlan;
   offer(partition: number, batch: LiveBatch): void;
-  removed(partition: number, reach: Reach): void;
+  removed(partition: number, removal: RemovalScope): void;
 }
 
 interface TenantSubscribers {
@@ -105,13 +105,13 @@ export class Hub {
     const own = this.#tenants.get(tenant);
     if (!own) return;
     const ends = ending && PatternTrie.of(ending);
-    const reachOf = ({ single, topics: [name] }: ReadPlan): Reach => {
+    const removalFor = ({ single, topics: [name] }: ReadPlan): RemovalScope => {
       if (!single) return 'messages';
       if (name === topic || ends?.get(name)) return 'named';
       return !ends || ends.matches(name) ? 'topic' : 'messages';
     };
     for (const subscribers of topic === undefined ? [own.all] : own.byPattern.match(topic)) {
-      for (const subscriber of subscribers) subscriber.removed(partition, reachOf(subscriber.plan));
+      for (const subscriber of subscribers) subscriber.removed(partition, removalFor(subscriber.plan));
     }
   }
 }

@@ -4,10 +4,10 @@
  * Making an error costs more than storing a message, so a batch makes only a few: its first refusals name their topics,
  * and the later ones share an error that does not.
  */
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Draft } from '../../../storage/api/message.js';
-import type { Caller } from '../api/caller.js';
-import { notGranted } from '../auth/grants.js';
+import { TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import type { Draft } from '../../../../storage/api/message.js';
+import type { Caller } from '../../api/caller.js';
+import { notGranted } from '../../auth/grants.js';
 import { PublishGrant } from './publish-grant.js';
 
 const NAMED_REFUSALS = 8;

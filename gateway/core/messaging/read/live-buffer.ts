@@ -5,7 +5,7 @@
  * among those held. Whenever that cannot be kept up cheaply, the tail lets go of them all and the reader goes back
  * to the log. It becomes current again only through a read that reached the end and passed all that was announced.
  */
-import type { StoredMessage } from '../../../storage/api/message.js';
+import type { StoredMessage } from '../../../../storage/api/message.js';
 
 /** One commit's messages for one name or pattern. All who subscribe to that share it. */
 export interface LiveBatch {
@@ -18,14 +18,14 @@ export interface LiveBatch {
 const MAX_HELD_BYTES = 8 * 2 ** 20;
 const MAX_HELD_BATCHES = 1024;
 
-export class Tail {
+export class LiveBuffer {
   current = false;
   /** Nothing that the reader has yet to pass is at or below this sequence, so a read of the log may start there. */
   quietThrough = 0;
   #held: LiveBatch[] | undefined;
   #heldBytes = 0;
   #announced = 0;
-  #disturbed = false;
+  #invalidated = false;
 
   get holding(): boolean {
     return this.#held !== undefined;
@@ -38,10 +38,10 @@ export class Tail {
     this.#held ??= [];
     this.#held.push(batch);
     this.#heldBytes += batch.bytes;
-    if (!keep || this.#heldBytes > MAX_HELD_BYTES || this.#held.length > MAX_HELD_BATCHES) this.letGo();
+    if (!keep || this.#heldBytes > MAX_HELD_BYTES || this.#held.length > MAX_HELD_BATCHES) this.dropHeld();
   }
 
-  letGo(): void {
+  dropHeld(): void {
     if (!this.#held) return;
     this.quietThrough = this.#held[0].after;
     this.#held = undefined;
@@ -50,19 +50,19 @@ export class Tail {
   }
 
   /** Something was deleted: only a read that starts from now on can tell what is left. */
-  disturb(): void {
-    this.letGo();
+  invalidate(): void {
+    this.dropHeld();
     this.current = false;
-    this.#disturbed = true;
+    this.#invalidated = true;
   }
 
   /** Call it before each read of the log, and `reachedEnd` after one that has passed everything through `sequence`. */
   startRead(): void {
-    this.#disturbed = false;
+    this.#invalidated = false;
   }
 
   reachedEnd(sequence: number): void {
-    this.current = !this.#disturbed && sequence >= this.#announced;
+    this.current = !this.#invalidated && sequence >= this.#announced;
   }
 
   /** The held messages above `sequence`, in order, each once although several patterns may have matched it. */

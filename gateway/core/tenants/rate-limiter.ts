@@ -15,7 +15,7 @@ export interface Rates {
 }
 
 /** What a publish would cost. Nothing is charged until `take` is called, which must happen in the same turn. */
-export interface Quote {
+export interface RateCheck {
   /** 0 if it can be taken at once. */
   waitMs: number;
   /** Whose rate sets that wait. */
@@ -24,7 +24,7 @@ export interface Quote {
   take(): void;
 }
 
-export class RateMeter {
+export class RateLimiter {
   readonly #buckets = new Debts<string, TokenBucket>((bucket, nowMs) => bucket.isPaid(nowMs));
   readonly #maxBatch: number;
 
@@ -34,24 +34,24 @@ export class RateMeter {
   }
 
   /** Undefined when no rate applies. */
-  quote(party: Party, rates: Rates, cost: number, nowMs: number): Quote | undefined {
+  check(party: Party, rates: Rates, cost: number, nowMs: number): RateCheck | undefined {
     const used: [string, TokenBucket][] = [];
     const bucket = (name: string, perSecond: number): TokenBucket => {
       const found = (this.#buckets.get(name) ?? new TokenBucket()).refill(perSecond, nowMs);
       used.push([name, found]);
       return found;
     };
-    const quote =
-      party.subject === undefined ? quoteKey(party, rates, cost, bucket) : this.#quoteToken(party, rates, cost, bucket);
-    if (!quote) return undefined;
+    const check =
+      party.subject === undefined ? checkKey(party, rates, cost, bucket) : this.#checkToken(party, rates, cost, bucket);
+    if (!check) return undefined;
     const take = (): void => {
-      quote.take();
+      check.take();
       for (const [name, each] of used) this.#buckets.set(name, each, nowMs);
     };
-    return { ...quote, take };
+    return { ...check, take };
   }
 
-  #quoteToken(party: Party, rates: Rates, cost: number, bucket: BucketOf): Quote | undefined {
+  #checkToken(party: Party, rates: Rates, cost: number, bucket: BucketOf): RateCheck | undefined {
     const shares = divideRate(rates.tenant ?? Number.POSITIVE_INFINITY, rates.perSubject ?? undefined);
     if (shares.subject === Number.POSITIVE_INFINITY) return undefined;
     const own = bucket(partyName(party), shares.subject);
@@ -80,7 +80,7 @@ export class RateMeter {
 type BucketOf = (name: string, perSecond: number) => TokenBucket;
 
 /** Of the tenant's bucket a key needs only the part that tokens cannot take, so they never keep it waiting. */
-function quoteKey(party: Party, { tenant: perSecond }: Rates, cost: number, bucket: BucketOf): Quote | undefined {
+function checkKey(party: Party, { tenant: perSecond }: Rates, cost: number, bucket: BucketOf): RateCheck | undefined {
   if (!perSecond) return undefined;
   const keys = bucket(partyName(party), perSecond);
   const tenant = bucket(scopeName(party, 'tenant'), perSecond);

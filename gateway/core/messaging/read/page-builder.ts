@@ -1,9 +1,9 @@
 /** Collects the messages of one page. It bounds both what the page holds and the work spent on finding it. */
 
-import type { StoredMessage } from '../../../storage/api/message.js';
-import type { Party } from '../../scheduling/party.js';
-import type { Scheduler } from '../../scheduling/scheduler.js';
-import type { Filter } from '../filter/filter.js';
+import type { StoredMessage } from '../../../../storage/api/message.js';
+import type { Party } from '../../../scheduling/party.js';
+import type { Scheduler } from '../../../scheduling/scheduler.js';
+import type { Filter } from '../../filter/filter.js';
 import type { PageBounds, PartyPlan } from './reader.js';
 
 /** What a filtered page asks a partition for at a time, since most of it may be passed over. */

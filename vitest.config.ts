@@ -1,7 +1,19 @@
+import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
+const DIST = fileURLToPath(new URL('dist/', import.meta.url));
+
 export default defineConfig({
+  // A test names a source file, and Node loads what the build made of it: the same code that production loads.
+  resolve: {
+    alias: [{ find: /^(?:\.\.\/)+((?:gateway|storage|sdk)\/.+\.js)$/, replacement: `${DIST}$1` }],
+  },
   test: {
+    server: { deps: { external: [/\/dist\//] } },
+    // A worker keeps its modules from one file to the next. Each test makes its own gateway and folder.
+    isolate: false,
+    restoreMocks: true,
+    unstubEnvs: true,
     include: ['test/**/*.test.ts'],
     // These need Java: see vitest.kafka.config.ts. `npm test` also leaves out the other folders that need a program.
     exclude: ['test/kafka/**'],

@@ -11,6 +11,7 @@ const END_TO_END = [
 ];
 
 export default defineConfig({
+  ...base,
   test: {
     ...base.test,
     include: ['test/kafka/**/*.test.ts', ...END_TO_END],

@@ -3,23 +3,17 @@
  * UTF-8) that follow their length. A `Reader` never reads past its frame, and fails only with `invalid_request`.
  */
 import { TopicmuxError } from './errors.js';
+import { MAX_VARINT_BYTES, putVarint, readVarint, varintBytes } from './varint.js';
 
 const encoder = new TextEncoder();
 // A leading U+FEFF is part of a key or a name, so the decoder must not strip it.
 const strictDecoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 
-export const MAX_NUMBER_BYTES = 8;
 /** Up to this many characters, a loop beats a call into the runtime's encoder. */
 const SHORT_TEXT = 48;
 
 export function malformed(reason: string): TopicmuxError {
   return new TopicmuxError('invalid_request', `The frame is malformed: ${reason}. See docs/protocol.md.`);
-}
-
-function numberBytes(value: number): number {
-  let count = 1;
-  for (let rest = value; rest >= 128; rest /= 128) count++;
-  return count;
 }
 
 /** A buffer that grows. Setting `length` back discards what was written since. */
@@ -38,11 +32,8 @@ export class Writer {
   }
 
   number(value: number): this {
-    this.#reserve(MAX_NUMBER_BYTES);
-    let rest = value;
-    // `&` works modulo 2^32, which leaves the low seven bits of any safe integer intact.
-    for (; rest >= 128; rest = Math.floor(rest / 128)) this.buffer[this.length++] = (rest & 127) | 128;
-    this.buffer[this.length++] = rest;
+    this.#reserve(MAX_VARINT_BYTES);
+    this.length = putVarint(this.buffer, this.length, value);
     return this;
   }
 
@@ -59,12 +50,12 @@ export class Writer {
   }
 
   text(text: string): this {
-    this.#reserve(MAX_NUMBER_BYTES + 3 * text.length);
+    this.#reserve(MAX_VARINT_BYTES + 3 * text.length);
     if (text.length <= SHORT_TEXT && this.#ascii(text)) return this;
     // Leave room for the length as if the text were ASCII, and move the text if that was too little.
-    const start = this.length + numberBytes(text.length);
+    const start = this.length + varintBytes(text.length);
     const { written } = encoder.encodeInto(text, this.buffer.subarray(start));
-    const rightStart = this.length + numberBytes(written);
+    const rightStart = this.length + varintBytes(written);
     if (rightStart !== start) this.buffer.copyWithin(rightStart, start, start + written);
     this.number(written);
     this.length += written;
@@ -91,7 +82,7 @@ export class Writer {
 
   #reserve(count: number): void {
     if (this.length + count <= this.buffer.length) return;
-    const larger = new Uint8Array(Math.max(this.length + count + MAX_NUMBER_BYTES, 2 * this.buffer.length));
+    const larger = new Uint8Array(Math.max(this.length + count + MAX_VARINT_BYTES, 2 * this.buffer.length));
     larger.set(this.view());
     this.buffer = larger;
   }
@@ -108,13 +99,11 @@ export class Reader {
   }
 
   number(): number {
-    let value = 0;
-    for (let scale = 1, count = 0; count < MAX_NUMBER_BYTES; scale *= 128, count++) {
-      const byte = this.byte();
-      value += (byte & 127) * scale;
-      if (byte < 128 && value <= Number.MAX_SAFE_INTEGER) return value;
-    }
-    throw malformed('a number is not below 2^53');
+    const start = this.position;
+    const value = readVarint(this.buffer, this);
+    const length = this.position - start;
+    if (value !== undefined && value <= Number.MAX_SAFE_INTEGER && length <= MAX_VARINT_BYTES) return value;
+    throw malformed(length < MAX_VARINT_BYTES ? 'it ends too soon' : 'a number is not below 2^53');
   }
 
   /** Passes a run of bytes, and returns where it started. It ends at `position`. */

@@ -6,6 +6,7 @@
  * The checksum catches a mangled cursor. It is no signature: a cursor is a position, not a permission.
  */
 import { TopicmuxError } from './errors.js';
+import { decodeVarints, putVarint } from './varint.js';
 
 /** A place in one topic. */
 export interface TopicCursor {
@@ -60,10 +61,7 @@ export function advanceCursor(cursor: Cursor, message: MessagePlace): Cursor {
 
 export function formatCursor(cursor: Cursor): string {
   const bytes: number[] = [];
-  for (let value of numbersOf(cursor)) {
-    for (; value >= 128; value = Math.floor(value / 128)) bytes.push((value % 128) + 128);
-    bytes.push(value);
-  }
+  for (const value of numbersOf(cursor)) putVarint(bytes, bytes.length, value);
   const sum = checksum(bytes);
   bytes.push(sum & 255, (sum >>> 8) & 255, (sum >>> 16) & 255, sum >>> 24);
 
@@ -102,22 +100,12 @@ function cursorOf(numbers: number[]): Cursor | undefined {
 }
 
 function readNumbers(text: string): number[] {
-  const numbers: number[] = [];
-  let value = 0;
-  let scale = 1;
-  for (let index = 0; index < Math.floor((text.length * 6) / 8) - 4; index++) {
+  const bytes = Uint8Array.from({ length: Math.floor((text.length * 6) / 8) - 4 }, (_, index) => {
     const at = Math.floor((index * 8) / 6);
     const pair = (ALPHABET.indexOf(text[at]) << 6) | ALPHABET.indexOf(text[at + 1]);
-    const byte = (pair >> (4 - ((index * 8) % 6))) & 255;
-    value += (byte & 127) * scale;
-    scale *= 128;
-    if (byte < 128) {
-      numbers.push(value);
-      value = 0;
-      scale = 1;
-    }
-  }
-  return numbers;
+    return pair >> (4 - ((index * 8) % 6));
+  });
+  return decodeVarints(bytes).values;
 }
 
 function checksum(bytes: number[]): number {

@@ -1,9 +1,10 @@
 /** The publishes that share one frame. Once sealed its drafts never change, so that sending it again is safe. */
 import { errorFrom } from '../connection/link.js';
-import { MAX_NUMBER_BYTES, type Reader } from '../protocol/bytes.js';
+import type { Reader } from '../protocol/bytes.js';
 import { TopicmuxError } from '../protocol/errors.js';
 import { AckFlag, ClientFrame, startFrame } from '../protocol/frames.js';
 import { formatGeneration } from '../protocol/names.js';
+import { MAX_VARINT_BYTES } from '../protocol/varint.js';
 
 export interface Acknowledgement {
   topic: string;
@@ -14,7 +15,7 @@ export interface Acknowledgement {
 }
 
 /** Room left before the drafts for the frame's header: two bytes and four numbers. */
-export const HEADER_BYTES = 2 + 4 * MAX_NUMBER_BYTES;
+export const HEADER_BYTES = 2 + 4 * MAX_VARINT_BYTES;
 
 export class Batch {
   readonly topics: string[] = [];

@@ -3,7 +3,8 @@
  * BigInt for every record, which costs more than all the rest of a publish.
  */
 import { crc32c, Writer } from '@platformatic/kafka';
-import { encodeVarints, MAX_VARINT_BYTES, putVarint, viewOf } from '../platform/numbers.js';
+import { MAX_VARINT_BYTES, putVarint, readVarint, varintBytes } from '../../sdk/protocol/varint.js';
+import { encodeVarints, viewOf } from '../platform/numbers.js';
 import { decompress } from './compression.js';
 import { copyBytes } from './copy-bytes.js';
 
@@ -135,7 +136,7 @@ export class BatchWriter {
     this.#reserve(MAX_VARINT_BYTES);
     const body = this.#recordStart + USUAL_LENGTH_BYTES;
     const length = this.#at - body;
-    const width = Math.ceil((32 - Math.clz32(2 * length)) / 7);
+    const width = varintBytes(2 * length);
     if (width !== USUAL_LENGTH_BYTES) this.#bytes.copyWithin(this.#recordStart + width, body, this.#at);
     this.#at = this.#recordStart;
     this.number(length);
@@ -193,7 +194,8 @@ export class BatchReader {
   #nextBatch = 0;
   #baseOffset = 0;
   #left = 0;
-  #at = 0;
+  /** Where in `bytes` the next part starts. */
+  position = 0;
 
   constructor(fetched: Buffer, from: number) {
     this.bytes = fetched;
@@ -239,47 +241,41 @@ export class BatchReader {
     this.bytes = records ?? batch;
     this.view = viewOf(this.bytes);
     this.#left = !records || attributes & TRANSACTION_MARKER ? 0 : batch.readInt32BE(At.Count);
-    this.#at = 0;
+    this.position = 0;
     return true;
   }
 
   #readRecord(): void {
     this.#left--;
-    const end = this.#number() + this.#at;
-    this.#at++;
+    const end = this.#number() + this.position;
+    this.position++;
     this.#number();
     this.offset = this.#baseOffset + this.#number();
     this.keyStart = this.#skip(this.#number());
-    this.keyEnd = this.#at;
+    this.keyEnd = this.position;
     const valueBytes = this.#number();
     this.hasValue = valueBytes >= 0;
     this.valueStart = this.#skip(valueBytes);
-    this.valueEnd = this.#at;
+    this.valueEnd = this.position;
     this.lastHeaderNameStart = this.lastHeaderStart = this.lastHeaderEnd = 0;
     for (let headers = this.#number(); headers > 0; headers--) {
-      this.lastHeaderNameStart = this.#at;
+      this.lastHeaderNameStart = this.position;
       this.#skip(this.#number());
       this.lastHeaderStart = this.#skip(this.#number());
-      this.lastHeaderEnd = this.#at;
+      this.lastHeaderEnd = this.position;
     }
-    this.#at = end;
+    this.position = end;
   }
 
   /** Passes over a part, and returns where it began. */
   #skip(length: number): number {
-    const start = this.#at;
-    if (length > 0) this.#at += length;
+    const start = this.position;
+    if (length > 0) this.position += length;
     return start;
   }
 
   #number(): number {
-    const first = this.bytes[this.#at++];
-    if (first < 128) return (first >> 1) ^ -(first & 1);
-    let zigzag = first & 127;
-    for (let scale = 128, byte = 128; byte >= 128; scale *= 128) {
-      byte = this.bytes[this.#at++];
-      zigzag += (byte & 127) * scale;
-    }
+    const zigzag = readVarint(this.bytes, this) ?? 0;
     return zigzag % 2 === 1 ? -(zigzag + 1) / 2 : zigzag / 2;
   }
 }

@@ -1,4 +1,5 @@
 /** Whole numbers below 2^53, as bytes and as sortable text. */
+import { MAX_VARINT_BYTES, putVarint } from '../../sdk/protocol/varint.js';
 
 const TWO_32 = 2 ** 32;
 
@@ -18,38 +19,11 @@ export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
-export const MAX_VARINT_BYTES = 8;
-
-/** Writes unsigned LEB128, and returns the position after it. */
-export function putVarint(bytes: Uint8Array, at: number, value: number): number {
-  let end = at;
-  let rest = value;
-  for (; rest >= 128; rest = Math.floor(rest / 128)) bytes[end++] = (rest & 127) | 128;
-  bytes[end++] = rest;
-  return end;
-}
-
 export function encodeVarints(values: readonly number[]): Buffer {
   const bytes = Buffer.allocUnsafe(values.length * MAX_VARINT_BYTES);
   let end = 0;
   for (const value of values) end = putVarint(bytes, end, value);
   return bytes.subarray(0, end);
-}
-
-/** Reads up to `limit` numbers, and says where they ended. */
-export function decodeVarints(bytes: Uint8Array, limit = Infinity): { values: number[]; end: number } {
-  const values: number[] = [];
-  let end = 0;
-  for (let value = 0, scale = 1; end < bytes.length && values.length < limit; ) {
-    const byte = bytes[end++];
-    value += (byte & 127) * scale;
-    scale *= 128;
-    if (byte >= 128) continue;
-    values.push(value);
-    value = 0;
-    scale = 1;
-  }
-  return { values, end };
 }
 
 /** Text that sorts as the number does. */

@@ -3,9 +3,9 @@
  * results that it has not confirmed. That is a few bytes for a session, where an id for each message would be gigabytes.
  */
 
+import { decodeVarints, MAX_VARINT_BYTES, putVarint } from '../../sdk/protocol/varint.js';
 import type { PublishResults } from '../api/partition.js';
 import type { RecordView } from '../log/record.js';
-import { decodeVarints, MAX_VARINT_BYTES, putVarint } from '../platform/numbers.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 

@@ -6,6 +6,7 @@
  * durable; readers stop at the log's sequence.
  */
 
+import { decodeVarints } from '../../sdk/protocol/varint.js';
 import type { Clock } from '../api/clock.js';
 import type { MessageFields } from '../api/message.js';
 import type { Rules, TopicSettings } from '../api/rules.js';
@@ -18,7 +19,6 @@ import { MessageIndex, type RunSummary } from '../index/message-index.js';
 import { factKeyOf, fieldsOf, newerFormat, refuseRequiredExtensions } from '../log/extensions.js';
 import type { Log } from '../log/log.js';
 import { Flag, RecordType, type RecordView } from '../log/record.js';
-import { decodeVarints } from '../platform/numbers.js';
 import { Facts } from './facts.js';
 import { Garbage, type GarbageSummary } from './garbage.js';
 import { Graves } from './graves.js';

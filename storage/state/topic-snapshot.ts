@@ -1,10 +1,11 @@
 /** The payload of a topic record: all of a head that must outlive the messages which led to it. */
 
+import { decodeVarints } from '../../sdk/protocol/varint.js';
 import { malformedRecord } from '../api/failures.js';
 import type { TopicState } from '../api/partition.js';
 import type { TopicSettings } from '../api/rules.js';
 import { parseStored } from '../log/extensions.js';
-import { decodeVarints, encodeVarints } from '../platform/numbers.js';
+import { encodeVarints } from '../platform/numbers.js';
 
 /** What only some topics have, and a head has no room for. */
 export interface TopicDetails {

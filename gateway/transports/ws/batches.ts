@@ -1,8 +1,9 @@
 /** Publish frames in, and their acknowledgements out. A draft points into its frame: nothing is copied. */
-import { MAX_NUMBER_BYTES, malformed, type Reader } from '../../../sdk/protocol/bytes.js';
+import { malformed, type Reader } from '../../../sdk/protocol/bytes.js';
 import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { readFields } from '../../../sdk/protocol/fields.js';
 import { AckFlag, BatchFlag, ServerFrame, startFrame } from '../../../sdk/protocol/frames.js';
+import { MAX_VARINT_BYTES } from '../../../sdk/protocol/varint.js';
 import { Draft, Format } from '../../../storage/api/message.js';
 import type { Limits } from '../../core/api/config.js';
 import type { Acknowledgements } from '../../core/api/messaging.js';
@@ -43,7 +44,7 @@ export function readDrafts(reader: Reader, frame: Buffer, count: number, limits:
 
 export function acksFrame(number: number, acks: Acknowledgements): Uint8Array {
   const { errors, partitions, topicIds, offsets, duplicates } = acks;
-  const writer = startFrame(ServerFrame.Acks, number, (offsets.length + 3) * MAX_NUMBER_BYTES);
+  const writer = startFrame(ServerFrame.Acks, number, (offsets.length + 3) * MAX_VARINT_BYTES);
   const encoded = new Map<TopicmuxError, Uint8Array>();
   for (let index = 0; index < offsets.length; index++) {
     const error = errors.size > 0 ? errors.get(index) : undefined;

@@ -1,11 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { decodeVarints } from '../../../sdk/protocol/varint.js';
 import { decodeFields, encodeFactKey, encodeFields, factKeyOf } from '../../../storage/log/extensions.js';
 import { HEADER_BYTES, RecordType, RecordView } from '../../../storage/log/record.js';
 import { RecordBuffer } from '../../../storage/log/record-buffer.js';
 import { Scanner, Step } from '../../../storage/log/scanner.js';
 import { decodeSegmentHeader, encodeSegmentHeader, SEGMENT_HEADER_BYTES } from '../../../storage/log/segment-header.js';
-import { decodeVarints, encodeVarints, fromSortable, sortable } from '../../../storage/platform/numbers.js';
+import { encodeVarints, fromSortable, sortable } from '../../../storage/platform/numbers.js';
 import { factKey, parseFactKey } from '../../../storage/state/fact-keys.js';
 import { decodeResults, encodeResults, newResults } from '../../../storage/state/sessions.js';
 import { decodeSnapshot, encodeSnapshot } from '../../../storage/state/topic-snapshot.js';

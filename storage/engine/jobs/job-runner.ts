@@ -2,20 +2,18 @@ import { Worker } from 'node:worker_threads';
 import type { Disk } from '../../platform/disk.js';
 import { type JobInput, type JobName, type JobOutput, type JobReply, runJob } from './jobs.js';
 
-/** A thread can load only the built JavaScript. */
-const BUILT = import.meta.url.endsWith('.js');
 /** Its jobs keep their data in buffers, so a small young generation only makes it free those sooner. */
 const WORKER_LIMITS = { maxYoungGenerationSizeMb: 4 };
 
 /** Runs jobs in one thread, started when first needed, or inline on the given disk. */
 export class JobRunner {
   readonly #inlineDisk: Disk | undefined;
-  readonly #waiting = new Map<number, PromiseHandlers>();
+  readonly #waiting = new Map<number, { resolve(output: unknown): void; reject(error: unknown): void }>();
   #worker: Worker | undefined;
   #nextId = 0;
 
   constructor(disk: Disk, mode: 'worker' | 'inline') {
-    this.#inlineDisk = mode === 'worker' && BUILT ? undefined : disk;
+    this.#inlineDisk = mode === 'worker' ? undefined : disk;
   }
 
   run<Name extends JobName>(name: Name, input: JobInput<Name>): Promise<JobOutput<Name>> {
@@ -56,9 +54,4 @@ export class JobRunner {
     });
     return worker;
   }
-}
-
-interface PromiseHandlers {
-  resolve(output: unknown): void;
-  reject(error: unknown): void;
 }

@@ -6,10 +6,9 @@
  * every node that has read as far, and a rolling restart changes them once.
  */
 
+import type { RegisteredNode } from '../../storage/api/replication.js';
 import type { StoreSettings } from '../../storage/api/settings.js';
-import type { RegisteredNode } from '../../storage/kafka/replay.js';
 import type { CoreConfig } from '../core/api/config.js';
-import { flagOf, type SettingName } from '../server/config.js';
 
 type Note = Pick<RegisteredNode, 'id' | 'settings'>;
 type Window = StoreSettings['compactionWindow'];
@@ -38,7 +37,7 @@ const RULES = {
   keyDeleteRetention: { read: ({ store }) => store.keyDeleteRetentionMs, prevail: Math.max },
   eraseWithin: { read: ({ store }) => store.eraseWithinMs, prevail: Math.min },
   compactionWindow: { read: ({ store }) => packWindow(store.compactionWindow), prevail: Math.max },
-} satisfies Partial<Record<SettingName, Rule>>;
+} satisfies Record<string, Rule>;
 
 type Name = keyof typeof RULES;
 type Values = Record<Name, number>;
@@ -57,14 +56,25 @@ export interface Difference {
 export class Agreement {
   /** What this node was started with. */
   readonly own: Values;
-  readonly #registered: () => readonly Note[];
+  readonly #flagOf: (name: Name) => string;
+  #registered = (): readonly Note[] => [];
   #seen: readonly Note[] | undefined;
   #inForce: Values;
   #differences: Difference[] = [];
 
-  /** `registered` gives the same array for as long as no node's note has changed. */
-  constructor(config: CoreConfig, registered: () => readonly Note[]) {
+  constructor(config: CoreConfig, flagOf: (name: Name) => string) {
     this.own = this.#inForce = valuesFrom((name) => RULES[name].read(config));
+    this.#flagOf = flagOf;
+  }
+
+  /** Until the node has registered, it goes by the values that were in force when it last ran. */
+  resume(saved: Note | undefined): void {
+    const notes = saved ? [saved] : [];
+    this.follow(() => notes);
+  }
+
+  /** `registered` gives the same array for as long as no node's note has changed. */
+  follow(registered: () => readonly Note[]): void {
     this.#registered = registered;
   }
 
@@ -104,7 +114,7 @@ export class Agreement {
     this.#seen = nodes;
     this.#inForce = valuesFrom((name) => RULES[name].prevail(own[name], ...nodes.map((node) => valueAt(node, name))));
     this.#differences = NAMES.map((name) => ({
-      flag: flagOf(name),
+      flag: this.#flagOf(name),
       nodes: nodes.filter((node) => valueAt(node, name) !== own[name]).map(({ id }) => id),
     })).filter((difference) => difference.nodes.length > 0);
     return this.#inForce;

@@ -6,8 +6,8 @@
  * not make its clock right.
  */
 import { sleep, systemClock } from '../../storage/api/clock.js';
+import type { NodeAddress } from '../../storage/api/replication.js';
 import type { SteadyClock } from '../../storage/api/steady-clock.js';
-import type { NodeAddress } from '../../storage/kafka/replay.js';
 import type { Log } from '../core/api/services.js';
 import { agree, leadMs, MAX_SKEW_MS, referenceAmong, type Standing, type Times, type Voter } from './clock-vote.js';
 import type { Registration } from './registration.js';
@@ -27,8 +27,7 @@ interface Parts {
   log: Log;
   registered(): readonly NodeAddress[];
   matchesBroker(): Promise<boolean>;
-  /** Resolves, once there is a link to the node, with what asks it. */
-  reach(node: NodeAddress): Promise<() => Promise<ClockReading>>;
+  link(node: NodeAddress): Promise<{ status(): Promise<ClockReading> }>;
 }
 
 export class ClockCheck {
@@ -105,11 +104,11 @@ export class ClockCheck {
   }
 
   async #ask(node: NodeAddress): Promise<void> {
-    const { clock, reach } = this.#parts;
+    const { clock, link } = this.#parts;
     try {
-      const ask = await reach(node);
+      const remote = await link(node);
       const askedAtMs = clock.monotonic();
-      const { nowMs, systemNowMs, ...standing } = await ask();
+      const { nowMs, systemNowMs, ...standing } = await remote.status();
       const errorMs = (clock.monotonic() - askedAtMs) / 2;
       const times = { believedMs: nowMs - askedAtMs - errorMs, systemMs: systemNowMs - askedAtMs - errorMs };
       // A node that stalled while it waited has learnt nothing, and must not take that for agreement.

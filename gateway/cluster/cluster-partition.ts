@@ -1,36 +1,13 @@
 /**
- * A partition as the core sees it in a cluster. Every method goes to the owner, whatever methods `Partition` has,
- * except the few here: live messages come from the local copy, and erasure must reach every node.
+ * A partition as the core sees it in a cluster. Its calls go to the owner, which may be this node. Live messages and
+ * statistics come from the local copy, and erasure reaches every node.
  */
-import type { Partition, PartitionWatcher } from '../../storage/api/partition.js';
+import type { Partition } from '../../storage/api/partition.js';
+import type { ArgumentsOf, OwnerMethod, ResultOf } from './calls.js';
 import type { Erasure } from './erasure.js';
-import { asMoved, Moved } from './link-protocol.js';
-import { type Lane, PublishQueue } from './publish-queue.js';
-import type { Owner, Route } from './route.js';
-
-/** These are safe to ask of the next owner when one has failed to answer. */
-const REPEATABLE = new Set<string>([
-  'readTopic',
-  'readMany',
-  'position',
-  'describe',
-  'listTopics',
-  'namesOf',
-  'usage',
-  'expire',
-  'apply',
-  'coverage',
-  'forgetCoverage',
-  'wouldRemove',
-  'takeConfigurations',
-  'awaitGroup',
-  'groupHoldings',
-  'describeGroup',
-  'stuckTopics',
-  'leasedTopic',
-  'takeLetters',
-  'storeLetters',
-] satisfies (keyof Partition)[]);
+import { asMoved } from './link-protocol.js';
+import { PublishQueue } from './publish-queue.js';
+import type { Route } from './route.js';
 
 interface Parts {
   erasure: Erasure;
@@ -38,54 +15,56 @@ interface Parts {
   shareUsage(tenant: number, partition: number): Promise<unknown> | undefined;
 }
 
+type Forwarded<M extends OwnerMethod> = (...args: ArgumentsOf<M>) => Promise<ResultOf<M>>;
+
 export function clusterPartition(local: Partition, route: Route, { erasure, shareUsage }: Parts): Partition {
   const { index } = local;
-  let lanes = 0;
-  const laneTo = async (owner: Owner): Promise<Lane> => {
-    if (owner.local) {
-      if (!owner.local.serves(index)) throw new Moved();
-      return owner.local.lane(index);
-    }
-    if (!(await owner.call<boolean>('serves', [index]).catch(asMoved))) throw new Moved();
-    const id = ++lanes;
-    return (batch) => owner.call('publish', [index, id, batch]);
-  };
-  const queue = new PublishQueue(() => route.withOwner(laneTo));
+  const queue = new PublishQueue(() => route.withOwner((owner) => owner.openLane(index)));
   const shared = <T>(tenant: number, write: Promise<T>): Promise<T> =>
     write.then((result) => shareUsage(tenant, index)?.then(() => result) ?? result);
 
-  const own: Partial<Partition> = {
+  /** For a call that fails if its owner does not answer, since it may have taken effect. */
+  function once<M extends OwnerMethod>(method: M): Forwarded<M> {
+    return (...args) => route.withOwner((owner) => owner.partition(index, method, args));
+  }
+
+  /** For a call that is safe to ask of the next owner. */
+  function repeatable<M extends OwnerMethod>(method: M): Forwarded<M> {
+    return (...args) => route.withOwner((owner) => owner.partition(index, method, args).catch(asMoved));
+  }
+
+  return {
     index,
     publish: (batch) => shared(batch.tenant, queue.publish(batch)),
-    configure: (...args) => shared(args[0], forward('configure', args) as ReturnType<Partition['configure']>),
+    configure: (...args) => shared(args[0], once('configure')(...args)),
+    watch: () => local.watch(),
     erase: (deadlineMs) => erasure.erase(route, deadlineMs),
-    stats: async () => {
+    async stats() {
       const stats = await local.stats();
       return { ...stats, progress: erasure.progressOf(index) ?? stats.progress };
     },
-    watch(watcher: PartitionWatcher) {
-      const doubt = (tenants: () => number[]): void => {
-        for (const tenant of tenants()) watcher.removed(tenant, undefined);
-      };
-      const unwatch = local.watch(watcher);
-      route.copy.events.on('doubt', doubt);
-      return () => {
-        unwatch();
-        route.copy.events.off('doubt', doubt);
-      };
-    },
+    pullGroup: once('pullGroup'),
+    settleGroup: once('settleGroup'),
+    abandonGroup: once('abandonGroup'),
+    readTopic: repeatable('readTopic'),
+    readMany: repeatable('readMany'),
+    position: repeatable('position'),
+    describe: repeatable('describe'),
+    listTopics: repeatable('listTopics'),
+    namesOf: repeatable('namesOf'),
+    usage: repeatable('usage'),
+    expire: repeatable('expire'),
+    apply: repeatable('apply'),
+    coverage: repeatable('coverage'),
+    forgetCoverage: repeatable('forgetCoverage'),
+    wouldRemove: repeatable('wouldRemove'),
+    takeConfigurations: repeatable('takeConfigurations'),
+    awaitGroup: repeatable('awaitGroup'),
+    groupHoldings: repeatable('groupHoldings'),
+    describeGroup: repeatable('describeGroup'),
+    stuckTopics: repeatable('stuckTopics'),
+    leasedTopic: repeatable('leasedTopic'),
+    takeLetters: repeatable('takeLetters'),
+    storeLetters: repeatable('storeLetters'),
   };
-  const forward = (method: string, args: unknown[]): Promise<unknown> => {
-    const cancel = args.find((each) => each instanceof AbortSignal);
-    return route.withOwner((owner) => {
-      const answer = owner.call('partition', [index, method, args], cancel);
-      return REPEATABLE.has(method) ? answer.catch(asMoved) : answer;
-    });
-  };
-  return new Proxy(own as Partition, {
-    get(target, name) {
-      if (name in target || typeof name !== 'string' || !(name in local)) return Reflect.get(target, name);
-      return (...args: unknown[]) => forward(name, args);
-    },
-  });
 }

@@ -11,15 +11,15 @@ import type { Core } from '../core/api/core.js';
 import type { Plane, Restrictions } from '../core/control/control-plane.js';
 import type { Operation, OperationResult } from '../core/operations/operation.js';
 import { requireAccess } from '../core/operations/run.js';
+import type { ForwardedOperation } from './calls.js';
 import { asMoved, Moved } from './link-protocol.js';
-import type { ForwardedOperation } from './node-service.js';
 import type { Duty } from './ownership.js';
-import type { Route } from './route.js';
+import { RemoteNode } from './remote-node.js';
+import type { Routing } from './routing.js';
 
 interface Parts extends Pick<Core, 'authenticate'> {
   restrictions: Restrictions;
   openPlane(): Plane;
-  spread(): Promise<unknown>;
 }
 
 /** Receipts show the state of the owner's loops. Every other read is served from the local copy. */
@@ -37,51 +37,45 @@ function strictest(own: Restrictions, other: Restrictions = own): Restrictions {
 }
 
 export class ControlDuty implements Duty {
-  readonly #route: Route;
-  readonly #restrictions: Restrictions;
-  readonly #openPlane: () => Plane;
-  readonly #authenticate: Core['authenticate'];
-  readonly #spread: Parts['spread'];
+  readonly #routing: Routing;
+  readonly #parts: Parts;
   readonly #credentials = new WeakMap<Caller, Pick<ForwardedOperation, 'credential' | 'options'>>();
   readonly #running = new InFlight();
   /** `operations` has the plane's for each set of restrictions that a node has sent. */
   #term: { plane: Plane; operations: Map<string, Operation[]>; over: AbortController } | undefined;
 
-  /** `spread` resolves when the other nodes have what the control partition has now, or have been slow to say so. */
-  constructor(route: Route, { restrictions, openPlane, authenticate, spread }: Parts) {
-    this.#restrictions = restrictions;
-    this.#spread = spread;
-    this.#route = route;
-    this.#openPlane = openPlane;
-    this.#authenticate = authenticate;
+  constructor(routing: Routing, parts: Parts) {
+    this.#routing = routing;
+    this.#parts = parts;
   }
 
   /** Sees every key, token and revocation that any node had acknowledged before the call. */
   async authenticate(credential: string | undefined, options?: AuthenticateOptions): Promise<Caller> {
-    if (credential) await this.#route.copy.current();
-    const caller = await this.#authenticate(credential, options);
+    if (credential) await this.#routing.replication.control.current();
+    const caller = await this.#parts.authenticate(credential, options);
     this.#credentials.set(caller, { credential, options });
     return caller;
   }
 
   /** The plane's operations, each run where it must be. */
   operations(): Operation[] {
-    const { copy } = this.#route;
-    return this.#openPlane()
+    const { controlRoute } = this.#routing;
+    return this.#parts
+      .openPlane()
       .operations()
       .map((operation) => ({
         ...operation,
         run: async (request) => {
-          if (!needsOwner(operation)) return copy.current().then(() => operation.run(request));
+          if (!needsOwner(operation)) return controlRoute.copy.current().then(() => operation.run(request));
           const { caller, signal, ...input } = request;
           const forwarded = {
             name: operation.name,
             ...this.#credentials.get(caller),
             input,
-            restrictions: this.#restrictions,
+            restrictions: this.#parts.restrictions,
           };
-          return this.#route.withOwner((owner) => {
-            const answer = owner.call<OperationResult>('operation', [forwarded], signal);
+          return controlRoute.withOwner((owner) => {
+            const answer = (owner instanceof RemoteNode ? owner : this).operation(forwarded, signal);
             return operation.method === 'GET' ? answer.catch(asMoved) : answer;
           });
         },
@@ -89,12 +83,17 @@ export class ControlDuty implements Duty {
   }
 
   /** The sender has checked the input against the operation's schemas. */
-  async run(forwarded: ForwardedOperation, signal?: AbortSignal): Promise<OperationResult> {
+  operation(forwarded: ForwardedOperation, signal: AbortSignal | undefined): Promise<OperationResult> {
+    const { local, replication } = this.#routing;
+    return local.asOwner(replication.control.index, () => this.#run(forwarded, signal));
+  }
+
+  async #run(forwarded: ForwardedOperation, signal: AbortSignal | undefined): Promise<OperationResult> {
     const { name, credential, options, input } = forwarded;
-    const caller = await this.#authenticate(credential, options);
+    const caller = await this.#parts.authenticate(credential, options);
     const term = this.#term;
     if (!term) throw new Moved();
-    const restrictions = strictest(this.#restrictions, forwarded.restrictions);
+    const restrictions = strictest(this.#parts.restrictions, forwarded.restrictions);
     const key = JSON.stringify(restrictions);
     const operations = term.operations.get(key) ?? term.plane.operations(restrictions);
     term.operations.set(key, operations);
@@ -111,8 +110,9 @@ export class ControlDuty implements Duty {
       const result = await this.#running.track(operation.run(request));
       // A wait that the handover cut short goes on at the next owner.
       if (operation.method === 'GET' && term.over.signal.aborted) throw new Moved();
-      // Open sockets do not authenticate again, so this is how a change reaches them before it is acknowledged.
-      if (operation.method !== 'GET') await this.#spread();
+      // Open sockets do not authenticate again, so a change must reach their nodes before it is acknowledged. Any
+      // call does that, since a node answers only once it has read the control partition as far as the caller has.
+      if (operation.method !== 'GET') await this.#routing.askMembers((node) => node.serves(0));
       return result;
     } finally {
       stop.abort();
@@ -120,7 +120,7 @@ export class ControlDuty implements Duty {
   }
 
   async start(): Promise<void> {
-    const plane = this.#openPlane();
+    const plane = this.#parts.openPlane();
     try {
       await plane.start();
     } catch (error) {

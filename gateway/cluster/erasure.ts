@@ -4,32 +4,28 @@
  * Invariant: `erase` resolves only after Kafka has been seen clean, and then every node that is registered by then
  * has confirmed. A node registers before it copies anything, so one that registers later can copy only what is left.
  */
+
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import { standingBy } from '../../storage/api/failures.js';
-import type { Copy } from '../../storage/kafka/copy.js';
-import type { NodeAddress } from '../../storage/kafka/replay.js';
+import type { NodeAddress, PartitionCopy } from '../../storage/api/replication.js';
+import type { PartitionCalls } from './calls.js';
 import { asMoved } from './link-protocol.js';
 import type { Route } from './route.js';
 
 const RETRY_MS = 500;
 const ONLY_NODES_LEFT = 0.95;
 
-interface Parts {
-  control(): Copy;
-  purge(
-    node: NodeAddress,
-    args: [partition: number, offset: number, deadlineMs: number],
-    abandon: AbortSignal,
-  ): Promise<void>;
-}
+type Reach = (node: NodeAddress, abandon: AbortSignal) => Promise<PartitionCalls>;
 
 export class Erasure {
-  readonly #parts: Parts;
+  readonly #control: PartitionCopy;
+  readonly #reach: Reach;
   readonly #waiting = new Set<{ node: string }>();
   readonly #progress = new Map<number, number>();
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
+  constructor(control: PartitionCopy, reach: Reach) {
+    this.#control = control;
+    this.#reach = reach;
   }
 
   /** The nodes that have been asked and have not confirmed. */
@@ -43,16 +39,17 @@ export class Erasure {
   }
 
   async erase(route: Route, deadlineMs: number): Promise<void> {
-    const control = this.#parts.control();
+    const control = this.#control;
     const { index } = route.copy;
     const erased = new AbortController();
     try {
-      const erasing = route.withOwner((owner) => owner.call<number>('erase', [index, deadlineMs]).catch(asMoved));
+      const erasing = route.withOwner((owner) => owner.erase(index, deadlineMs).catch(asMoved));
       void this.#followProgress(route, erased.signal);
       const offset = await erasing.finally(() => erased.abort());
       this.#progress.set(index, ONLY_NODES_LEFT);
       await control.current();
-      await Promise.all(control.position.nodes.map(({ id }) => this.#confirm(id, [index, offset, deadlineMs])));
+      const purge = (node: PartitionCalls): Promise<void> => node.purge(index, offset, deadlineMs);
+      await Promise.all(control.position.nodes.map(({ id }) => this.#confirm(id, purge)));
     } finally {
       this.#progress.delete(index);
     }
@@ -64,14 +61,13 @@ export class Erasure {
       this.#progress.set(index, progress);
       await sleep(systemClock, RETRY_MS, signal);
       if (signal.aborted) return;
-      progress = await route.withOwner((owner) => owner.call<number>('progress', [index])).catch(() => progress);
+      progress = await route.withOwner((owner) => owner.progress(index)).catch(() => progress);
     }
   }
 
   /** Ends when the node confirms or is retired. */
-  async #confirm(id: string, args: Parameters<Parts['purge']>[1]): Promise<void> {
-    const { purge } = this.#parts;
-    const control = this.#parts.control();
+  async #confirm(id: string, purge: (node: PartitionCalls) => Promise<void>): Promise<void> {
+    const control = this.#control;
     const waiting = { node: id };
     const over = new AbortController();
     let asking = false;
@@ -83,7 +79,8 @@ export class Erasure {
         if (!node) return;
         if (asking) continue;
         asking = true;
-        purge(node, args, over.signal).then(
+        const purged = this.#reach(node, over.signal).then(purge);
+        purged.then(
           () => over.abort(),
           () => {
             asking = false;

@@ -2,11 +2,11 @@
 import type { ClusterStats } from '../../sdk/protocol/stats.js';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import { explain } from '../../storage/api/kafka-errors.js';
-import type { KafkaReplication } from '../../storage/kafka/replication.js';
+import type { GroupMembership, Replication } from '../../storage/api/replication.js';
 import type { Log } from '../core/api/services.js';
 import type { Agreement } from './agreement.js';
 import type { ClockCheck } from './clock-check.js';
-import { MAX_CONTROL_LAG_MS } from './node-service.js';
+import { MAX_CONTROL_LAG_MS } from './local-node.js';
 import type { Participation } from './participation.js';
 import type { Registration } from './registration.js';
 import { PATIENCE_MS } from './route.js';
@@ -15,8 +15,9 @@ const CHECK_MS = 1000;
 export const CATCHING_UP = 'This node is catching up with Kafka. Try again shortly, or another.';
 
 interface Parts {
-  replication: KafkaReplication;
+  replication: Replication;
   registration: Registration;
+  membership: GroupMembership;
   participation: Participation;
   clocks: ClockCheck;
   agreement: Agreement;
@@ -41,8 +42,9 @@ export class Health {
    * wait those out, and a load balancer must not drop every node at each handover.
    */
   get problem(): string | undefined {
-    const { clockProblem, lagMs, membership, ownedAt } = this.#parts.participation;
-    const known = this.#parts.replication.watch.problem ?? clockProblem;
+    const { membership, participation } = this.#parts;
+    const { clockProblem, lagMs, ownedAt } = participation;
+    const known = this.#parts.replication.problem ?? clockProblem;
     if (known) return known;
     if (lagMs >= MAX_CONTROL_LAG_MS) {
       if (!this.#kafkaReachable) return 'This node cannot reach Kafka. Its log has the cause.';
@@ -74,7 +76,7 @@ export class Health {
   async #askKafka(): Promise<void> {
     const { replication, log, closing } = this.#parts;
     try {
-      await replication.topic.describe();
+      await replication.ping();
       if (!this.#kafkaReachable) log.info('Kafka answers again');
       this.#kafkaReachable = true;
     } catch (error) {

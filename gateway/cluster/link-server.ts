@@ -9,6 +9,7 @@ import type { Log } from '../core/api/services.js';
 import {
   GOODBYE,
   HANDSHAKE_TIMEOUT_MS,
+  LINK_PATH,
   LINK_PROTOCOL,
   type LinkKeys,
   MAX_FRAME_BYTES,
@@ -32,6 +33,7 @@ interface Options {
 }
 
 export class LinkServer {
+  readonly path = LINK_PATH;
   readonly #options: Options;
   readonly #upgrader = new WebSocketServer({ noServer: true, perMessageDeflate: false, maxPayload: MAX_FRAME_BYTES });
   #closed = false;

@@ -6,7 +6,7 @@ import { type SecureContext, TLSSocket } from 'node:tls';
 import { deserialize, serialize } from 'node:v8';
 import { type ClientOptions, WebSocket } from 'ws';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { NodeAddress } from '../../storage/kafka/replay.js';
+import type { NodeAddress } from '../../storage/api/replication.js';
 import {
   GOODBYE,
   HANDSHAKE_TIMEOUT_MS,
@@ -33,6 +33,7 @@ export class Link {
   readonly #socket: WebSocket;
   readonly #calls = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
   #lastId = GOODBYE;
+  #lastLane = 0;
   #ending = false;
 
   constructor({ id, url }: NodeAddress, keys: LinkKeys, secureContext: SecureContext | undefined) {
@@ -74,8 +75,17 @@ export class Link {
     return this.#ending || this.#socket.readyState > WebSocket.OPEN;
   }
 
+  /** A number for a new lane. The other node refuses a partition's older lanes once it has seen a newer one. */
+  nextLane(): number {
+    return ++this.#lastLane;
+  }
+
   /** When `cancel` aborts, the other node is told, and its answer is still awaited. When `abandon` does, it is not. */
-  call<T>(method: string, args: unknown[], signals: { cancel?: AbortSignal; abandon?: AbortSignal } = {}): Promise<T> {
+  call(
+    method: string,
+    args: unknown[],
+    signals: { cancel?: AbortSignal; abandon?: AbortSignal } = {},
+  ): Promise<unknown> {
     if (this.closed) return Promise.reject(new Moved());
     const id = ++this.#lastId;
     this.#send([id, method, args]);
@@ -91,7 +101,7 @@ export class Link {
     return answer.finally(() => {
       cancelling?.[Symbol.dispose]();
       abandoning?.[Symbol.dispose]();
-    }) as Promise<T>;
+    });
   }
 
   close(): void {

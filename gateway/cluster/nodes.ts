@@ -3,14 +3,12 @@
 import type { ClusterNode } from '../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { kafkaUnavailable } from '../../storage/api/kafka-errors.js';
-import type { NodeAddress } from '../../storage/kafka/replay.js';
-import type { KafkaReplication } from '../../storage/kafka/replication.js';
+import type { NodeAddress, Replication } from '../../storage/api/replication.js';
 import type { Log } from '../core/api/services.js';
 import { defineOperation, type Operation } from '../core/operations/operation.js';
 import { Count, Strict, Text } from '../core/operations/schemas.js';
 import { Type } from '../core/operations/typebox.js';
-import type { NodeStatus } from './node-service.js';
-import { writeNote } from './registration.js';
+import type { NodeStatus } from './calls.js';
 
 const NodeSchema = Type.Object({
   id: Text,
@@ -23,7 +21,7 @@ const NodeSchema = Type.Object({
 });
 
 interface Parts {
-  replication: KafkaReplication;
+  replication: Replication;
   self: { readonly id: string };
   log: Log;
   /** Undefined if the node does not answer. */
@@ -76,7 +74,7 @@ export function nodeOperations({ replication, self, log, statusOf }: Parts): Ope
         if (node.state === 'up') {
           throw new TopicmuxError('conflict', `Node ${id} is running. Stop it first.`);
         }
-        await writeNote(replication, id, undefined).catch((error: unknown) => {
+        await replication.writeNote(id, undefined).catch((error: unknown) => {
           throw kafkaUnavailable(error);
         });
         log.info('Retired a node', { node: id, url: node.url });

@@ -7,9 +7,7 @@
 import { randomUUID } from 'node:crypto';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import { explain } from '../../storage/api/kafka-errors.js';
-import type { Copy } from '../../storage/kafka/copy.js';
-import type { Membership } from '../../storage/kafka/membership.js';
-import type { NodeAddress } from '../../storage/kafka/replay.js';
+import type { GroupMembership, NodeAddress, PartitionCopy } from '../../storage/api/replication.js';
 import type { Log } from '../core/api/services.js';
 
 /** How long an owner that is still in the group gets to finish its writes and hand over. */
@@ -24,8 +22,8 @@ export interface Duty {
 }
 
 interface Parts {
-  copy: Copy;
-  membership: Membership;
+  copy: PartitionCopy;
+  membership: GroupMembership;
   /** The id changes only while the node is outside the group. */
   self(): NodeAddress;
   log: Log;
@@ -77,7 +75,7 @@ export class Ownership {
     if (assigned && copy.leading) {
       if (!this.#onDuty) await duty?.start();
       this.#onDuty = true;
-      copy.tend().catch(() => {});
+      copy.heartbeat().catch(() => {});
       return CHECK_MS;
     }
     await this.#dropHeld();

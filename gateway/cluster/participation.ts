@@ -6,9 +6,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import { brokerCodeOf, explain } from '../../storage/api/kafka-errors.js';
-import { Membership } from '../../storage/kafka/membership.js';
-import type { NodeAddress } from '../../storage/kafka/replay.js';
-import type { KafkaReplication } from '../../storage/kafka/replication.js';
+import type { GroupMembership, NodeAddress, Replication } from '../../storage/api/replication.js';
 import type { Log } from '../core/api/services.js';
 import type { Agreement } from './agreement.js';
 import type { ClockCheck } from './clock-check.js';
@@ -23,19 +21,17 @@ const TIMESTAMPS_REFUSED =
   "Kafka refuses this node's timestamps, because its clock disagrees with the brokers'. Correct it, and restart the node.";
 
 interface Parts {
-  replication: KafkaReplication;
+  replication: Replication;
   registration: Registration;
   agreement: Agreement;
   clocks: ClockCheck;
   url: string;
-  sessionTimeoutMs: number;
-  allowDelete: boolean;
+  membership: GroupMembership;
   controlDuty: Duty;
   log: Log;
 }
 
 export class Participation {
-  readonly membership: Membership;
   /** When each partition last had an owner in the group. */
   ownedAt = -Infinity;
   readonly #parts: Parts;
@@ -49,22 +45,15 @@ export class Participation {
   #rebuilding = false;
 
   constructor(parts: Parts) {
-    const { replication, registration, url, sessionTimeoutMs, allowDelete, controlDuty, log } = parts;
-    const { topic, copies, control } = replication;
+    const { replication, registration, url, membership, controlDuty, log } = parts;
+    const { copies, control } = replication;
     const self = (): NodeAddress => ({ id: registration.id, url });
     this.#parts = parts;
-    this.membership = new Membership({
-      ...{ topic, sessionTimeoutMs, partitions: copies.length },
-      self: () => ({ node: registration.id, refusesDeletions: !allowDelete }),
-      report: (level, message, fields) => log[level](message, fields),
-      changed: () => {
-        for (const ownership of this.#ownerships) ownership.wake();
-      },
-    });
     this.#ownerships = copies.map((copy) => {
       const duty = copy === control ? controlDuty : undefined;
-      const ownership = new Ownership({ copy, membership: this.membership, self, log, duty });
+      const ownership = new Ownership({ copy, membership, self, log, duty });
       copy.events.on('owner', () => ownership.wake());
+      membership.events.on('changed', () => ownership.wake());
       return ownership;
     });
     this.#running = this.#run();
@@ -82,7 +71,7 @@ export class Participation {
 
   /** Whether every partition is where the group wants it. */
   get settled(): boolean {
-    const { assignment } = this.membership;
+    const { assignment } = this.#parts.membership;
     return this.#parts.replication.copies.every(({ index, position }) => position.owner?.id === assignment[index]);
   }
 
@@ -95,7 +84,7 @@ export class Participation {
         await Promise.all(group.map((ownership) => ownership.close()));
       }
       await this.#running;
-      await this.membership.leave();
+      await this.#parts.membership.leave();
     })();
     return this.#leaving;
   }
@@ -119,9 +108,8 @@ export class Participation {
   }
 
   async #step(): Promise<void> {
-    const { replication, registration, agreement, clocks, url, log } = this.#parts;
+    const { replication, registration, membership, agreement, clocks, url, log } = this.#parts;
     const { copies } = replication;
-    const { membership } = this;
     if (clocks.problem) await membership.leave();
     if (clocks.actsEarly && !registration.facts.mustRebuild) await registration.remember({ mustRebuild: true });
     // This holds for a running node too: one that was retired while it was cut off has a copy all the same.
@@ -156,12 +144,12 @@ export class Participation {
     if (clocks.problem || signal.aborted) return;
     if (registration.facts.mustRebuild) {
       if (!this.#rebuilding) log.info("Rebuilding from the log what expired early while this node's clock was ahead");
-      for (const copy of this.#rebuilding ? [] : copies) copy.distrust();
+      for (const copy of this.#rebuilding ? [] : copies) copy.invalidate();
       this.#rebuilding = true;
       await Promise.all(copies.map((copy) => copy.current(signal)));
       await registration.remember({ mustRebuild: false });
       this.#rebuilding = false;
     }
-    this.membership.start();
+    this.#parts.membership.start();
   }
 }

@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
 import { reasonOf } from '../../storage/api/failures.js';
-import type { NodeAddress } from '../../storage/kafka/replay.js';
+import type { NodeAddress } from '../../storage/api/replication.js';
 import type { Log } from '../core/api/services.js';
 import { Link, linkLost } from './link.js';
 import type { LinkKeys } from './link-protocol.js';

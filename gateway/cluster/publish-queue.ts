@@ -5,10 +5,10 @@
  * calls that it turned away untouched can go down the next lane in their order. After any other failure, every call
  * made so far fails with it, as `Partition.publish` promises.
  */
-import type { PublishBatch, PublishResults } from '../../storage/api/partition.js';
-import { Moved } from './link-protocol.js';
 
-export type Lane = (batch: PublishBatch) => Promise<PublishResults>;
+import type { PublishBatch, PublishResults } from '../../storage/api/partition.js';
+import type { Lane } from './calls.js';
+import { Moved } from './link-protocol.js';
 
 interface Call {
   batch: PublishBatch;

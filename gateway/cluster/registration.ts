@@ -5,11 +5,11 @@
  * the same, but each start puts a new random *run* in the folder and then in the note, so only one of the two can go on
  * from the run that the note has. Whichever folder finds that it is not that one takes a new id.
  */
+
 import { randomBytes } from 'node:crypto';
-import { NODE_PREFIX, type RegisteredNode } from '../../storage/kafka/replay.js';
-import type { KafkaReplication } from '../../storage/kafka/replication.js';
+import type { NodeFacts, RegisteredNode, Replication } from '../../storage/api/replication.js';
 import type { Log } from '../core/api/services.js';
-import { fingerprintOf, type NodeFacts, readNodeFile, writeNodeFile } from './node-file.js';
+import type { Agreement } from './agreement.js';
 
 /** Stands for the run of a note in format 1. */
 const NO_RUN = '';
@@ -18,19 +18,9 @@ function randomId(): string {
   return randomBytes(6).toString('hex');
 }
 
-/** Without a note, it retires the node. Resolves with the offset. */
-export function writeNote(
-  { topic, control }: KafkaReplication,
-  id: string,
-  note: Omit<RegisteredNode, 'id'> | undefined,
-): Promise<number> {
-  return topic.note(control.index, [[NODE_PREFIX + id, note]]);
-}
-
 interface Parts {
-  replication: KafkaReplication;
-  folder: string;
-  settings: Record<string, number>;
+  replication: Replication;
+  agreement: Agreement;
   log: Log;
   /** The run of the process that answers at a note's address under its id, if one does. */
   runAt(node: RegisteredNode): Promise<string | undefined>;
@@ -47,9 +37,9 @@ export class Registration {
   #following = false;
 
   constructor(parts: Parts) {
-    const { replication, folder } = parts;
-    const saved = readNodeFile(folder);
-    const fingerprint = fingerprintOf(folder);
+    const { replication } = parts;
+    const saved = replication.nodeFile.read();
+    const fingerprint = replication.nodeFile.fingerprint();
     this.#parts = parts;
     this.#facts = saved ?? { id: replication.nodeId, folder: fingerprint, runs: [NO_RUN] };
     this.#isNew = !saved && replication.control.position.offset === 0;
@@ -64,23 +54,19 @@ export class Registration {
     return this.#facts;
   }
 
-  get hasRegistered(): boolean {
-    return this.offset < Infinity;
-  }
-
   /** False before `register`, and again if the node has been retired or another folder has registered under its id. */
   get holds(): boolean {
     return this.#note?.run === this.run;
   }
 
   async remember(changes: Partial<NodeFacts>): Promise<void> {
-    await writeNodeFile(this.#parts.folder, { ...this.#facts, ...changes });
+    await this.#parts.replication.nodeFile.write({ ...this.#facts, ...changes });
     this.#facts = { ...this.#facts, ...changes };
   }
 
   /** Call it outside the group, since the id may change. It is safe to call again after a failure. */
   async register(url: string, signal: AbortSignal): Promise<void> {
-    const { replication, settings } = this.#parts;
+    const { replication, agreement } = this.#parts;
     // A new node registers before it copies anything. Any other must first see the note that its own will replace.
     if (!this.#isNew) {
       await this.#readNotes(signal);
@@ -91,8 +77,9 @@ export class Registration {
       runs: note ? [note.run ?? NO_RUN, this.run] : [this.run],
       mustPurge: this.#facts.mustPurge || (!note && !this.#isNew),
     });
-    const offset = await writeNote(replication, this.id, { url, run: this.run, settings });
+    const offset = await replication.writeNote(this.id, { url, run: this.run, settings: agreement.own });
     this.offset = Math.min(this.offset, offset);
+    agreement.follow(() => replication.control.position.nodes);
     this.#isNew = false;
     await this.#readNotes(signal);
   }
@@ -111,16 +98,22 @@ export class Registration {
   async #isTaken(url: string): Promise<boolean> {
     const note = this.#note;
     if (!note || note.run === this.run) return false;
-    if (this.hasRegistered || !this.#facts.runs.includes(note.run ?? NO_RUN)) return true;
+    if (this.offset < Infinity || !this.#facts.runs.includes(note.run ?? NO_RUN)) return true;
     // A disk that was cloned under a running node has that node's run.
     const running = note.url === url ? undefined : await this.#parts.runAt(note);
     return running !== undefined && running !== this.run;
   }
 
   #takeNewId(): void {
-    const { folder, log } = this.#parts;
+    const { replication, log } = this.#parts;
     const formerId = this.id;
-    this.#facts = { ...this.#facts, id: randomId(), folder: fingerprintOf(folder), runs: [], mustPurge: true };
+    this.#facts = {
+      ...this.#facts,
+      id: randomId(),
+      folder: replication.nodeFile.fingerprint(),
+      runs: [],
+      mustPurge: true,
+    };
     this.#isNew = true;
     const message =
       "This folder is a copy of another node's, so it becomes a node of its own. If the other folder is gone, retire its node";

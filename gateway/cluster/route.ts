@@ -3,14 +3,15 @@
  *
  * A call waits while the partition is between owners, and is made again only if the node that it reached did nothing.
  */
+
 import { setMaxListeners } from 'node:events';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../../storage/api/clock.js';
-import type { Copy } from '../../storage/kafka/copy.js';
-import { pack, unpack } from '../../storage/partition/packing.js';
+import type { PartitionCopy, Replication } from '../../storage/api/replication.js';
 import { Moved } from './link-protocol.js';
-import type { NodeMethod, NodeService } from './node-service.js';
+import type { LocalNode } from './local-node.js';
 import type { Peers } from './peers.js';
+import { RemoteNode } from './remote-node.js';
 
 /** Longer than a failover takes, so that most requests only see a delay. */
 export const PATIENCE_MS = 12_000;
@@ -19,29 +20,23 @@ const RELINK_MS = 100;
 /** An owner that hands over has answered all its calls. This is for those answers to arrive. */
 const LAST_ANSWERS_MS = 500;
 
-export interface Owner {
-  /** Absent for another node. */
-  local?: NodeService;
-  call<T>(method: NodeMethod, args: unknown[], cancel?: AbortSignal): Promise<T>;
-}
-
 export interface RouteParts {
   self: { readonly id: string };
-  control: Copy;
+  replication: Replication;
   peers: Peers;
-  service: NodeService;
+  local: LocalNode;
   /** Aborts when no owner is to be waited for any more. */
   closing: AbortSignal;
 }
 
 export class Route {
-  readonly copy: Copy;
+  readonly copy: PartitionCopy;
   readonly #parts: RouteParts;
   #term: string | undefined;
   /** Aborts soon after that term has ended: an owner that was deposed while paused would never answer. */
   #ended = new AbortController();
 
-  constructor(copy: Copy, parts: RouteParts) {
+  constructor(copy: PartitionCopy, parts: RouteParts) {
     this.copy = copy;
     this.#parts = parts;
     copy.events.on('owner', () => this.#noteOwner());
@@ -58,7 +53,7 @@ export class Route {
   }
 
   /** Runs `work` again for as long as it throws `Moved`. Patience runs from the first time that it does. */
-  async withOwner<T>(work: (owner: Owner) => Promise<T>): Promise<T> {
+  async withOwner<T>(work: (owner: LocalNode | RemoteNode) => Promise<T>): Promise<T> {
     const { closing } = this.#parts;
     for (let giveUpAt: number | undefined; ; ) {
       const owner = await this.#find();
@@ -75,26 +70,15 @@ export class Route {
     }
   }
 
-  async #find(): Promise<Owner | undefined> {
-    const { self, control, peers, service } = this.#parts;
+  async #find(): Promise<LocalNode | RemoteNode | undefined> {
+    const { self, replication, peers, local } = this.#parts;
     this.#noteOwner();
     const { owner } = this.copy.position;
     if (!owner) return undefined;
-    if (owner.id === self.id) {
-      return { local: service, call: (method, args, cancel) => service.call(method, args, () => cancel) };
-    }
+    if (owner.id === self.id) return local;
     const abandon = this.#ended.signal;
     const term = this.#term;
     const link = await peers.link(owner).catch(() => undefined);
-    return (
-      link && {
-        call: async <T>(method: NodeMethod, args: unknown[], cancel?: AbortSignal) => {
-          if (term !== this.#term) throw new Moved();
-          return unpack(
-            await link.call(method, [control.position.offset, ...args.map(pack)], { cancel, abandon }),
-          ) as T;
-        },
-      }
-    );
+    return link && new RemoteNode(link, replication, { abandon, deposed: () => term !== this.#term });
   }
 }

@@ -10,7 +10,8 @@ import { type AddressInfo, isIPv6, type Socket } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import { type Clock, systemClock } from '../../storage/api/clock.js';
 import { SteadyClock } from '../../storage/api/steady-clock.js';
-import type { Disk } from '../../storage/platform/disk.js';
+import type { StoreOptions } from '../../storage/store/open.js';
+import type { Cluster } from '../cluster/cluster.js';
 import type { Core } from '../core/api/core.js';
 import type { Log } from '../core/api/services.js';
 import { createHttpServer } from '../transports/http/server.js';
@@ -37,7 +38,7 @@ export interface Injections {
   /** @internal */
   clock?: Clock;
   /** @internal */
-  disk?: Disk;
+  disk?: StoreOptions['disk'];
 }
 
 export async function runGateway(config: Config, injections: Injections = {}): Promise<Gateway> {
@@ -52,20 +53,20 @@ export async function runGateway(config: Config, injections: Injections = {}): P
   setMaxListeners(0, drain.signal);
   try {
     const surroundings = { config, clock, log, disk, draining: drain.signal, tls: await loadTls(config.tls) };
-    const { core, adminKeyFile } = await openCore(surroundings, closers).catch((error: unknown) => {
+    const { core, cluster, adminKeyFile } = await openCore(surroundings, closers).catch((error: unknown) => {
       throw explainFolderError(error, config);
     });
     const app = await createHttpServer(core);
     addConsoleRoutes(app);
-    closers.add(serveSockets(app, core));
-    closers.add(() => core.cluster?.handOver());
+    closers.add(serveSockets(app, core, cluster));
+    closers.add(() => cluster?.handOver());
     closers.add(() => drain.abort());
     await app.listen({ host: config.host, port: config.port }).catch((error: unknown) => {
       throw explainListenError(error, config);
     });
     const host = isIPv6(config.host) ? `[${config.host}]` : config.host;
     const url = `${core.tls ? 'https' : 'http'}://${host}:${(app.server.address() as AddressInfo).port}`;
-    await core.cluster?.join(url);
+    await cluster?.join(url);
     return { url, adminKeyFile, close: () => closers.close() };
   } catch (error) {
     await closers.close().catch((cause: unknown) => log.error('Could not undo a failed start', { error: cause }));
@@ -74,8 +75,8 @@ export async function runGateway(config: Config, injections: Injections = {}): P
 }
 
 /** Adds the WebSocket to the server, and returns what closes both. A client cannot hold that up past the timeout. */
-function serveSockets(app: FastifyInstance, core: Core): () => Promise<void> {
-  const webSockets = attachWebSocket(app.server, core);
+function serveSockets(app: FastifyInstance, core: Core, cluster: Cluster | undefined): () => Promise<void> {
+  const webSockets = attachWebSocket(app.server, core, cluster?.links);
   const sockets = new Set<Socket>();
   app.server.on('connection', (socket: Socket) => {
     sockets.add(socket);

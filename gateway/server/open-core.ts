@@ -1,11 +1,12 @@
 /** Opens the store and builds the core on it. What is opened here is closed here, newest first. */
 
 import { quote } from '../../sdk/protocol/errors.js';
-import { LostEnd } from '../../storage/api/failures.js';
 import type { SteadyClock } from '../../storage/api/steady-clock.js';
-import { type Disk, nodeDisk } from '../../storage/platform/disk.js';
-import { LocalStore, type StoreOptions } from '../../storage/store/local-store.js';
-import type { Cluster } from '../cluster/cluster.js';
+import type { Store } from '../../storage/api/store.js';
+import { openStore, type StoreOptions } from '../../storage/store/open.js';
+import { Agreement } from '../cluster/agreement.js';
+import { Cluster } from '../cluster/cluster.js';
+import { Routing } from '../cluster/routing.js';
 import type { Core } from '../core/api/core.js';
 import type { Log } from '../core/api/services.js';
 import { AuditAllowance } from '../core/audit/allowance.js';
@@ -25,6 +26,7 @@ import { Eraser } from '../core/deletions/eraser.js';
 import { Intents } from '../core/deletions/intents.js';
 import { receiptOperations } from '../core/deletions/read-receipts.js';
 import { Receipts } from '../core/deletions/receipts.js';
+import { storedFilter } from '../core/filter/filter.js';
 import { groupOperations } from '../core/groups/manage.js';
 import { GroupService } from '../core/groups/service.js';
 import { settleOperations } from '../core/groups/settle.js';
@@ -32,6 +34,7 @@ import { MessagingService } from '../core/messaging/service.js';
 import type { Operation } from '../core/operations/operation.js';
 import { tenantOperations } from '../core/tenants/operations.js';
 import { QuotaKeeper } from '../core/tenants/quotas.js';
+import { feedRules } from '../core/tenants/rule-feed.js';
 import { DEFAULT_TENANT, Tenants } from '../core/tenants/tenants.js';
 import { topicOperations } from '../core/topics/operations.js';
 import { policyOperations } from '../core/topics/policies.js';
@@ -40,7 +43,7 @@ import { Scheduler } from '../scheduling/scheduler.js';
 import { SendBudget } from '../scheduling/send-budget.js';
 import { checkAdminKeys, loadAdminKeys } from './admin-key.js';
 import type { Closers } from './closers.js';
-import type { Config } from './config.js';
+import { type Config, flagOf } from './config.js';
 import { GatewayMeters } from './metrics/meters.js';
 import { statsOperation } from './metrics/operation.js';
 import { formatMetrics } from './metrics/prometheus.js';
@@ -65,58 +68,40 @@ export interface Surroundings extends Pick<Core, 'draining' | 'tls'> {
   config: Config;
   clock: SteadyClock;
   log: Log;
-  disk: Disk | undefined;
+  disk: StoreOptions['disk'];
 }
 
-/** The Kafka client is loaded here, and only with `--kafka`. */
-async function newCluster(
-  { config, clock, log, tls }: Surroundings,
-  tenants: () => Tenants,
-): Promise<Cluster | undefined> {
-  if (!config.cluster) return undefined;
-  const { Cluster } = await import('../cluster/cluster.js');
-  return new Cluster({ config, clock, log, tls, settings: config.cluster, tenant: (id) => tenants().tenant(id) });
-}
-
-async function openStore(
-  surroundings: Surroundings,
+/** In a cluster, the store that this gives has its calls routed to the partitions' owners. */
+async function openStorage(
+  { config: own, clock, log, disk, tls }: Surroundings,
   scheduler: Scheduler,
   closers: Closers,
-): Promise<{ store: LocalStore; tenants: Tenants; cluster: Cluster | undefined }> {
-  const { clock, log, disk } = surroundings;
-  let tenants!: Tenants;
-  const cluster = await newCluster(surroundings, () => tenants);
-  closers.add(() => cluster?.close());
-  const config = cluster?.agreement.applyTo(surroundings.config) ?? surroundings.config;
-  const options: StoreOptions = {
-    folder: config.data,
-    settings: config.store,
-    rules: (control) => {
-      tenants = new Tenants(control, () => config.receiptRetentionMs);
-      return tenants;
-    },
-    clock,
-    scheduler,
-    disk,
+): Promise<{ store: Store; tenants: Tenants; routing: Routing | undefined }> {
+  const { adminKeys, cluster } = own;
+  const agreement = cluster && new Agreement(own, flagOf);
+  const config = agreement?.applyTo(own) ?? own;
+  const { store, replication, close } = await openStore({
+    ...{ folder: config.data, settings: config.store, clock, scheduler, disk, feedRules, skipLostNumbers },
     // A worker thread cannot share an injected disk.
     jobs: disk ? 'inline' : 'worker',
     report: (level, message, fields) => log[level](message, fields),
-    replication: cluster?.replication,
-  };
-  const store = await LocalStore.open(options).catch(async (error) => {
-    if (!(error instanceof LostEnd)) throw error;
-    const { repairLostEnd } = await import('../../storage/tools/lost-end.js');
-    await repairLostEnd(
-      config.data,
-      disk ?? nodeDisk,
-      (level, message, fields) => log[level](message, fields),
-      skipLostNumbers,
-    );
-    return LocalStore.open(options);
+    // A group keeps working when the limit on a filter's size is lowered, or the checks grow stricter.
+    compileFilter: storedFilter,
+    reserved: {
+      // In a cluster it can change while the node runs.
+      get maxAgeMs() {
+        return config.receiptRetentionMs;
+      },
+    },
+    kafka: cluster && {
+      ...{ kafka: cluster.kafka, adminKeys, sealingKeys: usableAdminKeys(adminKeys) },
+      resume: (saved) => agreement?.resume(saved),
+    },
   });
-  closers.add(() => store.close());
-  cluster?.adopt(store);
-  return { store, tenants, cluster };
+  closers.add(close);
+  const tenants = new Tenants(store.control);
+  const routing = replication && agreement && new Routing({ config, log, tls, store, replication, agreement, tenants });
+  return { store: routing?.store ?? store, tenants, routing };
 }
 
 async function runAlone(plane: Plane, closers: Closers): Promise<Operation[]> {
@@ -128,19 +113,19 @@ async function runAlone(plane: Plane, closers: Closers): Promise<Operation[]> {
 export async function openCore(
   surroundings: Surroundings,
   closers: Closers,
-): Promise<{ core: Core; adminKeyFile: string | undefined }> {
+): Promise<{ core: Core; cluster: Cluster | undefined; adminKeyFile: string | undefined }> {
   const { clock, log, draining, tls } = surroundings;
   const givenKeys = surroundings.config.adminKeys;
   if (givenKeys.length > 0) checkAdminKeys(givenKeys, 'TOPICMUX_ADMIN_KEY or --admin-key', log);
   const scheduler = new Scheduler(clock);
   draining.addEventListener('abort', () => scheduler.stopThrottling());
-  const { store, tenants, cluster } = await openStore(surroundings, scheduler, closers);
+  const { store, tenants, routing } = await openStorage(surroundings, scheduler, closers);
 
   const stored = givenKeys.length > 0 ? undefined : await loadAdminKeys(surroundings.config.data);
   if (stored) checkAdminKeys(stored.keys, quote(stored.file), log);
   const own = { ...surroundings.config, adminKeys: usableAdminKeys(stored?.keys ?? givenKeys) };
   const configWith = (restrictions?: Restrictions): Config =>
-    cluster?.agreement.applyTo({ ...own, ...restrictions }) ?? own;
+    routing?.agreement.applyTo({ ...own, ...restrictions }) ?? own;
   const config = configWith();
   const base = { config, clock, log, store, scheduler };
 
@@ -164,7 +149,7 @@ export async function openCore(
       onApplied: ({ tenant, id }) => receipts.announce([{ tenant, number: id }]),
     });
     const eraser = new Eraser({ ...base, receipts });
-    const configurations = new Configurations({ ...base, audit, clustered: cluster !== undefined });
+    const configurations = new Configurations({ ...base, audit, clustered: routing !== undefined });
     const plane: ControlPlane = {
       ...{
         ...base,
@@ -183,7 +168,7 @@ export async function openCore(
       searches: new Permits(),
       subscribedNames: async (tenant, pattern) =>
         cluster?.subscribedNames(tenant, pattern) ?? subscribedNames(tenant, pattern),
-      waitingFor: cluster && (() => cluster.erasure.waitingFor),
+      waitingFor: routing && (() => routing.erasure.waitingFor),
     };
     return {
       operations: (restrictions) =>
@@ -200,14 +185,13 @@ export async function openCore(
   };
   const authenticate: Core['authenticate'] = (credential, options) => authenticator.authenticate(credential, options);
   const isFounded = (): boolean => tenants.find(DEFAULT_TENANT) !== undefined;
+  const advertise = own.cluster?.advertise;
+  const cluster: Cluster | undefined =
+    routing && new Cluster(routing, { ...base, advertise, openPlane, authenticate, subscribedNames, isFounded });
   closers.add(() => cluster?.close());
   closers.add(() => groups.close());
-  const served = cluster?.serve({ openPlane, authenticate, subscribedNames, isFounded }) ?? {
-    authenticate,
-    operations: await runAlone(openPlane(), closers),
-  };
-
-  const operations = [...served.operations, ...settleOperations(groups), statsOperation(() => core.stats())];
+  const planeOperations = cluster?.operations() ?? (await runAlone(openPlane(), closers));
+  const operations = [...planeOperations, ...settleOperations(groups), statsOperation(() => core.stats())];
   const startedAtMs = clock.now();
   const core: Core = {
     ...base,
@@ -219,14 +203,13 @@ export async function openCore(
     tls,
     meters,
     operations: operations.map((operation) => meters.timed(operation)),
-    cluster,
-    authenticate: served.authenticate,
+    authenticate: cluster ? cluster.authenticate.bind(cluster) : authenticate,
     problem() {
       if (store.failedSync) return FAILED_SYNC;
       return draining.aborted ? 'The gateway is shutting down. Try again shortly.' : cluster?.problem();
     },
-    stats: () => collectStats({ ...core, meters, quotas, messaging, startedAtMs }),
+    stats: () => collectStats({ ...core, cluster, meters, quotas, messaging, startedAtMs }),
     metrics: async () => formatMetrics(await core.stats(), meters, sendBudget),
   };
-  return { core, adminKeyFile: stored?.file };
+  return { core, cluster, adminKeyFile: stored?.file };
 }

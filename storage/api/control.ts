@@ -31,6 +31,8 @@ export interface Control {
   get<T>(space: string, tenant: number, key: string): T | undefined;
   /** Fewer than `limit` means that there are no more. */
   list<T>(space: string, tenant: number, range: FactRange): { key: string; value: T }[];
+  /** Every fact of a space, whatever its tenant, as `map` turns it. It reads them all in one turn of the event loop. */
+  mapAll<T>(space: string, map: (fact: FactChange) => T): T[];
   /**
    * Makes the changes, all or none across a crash, and resolves when they and all earlier ones are durable. With no
    * changes it only waits for that. Since they show at once, `get` then `write` with no `await` between is atomic.

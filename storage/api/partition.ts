@@ -1,6 +1,6 @@
 /**
- * What the gateway may ask of a partition. Every call is asynchronous and batch-shaped, so that it
- * can cross a network to the partition's owner. Names arrive validated and in NFC; tenants are ids.
+ * What the gateway may ask of a partition. Every call is asynchronous and takes and gives data, never a callback, so
+ * that it can cross to another thread or node. Names arrive validated and in NFC; tenants are ids.
  *
  * A call fails only with a `TopicmuxError`: `unavailable`, `storage_full` or `data_corrupt`, unless it says otherwise.
  */
@@ -23,8 +23,8 @@ export interface Partition extends PartitionGroups {
   readMany(request: ManyRead): Promise<ManySlice>;
   /** The position just before the first record at or after `timeMs`; without it, the end of the durable log. */
   position(timeMs?: number): Promise<number>;
-  /** Tells `watcher` of what becomes durable from now on, until the returned function is called. */
-  watch(watcher: PartitionWatcher): () => void;
+  /** Opens a stream of what becomes durable from now on. */
+  watch(): PartitionStream;
 
   describe(tenant: number, topic: string): Promise<TopicState | undefined>;
   /** Up to `limit` topics in byte order of their names, reserved ones left out. Fewer means that there are no more. */
@@ -231,18 +231,24 @@ export interface ManySlice {
   atEnd: boolean;
 }
 
-/** Called synchronously after a sync. It must not throw. */
-export interface PartitionWatcher {
-  /** Whether `published` should include this tenant's messages. */
-  wants(tenant: number): boolean;
-  /** One commit's wanted messages, in order. */
-  published(messages: StoredMessage[]): void;
+/**
+ * Each step gives all the events since the step before, in order. An event is queued before the call that caused it
+ * resolves. Nothing bounds the queue, so the reader must not wait for anything else between steps.
+ */
+export interface PartitionStream extends AsyncIterable<PartitionEvent[]> {
+  /** A stream starts with no tenant. The change takes effect before any later call to the partition does. */
+  setWanted(tenant: number, wanted: boolean): void;
+  close(): void;
+}
+
+export type PartitionEvent =
+  /** One commit's messages of the wanted tenants, in order. */
+  | { kind: 'published'; messages: StoredMessage[] }
   /**
    * Something was deleted from this topic, or the topic itself; without a name, from any of the tenant's. If `ending`
    * is given, only topics that match one of its names and patterns can have ended: the rest lost messages at most.
    */
-  removed(tenant: number, topic: string | undefined, ending?: readonly string[]): void;
-}
+  | { kind: 'removed'; tenant: number; topic: string | undefined; ending?: readonly string[] };
 
 export type DeletionTarget =
   /** One life of a name. If that has already ended, only the guard and the dead letters of it and earlier lives are left. */

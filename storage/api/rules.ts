@@ -12,14 +12,25 @@ export interface TopicSettings {
   autoCreate?: boolean | null;
 }
 
-export interface TenantRules {
+export interface TenantLimits {
+  /** It goes into the headers of the tenant's records in Kafka. */
+  name: string;
   maxTopics: number | undefined;
   maxStoredBytes: number | undefined;
-  /** Resolves the tenant's policies for one name. Undefined when it has none, which spares decoding the name. */
-  policy: ((topic: string) => TopicSettings) | undefined;
 }
 
-/** Read synchronously, on the write path and during recovery, from the control partition's state. */
+/** What the gateway pushes to storage. Undefined `limits` or `settings` remove the tenant or the policy. */
+export type RuleChange =
+  | { kind: 'tenant'; tenant: number; limits: TenantLimits | undefined }
+  | { kind: 'policy'; tenant: number; pattern: string; settings: TopicSettings | undefined }
+  | { kind: 'clear' };
+
+export interface TenantRules extends Omit<TenantLimits, 'name'> {
+  /** Resolves the tenant's policies for one name. Undefined when it has none, which spares decoding the name. */
+  policy?: (topic: string) => TopicSettings;
+}
+
+/** A partition's view of what has been pushed. It reads this on the write path and during recovery. */
 export interface Rules {
   /** Undefined for a tenant that does not exist, or no longer does. */
   tenant(id: number): TenantRules | undefined;

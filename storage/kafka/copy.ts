@@ -5,17 +5,19 @@
  * `leading` says whether this node still owned the partition then. That asks Kafka, not a clock, so a node that was
  * paused for however long cannot serve what its successor has deleted.
  */
+
 import { EventEmitter, once } from 'node:events';
 import { sleep, systemClock } from '../api/clock.js';
 import { type Report, standingBy } from '../api/failures.js';
 import { InFlight } from '../api/in-flight.js';
 import { explain, kafkaUnavailable, Stranded } from '../api/kafka-errors.js';
+import type { Claim, PartitionCopy } from '../api/replication.js';
 import type { OpenLog, Replica, ReplicaUpstream } from '../partition/host.js';
 import type { Cleaner } from './cleaner.js';
 import { EndOffsets } from './end-offsets.js';
 import { Follower } from './follower.js';
 import type { TenantNames } from './mapping.js';
-import type { Claim, Position } from './replay.js';
+import type { Position } from './replay.js';
 import type { StoreWatch } from './store-watch.js';
 import { TermEraser } from './term-eraser.js';
 import type { PhysicalTopic } from './topic.js';
@@ -47,12 +49,11 @@ interface Term {
   resigning?: true;
 }
 
-export class Copy implements ReplicaUpstream {
+export class Copy implements PartitionCopy, ReplicaUpstream {
   readonly index: number;
   readonly maxStagedBytes: number;
-  /** Emits `owner` when that changes, and `doubt` with the tenants whose live subscribers must read again. */
+  /** Beside `owner`, it emits `moved` when it has read on, and `stale` with the tenants whose live subscribers must read again. */
   readonly events = new EventEmitter().setMaxListeners(0);
-  /** The calls that a handover lets finish. */
   readonly inFlight = new InFlight();
   readonly #options: CopyOptions;
   readonly #ends: EndOffsets;
@@ -82,18 +83,15 @@ export class Copy implements ReplicaUpstream {
     return this.#term !== undefined && !this.#term.over.signal.aborted;
   }
 
-  /** Whether it takes new calls as the owner. */
   get serving(): boolean {
     return this.leading && !this.#term?.resigning;
   }
 
-  /** How long ago the copy was last known to have everything, or for ever if it can take nothing more. */
   get lagMs(): number {
     if (this.#stranded || this.#replica.engine?.writable === false) return Infinity;
     return performance.now() - this.#follower.currentAt;
   }
 
-  /** Of the erasure that this node is running as the owner. */
   get erasureProgress(): number {
     return this.#term?.eraser.progress ?? 0;
   }
@@ -106,9 +104,9 @@ export class Copy implements ReplicaUpstream {
     const { topic, index: partition, config } = this.#options;
     const nullsKeptMs = (): number => config.nullsKeptMs;
     const folder = replica.engine?.log.place.folder ?? '';
-    const doubt = ({ state }: OpenLog): void => void this.events.emit('doubt', () => state.tallies.tenants());
+    const announceStale = ({ state }: OpenLog): void => void this.events.emit('stale', state.tallies.tenants());
     this.#replica = replica;
-    this.#follower = new Follower({ topic, partition, replica, folder, nullsKeptMs, doubt });
+    this.#follower = new Follower({ topic, partition, replica, folder, nullsKeptMs, announceStale });
   }
 
   follow(): void {
@@ -137,7 +135,6 @@ export class Copy implements ReplicaUpstream {
     }
   }
 
-  /** Appends a claim, and leads if that counts. */
   async claim(claim: Claim): Promise<boolean> {
     const { topic, config, cleaner, index: partition, tenantNames, report } = this.#options;
     await this.reach((await topic.note(partition, [claimNote(claim)])) + 1);
@@ -169,7 +166,6 @@ export class Copy implements ReplicaUpstream {
     return true;
   }
 
-  /** Finishes what is staged if it still can, gives the partition up, and follows it again. */
   async resign(): Promise<void> {
     const term = this.#term;
     if (!term) return;
@@ -192,8 +188,7 @@ export class Copy implements ReplicaUpstream {
     this.follow();
   }
 
-  /** The owner calls this every second or so. */
-  async tend(): Promise<void> {
+  async heartbeat(): Promise<void> {
     await this.current();
     const term = this.#term;
     if (!term) return;
@@ -219,12 +214,10 @@ export class Copy implements ReplicaUpstream {
     this.#follower.forgetGone();
   }
 
-  /** As the owner: erases here and in Kafka. Resolves with the offset that other copies must reach and `purge` to. */
   async erase(deadlineMs: number): Promise<number> {
     return this.#requireTerm().eraser.erase(deadlineMs);
   }
 
-  /** Resolves when nothing that has a null before `offset` is in any of this copy's files. */
   async purge(offset: number, deadlineMs: number): Promise<void> {
     await this.reach(offset);
     const { engine } = this.#replica;
@@ -232,8 +225,7 @@ export class Copy implements ReplicaUpstream {
     await engine.eraser.erase(deadlineMs);
   }
 
-  /** Makes the state again from the log, as the copy next catches up. `has` is false until then. */
-  distrust(): void {
+  invalidate(): void {
     this.#follower.soundness = 'suspect';
   }
 

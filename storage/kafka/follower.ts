@@ -25,7 +25,7 @@ export interface FollowerOptions {
   folder: string;
   nullsKeptMs(): number;
   /** Hears that live subscribers may miss a deletion, or be offered what one has since covered. */
-  doubt(engine: OpenLog): void;
+  announceStale(engine: OpenLog): void;
 }
 
 export class Follower {
@@ -67,7 +67,7 @@ export class Follower {
   }
 
   async step(engine: OpenLog, signal: AbortSignal): Promise<void> {
-    const { topic, partition, nullsKeptMs, doubt } = this.#options;
+    const { topic, partition, nullsKeptMs, announceStale } = this.#options;
     // The local append of a commit can fail after Kafka has it.
     if (engine.log.sequence < this.position.sequence) this.#rewind(engine);
     const askedAt = performance.now();
@@ -90,7 +90,7 @@ export class Follower {
     if (hasGap && this.soundness === 'sound') this.soundness = 'gaps';
     await this.saveAhead(position);
     const wasBehind = performance.now() - this.currentAt > 4 * FETCH_WAIT_MS;
-    if (hasGap || (wasBehind && records.length > 0)) doubt(engine);
+    if (hasGap || (wasBehind && records.length > 0)) announceStale(engine);
     await ingest(engine, records);
     if (position.sequence > engine.log.sequence) await skipTo(engine, position.sequence);
     const held = dropped.filter((sequence) => holds(engine, sequence));
@@ -147,7 +147,7 @@ export class Follower {
   }
 
   async #reachGoal(engine: OpenLog, askedAt: number): Promise<void> {
-    const { topic, partition, replica, doubt } = this.#options;
+    const { topic, partition, replica, announceStale } = this.#options;
     if (engine.log.sequence > this.position.sequence) {
       // A fetch from a new leader can give an end that is too early, which this request never does.
       if (this.position.offset >= (await topic.endOffset(partition))) await topic.lost(partition);
@@ -155,7 +155,7 @@ export class Follower {
     }
     if (this.soundness === 'suspect') {
       await engine.eraser.erase(0);
-      doubt(engine);
+      announceStale(engine);
       await replica.restart(true);
     }
     this.soundness = 'sound';

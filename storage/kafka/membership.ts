@@ -4,6 +4,7 @@
  * The group only advises: claims decide who may write. So a node keeps what it was given through a rebalance, and
  * while the coordinator is out of reach, and stops only when the partition has been given to another.
  */
+import { EventEmitter } from 'node:events';
 import {
   type Connection,
   findCoordinatorV2,
@@ -16,6 +17,7 @@ import { sleep, systemClock } from '../api/clock.js';
 import type { Report } from '../api/failures.js';
 import { brokerCodeOf, explain, misconfigured } from '../api/kafka-errors.js';
 import type { BrokerAddress } from '../api/kafka-settings.js';
+import type { GroupMembership } from '../api/replication.js';
 import { assign, type Member } from './assignment.js';
 import type { PhysicalTopic } from './topic.js';
 
@@ -31,15 +33,12 @@ interface Options {
   partitions: number;
   sessionTimeoutMs: number;
   report: Report;
-  changed(): void;
 }
 
-export class Membership {
-  /** The node that each partition has been given to. Empty until this node has first joined. */
+export class Membership implements GroupMembership {
+  readonly events = new EventEmitter().setMaxListeners(0);
   assignment: readonly string[] = [];
-  /** The nodes in the group, as of the last time that this one joined. */
   members: readonly string[] = [];
-  /** Set when the brokers refuse this node for a reason that will not pass. */
   refusal: Error | undefined;
   readonly #options: Options;
   readonly #group: string;
@@ -58,13 +57,11 @@ export class Membership {
     return this.#running !== undefined;
   }
 
-  /** It may follow a `leave` that has ended. */
   start(): void {
     this.#stop = new AbortController();
     this.#running = this.#run();
   }
 
-  /** Whether the coordinator says, now, that `assignment` is the group's latest. */
   async confirm(): Promise<boolean> {
     const generation = this.#generation;
     if (generation === undefined) return false;
@@ -74,7 +71,6 @@ export class Membership {
     );
   }
 
-  /** Tells the group, so that the others need not wait for this node's session to time out. */
   async leave(): Promise<void> {
     if (!this.#running) return;
     this.#stop.abort();
@@ -82,7 +78,7 @@ export class Membership {
     await this.#running;
     this.#running = this.#generation = undefined;
     this.assignment = this.members = [];
-    this.#options.changed();
+    this.events.emit('changed');
     if (this.#memberId === '') return;
     const members = [{ memberId: this.#memberId, groupInstanceId: null }];
     this.#memberId = '';
@@ -111,7 +107,7 @@ export class Membership {
           this.#options.report('warn', "Cannot reach the Kafka group's coordinator", { reason: explain(error) });
           reported = true;
         }
-        if (this.refusal) this.#options.changed();
+        if (this.refusal) this.events.emit('changed');
       }
       await sleep(systemClock, HEARTBEAT_MS, signal);
     }
@@ -169,7 +165,7 @@ export class Membership {
     ({ members: this.members, assignment: this.assignment } = JSON.parse(synced.assignment.toString()));
     this.#generation = generationId;
     this.refusal = undefined;
-    this.#options.changed();
+    this.events.emit('changed');
   }
 
   async #connection(): Promise<Connection> {

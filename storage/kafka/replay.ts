@@ -5,6 +5,7 @@
  * latest claim before it: the epoch. So whatever a deposed writer appends is ignored, whenever it arrives. A commit that
  * takes several batches counts only once the note that closes it is there, before any other claim.
  */
+import type { Claim, CopyPosition, RegisteredNode } from '../api/replication.js';
 import { bisect } from '../platform/numbers.js';
 import { BatchReader } from './batch.js';
 import { isBookkeepingNull, noteIn, RecordAssembler, RecordKey } from './mapping.js';
@@ -27,43 +28,12 @@ export interface EpochNote {
   sinceMs?: number | null;
 }
 
-export interface NodeAddress {
-  id: string;
-  url: string;
-}
-
-/** What a node says about itself in its `node:` note. Format 1 has only the address. */
-export interface RegisteredNode extends NodeAddress {
-  /** Different for each start. It tells apart two folders that have one id. */
-  run?: string;
-  /** Its values of the settings that nodes must agree on. */
-  settings?: Record<string, number>;
-}
-
-export interface Owner extends NodeAddress {
-  /** Different for each time that a node takes a partition. It lasts across the claims that renew it. */
-  term: string;
-}
-
-export interface Claim {
-  /** The epoch that it ends, or -1 for the first claim. */
-  after: number;
-  /** Null gives the partition up. */
-  owner: Owner | null;
-}
-
 /** All that a reader has learnt up to an offset. Without `unfinished` it is plain data, and is saved as JSON. */
-export interface Position {
-  /** The next offset to read. */
-  offset: number;
-  epoch: number;
-  owner: Owner | null;
+export interface Position extends CopyPosition {
   /** The last record that counted. */
   sequence: number;
   /** Each epoch that has records, with the first sequence seen in it. A null needs its record's epoch. */
   epochs: [epoch: number, sequence: number][];
-  /** In the control partition: every node that holds a copy. */
-  nodes: RegisteredNode[];
   /** When the oldest value died that Kafka may still hold, 0 if that is unknown, or null if it was seen to hold none. */
   owedSinceMs: number | null;
   /** A commit whose end has not been read: the offset of its first note, and what was fetched since. */

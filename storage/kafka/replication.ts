@@ -1,38 +1,50 @@
 /** Makes a data folder a copy of the physical topic: what `LocalStore.open` needs, and a `Copy` for each partition. */
+
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { quote } from '../../sdk/protocol/errors.js';
-import type { Clock } from '../api/clock.js';
+import { type Clock, systemClock } from '../api/clock.js';
 import type { Report } from '../api/failures.js';
 import { KEEP_FOLDERS, misconfigured } from '../api/kafka-errors.js';
 import type { KafkaSettings } from '../api/kafka-settings.js';
+import type { NodeFacts, NodeFile, RegisteredNode, Replication } from '../api/replication.js';
 import type { StoreSettings } from '../api/settings.js';
+import { SteadyClock } from '../api/steady-clock.js';
 import { CONTROL_PARTITION, logFolder, partitionNumbers } from '../log/layout.js';
 import { type Manifest, newManifest } from '../log/manifest.js';
-import type { Replication } from '../store/local-store.js';
+import { pack, unpack } from '../partition/packing.js';
+import type { Member } from './assignment.js';
 import { BOOKMARK_FILE, isFit, readBookmark } from './bookmark.js';
+import { matchesBroker } from './broker-clock.js';
 import { Cleaner } from './cleaner.js';
 import { NULLS_KEPT } from './config-rules.js';
 import { Copy } from './copy.js';
 import { loadIdentity } from './identity.js';
 import type { TenantNames } from './mapping.js';
+import { Membership } from './membership.js';
+import { fingerprintOf, readNodeFile, writeNodeFile } from './node-file.js';
+import { NODE_PREFIX } from './replay.js';
 import { patiently, prepareTopic } from './setup.js';
 import { StoreWatch } from './store-watch.js';
 import { PhysicalTopic } from './topic.js';
 import { TopicConfig } from './topic-config.js';
 
-export interface ReplicationOptions {
-  folder: string;
+export interface KafkaOptions {
   kafka: KafkaSettings;
-  store: StoreSettings;
   adminKeys: readonly string[];
   /** Those of the admin keys that are too long to guess. */
   sealingKeys: readonly string[];
+  /** Hears what the node remembered, before the logs are replayed by the store's settings. */
+  resume(saved: NodeFacts | undefined): void;
+}
+
+interface ReplicationOptions extends KafkaOptions {
+  folder: string;
+  store: StoreSettings;
   tenantNames: TenantNames;
   report: Report;
-  clock?: Clock;
 }
 
 function startLost(topic: string, partition: number): string {
@@ -46,6 +58,8 @@ export class KafkaReplication implements Replication {
   readonly watch: StoreWatch;
   /** By Kafka partition, so the control partition's is last. */
   readonly copies: Copy[] = [];
+  readonly nodeFile: NodeFile;
+  readonly packing = { pack, unpack };
   nodeId = '';
   readonly #options: ReplicationOptions;
   readonly #closing = new AbortController();
@@ -53,12 +67,41 @@ export class KafkaReplication implements Replication {
   constructor(options: ReplicationOptions) {
     this.#options = options;
     this.watch = new StoreWatch(options.kafka, options.report);
-    this.topic = new PhysicalTopic(options.kafka, this.watch, options.clock);
+    // Brokers keep real time, even when the gateway is given another clock. That clock reports any step.
+    this.topic = new PhysicalTopic(options.kafka, this.watch, new SteadyClock(systemClock, () => {}));
+    const { folder } = options;
+    this.nodeFile = {
+      read: () => readNodeFile(folder),
+      write: (facts) => writeNodeFile(folder, facts),
+      fingerprint: () => fingerprintOf(folder),
+    };
     setMaxListeners(0, this.#closing.signal);
   }
 
   get control(): Copy {
     return this.copies[this.copies.length - 1];
+  }
+
+  get problem(): string | undefined {
+    return this.watch.problem;
+  }
+
+  createMembership(self: () => Omit<Member, 'owns'>): Membership {
+    const { kafka, report } = this.#options;
+    const { sessionTimeoutMs } = kafka;
+    return new Membership({ topic: this.topic, partitions: this.copies.length, sessionTimeoutMs, self, report });
+  }
+
+  writeNote(id: string, note: Omit<RegisteredNode, 'id'> | undefined): Promise<number> {
+    return this.topic.note(this.control.index, [[NODE_PREFIX + id, note]]);
+  }
+
+  ping(): Promise<unknown> {
+    return this.topic.describe();
+  }
+
+  matchesBroker(clock: Clock, toleranceMs: number): Promise<boolean> {
+    return matchesBroker(this.topic, this.control.index, clock, toleranceMs);
   }
 
   upstreamOf(partition: number): Copy {

@@ -5,11 +5,13 @@
  * lands where expected, no claim came before it; otherwise the gap is read first. A batch is never sent twice under
  * one epoch: Kafka's cleaner would keep the later copy, which may not count, and drop the one that does.
  */
+
 import { randomUUID } from 'node:crypto';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../api/clock.js';
 import { standingBy } from '../api/failures.js';
 import { brokerCodeOf, kafkaUnavailable, Stranded } from '../api/kafka-errors.js';
+import type { Claim, Owner } from '../api/replication.js';
 import { RecordView } from '../log/record.js';
 import { BatchWriter, placeBatch } from './batch.js';
 import { encodeCommit, encodeNotes, type Note, recordKey, type TenantNames } from './mapping.js';
@@ -17,12 +19,10 @@ import {
   advance,
   BEGIN_PREFIX,
   CLAIM_PREFIX,
-  type Claim,
   END_PREFIX,
   type EpochNote,
   epochOf,
   OWED_KEY,
-  type Owner,
   type Position,
   replay,
   SEQUENCE_PREFIX,

@@ -5,7 +5,7 @@ import type { StoreContext } from '../engine/context.js';
 import { factKeyOf } from '../log/extensions.js';
 import { CONTROL_PARTITION, placeOf } from '../log/layout.js';
 import { Flag, RecordType, RecordView } from '../log/record.js';
-import { factKey, parseFactKey } from '../state/fact-keys.js';
+import { factKey, parseFactKey, toKeyText } from '../state/fact-keys.js';
 import { EngineHost, type OpenLog, type ReplicaUpstream } from './host.js';
 
 const NO_HEADS_BYTES = 4096;
@@ -54,6 +54,19 @@ export class LocalControl implements Control {
 
   list<T>(space: string, tenant: number, range: FactRange): { key: string; value: T }[] {
     return this.#host.use(({ state }) => state.facts.list<T>(factKey(space, tenant), range));
+  }
+
+  /** Runs reads that are safe to repeat. If they find the checkpoint damaged, they run again after its rebuild. */
+  read<T>(work: () => T): Promise<T> {
+    return this.#host.read(work);
+  }
+
+  mapAll<T>(space: string, map: (fact: FactChange) => T): T[] {
+    return this.#host.use(({ state }) =>
+      Array.from(state.facts.listAll(`${space}/`), ({ key, value }) =>
+        map({ ...parseFactKey(`${space}/${toKeyText(key)}`), value }),
+      ),
+    );
   }
 
   write(changes: FactChange[]): Promise<void> {

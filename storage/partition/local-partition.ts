@@ -13,6 +13,7 @@ import { Lifetimes } from '../erasure/deletion/lifetimes.js';
 import { findRemovals } from '../erasure/deletion/removals.js';
 import { Tombstones } from '../erasure/deletion/tombstones.js';
 import { placeOf } from '../log/layout.js';
+import { EventStream } from './event-stream.js';
 import { Groups } from './groups/groups.js';
 import { EngineHost, type OpenLog, type ReplicaUpstream } from './host.js';
 import { Publisher } from './publish/publisher.js';
@@ -102,8 +103,13 @@ export class LocalPartition implements api.Partition {
     return this.#host.read(({ log }) => (timeMs === undefined ? log.sequence : log.positionAt(timeMs)));
   }
 
-  watch(watcher: api.PartitionWatcher): () => void {
-    return this.#watchers.add(watcher);
+  watch(): api.PartitionStream {
+    return new EventStream(this.#watchers);
+  }
+
+  /** Tells those who watch that anything of these tenants' may have been deleted. */
+  announceRemovals(tenants: number[]): void {
+    for (const tenant of tenants) this.#watchers.removed(tenant, undefined);
   }
 
   describe(tenant: number, topic: string): Promise<api.TopicState | undefined> {

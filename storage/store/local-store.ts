@@ -1,11 +1,12 @@
 /** A data folder, open: its control partition and its data partitions. */
 
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
+import { isReserved } from '../../sdk/protocol/names.js';
 import { type Clock, systemClock } from '../api/clock.js';
 import type { Control } from '../api/control.js';
 import type { Report } from '../api/failures.js';
 import type { Partition, Usage } from '../api/partition.js';
-import type { Rules } from '../api/rules.js';
+import type { Rules, TopicSettings } from '../api/rules.js';
 import { type StorageScheduler, unsharedScheduler } from '../api/scheduler.js';
 import { DEFAULT_PARTITIONS, type StoreSettings } from '../api/settings.js';
 import type { Store } from '../api/store.js';
@@ -21,7 +22,7 @@ import { StoreUsage } from '../partition/publish/store-usage.js';
 import { type Disk, nodeDisk } from '../platform/disk.js';
 import { Space } from '../platform/space.js';
 
-export interface StoreOptions {
+export interface LocalStoreOptions {
   folder: string;
   settings: StoreSettings;
   /** Called once the control partition is open, and before any data partition is. */
@@ -32,142 +33,158 @@ export interface StoreOptions {
   /** A thread uses the real disk, so with another the default is `inline`. */
   jobs?: 'worker' | 'inline';
   report?: Report;
-  replication?: Replication;
+  replication?: ReplicaSource;
 }
 
 /** Makes the folder a copy of a store that is kept elsewhere. */
-export interface Replication {
+export interface ReplicaSource {
   /** Called once the folder is locked. It checks the manifest that was found, or gives one for a new copy. */
   adopt(found: Manifest | undefined): Promise<Manifest>;
   upstreamOf(partition: number): ReplicaUpstream;
 }
 
+interface Parts extends Pick<Store, 'control' | 'partitions'> {
+  manifest: Manifest;
+  context: StoreContext;
+  rules: Rules;
+  /** The logs in this folder, wherever `control` and `partitions` lead. */
+  local: { control: LocalControl; partitions: LocalPartition[] };
+  close(): Promise<void>;
+}
+
+type Closer = () => unknown;
+
 export class LocalStore implements Store {
   readonly id: string;
-  readonly partitions: Partition[] = [];
-  control!: Control;
-  readonly #manifest: Manifest;
-  readonly #keyedHash: (tenant: number, text: string) => string;
-  #space: Space | undefined;
-  /** Run last first. */
-  readonly #closers: (() => void | Promise<void>)[];
-  /** This machine's own, which a cluster does not replace. */
-  readonly #logs: (LocalControl | LocalPartition)[] = [];
-  #closing: Promise<void> | undefined;
+  readonly control: Control;
+  readonly partitions: readonly Partition[];
+  readonly #parts: Parts;
 
-  private constructor(manifest: Manifest, unlock: () => void) {
-    this.id = manifest.id;
-    this.#manifest = manifest;
-    this.#keyedHash = keyedHashOf(manifest);
-    this.#closers = [unlock];
+  private constructor(parts: Parts) {
+    this.id = parts.manifest.id;
+    this.control = parts.control;
+    this.partitions = parts.partitions;
+    this.#parts = parts;
   }
 
-  static async open(options: StoreOptions): Promise<LocalStore> {
-    const { folder, settings, disk = nodeDisk } = options;
+  static async open(options: LocalStoreOptions): Promise<LocalStore> {
+    const { folder, disk = nodeDisk, replication } = options;
     disk.makeFolder(folder);
     refuseBackup(disk, folder);
-    const unlock = disk.lock(folder);
-    let store: LocalStore | undefined;
+    const closers: Closer[] = [disk.lock(folder)];
+    let closing: Promise<void> | undefined;
+    const close = (): Promise<void> => (closing ??= closeLastFirst(closers));
     try {
-      refuseUnfinished(disk, folder);
-      const found = readManifest(disk, folder);
-      if (found && settings.partitions !== undefined && settings.partitions !== found.partitions) {
-        const problem = `The data in ${folder} has ${found.partitions} partitions, not ${settings.partitions}`;
-        throw new TopicmuxError(
-          'invalid_request',
-          `${problem}, and that is fixed when it is created. Leave --partitions out.`,
-        );
+      const { manifest, context } = await prepareFolder(options, closers);
+      const control = await LocalControl.open(context, replication?.upstreamOf(CONTROL_PARTITION));
+      const partitions: LocalPartition[] = [];
+      closers.push(
+        () => control.close(),
+        () => Promise.all(partitions.map((partition) => partition.close())),
+      );
+      const rules = await control.read(() => options.rules(control));
+      const usage = new StoreUsage(partitions);
+      for (let index = 0; index < context.partitions; index++) {
+        const usageElsewhere = (tenant: number): Usage => usage.outside(index, tenant);
+        const upstream = replication?.upstreamOf(index);
+        partitions.push(await LocalPartition.open(context, { index, rules, upstream, usageElsewhere }));
       }
-      if (found?.node && !options.replication) {
-        throw new TopicmuxError(
-          'invalid_request',
-          `The folder ${folder} is a cluster node's copy of Kafka. Give --kafka, or another --data.`,
-        );
-      }
-      const manifest = (await options.replication?.adopt(found)) ?? found;
-      store = new LocalStore(manifest ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS), unlock);
-      const context = await store.#prepare(options);
-      if (!found || manifest !== found) await createStore(context, store.#manifest);
-      // A first start that was killed may have left the manifest's name only in the page cache.
-      else await disk.syncFolder(folder);
-      await upgradeManifest(disk, folder, store.#manifest);
-      await store.#openPartitions(context, options);
-      return store;
+      return new LocalStore({ manifest, context, rules, control, partitions, local: { control, partitions }, close });
     } catch (error) {
-      if (store) await store.close();
-      else unlock();
+      await close();
       throw error;
     }
   }
 
+  get localPartitions(): readonly LocalPartition[] {
+    return this.#parts.local.partitions;
+  }
+
   get failedSync(): boolean {
-    return this.#logs.some((log) => log.failedSync);
+    return this.#parts.local.control.failedSync || this.localPartitions.some((partition) => partition.failedSync);
   }
 
   get diskFull(): boolean {
-    return this.#space?.full === true;
+    return this.#parts.context.space.full;
   }
 
   partitionOf(tenant: number, topic: string): Partition {
     return this.partitions[partitionOfTopic(tenant, topic, this.partitions.length)];
   }
 
+  inheritedSettings(tenant: number, topic: string): TopicSettings {
+    const { rules } = this.#parts;
+    return isReserved(topic) ? rules.reserved : (rules.tenant(tenant)?.policy?.(topic) ?? {});
+  }
+
   keyedHash(tenant: number, text: string): string {
-    return this.#keyedHash(tenant, text);
+    return this.#parts.context.keyedHash(tenant, text);
   }
 
   deriveSecret(purpose: string): Buffer {
-    return secretOf(this.#manifest, purpose);
+    return secretOf(this.#parts.manifest, purpose);
   }
 
   wasRolledBack(partition: number, sequence: number): boolean {
-    const { rollbacks } = this.#manifest;
+    const { rollbacks } = this.#parts.manifest;
     return rollbacks.some((lost) => lost.partition === partition && sequence > lost.after && sequence <= lost.through);
   }
 
+  withPartitions(control: Control, partitions: readonly Partition[]): Store {
+    return new LocalStore({ ...this.#parts, control, partitions });
+  }
+
   close(): Promise<void> {
-    this.#closing ??= (async () => {
-      for (const close of this.#closers.reverse()) await close();
-    })();
-    return this.#closing;
+    return this.#parts.close();
   }
+}
 
-  async #prepare(options: StoreOptions): Promise<StoreContext> {
-    const { folder, settings, clock = systemClock, disk = nodeDisk, report = () => {} } = options;
-    const space = await Space.open({ folder, disk, clock, report, segmentBytes: settings.segmentBytes });
-    this.#space = space;
-    const context = createContext({
-      ...{ folder, settings, clock, disk, report, space },
-      scheduler: options.scheduler ?? unsharedScheduler,
-      storeId: this.id,
-      partitions: this.#manifest.partitions,
-      keyedHash: (tenant, text) => this.keyedHash(tenant, text),
-      jobs: options.jobs ?? (disk === nodeDisk ? 'worker' : 'inline'),
-    });
-    this.#closers.push(
-      () => space.close(),
-      () => context.files.close(),
-      () => context.jobs.close(),
-    );
-    return context;
-  }
+async function closeLastFirst(closers: Closer[]): Promise<void> {
+  for (const close of closers.reverse()) await close();
+}
 
-  async #openPartitions(context: StoreContext, options: StoreOptions): Promise<void> {
-    const control = await LocalControl.open(context, options.replication?.upstreamOf(CONTROL_PARTITION));
-    this.control = control;
-    const partitions: LocalPartition[] = [];
-    this.#closers.push(
-      () => control.close(),
-      async () => void (await Promise.all(partitions.map((partition) => partition.close()))),
+function refuseMismatch(found: Manifest, { folder, settings, replication }: LocalStoreOptions): void {
+  if (settings.partitions !== undefined && settings.partitions !== found.partitions) {
+    const problem = `The data in ${folder} has ${found.partitions} partitions, not ${settings.partitions}`;
+    throw new TopicmuxError(
+      'invalid_request',
+      `${problem}, and that is fixed when it is created. Leave --partitions out.`,
     );
-    const rules = options.rules(control);
-    const usage = new StoreUsage(partitions);
-    for (let index = 0; index < context.partitions; index++) {
-      const usageElsewhere = (tenant: number): Usage => usage.outside(index, tenant);
-      const upstream = options.replication?.upstreamOf(index);
-      partitions.push(await LocalPartition.open(context, { index, rules, upstream, usageElsewhere }));
-    }
-    this.partitions.push(...partitions);
-    this.#logs.push(control, ...partitions);
   }
+  if (found.node && !replication) {
+    const problem = `The folder ${folder} is a cluster node's copy of Kafka`;
+    throw new TopicmuxError('invalid_request', `${problem}. Give --kafka, or another --data.`);
+  }
+}
+
+/** Reads or makes the manifest of a locked folder, and opens what its partitions share. */
+async function prepareFolder(
+  options: LocalStoreOptions,
+  closers: Closer[],
+): Promise<Pick<Parts, 'manifest' | 'context'>> {
+  const { folder, settings, clock = systemClock, disk = nodeDisk, report = () => {} } = options;
+  refuseUnfinished(disk, folder);
+  const found = readManifest(disk, folder);
+  if (found) refuseMismatch(found, options);
+  const manifest =
+    (await options.replication?.adopt(found)) ?? found ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS);
+  const space = await Space.open({ folder, disk, clock, report, segmentBytes: settings.segmentBytes });
+  const context = createContext({
+    ...{ folder, settings, clock, disk, report, space },
+    scheduler: options.scheduler ?? unsharedScheduler,
+    storeId: manifest.id,
+    partitions: manifest.partitions,
+    keyedHash: keyedHashOf(manifest),
+    jobs: options.jobs ?? (disk === nodeDisk ? 'worker' : 'inline'),
+  });
+  closers.push(
+    () => space.close(),
+    () => context.files.close(),
+    () => context.jobs.close(),
+  );
+  if (manifest !== found) await createStore(context, manifest);
+  // A first start that was killed may have left the manifest's name only in the page cache.
+  else await disk.syncFolder(folder);
+  await upgradeManifest(disk, folder, manifest);
+  return { manifest, context };
 }

@@ -3,7 +3,7 @@ import { cpSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Producer } from '@platformatic/kafka';
 import { expect, test } from 'vitest';
-import { fingerprintOf, readNodeFile, writeNodeFile } from '../../gateway/cluster/node-file.js';
+import { fingerprintOf, readNodeFile, writeNodeFile } from '../../storage/kafka/node-file.js';
 import { filesContaining, temporaryFolder } from '../support/files.js';
 import { dataOf, listNodes, ok, startCluster, startNode, untilErased, untilShared } from './support/cluster.js';
 

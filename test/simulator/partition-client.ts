@@ -36,8 +36,13 @@ export class PartitionClient extends Client<PartitionModel> {
     return this.#intents.length > 0;
   }
 
-  watch() {
-    this.target().watch({ wants: () => true, published: (messages) => this.#watched.push(...messages), removed() {} });
+  async watch() {
+    const stream = this.target().watch();
+    // More tenants than a run ever makes.
+    for (let tenant = 1; tenant <= 1000; tenant++) stream.setWanted(tenant, true);
+    for await (const events of stream) {
+      for (const event of events) if (event.kind === 'published') this.#watched.push(...event.messages);
+    }
   }
 
   publish(batch: PlainBatch) {

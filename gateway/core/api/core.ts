@@ -1,7 +1,6 @@
 /** Everything that a transport may use. Each rule lives behind one of these. */
 
 import type { Stats } from '../../../sdk/protocol/stats.js';
-import type { Cluster } from '../../cluster/cluster.js';
 import type { GroupService } from '../groups/service.js';
 import type { Operation } from '../operations/operation.js';
 import type { QuotaKeeper } from '../tenants/quotas.js';
@@ -18,8 +17,6 @@ export interface Core extends Services {
   readonly tls: { cert: Buffer; key: Buffer } | undefined;
   /** Rejects with `unauthorized` (for a missing credential too), `token_expired`, `forbidden` or `not_found`. */
   authenticate(credential: string | undefined, options?: AuthenticateOptions): Promise<Caller>;
-  /** Undefined in the embedded mode. */
-  readonly cluster: Cluster | undefined;
   /** Why a load balancer should send no requests here, in words for the operator. It never waits. */
   problem(): string | undefined;
   stats(): Promise<Stats>;

@@ -1,16 +1,13 @@
 /**
- * Tenants and their policies, as the write path needs them: a bounded cache over the control partition.
+ * Tenants, and how many policies each has: a bounded cache over the control partition.
  *
- * Invariant: an entry's rules change only when the control partition reports a durable change, whoever wrote it.
+ * Invariant: an entry's fact changes only when the control partition reports a durable change, whoever wrote it.
  */
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Control, FactChange } from '../../../storage/api/control.js';
-import { PatternTrie } from '../../../storage/api/pattern-trie.js';
-import { type Rules, resolveSettings, type TenantRules, type TopicSettings } from '../../../storage/api/rules.js';
 import { COUNTERS, NAMES, NO_TENANT, POLICIES, TENANTS, type TenantFact } from '../control/facts.js';
-import { type Filter, storedFilter } from '../filter/filter.js';
 import { PolicyLoad } from './policy-load.js';
 
 export const DEFAULT_TENANT = 'default';
@@ -29,45 +26,24 @@ export function missingTenant(name: string): TopicmuxError {
   return new TopicmuxError('not_found', `There is no tenant ${quote(name)}. Create it with PUT /v1/tenants/{tenant}.`);
 }
 
-class CachedTenant implements TenantRules {
-  policy: TenantRules['policy'];
+class CachedTenant {
   load: PolicyLoad | undefined;
-  #policies: PatternTrie<TopicSettings> | undefined;
 
   constructor(public fact: TenantFact) {}
 
-  get maxTopics(): number | undefined {
-    return this.fact.quotas.topics ?? undefined;
-  }
-
-  get maxStoredBytes(): number | undefined {
-    return this.fact.quotas.storedBytes ?? undefined;
-  }
-
   /** Counts a policy that is about to be written, so that requests at the same time cannot pass a limit together. */
   admitPolicy(pattern: string): void {
-    this.load ??= new PolicyLoad();
-    this.load.requireRoom(pattern);
-    this.load.set(pattern, true);
+    this.load?.requireRoom(pattern);
+    this.countPolicy(pattern, true);
   }
 
-  setPolicy(pattern: string, settings: TopicSettings | undefined): void {
-    const policies = this.#policies ?? new PatternTrie();
-    this.#policies = policies;
+  countPolicy(pattern: string, present: boolean): void {
     this.load ??= new PolicyLoad();
-    this.load.set(pattern, settings !== undefined);
-    if (settings) policies.set(pattern, settings);
-    else policies.delete(pattern);
-    const resolve = (topic: string): TopicSettings => {
-      const layers = policies.match(topic);
-      return layers.length === 1 ? layers[0] : resolveSettings(layers);
-    };
-    this.policy = policies.empty ? undefined : resolve;
+    this.load.set(pattern, present);
   }
 }
 
-export class Tenants implements Rules {
-  readonly reserved: TopicSettings;
+export class Tenants {
   readonly #control: Control;
   /** `false` remembers that an id has no tenant. */
   readonly #cache = new LRUCache<number, CachedTenant | false>({
@@ -76,24 +52,13 @@ export class Tenants implements Rules {
   });
 
   /** It watches `control` for as long as that is open. */
-  constructor(control: Control, receiptRetentionMs: () => number) {
+  constructor(control: Control) {
     this.#control = control;
-    this.reserved = {
-      // In a cluster it can change while the node runs.
-      get maxAgeMs() {
-        return receiptRetentionMs();
-      },
-    };
     control.watch({ changed: (change) => this.#update(change), reset: () => this.#cache.clear() });
   }
 
   tenant(id: number): CachedTenant | undefined {
     return (this.#cache.get(id) ?? this.#load(id)) || undefined;
-  }
-
-  /** A group keeps working when the limit on a filter's size is lowered, or the checks grow stricter. */
-  compileFilter(source: string): Filter {
-    return storedFilter(source);
   }
 
   /** Reads past the cache, so it sees a change that is not durable yet: what a read-then-write needs. */
@@ -133,7 +98,7 @@ export class Tenants implements Rules {
     const entry = fact !== undefined && new CachedTenant(fact);
     if (entry) {
       for (const policies of POLICIES.scan(this.#control, id)) {
-        for (const { key, value } of policies) entry.setPolicy(key, value);
+        for (const { key } of policies) entry.countPolicy(key, true);
       }
     }
     this.#cache.set(id, entry);
@@ -147,7 +112,7 @@ export class Tenants implements Rules {
       else this.#cache.delete(change.tenant);
     }
     if (entry && POLICIES.has(change)) {
-      entry.setPolicy(change.key, change.value);
+      entry.countPolicy(change.key, change.value !== undefined);
       // The cache measures an entry only when it is added.
       this.#cache.delete(change.tenant);
       this.#cache.set(change.tenant, entry);

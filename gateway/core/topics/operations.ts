@@ -2,7 +2,7 @@
 
 import type { TopicInfo } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { formatGeneration, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
+import { formatGeneration, normalizeTopic } from '../../../sdk/protocol/names.js';
 import type { TopicState } from '../../../storage/api/partition.js';
 import { resolveSettings, type TopicSettings } from '../../../storage/api/rules.js';
 import type { Store } from '../../../storage/api/store.js';
@@ -51,10 +51,9 @@ export function missingTopic(topic: string): TopicmuxError {
 }
 
 export function topicOperations(plane: ControlPlane): Operation[] {
-  const { store, tenants, quotas, configurations } = plane;
+  const { store, quotas, configurations } = plane;
 
-  const inherited = (tenant: number, topic: string): TopicSettings =>
-    isReserved(topic) ? tenants.reserved : (tenants.tenant(tenant)?.policy?.(topic) ?? {});
+  const inherited = (tenant: number, topic: string): TopicSettings => store.inheritedSettings(tenant, topic);
 
   const present = (tenant: number, state: TopicState): TopicInfo => ({
     topic: state.topic,

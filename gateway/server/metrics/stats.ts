@@ -11,7 +11,8 @@ const MAX_SPANS = 128;
 /** Erasures are counted oldest first, so stopping here hides none that is overdue behind one that is not. */
 const MAX_COUNTED_ERASURES = 10_000;
 
-export interface StatsSources extends Pick<Core, 'clock' | 'store' | 'problem' | 'cluster'> {
+export interface StatsSources extends Pick<Core, 'clock' | 'store' | 'problem'> {
+  cluster: { stats(): Stats['cluster'] } | undefined;
   meters: GatewayMeters;
   startedAtMs: number;
   quotas: { readonly connections: number };

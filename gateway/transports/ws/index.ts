@@ -1,9 +1,11 @@
 /** The WebSocket adapter: accepts sockets at `/v1/ws`, watches that they are alive, and closes them at a shutdown. */
+
 import { type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type ServerOptions, type WebSocket, WebSocketServer } from 'ws';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { SOCKET_PATH } from '../../../sdk/protocol/frames.js';
+import type { LinkServer } from '../../cluster/link-server.js';
 import type { Core } from '../../core/api/core.js';
 import { drainingError } from '../../core/api/errors.js';
 import { Connection } from './connection.js';
@@ -20,7 +22,7 @@ export interface SocketAdapter {
   close(): Promise<void>;
 }
 
-export function attachWebSocket(server: Server, core: Core): SocketAdapter {
+export function attachWebSocket(server: Server, core: Core, links?: LinkServer): SocketAdapter {
   const { config, clock } = core;
   const upgrader = new WebSocketServer({
     noServer: true,
@@ -54,8 +56,8 @@ export function attachWebSocket(server: Server, core: Core): SocketAdapter {
   server.on('upgrade', (request: IncomingMessage, stream: Duplex, head: Buffer) => {
     if (request.headers.upgrade?.toLowerCase() !== 'websocket')
       return serveWithoutUpgrade(server, request, stream, head);
-    if (core.cluster && request.url === core.cluster.linkPath) {
-      const refusal = core.cluster.upgrade(request, stream, head);
+    if (links && request.url === links.path) {
+      const refusal = links.upgrade(request, stream, head);
       return refusal && refuse(stream, refusal);
     }
     const refusal = closed || core.draining.aborted ? drainingError() : refusalOf(request, config.corsOrigins);

@@ -1,12 +1,14 @@
 /** Finds, in records that another node wrote, the deletions that live subscribers must hear of. */
 
-import type { PartitionWatcher } from '../../api/partition.js';
 import { factKeyOf } from '../../log/extensions.js';
 import { Flag, RecordType, RecordView } from '../../log/record.js';
 import type { Tombstone } from './tenant-tombstones.js';
 import { TOMBSTONE_SCOPE } from './tombstones.js';
 
-export function findRemovals(records: Buffer, removed: PartitionWatcher['removed']): void {
+export function findRemovals(
+  records: Buffer,
+  removed: (tenant: number, topic: string | undefined, ending?: readonly string[]) => void,
+): void {
   for (const record = new RecordView(records); record.start < records.length; record.start = record.end) {
     const { type } = record;
     if (type === RecordType.Message || record.flags & Flag.Second) continue;

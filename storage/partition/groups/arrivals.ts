@@ -4,9 +4,10 @@
  * Invariant: a commit costs nothing for a tenant with no group that has caught up, and otherwise one trie lookup for
  * each message, however many groups there are.
  */
+
 import type { StoredMessage } from '../../api/message.js';
-import type { PartitionWatcher } from '../../api/partition.js';
 import { PatternTrie } from '../../api/pattern-trie.js';
+import type { PartitionWatcher } from '../publish/watchers.js';
 import type { LoadedGroup } from './loaded-group.js';
 
 interface TenantGroups {

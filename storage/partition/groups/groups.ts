@@ -1,12 +1,14 @@
 /** A data partition's side of consumer groups, on one engine. `api.ts` says what each call promises. */
+
 import { covers, hasWildcard } from '../../../sdk/protocol/names.js';
 import { sleep } from '../../api/clock.js';
 import type * as api from '../../api/groups.js';
 import { LAST_EPOCH } from '../../api/groups.js';
-import type { Intent, PartitionWatcher } from '../../api/partition.js';
+import type { Intent } from '../../api/partition.js';
 import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import type { Publisher } from '../publish/publisher.js';
+import type { PartitionWatcher } from '../publish/watchers.js';
 import type { ManyReader } from '../read/many-reader.js';
 import type { TopicView } from '../read/topic-view.js';
 import { Arrivals } from './arrivals.js';

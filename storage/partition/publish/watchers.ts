@@ -1,8 +1,15 @@
 /** Tells those who watch a partition of what has become durable. They outlast the partition's engines. */
 
-import type { PartitionWatcher } from '../../api/partition.js';
+import type { StoredMessage } from '../../api/message.js';
 import { LoggedMessage } from '../../log/logged-message.js';
 import { RecordType, RecordView } from '../../log/record.js';
+
+/** Hears each `PartitionEvent` inside the commit, on the partition's own thread. It must not throw. */
+export interface PartitionWatcher {
+  wants(tenant: number): boolean;
+  published(messages: StoredMessage[]): void;
+  removed(tenant: number, topic: string | undefined, ending?: readonly string[]): void;
+}
 
 export class Watchers {
   readonly #partition: number;

@@ -26,8 +26,7 @@ async function startNode() {
   const written = [];
   const control = { index: 2, position: { owner: HERE, nodes: [LOST, HERE] }, current: async () => {} };
   const copies = [...[0, 1].map((index) => ({ index, position: { owner: HERE } })), control];
-  const topic = { note: async (_partition, records) => void written.push(records) };
-  const replication = { control, copies, topic };
+  const replication = { control, copies, writeNote: async (id) => written.push(id) };
   core.operations.push(
     ...nodeOperations({ replication, self: HERE, log, statusOf: async (node) => (node === HERE ? {} : undefined) }),
   );

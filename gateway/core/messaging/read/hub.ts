@@ -6,13 +6,13 @@
  */
 import { hasWildcard } from '../../../../sdk/protocol/names.js';
 import type { StoredMessage } from '../../../../storage/api/message.js';
-import type { Partition } from '../../../../storage/api/partition.js';
+import type { Partition, PartitionStream } from '../../../../storage/api/partition.js';
 import { PatternTrie } from '../../../../storage/api/pattern-trie.js';
 import type { LiveBatch } from './live-buffer.js';
 import type { ReadPlan } from './read-plan.js';
 import type { RemovalScope } from './reader.js';
 
-/** The hub calls these from inside a commit: they only take note, and never throw. */
+/** The hub calls these for each event of a partition, so they only take note, and never throw. */
 export interface Subscriber {
   readonly plan: ReadPlan;
   offer(partition: number, batch: LiveBatch): void;
@@ -28,17 +28,12 @@ export class Hub {
   /** For each partition, a sequence through which every subscriber has been told of all that matches it. */
   readonly announced: number[];
   readonly #tenants = new Map<number, TenantSubscribers>();
-  readonly #stopWatching: (() => void)[];
+  readonly #streams: PartitionStream[];
 
   constructor(partitions: readonly Partition[]) {
     this.announced = partitions.map(() => 0);
-    this.#stopWatching = partitions.map((partition) =>
-      partition.watch({
-        wants: (tenant) => this.#tenants.has(tenant),
-        published: (messages) => this.#published(partition.index, messages),
-        removed: (tenant, topic, ending) => this.#removed(partition.index, tenant, topic, ending),
-      }),
-    );
+    this.#streams = partitions.map((partition) => partition.watch());
+    for (const [index, stream] of this.#streams.entries()) void this.#follow(index, stream);
   }
 
   join(subscriber: Subscriber): void {
@@ -47,6 +42,7 @@ export class Hub {
     if (!own) {
       own = { all: new Set(), byPattern: new PatternTrie() };
       this.#tenants.set(tenant, own);
+      for (const stream of this.#streams) stream.setWanted(tenant, true);
     }
     own.all.add(subscriber);
     for (const pattern of topics) own.byPattern.set(pattern, (own.byPattern.get(pattern) ?? new Set()).add(subscriber));
@@ -57,7 +53,10 @@ export class Hub {
     const { tenant, topics } = subscriber.plan;
     const own = this.#tenants.get(tenant);
     if (!own?.all.delete(subscriber)) return;
-    if (own.all.size === 0) this.#tenants.delete(tenant);
+    if (own.all.size === 0) {
+      this.#tenants.delete(tenant);
+      for (const stream of this.#streams) stream.setWanted(tenant, false);
+    }
     for (const pattern of topics) {
       const subscribers = own.byPattern.get(pattern);
       subscribers?.delete(subscriber);
@@ -75,11 +74,19 @@ export class Hub {
   }
 
   close(): void {
-    for (const stop of this.#stopWatching.splice(0)) stop();
+    for (const stream of this.#streams) stream.close();
+  }
+
+  async #follow(partition: number, stream: PartitionStream): Promise<void> {
+    for await (const events of stream) {
+      for (const event of events) {
+        if (event.kind === 'published') this.#published(partition, event.messages);
+        else this.#removed(partition, event.tenant, event.topic, event.ending);
+      }
+    }
   }
 
   #published(partition: number, messages: StoredMessage[]): void {
-    if (messages.length === 0) return;
     const after = messages[0].sequence - 1;
     const batches = new Map<Set<Subscriber>, LiveBatch>();
     for (const message of messages) {

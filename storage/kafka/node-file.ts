@@ -1,24 +1,12 @@
 /** What a node remembers about itself between starts: `node.json` in its data folder. */
+
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { nodeDisk } from '../../storage/platform/disk.js';
-import { readCheckedJson, writeCheckedJson } from '../../storage/platform/files.js';
+import type { NodeFacts } from '../api/replication.js';
+import { nodeDisk } from '../platform/disk.js';
+import { readCheckedJson, writeCheckedJson } from '../platform/files.js';
 
 const NODE_FILE = 'node.json';
-
-export interface NodeFacts {
-  id: string;
-  /** The folder that the id was given to, as `fingerprintOf` tells it. */
-  folder: string;
-  /** The runs of which one is in the node's note, unless another folder has registered under the id. */
-  runs: string[];
-  /** The shared settings that were last in force. The next start replays its logs by them. */
-  settings?: Record<string, number>;
-  /** The folder may hold what has been erased while no receipt waited for it. */
-  mustPurge?: boolean;
-  /** The node's clock has been ahead, so its state may lack guards and message ids that have yet to expire. */
-  mustRebuild?: boolean;
-}
 
 /** A rename keeps it, and a copy of the files does not. The lock file is made once and never written. */
 export function fingerprintOf(folder: string): string {

@@ -3,12 +3,12 @@
  * far ahead of it, so two records on either side of that limit show where it is. The broker logs each refusal, so this is
  * only for settling a dispute between nodes.
  */
-import type { Clock } from '../../storage/api/clock.js';
-import { brokerCodeOf } from '../../storage/api/kafka-errors.js';
-import { BatchWriter } from '../../storage/kafka/batch.js';
-import type { KafkaReplication } from '../../storage/kafka/replication.js';
-import { readConfig } from '../../storage/kafka/topic-config.js';
-import { MAX_SKEW_MS } from './clock-vote.js';
+
+import type { Clock } from '../api/clock.js';
+import { brokerCodeOf } from '../api/kafka-errors.js';
+import { BatchWriter } from './batch.js';
+import type { PhysicalTopic } from './topic.js';
+import { readConfig } from './topic-config.js';
 
 const AHEAD_LIMIT = 'message.timestamp.after.max.ms';
 
@@ -27,17 +27,22 @@ function unstorableBatch(timeMs: number): Buffer {
 }
 
 /** False also for a topic without that limit, which is the default before Kafka 4. */
-export async function matchesBroker({ topic, control }: KafkaReplication, clock: Clock): Promise<boolean> {
+export async function matchesBroker(
+  topic: PhysicalTopic,
+  partition: number,
+  clock: Clock,
+  toleranceMs: number,
+): Promise<boolean> {
   const limitMs = Number((await readConfig(topic))[AHEAD_LIMIT]);
   if (!Number.isSafeInteger(limitMs + clock.now())) return false;
   const isTooFar = async (aheadMs: number): Promise<boolean> => {
     try {
-      await topic.produce(control.index, unstorableBatch(clock.now() + aheadMs));
+      await topic.produce(partition, unstorableBatch(clock.now() + aheadMs));
     } catch (error) {
       if (brokerCodeOf(error) === 'INVALID_TIMESTAMP') return true;
       if (brokerCodeOf(error) !== 'INVALID_RECORD') throw error;
     }
     return false;
   };
-  return !(await isTooFar(limitMs - MAX_SKEW_MS)) && isTooFar(limitMs + MAX_SKEW_MS);
+  return !(await isTooFar(limitMs - toleranceMs)) && isTooFar(limitMs + toleranceMs);
 }

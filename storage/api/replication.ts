@@ -1,0 +1,148 @@
+/**
+ * What a cluster may ask of a store whose logs are on Kafka. Each node holds a copy of every partition. A copy follows
+ * its Kafka partition, or leads it for a *term* while this node is the partition's owner.
+ */
+import type { EventEmitter } from 'node:events';
+import type { Clock } from './clock.js';
+import type { InFlight } from './in-flight.js';
+
+export interface Replication {
+  /** In the order of the Kafka partitions, so the control partition's is last. */
+  readonly copies: readonly PartitionCopy[];
+  readonly control: PartitionCopy;
+  /** The id that the data folder was given when it was made. */
+  readonly nodeId: string;
+  /** Why this node cannot use the Kafka topic, if it cannot. */
+  readonly problem: string | undefined;
+  readonly nodeFile: NodeFile;
+  readonly packing: Packing;
+  /** Makes this node's member of the Kafka group. It joins only when it is started. */
+  createMembership(self: () => { node: string; refusesDeletions: boolean }): GroupMembership;
+  /** Registers a node in the control partition, or retires it if there is no note. Resolves with the note's offset. */
+  writeNote(id: string, note: Omit<RegisteredNode, 'id'> | undefined): Promise<number>;
+  /** Rejects if Kafka does not answer. */
+  ping(): Promise<unknown>;
+  /** Whether the clock is known to be within `toleranceMs` of a broker's. */
+  matchesBroker(clock: Clock, toleranceMs: number): Promise<boolean>;
+  /** Stops using Kafka. Every copy must have resigned first. */
+  close(): Promise<void>;
+}
+
+export interface PartitionCopy {
+  readonly index: number;
+  readonly position: Readonly<CopyPosition>;
+  readonly leading: boolean;
+  /** Whether it takes new calls as the owner. */
+  readonly serving: boolean;
+  /** How long ago the copy was last known to have everything, or `Infinity` if it can take nothing more. */
+  readonly lagMs: number;
+  /** From 0 to 1, for the erasure that this node is running as the owner. */
+  readonly erasureProgress: number;
+  /** Emits `owner` when the partition's owner changes. */
+  readonly events: EventEmitter;
+  /** The calls that a handover lets finish. */
+  readonly inFlight: InFlight;
+  follow(): void;
+  /** Resolves when the copy has everything that any node had acknowledged before the call. */
+  current(signal?: AbortSignal): Promise<void>;
+  /** Whether the copy has everything before this Kafka offset. `reach` waits for that. */
+  has(offset: number): boolean;
+  reach(offset: number): Promise<void>;
+  /** Appends a claim to the partition. If it counts, the copy begins to lead and the result is true. */
+  claim(claim: Claim): Promise<boolean>;
+  /** The owner calls this every second or so. */
+  heartbeat(): Promise<void>;
+  /** Finishes what is staged if it still can, gives the partition up, and follows it again. */
+  resign(): Promise<void>;
+  /** As the owner: erases here and in Kafka. Resolves with the offset that other copies must pass to `purge`. */
+  erase(deadlineMs: number): Promise<number>;
+  /** Resolves when nothing that was erased from Kafka before `offset` is in any of this copy's files. */
+  purge(offset: number, deadlineMs: number): Promise<void>;
+  /** Rebuilds the state from the log when the copy next catches up. `has` is false until then. */
+  invalidate(): void;
+}
+
+/** What a copy has learnt from its Kafka partition so far. */
+export interface CopyPosition {
+  /** The next Kafka offset to read. */
+  offset: number;
+  /** The offset of the latest claim that counted. */
+  epoch: number;
+  owner: Owner | null;
+  /** In the control partition: every node that holds a copy. */
+  nodes: RegisteredNode[];
+}
+
+/** This node's place in the Kafka group that shares out the partitions. */
+export interface GroupMembership {
+  /** The node that each partition has been given to. Empty until this node has first joined. */
+  readonly assignment: readonly string[];
+  /** The nodes in the group, as of the last time that this one joined. */
+  readonly members: readonly string[];
+  /** Set when the brokers refuse this node for a reason that will not pass. */
+  readonly refusal: Error | undefined;
+  readonly active: boolean;
+  /** Emits `changed` when any of the above does. */
+  readonly events: EventEmitter;
+  /** It may follow a `leave` that has ended. */
+  start(): void;
+  /** Whether the coordinator says, now, that `assignment` is the group's latest. */
+  confirm(): Promise<boolean>;
+  /** Tells the group, so that the others need not wait for this node's session to time out. */
+  leave(): Promise<void>;
+}
+
+/** Lets the arguments and results of a partition's methods go through a structured clone with their classes. */
+export interface Packing {
+  pack(value: unknown): unknown;
+  /** `signal` gives what takes the place of a packed signal: one that aborts when the caller's does. */
+  unpack(clone: unknown, signal?: () => AbortSignal | undefined): unknown;
+}
+
+/** What a node remembers about itself between starts. */
+export interface NodeFile {
+  /** Undefined if the file is missing or damaged. */
+  read(): NodeFacts | undefined;
+  write(facts: NodeFacts): Promise<void>;
+  /** Identifies the data folder. A rename keeps it, and a copy of the files does not. */
+  fingerprint(): string;
+}
+
+export interface NodeFacts {
+  id: string;
+  /** The folder that the id was given to, as its fingerprint. */
+  folder: string;
+  /** The runs of which one is in the node's note, unless another folder has registered under the id. */
+  runs: string[];
+  /** The shared settings that were last in force. The next start replays its logs by them. */
+  settings?: Record<string, number>;
+  /** The folder may hold what has been erased while no receipt waited for it. */
+  mustPurge?: boolean;
+  /** The node's clock has been ahead, so its state may lack guards and message ids that have yet to expire. */
+  mustRebuild?: boolean;
+}
+
+export interface NodeAddress {
+  id: string;
+  url: string;
+}
+
+/** What a node says about itself in its `node:` note. Format 1 has only the address. */
+export interface RegisteredNode extends NodeAddress {
+  /** Different for each start. It tells apart two folders that have one id. */
+  run?: string;
+  /** Its values of the settings that nodes must agree on. */
+  settings?: Record<string, number>;
+}
+
+export interface Owner extends NodeAddress {
+  /** Different for each time that a node takes a partition. It lasts across the claims that renew it. */
+  term: string;
+}
+
+export interface Claim {
+  /** The epoch that it ends, or -1 for the first claim. */
+  after: number;
+  /** Null gives the partition up. */
+  owner: Owner | null;
+}

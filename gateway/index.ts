@@ -1,5 +1,7 @@
 /** The package's entry point: topicmux as a library. */
-import { type ConfigOptions, resolveConfig } from './server/config.js';
+
+import { resolveConfig } from './server/config/config.js';
+import type { ConfigOptions } from './server/config/settings.js';
 import { type Gateway, type Injections, runGateway } from './server/gateway.js';
 
 export { TopicmuxError } from '../sdk/protocol/errors.js';

@@ -20,8 +20,8 @@ import { durationOf, type ReadOptions, type SubscribeOptions, type Topics } from
 import { TopicmuxError } from './protocol/errors.js';
 import { ClientFrame } from './protocol/frames.js';
 import type { Acknowledgement } from './publish/batch.js';
+import { Batcher, type BatchMessage, type BatchResults } from './publish/batcher.js';
 import type { PublishOptions } from './publish/draft.js';
-import { type BatchMessage, type BatchResults, Publisher } from './publish/publisher.js';
 import { exportMessages } from './read/export.js';
 import { type Subscription, Subscriptions } from './read/subscription.js';
 import { Renewal } from './requests/renewal.js';
@@ -59,21 +59,21 @@ export class Client {
   readonly stats: resources.StatsResource;
   readonly nodes: resources.NodesResource;
   readonly #connection: Connection;
-  readonly #publisher: Publisher;
+  readonly #batcher: Batcher;
   readonly #requests: Requests;
   readonly #subscriptions: Subscriptions;
   readonly #consumers: Consumers;
   readonly #renewal: Renewal | undefined;
   #closing: Promise<void> | undefined;
 
-  /** Use `connect`. */
+  /** Do not call this constructor: `connect` makes a client. */
   constructor(connection: Connection, settings: Settings) {
     const requests = new Requests(connection);
     this.#connection = connection;
     this.#requests = requests;
     this.#subscriptions = new Subscriptions(connection);
     this.#consumers = new Consumers(connection, requests);
-    this.#publisher = new Publisher(connection, settings.maxBufferedBytes);
+    this.#batcher = new Batcher(connection, settings.maxBufferedBytes);
     this.#renewal = settings.getToken && new Renewal(connection, requests);
     this.topics = new resources.TopicsResource(requests);
     this.messages = new resources.MessagesResource(requests);
@@ -102,9 +102,9 @@ export class Client {
     return this.#connection.error;
   }
 
-  /** What the publishes that await their answers take in memory. */
+  /** The memory taken by publishes that have not been answered yet. */
   get bufferedBytes(): number {
-    return this.#publisher.bufferedBytes;
+    return this.#batcher.bufferedBytes;
   }
 
   /** Calls `listener` after each change of `state`, until the returned function is called. */
@@ -117,7 +117,7 @@ export class Client {
 
   /** Stores bytes, a string (as text) or any other JSON value. Resolves when the message is durable. */
   publish(topic: string, data: unknown, options?: PublishOptions, ...extra: []): Promise<Acknowledgement> {
-    return abortable(this.#publisher.publish(topic, data, options, extra), options?.signal);
+    return abortable(this.#batcher.publish(topic, data, options, extra), options?.signal);
   }
 
   /** Stores each topic's messages together or not at all. One malformed message refuses them all. */
@@ -125,24 +125,24 @@ export class Client {
     checkNoMoreArguments(extra);
     const signal = signalOf(options);
     signal?.throwIfAborted();
-    return abortable(this.#publisher.publishBatch(messages), signal);
+    return abortable(this.#batcher.publishBatch(messages), signal);
   }
 
   /** Resolves when every publish made so far has succeeded or failed. */
   async flush(options: Abortable = {}, ...extra: []): Promise<void> {
     checkNoMoreArguments(extra);
     const signal = signalOf(options);
-    await abortable(this.#publisher.flush(), signal);
+    await abortable(this.#batcher.flush(), signal);
   }
 
   /** Back-pressure for a producer that does not await each publish: resolves when few enough are outstanding. */
   async writable(options: Abortable = {}, ...extra: []): Promise<void> {
     checkNoMoreArguments(extra);
     const signal = signalOf(options);
-    await abortable(this.#publisher.writable(), signal);
+    await abortable(this.#batcher.writable(), signal);
   }
 
-  /** History if it is asked for, then live messages, with no gap or repeat. */
+  /** Yields stored messages if the options ask for them, and then live ones, with no gap or repeat. */
   subscribe(topics: Topics, options: SubscribeOptions = {}, ...extra: []): Subscription {
     // These are thrown at once: a caller who passes a callback never iterates, and would never meet the error.
     if (typeof options === 'function') throw invalid('subscribe takes no callback. Iterate over it with for await.');
@@ -182,7 +182,7 @@ export class Client {
     return exportMessages((page) => this.read([topics].flat(), { ...page, signal: signalOf(options) }, ...extra));
   }
 
-  /** Calls `getToken` now, for when the user's rights have changed. What the new token does not allow ends. */
+  /** Calls `getToken` now, for when the user's rights have changed. Work that the new token forbids is ended. */
   async renew(options: Abortable = {}, ...extra: []): Promise<void> {
     checkNoMoreArguments(extra);
     const signal = signalOf(options);
@@ -206,7 +206,7 @@ export class Client {
 
   async #close(timeoutMs: number): Promise<void> {
     const error = new TopicmuxError('closed', 'The client has been closed. Call connect() for a new one.');
-    this.#publisher.refusal = error;
+    this.#batcher.refusal = error;
     if (this.state === 'connected' && (this.bufferedBytes > 0 || this.#consumers.size > 0)) {
       let timer: ReturnType<typeof setTimeout> | undefined;
       await new Promise<unknown>((resolve) => {

@@ -32,6 +32,6 @@ export { type ErrorCode, TopicmuxError } from './protocol/errors.js';
 export type { GroupConfig, GroupDefinition, GroupInfo, StuckTopic } from './protocol/groups.js';
 export type { Stats } from './protocol/stats.js';
 export type { Acknowledgement } from './publish/batch.js';
+export type { BatchMessage, BatchResults } from './publish/batcher.js';
 export type { MessageOptions, PublishOptions } from './publish/draft.js';
-export type { BatchMessage, BatchResults } from './publish/publisher.js';
 export type { Subscription } from './read/subscription.js';

@@ -1,9 +1,9 @@
 /**
- * Steers how far V8 lets the heap grow between full collections. Left alone on a machine with much memory, it allows
- * four times what is live. A small step all the time means several pauses a second, so that waits for memory to be high.
+ * Sets how far V8 lets the heap grow between full collections. By default, with much memory, it grows to four times
+ * what is live. A tight limit causes several pauses a second, so it applies only while the process's memory is high.
  */
 import { setFlagsFromString } from 'node:v8';
-import type { Config } from '../server/config.js';
+import type { Config } from '../server/config/config.js';
 
 /** Memory is high once the process takes this much beside its cache. A cluster's node also holds Kafka's batches. */
 const BESIDE_CACHE_MIB = { embedded: 144, cluster: 400 };
@@ -11,7 +11,7 @@ const ROOMY_PERCENT = 200;
 const TIGHT_PERCENT = 30;
 const CHECK_MS = 250;
 
-/** Lasts as long as the process. */
+/** The timer that it starts runs for as long as the process does. */
 export function steerHeapGrowth({ store, cluster }: Config): void {
   const highBytes = store.cacheBytes + BESIDE_CACHE_MIB[cluster ? 'cluster' : 'embedded'] * 2 ** 20;
   let percent = 0;

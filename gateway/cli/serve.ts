@@ -5,8 +5,9 @@
 import { resolve as absolutePath } from 'node:path';
 import { type Command, Option } from 'commander';
 import { systemClock } from '../../storage/api/clock.js';
-import { type ConfigOptions, flagOf, resolveConfig, SETTING_NAMES, SETTINGS, variableOf } from '../server/config.js';
-import { boolean } from '../server/config-values.js';
+import { resolveConfig } from '../server/config/config.js';
+import { type ConfigOptions, flagOf, SETTING_NAMES, SETTINGS, variableOf } from '../server/config/settings.js';
+import { boolean } from '../server/config/values.js';
 import type { Gateway } from '../server/gateway.js';
 import { steerHeapGrowth } from './heap-growth.js';
 
@@ -52,7 +53,7 @@ async function serve(flags: ConfigOptions): Promise<void> {
   await gateway.close();
 }
 
-/** They are not refused, because a container's runtime adds some of its own, such as TOPICMUX_SERVICE_HOST. */
+/** These get a warning and no error, because container runtimes add their own, such as TOPICMUX_SERVICE_HOST. */
 function unknownVariables(): string[] {
   const known = [...SETTING_NAMES.map(variableOf), ...CLIENT_VARIABLES];
   return Object.keys(process.env).filter((name) => /^topicmux_/i.test(name) && !known.includes(name));

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Log } from '../core/api/services.js';
 import { MIN_ADMIN_KEY_LENGTH, randomSecret, usableAdminKeys } from '../core/auth/keys.js';
-import { secrets } from './config-values.js';
+import { secrets } from './config/values.js';
 
 export const ADMIN_KEY_FILE = 'admin.key';
 

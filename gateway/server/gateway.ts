@@ -17,7 +17,7 @@ import type { Log } from '../core/api/services.js';
 import { createHttpServer } from '../transports/http/server.js';
 import { attachWebSocket } from '../transports/ws/index.js';
 import { Closers } from './closers.js';
-import type { Config } from './config.js';
+import type { Config } from './config/config.js';
 import { addConsoleRoutes } from './console-routes.js';
 import { createLog } from './log.js';
 import { openCore } from './open-core.js';

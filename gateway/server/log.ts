@@ -2,7 +2,7 @@
 import { pino } from 'pino';
 import type { Clock } from '../../storage/api/clock.js';
 import type { Log } from '../core/api/services.js';
-import type { Config } from './config.js';
+import type { Config } from './config/config.js';
 
 /** Pino's own serializer would also write an error's other properties, which may hold a topic's name. */
 function showError(value: unknown): unknown {

@@ -1,6 +1,6 @@
 /** Why the gateway could not start, said in one line that names the remedy. */
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { Config } from './config.js';
+import type { Config } from './config/config.js';
 
 function codeOf(error: unknown): string | undefined {
   const { code, syscall } = (error ?? {}) as NodeJS.ErrnoException;

@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { createSecureContext } from 'node:tls';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Core } from '../core/api/core.js';
-import type { Config } from './config.js';
+import type { Config } from './config/config.js';
 
 async function readPem(file: string, flag: string): Promise<Buffer> {
   const pem = await readFile(file).catch((cause: NodeJS.ErrnoException) => {

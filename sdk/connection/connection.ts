@@ -1,8 +1,8 @@
 /**
- * Keeps one link to a gateway open, trying each address in turn.
+ * Keeps one link (an authenticated socket) to a gateway open, trying each address in turn.
  *
- * Invariant: there is at most one link, and each channel hears `opened` and `lost` in strict alternation, then
- * `closed` once. What must outlast a link belongs to the channels.
+ * Invariant: there is at most one link. Each channel gets `opened` and `lost` in strict alternation, then `closed`
+ * once. State that must survive a reconnection is kept by the channels.
  */
 
 import type { Reader } from '../protocol/bytes.js';
@@ -18,7 +18,7 @@ export type ConnectionState = 'connected' | 'reconnecting' | 'closed';
 /** `error` is why the connection was lost, or why the client closed if that was not by `close()`. */
 export type StateListener = (state: ConnectionState, error: TopicmuxError | undefined) => void;
 
-/** One use of the connection: publishing, requests, subscriptions. */
+/** A part of the client that uses the connection, such as publishing, requests or subscriptions. */
 export interface Channel {
   opened(link: Link): void;
   /** Every channel gets every frame, and reads only those that are its own. */
@@ -30,17 +30,17 @@ export interface Channel {
   closed?(error: TopicmuxError): void;
 }
 
-/** A link that lasts this many ticks has proved itself, and the backoff starts again. */
+/** Once a link has lasted this many heartbeat ticks, the reconnection backoff is reset. */
 const STEADY_TICKS = 2;
-/** After a silence the heartbeat slows, up to this factor, so that a large frame can cross a slow network. */
-const MAX_PATIENCE = 8;
-const PATIENT_TICKS = 16;
+/** After a timeout the heartbeat interval grows, up to this factor, so a large frame can cross a slow network. */
+const MAX_HEARTBEAT_FACTOR = 8;
+const FACTOR_RESET_TICKS = 16;
 
 export class Connection {
   state: ConnectionState = 'reconnecting';
   /** Set while connected. */
   link: Link | undefined;
-  /** From the latest welcome. */
+  /** The limits that the gateway sent in its latest Welcome. */
   limits!: SocketLimits;
   /** Set once closed: what every later call fails with. */
   failure: TopicmuxError | undefined;
@@ -58,7 +58,7 @@ export class Connection {
   #timer: ReturnType<typeof setTimeout> | undefined;
   #urlIndex = 0;
   #failures = 0;
-  #patience = 1;
+  #heartbeatFactor = 1;
   #lastId = 0;
 
   constructor(settings: Settings, openSocket: OpenSocket) {
@@ -95,7 +95,7 @@ export class Connection {
       const credential = await this.credential.get();
       const hello = { version: PROTOCOL_VERSION, credential, tenant, session: this.#session };
       if (this.failure) return;
-      const link: Link = new Link(this.#openSocket(url), url, hello, heartbeatMs * this.#patience, {
+      const link: Link = new Link(this.#openSocket(url), url, hello, heartbeatMs * this.#heartbeatFactor, {
         welcomed: () => this.#welcomed(link, credential),
         frame: (type, id, reader) => {
           for (const channel of this.channels) channel.frame?.(type, id, reader);
@@ -134,13 +134,13 @@ export class Connection {
     if (wasOpen) {
       for (const channel of this.channels) channel.lost(ending === 'goodbye');
       if (link.ticks >= STEADY_TICKS || ending === 'goodbye') this.#failures = 0;
-      if (link.ticks >= PATIENT_TICKS) this.#patience = 1;
+      if (link.ticks >= FACTOR_RESET_TICKS) this.#heartbeatFactor = 1;
     }
     // With several addresses, a node that never answers must not slow the search for one that does.
     if (ending === 'silence' && (wasOpen || this.#settings.urls.length === 1)) {
-      this.#patience = Math.min(MAX_PATIENCE, 2 * this.#patience);
+      this.#heartbeatFactor = Math.min(MAX_HEARTBEAT_FACTOR, 2 * this.#heartbeatFactor);
     }
-    // A frame that broke the protocol would be sent again on every new link, so that too is final.
+    // A protocol error closes the client too, because the same frame would be sent again on every new link.
     const broken = wasOpen && error.code === 'invalid_request';
     this.#redial(error, broken || this.credential.isWithdrawn(wasOpen ? this.credential.accepted : greeting, error));
     if (wasOpen && !this.failure) this.#announce('reconnecting', error);
@@ -162,7 +162,7 @@ export class Connection {
   #announce(state: ConnectionState, error: TopicmuxError | undefined): void {
     this.state = state;
     this.error = error;
-    // A listener runs apart, so that it can neither throw into the client nor call it halfway through a change.
+    // Listeners run in a microtask, so they can neither throw into the client nor call it halfway through a change.
     for (const listener of this.listeners) queueMicrotask(() => listener(state, error));
   }
 }

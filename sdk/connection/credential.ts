@@ -17,7 +17,7 @@ const SIGNED_OUT: ErrorCode[] = ['unauthorized', 'token_expired', 'forbidden'];
 const REVOKED: ErrorCode[] = ['unauthorized', 'not_found'];
 
 export class Credential {
-  /** The latest that a gateway accepted. */
+  /** The latest credential that a gateway accepted. */
   accepted: string | undefined;
   /** Whose credential it is, from the first Welcome. */
   user: Pick<Welcome, 'tenant' | 'actor'> | undefined;

@@ -9,7 +9,7 @@ import { type ErrorBody, TopicmuxError } from '../protocol/errors.js';
 import { ClientFrame, type Hello, jsonFrame, ServerFrame, startFrame, type Welcome } from '../protocol/frames.js';
 import type { Socket } from './socket.js';
 
-/** `goodbye`: the gateway answered everything that had an effect, and gave the error as its reason. */
+/** How a link ended. After a `goodbye`, the gateway has answered every request that had an effect. */
 export type Ending = 'goodbye' | 'silence' | 'lost';
 
 export interface LinkListener {
@@ -28,7 +28,7 @@ export function errorFrom(body: unknown): TopicmuxError {
 export class Link {
   /** Set before `welcomed` is called. */
   welcome!: Welcome;
-  /** The newest that the gateway has sent. */
+  /** The latest deadline for resending a batch that the gateway has sent (see `Welcome.keepUntil`). */
   keepUntil = 0;
   ticks = 0;
   readonly #socket: Socket;

@@ -72,7 +72,7 @@ export function checkOptionNames(options: object, known: readonly string[]): voi
   }
 }
 
-/** Adds what a method sets by itself to options that the gateway checks. An option of the same name would be lost. */
+/** Adds a method's own fields to the caller's options, and refuses an option that one of them would overwrite. */
 export function withOwn<T extends object, Own extends object>(options: T, own: Own | undefined): T & Own {
   for (const name in own) if (name in options) throw invalid(`${quote(name)} is not an option here. Leave it out.`);
   return { ...options, ...(own as Own) };

@@ -1,4 +1,4 @@
-/** The ways in which the client waits. */
+/** Backoff delays, and promises that a signal can abort. */
 
 const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 5000;
@@ -10,7 +10,7 @@ export interface Abortable {
   signal?: AbortSignal;
 }
 
-/** A random delay whose ceiling doubles with each attempt, from 0. Even the first is spread out. */
+/** A random delay whose ceiling doubles with each attempt. Attempts count from 0, and the first has jitter too. */
 export function backoffMs(attempt: number): number {
   return Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** attempt) * (0.1 + 0.9 * Math.random());
 }
@@ -40,7 +40,7 @@ export function deferred<T = void>(): Deferred<T> {
 
 /** Settles as `promise` does, unless `signal` aborts first. */
 export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  // What is not a signal has been refused by the call's own checks, so `promise` holds that error.
+  // If `signal` is not a signal, the call has already refused it, and `promise` rejects with that error.
   if (typeof signal?.aborted !== 'boolean') return promise;
   return new Promise((resolve, reject) => {
     const stop = onAbort(signal, () => reject(signal.reason));

@@ -17,7 +17,7 @@ export interface ConsumerParts {
   connection: Connection;
   requests: Requests;
   group: string;
-  /** Undefined to follow the pace of the loop. */
+  /** How many jobs to buffer. If it is undefined, that follows how fast the caller's loop takes them. */
   prefetch: number | undefined;
   signal: AbortSignal | undefined;
   /** Called once, when it has stopped and holds nothing. */
@@ -25,16 +25,16 @@ export interface ConsumerParts {
 }
 
 const PULL_WAIT = '30s';
-/** Left to itself it fetches what the loop gets through in this long, within a bound. */
+/** Without `prefetch`, the consumer fetches as many jobs as the loop finishes in this time, up to a bound. */
 const PACE_MS = 250;
 const MAX_PACED_PREFETCH = 2000;
 /**
  * Shares of `ackWait` that a job may spend in the buffer before it is extended, and before it is handed back. The
  * gateway adds a tenth to each lease, so a job has a whole `ackWait` from when it is handed out.
  */
-const EXTEND_AFTER = 1 / 20;
-const RELEASE_AFTER = 1 / 2;
-/** When it fetched only for its pace, a job that has waited this long is behind one that has stalled. */
+const EXTEND_AFTER_SHARE = 1 / 20;
+const RELEASE_AFTER_SHARE = 1 / 2;
+/** Without `prefetch`, a job that has been buffered this long is handed back, because the loop has stalled. */
 const PACED_STALE_MS = 4 * PACE_MS;
 const LEFT_UNSETTLED = { reason: 'The worker left its loop, by an exception or a break, without settling the job' };
 const DONE = { done: true, value: undefined } as const;
@@ -51,7 +51,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   readonly #unsettled = new Set<ReceivedJob>();
   /** The last job handed out, until the loop asks for another. */
   #inHand: ReceivedJob | undefined;
-  #pulledAt = 0;
+  #pulledAtMs = 0;
   #ackWaitMs = 0;
   readonly #takers: Deferred<IteratorResult<Job>>[] = [];
   readonly #pace = { startedAt: 0, current: 0, previous: 0 };
@@ -68,7 +68,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     const { connection, requests, group, signal } = parts;
     this.#parts = parts;
     this.#settler = new Settler(requests, group, connection.limits.jsonBytes);
-    // A loop that is at work on a job may still settle it. It meets the abort when it asks for the next.
+    // The loop may still settle the job that it is working on. It sees the abort when it asks for the next one.
     this.#stopListening = onAbort(signal, () => queueMicrotask(() => this.fail(signal?.reason)));
   }
 
@@ -89,7 +89,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     return taker?.promise ?? Promise.resolve({ done: false, value: job as Job });
   }
 
-  /** A loop calls it on its way out. It cannot say whether by `break` or by an exception, so both are failures. */
+  /** `for await` calls this on a `break` and on an exception alike, so an unsettled job counts as failed in both. */
   return(): Promise<IteratorResult<Job>> {
     const job = this.#inHand;
     const interrupted = this.#parts.signal?.aborted || this.#failure || this.#stopping;
@@ -106,7 +106,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
 
   settle(job: ReceivedJob, verb: Verb, details?: NackDetails): Promise<void> {
     const wasUnsettled = verb !== 'extend' && this.#unsettled.delete(job);
-    // The gateway returns the topic's later messages too, and will send them again behind this one.
+    // The gateway takes back the topic's later messages too, and will deliver them again after this one.
     if (verb === 'nack' || verb === 'release') this.#dropBuffered((other) => isBehind(other, job));
     const settled = this.#settler.add(job.delivery, verb, details);
     if (verb === 'nack' && wasUnsettled) {
@@ -130,7 +130,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
       const id = connection.nextId();
       connection.link.send(requestFrame(connection, ClientFrame.Pull, id, { group, limit, wait: PULL_WAIT }));
       this.pullId = id;
-      this.#pulledAt = performance.now();
+      this.#pulledAtMs = performance.now();
     } catch (error) {
       this.fail(error);
     }
@@ -139,9 +139,16 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   received(reader: Reader): void {
     const now = performance.now();
     const ackWaitMs = reader.number();
-    const staleMs = Math.min(RELEASE_AFTER * ackWaitMs, this.#parts.prefetch === undefined ? PACED_STALE_MS : Infinity);
+    const staleMs = Math.min(
+      RELEASE_AFTER_SHARE * ackWaitMs,
+      this.#parts.prefetch === undefined ? PACED_STALE_MS : Infinity,
+    );
     // The answer may have lain unread while the process was busy, so its leases may be as old as the pull.
-    const arrival = { owner: this, extendAt: this.#pulledAt + EXTEND_AFTER * ackWaitMs, staleAt: now + staleMs };
+    const arrival = {
+      owner: this,
+      extendAtMs: this.#pulledAtMs + EXTEND_AFTER_SHARE * ackWaitMs,
+      staleAtMs: now + staleMs,
+    };
     this.#ackWaitMs = ackWaitMs;
     this.#buffer = this.#buffer.slice(this.#next);
     this.#next = 0;
@@ -169,7 +176,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     this.#retryTimer = setTimeout(again, retryDelayMs(error, this.#failures++));
   }
 
-  /** The gateway takes back all that this connection held. */
+  /** When the connection is lost, the gateway takes back every job that it had delivered on it. */
   lost(): void {
     this.#dropBuffered(() => true);
     this.#unsettled.clear();
@@ -200,7 +207,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     this.#cancelPull();
   }
 
-  /** The gateway still answers it. */
+  /** The gateway answers a cancelled pull too. */
   #cancelPull(): void {
     if (this.pullId !== undefined)
       this.#parts.connection.link?.send(startFrame(ClientFrame.Cancel, this.pullId).view());
@@ -231,12 +238,12 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   #take(): ReceivedJob | undefined {
     if (this.#next === this.#buffer.length) return undefined;
     const now = performance.now();
-    const { extendAt, staleAt } = ReceivedJob.arrivalOf(this.#buffer[this.#next]);
-    if (now >= staleAt) {
+    const { extendAtMs, staleAtMs } = ReceivedJob.arrivalOf(this.#buffer[this.#next]);
+    if (now >= staleAtMs) {
       this.#releaseStale(now);
       return this.#take();
     }
-    if (now >= extendAt) this.#extendBuffered(now);
+    if (now >= extendAtMs) this.#extendBuffered(now);
     const job = this.#buffer[this.#next++];
     const pace = this.#pace;
     if (now - pace.startedAt >= PACE_MS) {
@@ -250,26 +257,26 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     return job;
   }
 
-  /** The loop may keep the process busy from now on, so the request cannot wait for the settler's next round. */
+  /** Sends the extension at once, because the loop may block the process before the settler's next round. */
   #extendBuffered(now: number): void {
     for (const job of this.#buffer.slice(this.#next)) {
-      ReceivedJob.arrivalOf(job).extendAt = now + EXTEND_AFTER * this.#ackWaitMs;
+      ReceivedJob.arrivalOf(job).extendAtMs = now + EXTEND_AFTER_SHARE * this.#ackWaitMs;
       void job.extend();
     }
     this.#settler.flush();
   }
 
-  /** While the loop is busy with one job, those behind it must not time out and be blamed for it. */
+  /** Hands back jobs that wait behind a slow one, before their leases time out and count as failed attempts. */
   #watchForStale(): void {
     clearTimeout(this.#staleTimer);
     if (this.#next === this.#buffer.length) return;
-    const { staleAt } = ReceivedJob.arrivalOf(this.#buffer[this.#next]);
+    const { staleAtMs } = ReceivedJob.arrivalOf(this.#buffer[this.#next]);
     const check = (): void => {
       const first = this.#buffer[this.#next];
-      if (first && ReceivedJob.arrivalOf(first).staleAt <= staleAt) this.#stall(staleAt);
+      if (first && ReceivedJob.arrivalOf(first).staleAtMs <= staleAtMs) this.#stall(staleAtMs);
       this.#watchForStale();
     };
-    this.#staleTimer = setTimeout(check, staleAt - performance.now());
+    this.#staleTimer = setTimeout(check, staleAtMs - performance.now());
   }
 
   #stall(now: number): void {
@@ -279,7 +286,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   }
 
   #releaseStale(now: number): void {
-    this.#releaseBuffered((job) => ReceivedJob.arrivalOf(job).staleAt <= now);
+    this.#releaseBuffered((job) => ReceivedJob.arrivalOf(job).staleAtMs <= now);
   }
 
   #releaseBuffered(isChosen: (job: ReceivedJob) => boolean): void {

@@ -1,4 +1,4 @@
-/** A client's consumers: it starts them, and passes on what the connection has to say to each. */
+/** Starts a client's consumers, and routes the connection's frames and events to each of them. */
 import type { Channel, Connection } from '../connection/connection.js';
 import { errorFrom } from '../connection/link.js';
 import { checkOptionNames, invalid } from '../connection/options.js';

@@ -23,7 +23,7 @@ export interface NackOptions {
 export interface Job extends Omit<Message, 'cursor'> {
   /** The opaque handle, which the HTTP routes take too. */
   readonly delivery: string;
-  /** From 1. */
+  /** Which attempt at the message this is, counting from 1. */
   readonly attempt: number;
   /** Finishes the message for good. */
   ack(): Promise<void>;
@@ -45,9 +45,9 @@ export interface JobOwner {
 /** What the jobs of one pull share. */
 export interface Arrival {
   owner: JobOwner;
-  /** By `performance.now()`: from when its buffered jobs need extending, and when they are handed back instead. */
-  extendAt: number;
-  staleAt: number;
+  /** When the buffered jobs need extending, and when they are handed back instead, by `performance.now()`. */
+  extendAtMs: number;
+  staleAtMs: number;
 }
 
 export class ReceivedJob extends MessageContent implements Job {
@@ -82,7 +82,7 @@ export class ReceivedJob extends MessageContent implements Job {
     return this.#settle('extend', extra);
   }
 
-  /** It is not `async`, because the owner's promise may be left unawaited and a wrapper around it could not. */
+  /** It is not `async`: that would wrap the promise in a new one, whose rejection would count as unhandled. */
   #settle(verb: Verb, extra: [], options?: NackOptions): Promise<void> {
     try {
       checkNoMoreArguments(extra);
@@ -96,7 +96,7 @@ export class ReceivedJob extends MessageContent implements Job {
 function detailsOf(options: NackOptions): NackDetails {
   checkOptionNames(options, ['delay', 'reason', 'terminal']);
   const { delay, reason, terminal } = options;
-  // The gateway cuts it too, but only if the request that holds it is within the size limit.
+  // The gateway shortens the reason too, but a very long one would first put the request over the size limit.
   const text = reason === undefined ? undefined : shorten(String(reason), MAX_REASON_CHARACTERS);
   return { delay: durationOf(delay), reason: text, terminal };
 }

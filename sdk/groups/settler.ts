@@ -21,7 +21,7 @@ interface Batch {
 
 const ORDER: Verb[] = ['ack', 'extend', 'nack', 'release'];
 const MAX_BATCH_DELIVERIES = 4096;
-/** A handle in a JSON list, and the most that the rest of a request takes. */
+/** The size of one delivery handle in a JSON list, and the most that the rest of a request takes. */
 const DELIVERY_BYTES = 40;
 const REQUEST_BYTES = 8192;
 

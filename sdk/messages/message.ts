@@ -41,7 +41,7 @@ export interface Page {
 const textDecoder = new TextDecoder('utf-8', { ignoreBOM: true });
 
 /** The cursors of one page. Asking for them in order costs one step each. */
-class Trail {
+class PageCursors {
   readonly places: MessagePlace[] = [];
   #cursor: Cursor | undefined;
   #passed = 0;
@@ -98,35 +98,35 @@ export class ReceivedMessage extends MessageContent implements Message {
   static readonly #cursorProperty = {
     enumerable: true,
     get(this: ReceivedMessage): string {
-      return this.#trail.after(this.#index);
+      return this.#cursors.after(this.#index);
     },
   };
   declare readonly cursor: string;
-  readonly #trail: Trail;
+  readonly #cursors: PageCursors;
   readonly #index: number;
 
-  constructor(reader: Reader, trail: Trail) {
-    super(reader, trail.places);
-    this.#trail = trail;
-    this.#index = trail.places.length - 1;
+  constructor(reader: Reader, cursors: PageCursors) {
+    super(reader, cursors.places);
+    this.#cursors = cursors;
+    this.#index = cursors.places.length - 1;
     // A getter on the prototype would be missing from a copy, and a reader that saved the copy would lose its place.
     Object.defineProperty(this, 'cursor', ReceivedMessage.#cursorProperty);
   }
 
   static placeOf(message: ReceivedMessage): MessagePlace {
-    return message.#trail.places[message.#index];
+    return message.#cursors.places[message.#index];
   }
 }
 
 export function readPage(reader: Reader): Page {
   const flags = reader.byte();
-  const trail = new Trail(reader.text());
+  const cursors = new PageCursors(reader.text());
   const page: Page = { messages: [], cursor: reader.text(), upToDate: (flags & PageFlag.UpToDate) !== 0 };
   if (flags & PageFlag.Ended) page.ended = true;
   if (flags & PageFlag.Before) {
     const beforePlusOne = reader.number();
     page.before = beforePlusOne === 0 ? null : beforePlusOne - 1;
   }
-  for (let count = reader.number(); count > 0; count--) page.messages.push(new ReceivedMessage(reader, trail));
+  for (let count = reader.number(); count > 0; count--) page.messages.push(new ReceivedMessage(reader, cursors));
   return page;
 }

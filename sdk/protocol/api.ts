@@ -49,7 +49,7 @@ export interface TopicInfo {
   lastPublishAt: number | null;
   /** The topic's own settings. */
   config: TopicConfig;
-  /** Those, with the rest filled in from policies and defaults. */
+  /** The topic's own settings, with the rest filled in from policies and defaults. */
   effectiveConfig: {
     retention: { maxAge: string | null; maxMessages: number | null; maxBytes: number | null };
     compact: boolean;
@@ -129,7 +129,7 @@ export interface AuditEntry {
   actor: string;
   /** The name of the operation, such as `topics.delete`. */
   action: string;
-  /** For a topic that was configured, `topic` is null once that life of it has ended. */
+  /** For a topic that was configured, `topic` is null once that generation of it has been deleted. */
   target:
     | ReceiptTarget
     | { kind: 'topic'; topic: string | null; generation: string }

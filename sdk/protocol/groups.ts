@@ -49,9 +49,9 @@ export interface StuckTopic {
   offset: number;
   /** How many of its deliveries have failed. One that was lost together with other messages is not counted. */
   attempts: number;
-  /** How the last one did. */
+  /** How the last delivery failed. */
   cause: 'nack' | 'timeout' | 'disconnect';
-  /** What that nack said. */
+  /** The reason that the nack gave, if the cause was one. */
   reason: string | null;
   state: 'waiting' | 'inFlight' | 'deadLettering';
   /** While it is waiting: when it may be delivered again. */

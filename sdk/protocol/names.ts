@@ -76,7 +76,7 @@ export function literalPrefix(pattern: string): string {
   return wildcard < 0 ? pattern : pattern.slice(0, Math.max(0, wildcard - 1));
 }
 
-/** Names one life of a topic: its partition, and the sequence of the record that created it. */
+/** A generation tells apart topics that had the same name: it is the partition and the creating record's sequence. */
 export function formatGeneration(partition: number, topicId: number): string {
   return `g${partition.toString(36)}-${topicId.toString(36)}`;
 }

@@ -41,7 +41,7 @@ export interface Totals {
 export interface ClusterStats {
   node: string;
   kafkaReachable: boolean;
-  /** How long ago it last had all that Kafka had. Null until it first has, and once it can take no more. */
+  /** How long ago the node was last caught up with Kafka. Null before the first time, and if it can read no more. */
   kafkaLagMs: number | null;
   /** How far its clock is ahead of the cluster's. */
   clockSkewMs: number;

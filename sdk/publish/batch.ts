@@ -21,7 +21,7 @@ export class Batch {
   readonly topics: string[] = [];
   readonly resolvers: ((ack: Acknowledgement) => void)[] = [];
   readonly rejecters: ((error: TopicmuxError) => void)[] = [];
-  /** Hears of a failure of the batch as a whole, before its publishes do. */
+  /** Called when the batch fails as a whole, before its publishes are rejected. */
   onFailure: ((error: TopicmuxError) => void) | undefined;
   flags = 0;
   number = 0;
@@ -30,8 +30,8 @@ export class Batch {
   /** Whether an attempt may have stored some of it. From then on its `keepUntil` is fixed. */
   uncertain = false;
   keepUntil = 0;
-  /** `keepUntil`, roughly, by `performance.now()`. */
-  giveUpAt = 0;
+  /** An estimate of `keepUntil` on the clock of `performance.now()`. */
+  giveUpAtMs = 0;
   #sent = false;
 
   frame(confirmed: number): Uint8Array {
@@ -51,7 +51,7 @@ export class Batch {
       const flags = reader.byte();
       if (flags & AckFlag.Failed) {
         const error = errorFrom(JSON.parse(reader.text()));
-        // A partition that fails says nothing of what an earlier attempt left in it.
+        // After a server error, an earlier attempt may still have stored the message.
         rejecters[index](error.status >= 500 ? this.#explain(error) : error);
         continue;
       }
@@ -67,7 +67,7 @@ export class Batch {
     for (const reject of this.rejecters) reject(error);
   }
 
-  /** `cause` says that the last attempt stored nothing, which is the whole truth only if no other one did. */
+  /** `cause` is about the last attempt only. If an earlier one may have been stored, the outcome is unknown. */
   #explain(cause: TopicmuxError): TopicmuxError {
     if (!this.uncertain || cause.code === 'outcome_unknown') return cause;
     const message = `The publish was sent, but may or may not be stored. Read the topic to see. ${cause.message}`;

@@ -1,4 +1,4 @@
-/** Checks one publish, and encodes it. What passes can spoil no frame, so it fails or succeeds alone. */
+/** Checks and encodes one publish. A publish that passes cannot make its frame invalid for the others in it. */
 import { checkOptionNames, invalid, kindOf } from '../connection/options.js';
 import type { Abortable } from '../connection/waiting.js';
 import type { Writer } from '../protocol/bytes.js';
@@ -19,7 +19,7 @@ export interface MessageOptions {
   publisher?: string;
   /** Store only at this offset. */
   expectedOffset?: number;
-  /** Store only in this life of the topic. */
+  /** Store only if the topic is still in this generation, and has not been deleted and created again. */
   generation?: string;
   /** Seals the topic. */
   final?: boolean;
@@ -38,7 +38,7 @@ function isWellFormed(text: string & { isWellFormed?(): boolean }): boolean {
 
 function checkText(what: string, value: unknown): void {
   if (typeof value !== 'string') throw invalid(`${what} must be a string.`);
-  // UTF-8 has no form for it, and replacing it would make different keys equal.
+  // UTF-8 cannot encode a lone surrogate, and replacing it would make different keys equal.
   if (!isWellFormed(value)) throw invalid(`${what} holds half of a surrogate pair. Send well-formed text.`);
 }
 
@@ -97,7 +97,7 @@ export function payloadOf(data: unknown, options: PublishOptions | undefined, li
   if (isText) checkText('The payload', data);
   const bytes = isText ? undefined : bytesOf(data);
   const content = isText ? data : (bytes ?? jsonOf(data));
-  // A text has at least as many bytes as characters. The gateway counts exactly.
+  // A text has at least as many bytes as characters, so this refuses no valid payload. The gateway counts exactly.
   if (content.length > limits.payloadBytes) {
     const message = `The payload is over the gateway's limit of ${limits.payloadBytes} bytes. Split it up.`;
     throw new TopicmuxError('too_large', message);

@@ -14,12 +14,12 @@ import { TopicmuxError } from '../protocol/errors.js';
 import { type Retry, ServerFrame } from '../protocol/frames.js';
 import type { Batch } from './batch.js';
 
-/** Enough to keep the gateway busy during a sync. More would only wait there instead of here. */
+/** The most bytes in flight. It keeps the gateway busy during a sync, and more would only queue up there. */
 export const WINDOW_BYTES = 4 * 2 ** 20;
 const THROTTLED_MS = 10_000;
 
 export class Outbox implements Channel {
-  /** What the batches take, sent or not. */
+  /** The size of all batches here, sent or not. */
   bytes = 0;
   /** Every batch up to this number has been settled. */
   confirmed = 0;
@@ -27,14 +27,14 @@ export class Outbox implements Channel {
   readonly #batches: Batch[] = [];
   readonly #progressed: () => void;
   #link: Link | undefined;
-  /** The first this many batches await their answer on the link. */
+  /** How many batches, from the oldest, have been sent on this link and await their answer. */
   #sent = 0;
   #sentBytes = 0;
-  /** How many may. It drops to one after a refusal, since all that follows a refused batch is sent in vain. */
+  /** How many batches may be in flight. It drops to one after a refusal, since the gateway drops those behind it. */
   #window = 0;
   #refusals = 0;
   #throttledUntil = 0;
-  /** While connected, the pause before a retry. Otherwise, the wait until the oldest batch is past saving. */
+  /** While connected, it times the pause before a retry. Otherwise it fires at the oldest batch's resend deadline. */
   #timer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(progressed: () => void) {
@@ -89,7 +89,7 @@ export class Outbox implements Channel {
     this.#giveUpLate();
   }
 
-  /** Only the user who sent a batch can send it again, and that user has probably left. So its callers are told now. */
+  /** Only the user who sent a batch can resend it, and that user has probably signed out. So fail it now. */
   userChanged(error: TopicmuxError): void {
     while (this.#batches[0]?.uncertain) {
       this.#batches[0].fail(error);
@@ -119,7 +119,7 @@ export class Outbox implements Channel {
       const batch = this.#batches[this.#sent];
       const { limits, keepMs } = this.#link.welcome;
       if (batch.bytes.length > limits.frameBytes) {
-        // The gateway came back with a lower limit, and would drop the connection each time that it got this.
+        // The gateway's limit is now lower than this batch, and it would drop the connection on every attempt.
         if (this.#sent > 0) return;
         batch.fail(new TopicmuxError('too_large', `The gateway now takes ${limits.frameBytes} bytes in a frame.`));
         this.#dropOldest();
@@ -127,7 +127,7 @@ export class Outbox implements Channel {
       }
       if (!batch.uncertain) {
         batch.keepUntil = this.#link.keepUntil;
-        batch.giveUpAt = performance.now() + keepMs;
+        batch.giveUpAtMs = performance.now() + keepMs;
       }
       this.#sent++;
       this.#sentBytes += batch.bytes.length;
@@ -156,14 +156,14 @@ export class Outbox implements Channel {
     this.#sentBytes = 0;
   }
 
-  /** Spares callers a wait whose end is already known. Giving up early is safe; the gateway guards the deadline. */
+  /** Fails the batches whose resend deadline has passed. Being early is safe: the gateway enforces the deadline. */
   #giveUpLate(): void {
-    while (this.#batches[0]?.uncertain && this.#batches[0].giveUpAt <= performance.now()) {
+    while (this.#batches[0]?.uncertain && this.#batches[0].giveUpAtMs <= performance.now()) {
       this.#batches[0].fail(new TopicmuxError('unavailable', 'The gateway was away too long to send it again.'));
       this.#dropOldest();
     }
     const oldest = this.#batches[0];
-    if (oldest?.uncertain) this.#setTimer(() => this.#giveUpLate(), oldest.giveUpAt - performance.now());
+    if (oldest?.uncertain) this.#setTimer(() => this.#giveUpLate(), oldest.giveUpAtMs - performance.now());
     else this.#setTimer();
     this.#progressed();
   }

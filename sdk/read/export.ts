@@ -4,7 +4,7 @@ import type { ReadOptions } from '../messages/selection.js';
 import { type ManyCursor, parseCursor } from '../protocol/cursor.js';
 import { exportedFields, exportPages } from '../protocol/export.js';
 import { ExportedIds } from '../protocol/exported-ids.js';
-import type { BatchMessage } from '../publish/publisher.js';
+import type { BatchMessage } from '../publish/batcher.js';
 
 const PAGE_MESSAGES = 1000;
 

@@ -71,8 +71,8 @@ class Stream implements Subscription {
   #request: SubscribeOptions & { topics?: Topics } = {};
   #windowBytes = 0;
   #bufferedBytes = 0;
-  /** Consumed, but not yet returned as credit. */
-  #owedBytes = 0;
+  /** Bytes that have been consumed, but not yet returned to the gateway as credit. */
+  #consumedBytes = 0;
   #nextIndex = 0;
   #passed: { cursor: string; upToDate?: boolean } | undefined;
   #resumeCursor: string | undefined;
@@ -81,7 +81,7 @@ class Stream implements Subscription {
   #ending: { error?: unknown } | undefined;
   #arrival: Deferred<void> | undefined;
   #failures = 0;
-  /** When the gateway first had no room to resume it. */
+  /** When the gateway first refused to resume it because too many subscriptions were open. */
   #crowdedSinceMs: number | undefined;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #stopListening: (() => void) | undefined;
@@ -150,9 +150,9 @@ class Stream implements Subscription {
     const { connection } = this.#owner;
     const { topics, filter } = this.#request;
     const request = this.#resumeCursor ? { topics, filter, cursor: this.#resumeCursor } : this.#request;
-    // If the buffer is full, this is not positive: the debt is worked off before any credit is returned.
+    // With a full buffer this is zero or less. That much must be consumed before any credit is returned.
     const room = this.#windowBytes - this.#bufferedBytes;
-    this.#owedBytes = Math.min(0, room);
+    this.#consumedBytes = Math.min(0, room);
     try {
       const body = { ...request, credit: Math.max(0, room) };
       const frame = requestFrame(connection, ClientFrame.Subscribe, this.#id, body);
@@ -189,7 +189,7 @@ class Stream implements Subscription {
     } else this.end({ error });
   }
 
-  /** Takes no more pages. The consumer meets the ending after those that it has not consumed. */
+  /** Takes no more pages. The consumer gets the buffered messages first, and then the end or the error. */
   end(ending: { error?: unknown }): void {
     this.#ending = ending;
     if (this.#live) this.#owner.connection.link?.send(startFrame(ClientFrame.Cancel, this.#id).view());
@@ -199,7 +199,7 @@ class Stream implements Subscription {
     this.#wake();
   }
 
-  /** The gateway counts a lost socket's subscriptions until it notices the loss, so one that resumes waits for that. */
+  /** The gateway counts a lost socket's subscriptions until it notices the loss, so a refusal may soon pass. */
   #mayFindRoom({ code }: TopicmuxError): boolean {
     const { link } = this.#owner.connection;
     if (code !== 'quota_exceeded' || this.#resumeCursor === undefined || !link) return false;
@@ -219,11 +219,11 @@ class Stream implements Subscription {
       this.#passed = { cursor: page.cursor, upToDate: page.upToDate };
       this.#nextIndex = 0;
       this.#bufferedBytes -= bytes;
-      this.#owedBytes += bytes;
+      this.#consumedBytes += bytes;
     }
-    if (!this.#live || this.#owedBytes < this.#windowBytes / 4) return;
-    this.#owner.connection.link?.send(startFrame(ClientFrame.Credit, this.#id).number(this.#owedBytes).view());
-    this.#owedBytes = 0;
+    if (!this.#live || this.#consumedBytes < this.#windowBytes / 4) return;
+    this.#owner.connection.link?.send(startFrame(ClientFrame.Credit, this.#id).number(this.#consumedBytes).view());
+    this.#consumedBytes = 0;
   }
 
   #wake(): void {

@@ -25,7 +25,7 @@ abstract class Resource {
     this.#requests = requests;
   }
 
-  /** `options` holds the signal and the query. `own` is what the method's other arguments add, and `extra` is surplus. */
+  /** `options` holds the signal and the query, and `own` the method's other arguments. `extra` must be empty. */
   protected async call<N extends Name>(
     operation: N,
     params: object,

@@ -1,6 +1,6 @@
 /** Two writers on one partition of a real broker, with no group to keep them apart. */
 import { expect, onTestFinished, test } from 'vitest';
-import { resolveConfig } from '../../gateway/server/config.js';
+import { resolveConfig } from '../../gateway/server/config/config.js';
 import { Cleaner } from '../../storage/kafka/cleaner.js';
 import { replay, startPosition } from '../../storage/kafka/replay.js';
 import { patiently, prepareTopic } from '../../storage/kafka/setup.js';

@@ -2,7 +2,7 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { resolveConfig } from '../../gateway/server/config.js';
+import { resolveConfig } from '../../gateway/server/config/config.js';
 import { patiently } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
 import { temporaryFolder } from '../support/files.js';

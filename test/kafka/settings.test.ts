@@ -2,7 +2,7 @@
 import { Producer } from '@platformatic/kafka';
 import { expect, test } from 'vitest';
 import { startGateway } from '../../gateway/index.js';
-import { resolveConfig } from '../../gateway/server/config.js';
+import { resolveConfig } from '../../gateway/server/config/config.js';
 import { loadIdentity } from '../../storage/kafka/identity.js';
 import { patiently } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';

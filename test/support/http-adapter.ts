@@ -2,7 +2,8 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { onTestFinished } from 'vitest';
 import { Closers } from '../../gateway/server/closers.js';
-import { type ConfigOptions, resolveConfig } from '../../gateway/server/config.js';
+import { resolveConfig } from '../../gateway/server/config/config.js';
+import type { ConfigOptions } from '../../gateway/server/config/settings.js';
 import { createLog } from '../../gateway/server/log.js';
 import { openCore } from '../../gateway/server/open-core.js';
 import { createHttpServer } from '../../gateway/transports/http/server.js';

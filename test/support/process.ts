@@ -3,7 +3,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
-import { type ConfigOptions, flagOf } from '../../gateway/server/config.js';
+import type { ConfigOptions } from '../../gateway/server/config/settings.js';
+import { flagOf } from '../../gateway/server/config/settings.js';
 import { temporaryFolder } from './files.js';
 import { ADMIN_KEY, Http } from './http.js';
 

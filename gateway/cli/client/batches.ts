@@ -1,8 +1,8 @@
 /**
  * Publishes a long run of messages in order, one batch at a time.
  *
- * Invariant: the first `passed` messages are stored, but for those that an error has named. So a run that stops can
- * be continued from there with no gap and no repeat.
+ * Invariant: the first `passed` messages are stored, except those that an error has named. So a run that stops can be
+ * continued from there with no gap and no repeat.
  */
 
 import { type ErrorBody, TopicmuxError } from '../../../sdk/protocol/errors.js';
@@ -49,7 +49,7 @@ export class BatchSender {
     this.#remote = remote;
   }
 
-  /** Sends what `entries` yields, then whatever it throws: the messages before a bad one are stored. */
+  /** Sends what `entries` yields. If it throws, the messages before the bad one are still sent first. */
   async sendAll(entries: Iterable<Entry>): Promise<void> {
     const taken: Entry[] = [];
     try {
@@ -71,7 +71,7 @@ export class BatchSender {
     }
   }
 
-  /** False if the batch must be cut smaller. */
+  /** Returns false if the batch was too large, and must be sent again in smaller parts. */
   async #post(batch: Entry[]): Promise<boolean> {
     let results: Result[];
     try {
@@ -99,7 +99,7 @@ export class BatchSender {
     }
     this.passed += batch.length;
     if (refused.length === 0) return true;
-    // A message that went down with another of its topic is not the cause.
+    // A `conflict` only means that another message of the topic failed, so report that other one.
     const { line, error } = refused.find(({ error }) => error.code !== 'conflict') ?? refused[0];
     const all = `${counted(refused.length, 'message')} refused, on ${lineRanges(refused.map(({ line }) => line))}.`;
     throw new TopicmuxError(error.code, `${error.message} ${all}`, { line });

@@ -68,7 +68,7 @@ export class Input {
     }
   }
 
-  /** The error again, saying which line of this input caused it, and what was done before it. */
+  /** Adds to an error the line of this input that caused it, and what had been done by then. */
   locate(error: unknown, outcome: string | undefined): unknown {
     if (!(error instanceof TopicmuxError)) return error;
     const where = error.line === undefined ? '' : `Line ${error.line} of ${this.name}: `;
@@ -81,7 +81,7 @@ export class Input {
   }
 }
 
-/** The first bytes, enough to tell an encoding by, and then the whole of it again. */
+/** Returns the first bytes, enough to recognise a format, and the whole stream again, with those as its first chunk. */
 async function peek(chunks: Chunks): Promise<[Buffer, Chunks]> {
   const iterator = chunks[Symbol.asyncIterator]();
   let head = Buffer.alloc(0);

@@ -60,7 +60,7 @@ export function printFields(fields: Record<string, string>): Promise<void> {
 }
 
 /** Prints rows a page at a time, so a long listing takes no memory. A later page can only widen a column. */
-export class Table<Row> {
+export class TablePrinter<Row> {
   readonly #columns: Column<Row>[];
   readonly #widths: number[] = [];
 

@@ -17,8 +17,8 @@ export class RecordSplitter {
   #line = 1;
   #afterReturn = false;
   /** The closing brackets that the list around the records, and its wrapper, still lack. */
-  readonly #owed: number[] = [];
-  /** Of the record that is open: its first line, its pieces from earlier chunks, and where the scan is in it. */
+  readonly #missingBrackets: number[] = [];
+  /** These describe the unfinished record: its first line, its pieces from earlier chunks, and the scanner's state. */
   #firstLine = 1;
   #pieces: Buffer[] = [];
   #heldBytes = 0;
@@ -69,7 +69,8 @@ export class RecordSplitter {
   end(): void {
     if (this.#depth > 0) this.#refuseOpen(this.#cut);
     if (this.#cut.length > 0) throw unreadable(this.#line, 'The text ends inside a character, so it may be cut short.');
-    if (this.#owed.length > 0) throw unreadable(this.#line, 'The list is not closed, so the text may be cut short.');
+    if (this.#missingBrackets.length > 0)
+      throw unreadable(this.#line, 'The list is not closed, so the text may be cut short.');
   }
 
   #between(chunk: Buffer, at: number): void {
@@ -77,8 +78,8 @@ export class RecordSplitter {
     if (byte === Byte.OpenObject) {
       this.#depth = 1;
       this.#firstLine = this.#line;
-    } else if (byte === Byte.OpenList && this.#owed.length === 0) this.#owed.push(Byte.CloseList);
-    else if (byte === this.#owed.at(-1)) this.#owed.pop();
+    } else if (byte === Byte.OpenList && this.#missingBrackets.length === 0) this.#missingBrackets.push(Byte.CloseList);
+    else if (byte === this.#missingBrackets.at(-1)) this.#missingBrackets.pop();
     else if (byte !== Byte.Comma) {
       const [found] = excerpt(chunk, at, chunk.length, 40).split(/[\r\n]/);
       throw unreadable(this.#line, `${quote(found)} is not a message. ${EXAMPLE}`);
@@ -88,10 +89,10 @@ export class RecordSplitter {
   #open(byte: number, before: Buffer): void {
     // No value can begin here, so the record was cut short and this is the next one.
     if (!BEFORE_A_VALUE.includes(this.#lastByte)) this.#refuseOpen(before);
-    const mayWrap = byte === Byte.OpenList && this.#depth === 1 && this.#owed.length === 0;
+    const mayWrap = byte === Byte.OpenList && this.#depth === 1 && this.#missingBrackets.length === 0;
     if (mayWrap && this.#heldBytes + before.length < 256 && WRAPPER.test([...this.#pieces, before].join(''))) {
       this.#take(before);
-      this.#owed.push(Byte.CloseObject, Byte.CloseList);
+      this.#missingBrackets.push(Byte.CloseObject, Byte.CloseList);
       this.#depth = 0;
     } else this.#depth++;
   }
@@ -103,7 +104,7 @@ export class RecordSplitter {
     return record;
   }
 
-  /** An open record is never valid JSON, so the check throws, and in better words than any here. */
+  /** An unfinished record is never valid JSON, so this always throws, with the JSON checker's precise message. */
   #refuseOpen(last: Buffer): void {
     checked(this.#take(last), this.#firstLine);
   }

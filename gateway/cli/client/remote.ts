@@ -55,12 +55,12 @@ export class Remote {
   /** The body of a GET as it arrives. It throws if the answer is cut short. */
   async *stream(path: string, query: Query): AsyncGenerator<Buffer> {
     const response = await this.#open('GET', path, { query });
-    // A slow reader makes the socket silent for as long as it likes.
+    // Turn off the timeout, because a slow reader of our output may keep the socket idle for any time.
     response.setTimeout(0);
     yield* this.#chunks(response);
   }
 
-  /** Waits out `rate_limited`, which stores nothing. */
+  /** Waits and retries after `rate_limited`. That is safe, because such a request stored nothing. */
   async #open(method: Method, path: string, request: Request = {}): Promise<IncomingMessage> {
     for (;;) {
       const response = await this.#send(method, path, request);
@@ -70,7 +70,7 @@ export class Remote {
       const error = isJson ? errorIn(await this.#collect(response)) : undefined;
       if (!isJson) response.destroy();
       if (!error) throw this.#stranger(status);
-      // The gateway has no route under a prefix that only a proxy would take off.
+      // The URL has a path prefix, but no proxy removed it, so the gateway found no such route.
       if (error.code === 'not_found' && this.#prefix && error.message.includes(` ${this.#prefix}/`))
         throw this.#stranger(status);
       if (error.code === 'unauthorized') throw this.#keyRefused(error);
@@ -126,7 +126,7 @@ export class Remote {
   }
 
   #stranger(status: number): TopicmuxError {
-    // A proxy answers so while the gateway behind it restarts.
+    // A proxy answers 502 to 504 while the gateway behind it restarts.
     const code = status >= 502 && status <= 504 ? 'unavailable' : status === 413 ? 'too_large' : 'not_found';
     return new TopicmuxError(
       code,

@@ -2,7 +2,7 @@
 import type { Command } from 'commander';
 import type { Listing } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { type Column, guardOutput, OutputClosed, printFields, printJson, remark, Table } from './output.js';
+import { type Column, guardOutput, OutputClosed, printFields, printJson, remark, TablePrinter } from './output.js';
 import { clearProgress } from './progress.js';
 import { type Query, Remote } from './remote.js';
 import { resolveTarget, type TargetOptions } from './target.js';
@@ -31,7 +31,7 @@ export interface ListRequest<Name extends string, Row> extends ListOptions {
 
 const PAGE_ROWS = 1000;
 const TERMINAL_ROWS = 100;
-/** What people guess from the other commands, and what does it. */
+/** Subcommands that people guess by analogy, each with the command that really does the job. */
 const ELSEWHERE: Record<string, string> = {
   'topics delete': 'topicmux delete <topic>',
   'keys delete': 'topicmux keys revoke <id>',
@@ -122,7 +122,7 @@ export class Session {
     return this.json ? printJson([JSON.stringify(answer)]) : printFields(fields);
   }
 
-  /** The same, for a change that needs only a sentence. */
+  /** Prints the answer itself for a script, or one sentence for a person. */
   async done(answer: object, sentence: string): Promise<void> {
     if (this.json) await printJson([JSON.stringify(answer)]);
     else remark(sentence);
@@ -142,7 +142,7 @@ export class Session {
   async list<Name extends string, Row>(request: ListRequest<Name, Row>): Promise<void> {
     const shortened = request.limit === undefined && !request.all && !this.json && process.stdout.isTTY;
     const most = request.limit ?? (shortened ? TERMINAL_ROWS : Number.POSITIVE_INFINITY);
-    const table = new Table(request.columns);
+    const table = new TablePrinter(request.columns);
     let seen = 0;
     const query = { ...request.query, limit: Math.min(PAGE_ROWS, most + 1) };
     for await (const page of this.pages<Name, Row>(request.path, request.name, query)) {

@@ -6,7 +6,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { quote } from '../../../sdk/protocol/errors.js';
-import { SETTINGS } from '../../server/config.js';
+import { SETTINGS } from '../../server/config/settings.js';
 import { UsageError } from './usage.js';
 
 export interface TargetOptions {

@@ -2,7 +2,7 @@
 import { createInterface } from 'node:readline';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { visible } from '../../codec/readable.js';
-import { integer } from '../../server/config-values.js';
+import { integer } from '../../server/config/values.js';
 
 export class UsageError extends TopicmuxError {
   constructor(message: string) {

@@ -32,11 +32,11 @@ interface DeleteFlags extends EraseFlags {
   guard?: string;
 }
 
-/** How many names a confirmation looks through, so that it is asked at once. */
+/** The most names that a confirmation looks through, so that the question appears without delay. */
 const PREVIEW_TOPICS = 10_000;
 
 export function addDeleteCommands(program: Command): void {
-  // Each selector rules out those after it, and the two flags that are for whole topics.
+  // Each selector conflicts with those after it in this list, which ends with the two flags for whole topics.
   const names = ['messageKey', 'publisher', 'offset', 'before', 'force', 'guard'];
   const selector = (flags: string, help: string): Option => {
     const option = new Option(flags, help);

@@ -2,7 +2,7 @@
 import type { Command } from 'commander';
 import type { ClusterNode } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { printJson, printLines, Table } from '../client/output.js';
+import { printJson, printLines, TablePrinter } from '../client/output.js';
 import { route } from '../client/remote.js';
 import { action, clientCommand, defaultCommand, type Session, subcommand } from '../client/session.js';
 import { confirm } from '../client/usage.js';
@@ -24,7 +24,7 @@ function explainSingleGateway(cause: unknown): never {
 async function list({ remote, json }: Session): Promise<void> {
   const { nodes } = await remote.call<{ nodes: ClusterNode[] }>('GET', '/v1/nodes').catch(explainSingleGateway);
   if (json) return printJson(nodes.map((node) => JSON.stringify(node)));
-  await new Table<ClusterNode>([
+  await new TablePrinter<ClusterNode>([
     { title: 'node', value: ({ id }) => id },
     { title: 'address', value: ({ url }) => url },
     { title: 'state', value: ({ state, self }) => (self ? `${state} (this one)` : state) },

@@ -2,7 +2,7 @@
 import type { Command } from 'commander';
 import type { PartitionSummary, Stats } from '../../../sdk/protocol/stats.js';
 import { bytes, count, percent, span } from '../../codec/readable.js';
-import { printLines, Table } from '../client/output.js';
+import { printLines, TablePrinter } from '../client/output.js';
 import { action, clientCommand, type Session } from '../client/session.js';
 
 export function addStatsCommand(program: Command): void {
@@ -27,7 +27,7 @@ async function stats(session: Session): Promise<void> {
   });
   if (session.json) return;
   await printLines(['']);
-  await new Table<PartitionSummary>([
+  await new TablePrinter<PartitionSummary>([
     { title: 'partition', value: ({ partition }) => String(partition), figure: true },
     { title: 'topics', value: ({ topics }) => count(topics), figure: true },
     {

@@ -1,7 +1,7 @@
 /** The commands that work on a data folder's files. Storage is loaded only when one of them runs. */
 
 import type { Command } from 'commander';
-import { SETTINGS, variableOf } from '../../server/config.js';
+import { SETTINGS, variableOf } from '../../server/config/settings.js';
 import type { DataFlags } from './actions.js';
 
 export function addDataCommands(program: Command): void {

@@ -42,7 +42,7 @@ const NO_ANSWER =
 export function useAction({ problem, outlastsView }: Options = {}): Action {
   const [phase, setPhase] = useState<Action['phase']>('idle');
   const [error, setError] = useState(problem);
-  /** Not state, which a second event could read before it has changed. */
+  /** This is a ref, because state changes too late for a second event to see it. */
   const running = useRef<{ controller: AbortController; sent: boolean } | undefined>(undefined);
 
   const start = async (run: (attempt: Attempt) => Promise<unknown>): Promise<void> => {
@@ -84,7 +84,7 @@ export function useAction({ problem, outlastsView }: Options = {}): Action {
     running.current?.controller.abort();
     return true;
   };
-  // Not deferred: nothing may be sent between a view's end and this.
+  // A layout effect runs at once, so nothing can be sent after the view has gone.
   useLayoutEffect(() => () => void (outlastsView ? cancel() : running.current?.controller.abort()), []);
   return { phase, error, start, cancel };
 }

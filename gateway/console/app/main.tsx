@@ -35,7 +35,7 @@ function App(): JSX.Element {
         .finally(() => setResuming(false));
   }, []);
 
-  // Not deferred: a session that has been replaced must not sign its successor out.
+  // A layout effect cleans up at once, so a replaced session cannot sign out the one that replaced it.
   useLayoutEffect(() => {
     if (!session) return undefined;
     const stop = session.client.onStateChange((state, error) => {

@@ -1,4 +1,4 @@
-/** The settings that the core, the cluster and the transports read. `server/config.ts` describes and parses them. */
+/** The settings that the core, the cluster and the transports read. `server/config/` describes and parses them. */
 import type { StoreSettings } from '../../../storage/api/settings.js';
 
 export interface Limits {

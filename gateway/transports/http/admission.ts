@@ -1,4 +1,4 @@
-/** What stands between an authenticated HTTP request and its handler, so that no client can hold more than its share. */
+/** Limits each client's share of the gateway. Every authenticated HTTP request passes here before its handler. */
 
 import type { FastifyReply } from 'fastify';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
@@ -9,7 +9,7 @@ import { Tally } from '../../scheduling/tally.js';
 
 /** One connection can carry any number of requests without waiting for their answers. */
 const MAX_WAITING_REQUESTS = 4096;
-/** A request is watched only once it has lasted this long, and then has as long for its last words. */
+/** A request's credential is watched after this long. If it stops working, the request has this long to end. */
 const GRACE_MS = 1000;
 
 export class Admission {
@@ -22,7 +22,7 @@ export class Admission {
     this.#scheduler = scheduler;
   }
 
-  /** A token's request waits for its subject's turn. A key's does not wait. */
+  /** A request made with a token waits for its subject's turn. One made with a key goes ahead at once. */
   enter(caller: Caller, reply: FastifyReply): Promise<void> | undefined {
     this.#cutOffOnceInvalid(caller, reply);
     return caller.subject === undefined ? undefined : this.#awaitTurn(caller);
@@ -38,7 +38,7 @@ export class Admission {
     this.#waiting.count(caller, -1);
   }
 
-  /** Closes the connection of a client that stops sending or reading, and whose credential stops working. */
+  /** Once the credential stops working, closes the connection if the client has stalled in sending or reading. */
   #cutOffOnceInvalid(caller: Caller, { raw: response }: FastifyReply): void {
     const { req: request } = response;
     const { socket } = request;
@@ -49,7 +49,7 @@ export class Admission {
     };
     let cancel = this.#clock.after(GRACE_MS, () => {
       if (socket.destroyed) return;
-      // A response that waits behind another on its connection is never told that the socket closed.
+      // A pipelined response that is still queued gets no `close` event, so listen to the socket as well.
       if (response.socket !== socket) socket.setMaxListeners(0).once('close', stop);
       cancel = caller.onInvalid(() => {
         cancel = this.#clock.after(GRACE_MS, cutOff);

@@ -31,7 +31,7 @@ export interface Batch {
   drafts: Draft[];
   /** The buffer in which JSON payloads have been validated. */
   scanned: Buffer;
-  /** Says an error of one message, by its index and, in NDJSON, its line. */
+  /** Adds to an error which message caused it: its index and, in NDJSON, its line. */
   locate(error: TopicmuxError, index: number): TopicmuxError;
 }
 

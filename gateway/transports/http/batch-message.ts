@@ -20,7 +20,7 @@ export class MessageReader {
   end = 0;
   readonly #body: Buffer;
   readonly #limits: Limits;
-  /** No valid option is longer, so no longer one is parsed. */
+  /** The longest that a valid option can be. A longer one is refused without being parsed. */
   readonly #maxOptionBytes: number;
 
   constructor(body: Buffer, limits: Limits) {
@@ -105,7 +105,7 @@ export class MessageReader {
     throw new TopicmuxError('too_large', 'One of its fields is far over its limit. Put long content in "data".');
   }
 
-  /** Gives the draft the payload that its span stands for. */
+  /** Sets the draft's payload from the bytes of its `data` or `dataBase64` field. */
   #decode(draft: Draft, field: number): void {
     const contentType = draft.options?.contentType;
     if (contentType !== undefined && typeof contentType !== 'string') throw malformed('contentType', 'a string');

@@ -1,8 +1,8 @@
 /**
  * Reads request bodies.
  *
- * Invariant: the bodies in memory fit one budget, which parties share (see `SharedMemory`). Only bytes that have arrived
- * count, so a slow sender holds no more than it has sent. A compressed body counts, and is limited, by its real size too.
+ * Invariant: all bodies in memory fit one budget (see `SharedMemory`). Only bytes that have arrived count, so a slow
+ * sender holds no more than it has sent. A compressed body is also counted and limited by its inflated size.
  */
 
 import type { IncomingMessage } from 'node:http';
@@ -17,9 +17,9 @@ import type { Scheduler } from '../../scheduling/scheduler.js';
 import { SharedMemory } from '../../scheduling/shared-memory.js';
 
 const BUDGET_IN_REQUESTS = 16;
-/** A socket's own buffers hold as much, so a body this small is not turned away for what others hold. */
+/** A body this small is accepted even when others have used up the budget: a socket's buffers hold as much anyway. */
 const SMALL_BODY_BYTES = 64 * 1024;
-/** The body of an operation is parsed in one go. */
+/** An operation's body is parsed without yielding to the event loop, so it must be small. */
 const MAX_SETTINGS_BYTES = 2 ** 20;
 
 export interface BodyLimit {
@@ -47,7 +47,7 @@ export class BodyReader {
     };
   }
 
-  /** Reads the body, and counts it until `work` has settled. The limit on any request applies beside `own`. */
+  /** Reads the body, and counts it until `work` has settled. The lower of `own` and the request limit applies. */
   async use<T>(
     request: IncomingMessage,
     caller: Caller,
@@ -140,7 +140,7 @@ function collect(request: IncomingMessage, caller: Caller, into: Gatherer): Prom
     const onData = (chunk: Buffer): void => {
       try {
         into.add(chunk);
-        // Most bodies come in one piece, and are spared the cost of watching.
+        // Watch the credential only if more is to come. Most bodies arrive in one chunk, and skip that cost.
         if (chunk.length !== Number(request.headers['content-length'])) stopWatching ??= caller.onInvalid(finish);
       } catch (error) {
         finish(error);
@@ -153,7 +153,7 @@ function collect(request: IncomingMessage, caller: Caller, into: Gatherer): Prom
   });
 }
 
-/** Stops at the first piece that is refused. It takes a turn for each, since the threads that inflate also sync the log. */
+/** Waits for a turn after each chunk, because inflating runs on the thread pool that also syncs the log. */
 async function inflate(compressed: Buffer, caller: Caller, scheduler: Scheduler, into: Gatherer): Promise<Gatherer> {
   const damaged = (cause: string): TopicmuxError =>
     new TopicmuxError('invalid_request', `The body is declared as gzip, but is not valid gzip: ${cause}.`);

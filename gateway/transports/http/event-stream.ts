@@ -24,7 +24,7 @@ const HEADERS = {
   connection: 'close',
 };
 
-/** A live message goes to many streams, and is encoded for the first. */
+/** A live message goes to many streams, so it is encoded once and kept here. */
 const encoded = new WeakMap<StoredMessage, string>();
 
 export async function streamEvents(exchange: Exchange, request: ReadRequest, encoding: PayloadEncoding): Promise<void> {
@@ -55,8 +55,8 @@ async function stream(exchange: Exchange, feed: Feed, encoding: PayloadEncoding,
   const beat = (): void => {
     cancelBeat = clock.after(config.heartbeatMs, beat);
     if (outflow.congested) return;
-    // Without data this fires no event, and its id moves the client past what a filter has left out. Some libraries
-    // report it all the same, and the name keeps them from taking it for an empty message.
+    // An event without data fires nothing, but its id moves the client's cursor past filtered-out messages. Some
+    // libraries report it anyway, so it has a name that tells it apart from an empty message.
     const moved = feed.cursor !== sent;
     sent = feed.cursor;
     outflow.write(`: keep-alive\nevent: keep-alive\n${moved ? `id: ${formatCursor(sent)}\n` : ''}\n`);

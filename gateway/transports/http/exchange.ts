@@ -15,7 +15,7 @@ export interface Exchange {
   request: FastifyRequest;
   reply: FastifyReply;
   caller: Caller;
-  /** Without `token`. */
+  /** The query parameters, except `token`. */
   query: Record<string, unknown>;
   /** Aborts, with the error to report, when the client has gone, its credential stops working or the gateway drains. */
   watch(): AbortSignal;
@@ -32,7 +32,7 @@ const CLIENT_GONE = new TopicmuxError('unavailable', 'The connection closed.');
 export function createAuthenticated(core: Core): Authenticated {
   const bodies = new BodyReader(core.config.limits, core.scheduler);
   const admission = new Admission(core.clock, core.scheduler);
-  // One listener serves them all: a signal's listeners are a list, which is slow to search when it is long.
+  // One drain listener aborts all of these. A listener for each request would be slow to remove from a long list.
   const watching = new Set<AbortController>();
   core.draining.addEventListener('abort', () => {
     const error = drainingError();
@@ -77,7 +77,7 @@ function checkHeaderNames({ headers }: FastifyRequest): void {
   }
 }
 
-/** The router leaves a value that it cannot decode as it was written, which would be another key or publisher. */
+/** The router passes on badly encoded values unchanged, so a request could name the wrong key or publisher. */
 function checkQueryEncoding(url: string): void {
   const start = url.indexOf('?');
   if (start < 0 || !url.includes('%', start)) return;

@@ -30,7 +30,7 @@ export function sendFailure(reply: FastifyReply, error: TopicmuxError): FastifyR
   return reply.code(error.status).type(JSON_TYPE).send(JSON.stringify({ error }));
 }
 
-/** Answers what never became a request. */
+/** Answers a connection whose bytes Node could not parse as an HTTP request, or that timed out first. */
 export function refuseConnection(cause: Error & { code?: string }, socket: Duplex): void {
   // Anything written now could land in the middle of an earlier answer, or be taken for the answer to a later request.
   const answering = (socket as { _httpMessage?: { headersSent: boolean } })._httpMessage?.headersSent;

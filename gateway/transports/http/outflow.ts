@@ -8,7 +8,7 @@ import type { Core } from '../../core/api/core.js';
 import type { SendAccount } from '../../scheduling/send-budget.js';
 import type { Exchange } from './exchange.js';
 
-/** How long a stream that was cut short has for its last words. */
+/** How long a client has to read the end of a stream that was cut short, before its socket is destroyed. */
 const FAREWELL_MS = 1000;
 
 export class Outflow {
@@ -24,7 +24,7 @@ export class Outflow {
     this.#response = reply.hijack().raw;
     this.#account = core.sendBudget.open(caller, () => this.abort());
     const { socket } = request;
-    // A response that waits behind another on its connection is never told that the socket closed.
+    // A pipelined response that is still queued gets no `close` event, so listen to the socket as well.
     const release = (): void => {
       socket.off('close', release);
       this.#closed = true;
@@ -72,7 +72,7 @@ export class Outflow {
     if (!this.#closed) this.#cancelFarewell = this.#core.clock.after(FAREWELL_MS, () => this.abort());
   }
 
-  /** Breaks the connection, so that the client cannot take what it got for the whole. */
+  /** Breaks the connection, so that the client cannot mistake a partial response for a complete one. */
   abort(): void {
     this.#response.destroy();
   }

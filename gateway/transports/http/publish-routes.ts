@@ -27,7 +27,7 @@ const REFUSED_BYTES_PER_MS = 1024;
 const MAX_REFUSAL_DELAY_MS = 1000;
 const RESULTS_BETWEEN_CHECKS = 1024;
 const HEADER_PREFIX = 'topicmux-header-';
-/** What curl declares when it is told nothing. */
+/** The content type that curl sends by default. It says nothing about the payload, so it is ignored. */
 const FORM_TYPE = /^application\/x-www-form-urlencoded\s*(;|$)/i;
 
 export function addPublishRoutes(app: FastifyInstance, authenticated: Authenticated): void {
@@ -106,7 +106,7 @@ function publishBatch({ core, bodies, request, reply, caller, query }: Exchange)
       .send(text);
   });
   return answer.catch(async (error: unknown) => {
-    // A batch must be parsed to be counted, so a client that ignores Retry-After is slowed by what it has cost.
+    // Even a refused batch had to be parsed. Delay the answer by its size, to slow a client that ignores Retry-After.
     const retryAfterMs = error instanceof TopicmuxError ? (error.retryAfterMs ?? 0) : 0;
     const delayMs = Math.min(Math.floor(bodyBytes / REFUSED_BYTES_PER_MS), MAX_REFUSAL_DELAY_MS);
     if (retryAfterMs > 0 && delayMs > 0) await sleep(systemClock, delayMs, core.draining);

@@ -57,7 +57,7 @@ export function addReadRoutes(app: FastifyInstance, authenticated: Authenticated
   );
 }
 
-/** No name holds white space, so any around a comma is only layout. */
+/** A topic name cannot contain white space, so spaces around the commas are dropped. */
 function splitTopics(list: string): string[] {
   return list.split(',').map((topic) => topic.trim());
 }

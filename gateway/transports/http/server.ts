@@ -1,4 +1,4 @@
-/** The HTTP adapter. It holds no rule of its own: it turns requests into calls on the core, and answers into bytes. */
+/** The HTTP transport. It has no rules of its own: it turns requests into calls on the core, and answers into bytes. */
 
 import type { ServerOptions } from 'node:http';
 import cors from '@fastify/cors';
@@ -22,10 +22,10 @@ import { Status } from './schemas.js';
 
 /** How long a client has to send a whole request. It does not bound the answer. */
 const REQUEST_TIMEOUT_MS = 300_000;
-/** 24 days. A socket's timer takes no more. */
+/** 24 days, which is about the longest delay that a socket's timer accepts. */
 const MAX_KEEP_ALIVE_MS = 24 * 86_400_000;
 const PREFLIGHT_CACHE_SECONDS = 7200;
-/** What a stalled stream holds of the send budget before it gets no more. From Node 22 the default is four times this. */
+/** A stalled stream may buffer this much of the send budget. From Node 22 on, the default is four times as much. */
 const SOCKET_BUFFER_BYTES = 16 * 1024;
 
 /** The caller listens and closes. Routes may still be added, with `describeRoute` and `createAuthenticated`. */
@@ -64,7 +64,7 @@ function createApp(core: Core): FastifyInstance {
   };
   const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
     const failure = reportFailure(error, core.log);
-    // A client that has hung up is refused nothing.
+    // Do not count a refusal if the client has already hung up.
     if (!request.socket.destroyed) core.meters.refused(failure);
     sendFailure(reply, failure);
   };
@@ -82,7 +82,7 @@ function createApp(core: Core): FastifyInstance {
         https: { ...limits, ...core.tls, handshakeTimeout: authTimeoutMs },
       }) as unknown as FastifyInstance)
     : Fastify({ ...options, http: limits });
-  // Node would silently drop the headers past its own count.
+  // Zero means no limit. Otherwise Node silently drops the headers past its default count.
   app.server.maxHeadersCount = 0;
   closeIdleConnectionsOnDrain(app.server, core.draining);
 

@@ -1,4 +1,4 @@
-/** Publish frames in, and their acknowledgements out. A draft points into its frame: nothing is copied. */
+/** Decodes publish frames and encodes their acknowledgements. A draft points into its frame, so nothing is copied. */
 import { malformed, type Reader } from '../../../sdk/protocol/bytes.js';
 import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { readFields } from '../../../sdk/protocol/fields.js';
@@ -22,7 +22,7 @@ export function readBatchHeader(reader: Reader): BatchHeader {
   return { atomic: flags !== 0, confirmed: reader.number(), keepUntilMs: reader.number(), count: reader.number() };
 }
 
-/** `reader` must be over `frame`. */
+/** `reader` must be reading `frame`, because the drafts take their positions from it. */
 export function readDrafts(reader: Reader, frame: Buffer, count: number, limits: Limits): Draft[] {
   checkBatchCount(count, limits);
   const strict = { maxHeaders: limits.headers };

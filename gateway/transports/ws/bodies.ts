@@ -48,7 +48,7 @@ export const ReadBody = Type.Object(
   closed,
 );
 
-/** On a socket, a lone pattern is a many-topic read. */
+/** On a socket, a single pattern is read like a list of topics, and a single name as one topic. */
 export function topicsOf(topics: string | string[]): string | string[] {
   return typeof topics === 'string' && topics.includes('*') ? [topics] : topics;
 }

@@ -22,7 +22,7 @@ import { drainingError, toTopicmuxError } from '../../core/api/errors.js';
 import { checkBody } from '../../core/operations/schema-check.js';
 import { RenewBody } from './bodies.js';
 import { reportable, sayGoodbye } from './goodbye.js';
-import type { Admission } from './handshake.js';
+import type { AcceptedHello } from './handshake.js';
 import { Intake, type IntakeTotals } from './intake.js';
 import { Outlet } from './outlet.js';
 import type { Peer } from './peer.js';
@@ -32,7 +32,7 @@ import { MAX_OPEN_REQUESTS, Requests } from './requests.js';
 import { Subscriptions } from './subscriptions.js';
 
 const MAX_JSON_BYTES = 2 ** 20;
-/** Heartbeats without a sign of life, after which a socket is pinged, and dropped. */
+/** A silent socket is pinged after the first number of heartbeats, and dropped after the second. */
 const PING_AFTER_BEATS = 2;
 const DROP_AFTER_BEATS = 5;
 
@@ -53,11 +53,11 @@ export class Connection implements Peer {
   #ponging = false;
   #lastQueuedBytes = 0;
 
-  constructor(core: Core, socket: WebSocket, stream: Duplex, admission: Admission, totals: IntakeTotals) {
+  constructor(core: Core, socket: WebSocket, stream: Duplex, accepted: AcceptedHello, totals: IntakeTotals) {
     this.core = core;
-    this.caller = admission.caller;
+    this.caller = accepted.caller;
     this.#socket = socket;
-    this.#releaseQuota = admission.releaseQuota;
+    this.#releaseQuota = accepted.releaseQuota;
     const account = core.sendBudget.open(this.caller, () => socket.terminate());
     const intake = new Intake(socket, this.caller, totals, {
       unreadBytes: () => account.queuedBytes,
@@ -65,7 +65,7 @@ export class Connection implements Peer {
     });
     this.#intake = intake;
     this.outlet = new Outlet(socket, stream, account, () => intake.review());
-    this.#publishes = new Publishes(this, admission.session, (bytes, batches) => intake.held(bytes, batches));
+    this.#publishes = new Publishes(this, accepted.session, (bytes, batches) => intake.held(bytes, batches));
     this.#stopWatching = this.caller.onInvalid((error) => this.leave(error));
 
     stream.prependListener('data', (chunk: Buffer) => {
@@ -76,7 +76,7 @@ export class Connection implements Peer {
     socket.on('pong', () => intake.framed());
     socket.on('ping', (data) => {
       intake.framed();
-      // One at a time, so that pongs cannot pile up behind a client that does not read.
+      // Send one pong at a time, so that pongs cannot pile up behind a client that does not read.
       if (this.#ponging) return;
       this.#ponging = true;
       socket.pong(data, false, () => {
@@ -104,7 +104,7 @@ export class Connection implements Peer {
   }
 
   /** Called once in each heartbeat. */
-  beat(): void {
+  heartbeat(): void {
     const { queuedBytes } = this.outlet;
     if (this.#intake.busy || queuedBytes < this.#lastQueuedBytes) this.#quietBeats = 0;
     this.#lastQueuedBytes = queuedBytes;
@@ -114,7 +114,7 @@ export class Connection implements Peer {
     this.#subscriptions.reportProgress();
   }
 
-  /** Takes no more frames, answers what it owes, and says why it closes. */
+  /** Stops taking frames, answers those that it has accepted, and then tells the client why it closes. */
   leave(reason: unknown): void {
     if (this.closing.aborted) return;
     this.#stop();
@@ -222,7 +222,7 @@ export class Connection implements Peer {
     const { kind, tenant, actor } = this.caller;
     const { credential } = checkBody(RenewBody, body);
     const next = await this.core.authenticate(credential, kind === 'admin' ? { tenant: tenant.name } : {});
-    // Batches are remembered by who sent them, so a socket cannot change hands.
+    // Sent batches are remembered by tenant and actor, so a renewal must keep both the same.
     if (next.tenant.id !== tenant.id || next.actor !== actor) {
       throw new TopicmuxError('forbidden', 'A renewal must be for the same tenant and subject. Open a new connection.');
     }

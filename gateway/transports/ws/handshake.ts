@@ -1,4 +1,4 @@
-/** A socket until its first frame has been accepted. It gets one small frame and a little time, and nothing else. */
+/** Handles a socket until it has authenticated. The client may send one small Hello frame, within a time limit. */
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { malformed, Reader } from '../../../sdk/protocol/bytes.js';
@@ -10,10 +10,10 @@ import { checkBody } from '../../core/operations/schema-check.js';
 import { HelloBody } from './bodies.js';
 import { reportable, sayGoodbye } from './goodbye.js';
 
-/** Twice the longest token. */
+/** This is twice the size of the longest token. */
 const MAX_HELLO_BYTES = 16 * 1024;
 
-export interface Admission {
+export interface AcceptedHello {
   caller: Caller;
   session: string | undefined;
   releaseQuota: () => void;
@@ -23,12 +23,12 @@ export class Handshake {
   readonly #core: Core;
   readonly #socket: WebSocket;
   readonly #stream: Duplex;
-  readonly #admitted: (admission: Admission) => void;
+  readonly #admitted: (accepted: AcceptedHello) => void;
   readonly #cancelTimer: () => void;
   #receivedBytes = 0;
   #greeted = false;
 
-  constructor(core: Core, socket: WebSocket, stream: Duplex, admitted: (admission: Admission) => void) {
+  constructor(core: Core, socket: WebSocket, stream: Duplex, admitted: (accepted: AcceptedHello) => void) {
     this.#core = core;
     this.#socket = socket;
     this.#stream = stream;
@@ -45,7 +45,7 @@ export class Handshake {
     sayGoodbye(this.#socket, reportable(this.#core, reason));
   }
 
-  /** It goes on counting after a refusal, while the socket waits for the client to close. */
+  /** Counts the bytes received. It keeps counting after a refusal, while the socket waits for the client to close. */
   readonly #count = (chunk: Buffer): void => {
     this.#receivedBytes += chunk.length;
     if (this.#receivedBytes <= MAX_HELLO_BYTES) return;
@@ -68,7 +68,7 @@ export class Handshake {
     }
     reader.number();
     const body = reader.json();
-    // Before the other fields, which another version may have changed.
+    // Check the version first, because another version of the protocol may have different fields.
     if ((body as { version?: unknown } | null)?.version !== PROTOCOL_VERSION) {
       const message = `This gateway speaks version ${PROTOCOL_VERSION} of the protocol. Use a client that does too.`;
       throw new TopicmuxError('invalid_request', message);

@@ -1,5 +1,4 @@
-/** The WebSocket adapter: accepts sockets at `/v1/ws`, watches that they are alive, and closes them at a shutdown. */
-
+/** The WebSocket transport: accepts sockets at `/v1/ws`, checks that they are alive, and closes them at shutdown. */
 import { type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type ServerOptions, type WebSocket, WebSocketServer } from 'ws';
@@ -12,17 +11,17 @@ import { Connection } from './connection.js';
 import { Handshake } from './handshake.js';
 import { IntakeTotals } from './intake.js';
 
-/** Past this many sockets that have not authenticated, the oldest makes way. */
+/** When this many sockets are waiting to authenticate, a new one closes the oldest. */
 const MAX_HANDSHAKES = 4096;
 /** How long a client has to take its last frames, and to answer the closing handshake. */
 const CLOSE_TIMEOUT_MS = 2000;
 
-export interface SocketAdapter {
-  /** Answers what each socket is owed, and resolves when all have closed. */
+export interface SocketTransport {
+  /** Answers the requests that each socket has accepted, and resolves when all sockets have closed. */
   close(): Promise<void>;
 }
 
-export function attachWebSocket(server: Server, core: Core, links?: LinkServer): SocketAdapter {
+export function attachWebSocket(server: Server, core: Core, links?: LinkServer): SocketTransport {
   const { config, clock } = core;
   const upgrader = new WebSocketServer({
     noServer: true,
@@ -46,9 +45,9 @@ export function attachWebSocket(server: Server, core: Core, links?: LinkServer):
     // `ws` closes the socket itself, with the code that says what was wrong.
     socket.on('error', () => {});
     socket.once('close', () => handshakes.delete(socket) || connections.delete(socket));
-    const handshake = new Handshake(core, socket, stream, (admission) => {
+    const handshake = new Handshake(core, socket, stream, (accepted) => {
       handshakes.delete(socket);
-      connections.set(socket, new Connection(core, socket, stream, admission, totals));
+      connections.set(socket, new Connection(core, socket, stream, accepted, totals));
     });
     handshakes.set(socket, handshake);
   };
@@ -67,7 +66,7 @@ export function attachWebSocket(server: Server, core: Core, links?: LinkServer):
 
   const beat = (): void => {
     cancelBeat = clock.after(config.heartbeatMs, beat);
-    for (const connection of connections.values()) connection.beat();
+    for (const connection of connections.values()) connection.heartbeat();
   };
   let cancelBeat = clock.after(config.heartbeatMs, beat);
 

@@ -1,9 +1,10 @@
 /**
- * Bounds what sockets can make the gateway hold and do by sending.
+ * Limits the memory and time that clients can use up by sending frames.
  *
- * Invariant: a socket is read only while its own backlog is small, and each gets a bounded share of one turn of the
- * event loop. A token's frames wait for its subject's turn. Frames that are arriving or waiting fit one budget, and a
- * subject's fit half of it. Past that, the socket with the most goes, from the tenant and the party that have the most.
+ * Invariant: a socket is read only while its backlog is small, and only for a bounded share of each event-loop turn.
+ * Frames sent with a token wait for its subject's turn. Unhandled frames share one memory budget, and a subject that
+ * takes over half of it loses the socket. When the budget is full, the socket that holds the most is
+ * dropped, chosen from the tenant and then the party that hold the most.
  */
 
 import type { WebSocket } from 'ws';
@@ -13,18 +14,18 @@ import { Tally } from '../../scheduling/tally.js';
 import { MAX_OPEN_BATCHES } from './publishes.js';
 
 const MIB = 2 ** 20;
-/** Of batches that wait for their sync. Over the total, a socket is left one batch at a time. */
+/** Limits on batches that wait for their sync. While the total is exceeded, each socket gets one batch at a time. */
 const SOCKET_HELD_BYTES = 16 * MIB;
 const TOTAL_HELD_BYTES = 96 * MIB;
-/** A client that asks and does not read is not listened to either. */
+/** The gateway stops reading from a client that has left this many bytes of answers unread. */
 const UNREAD_ANSWER_BYTES = 4 * MIB;
 const ARRIVING_BYTES = 128 * MIB;
-/** What a waiting frame takes beside its bytes. */
+/** The memory that a waiting frame takes in addition to its own bytes. */
 const FRAME_OVERHEAD_BYTES = 128;
 const FRAMES_IN_A_TURN = 512;
 const BYTES_IN_A_TURN = 128 * 1024;
 
-/** What all sockets share. */
+/** The counts and limits that all sockets share. */
 export class IntakeTotals {
   heldBytes = 0;
   readonly arrivingBytes = new Tally();
@@ -54,12 +55,12 @@ export class Intake {
   readonly #receiver: Receiver;
   #heldBytes = 0;
   #heldBatches = 0;
-  /** Of the frame that is not complete yet. */
+  /** The bytes received so far of a frame that is not complete yet. */
   #partialBytes = 0;
-  /** At most what one read of the socket completed, since it is not read while any waits. */
+  /** Frames that wait for their turn. The socket is paused meanwhile, so they all come from one read. */
   #waiting: { frame: Buffer; isBinary: boolean }[] = [];
   #waitingBytes = 0;
-  /** What `totals` has of those two. */
+  /** The sum of `#partialBytes` and `#waitingBytes`, as last reported to `#totals`. */
   #countedBytes = 0;
   #arrivedAtMs = 0;
   /** How much of its share of a turn the socket has used, from 0 to 1. */
@@ -80,7 +81,7 @@ export class Intake {
     return this.#heldBatches > 0 || this.#waiting.length > 0;
   }
 
-  /** Call it before `ws` sees the bytes, so that a frame which they complete takes them off again. */
+  /** Call it before `ws` sees the bytes: if they complete a frame, `message` then resets the count. */
   arrived(bytes: number): void {
     this.#arrivedAtMs = performance.now();
     this.#use(bytes / BYTES_IN_A_TURN);
@@ -91,7 +92,7 @@ export class Intake {
     else if (arrivingBytes.total > maxArrivingBytes) this.#greediest().#drop();
   }
 
-  /** Counts a control frame of the WebSocket. That can come in the middle of another, and frees nothing. */
+  /** Counts a frame against this turn. It frees no bytes, since a control frame can interrupt another frame. */
   framed(): void {
     this.#use(1 / FRAMES_IN_A_TURN);
     this.review();
@@ -101,7 +102,7 @@ export class Intake {
     const waits = this.#party.subject !== undefined && !this.#discarding;
     this.#partialBytes = 0;
     if (waits) {
-      // `ws` has just joined and unmasked the frame in one go.
+      // `ws` has just joined and unmasked this large frame, so charge that time to the sender.
       if (frame.length > BYTES_IN_A_TURN)
         this.#totals.scheduler.countTime(this.#party, performance.now() - this.#arrivedAtMs);
       this.#waitingBytes += frame.length + FRAME_OVERHEAD_BYTES;

@@ -6,9 +6,9 @@ import type { SendAccount } from '../../scheduling/send-budget.js';
 
 /** The most that is gathered for one write before the socket counts as congested. */
 const GATHERED_BYTES = 512 * 1024;
-/** Past this, a feed that was asked for its page before the socket became congested waits too. */
+/** Above this many queued bytes, even a feed that has already been asked for a page must wait. */
 const BACKLOG_BYTES = 2 * 2 ** 20;
-/** What a queued frame takes beside its bytes, so that a heap of tiny ones counts for what it is. */
+/** The memory that a queued frame takes in addition to its own bytes. It matters when frames are tiny. */
 const FRAME_OVERHEAD_BYTES = 256;
 
 export class Outlet {
@@ -17,7 +17,7 @@ export class Outlet {
   readonly #account: SendAccount;
   readonly #changed: () => void;
   #waiters: (() => void)[] = [];
-  /** Sent in this turn of the event loop, and not yet offered to the kernel. */
+  /** The bytes sent in this turn of the event loop, which have not been offered to the kernel yet. */
   #gatheredBytes = 0;
   #leaving = false;
 
@@ -33,7 +33,7 @@ export class Outlet {
     return this.#account.queuedBytes;
   }
 
-  /** Whether the kernel has yet to take an earlier write. So a stalled socket holds a page or two, and no more. */
+  /** Whether an earlier write is still queued. Feeds pause meanwhile, so a stalled socket holds only a page or two. */
   get congested(): boolean {
     if (this.#leaving) return false;
     return this.#account.queuedBytes > (this.#gatheredBytes < GATHERED_BYTES ? this.#gatheredBytes : 0);
@@ -44,7 +44,7 @@ export class Outlet {
     return new Promise((resolve) => this.#waiters.push(resolve));
   }
 
-  /** Without it, one message to many subscriptions of a stalled socket could take its tenant's whole send budget. */
+  /** Makes feeds wait. Otherwise one message to a stalled socket's many subscriptions could fill the send budget. */
   readonly backlog = (): Promise<void> | undefined =>
     this.queuedBytes > BACKLOG_BYTES && !this.#leaving ? this.room() : undefined;
 
@@ -69,7 +69,7 @@ export class Outlet {
     this.send(jsonFrame(type, id, body));
   }
 
-  /** Nothing waits for room from now on, so a client that does not read cannot put off the end of its socket. */
+  /** Stops all waiting for room, so that a client that does not read cannot delay the closing of its socket. */
   leave(): void {
     this.#leaving = true;
     this.#wake();

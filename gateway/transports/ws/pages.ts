@@ -14,7 +14,7 @@ import type { Outlet } from './outlet.js';
 const SHARED_FROM_BYTES = 4096;
 const MESSAGE_OVERHEAD_BYTES = 48;
 
-/** By first message. An entry goes when that message does. */
+/** Encoded runs of messages, keyed by their first message. An entry is garbage-collected with that message. */
 const encoded = new WeakMap<StoredMessage, { messages: StoredMessage[]; body: Uint8Array }>();
 const scratch = new Writer(2 * SHARED_FROM_BYTES);
 const NO_MESSAGES = new Uint8Array();

@@ -1,10 +1,9 @@
 /**
  * One socket's batches: stored in the order of their numbers, and answered in that order.
  *
- * Invariant: no batch reaches a partition while an earlier one that the client will send again may be missing from
- * it. A partition takes any number up to its highest for a repeat, so the earlier one would be lost. From the moment
- * that a batch is known to need a retry, later ones are dropped, until the client starts again with one whose
- * predecessors it has all confirmed.
+ * Invariant: no batch reaches a partition ahead of an earlier one that the client must send again. A partition treats
+ * every number up to the highest that it has seen as a duplicate, so the earlier batch would be lost. Once a batch
+ * needs a retry, later ones are therefore dropped, until the client starts again from its oldest unconfirmed batch.
  */
 import { malformed, type Reader } from '../../../sdk/protocol/bytes.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
@@ -13,7 +12,7 @@ import type { Acknowledgements } from '../../core/api/messaging.js';
 import { acksFrame, type BatchHeader, readBatchHeader, readDrafts } from './batches.js';
 import type { Peer } from './peer.js';
 
-/** It also bounds the results that a partition keeps for one session. */
+/** The most batches that a client may have unanswered. It also bounds the results kept for one session. */
 export const MAX_OPEN_BATCHES = 32;
 
 interface Entry {
@@ -34,7 +33,7 @@ export class Publishes {
   #retried = false;
   #onIdle: (() => void) | undefined;
 
-  /** `held` is told of each frame that the core takes and, with negative amounts, lets go. */
+  /** `held` is called with a frame's size when the core takes it, and with the negative when the core is done. */
   constructor(peer: Peer, session: string | undefined, held: (bytes: number, batches: number) => void) {
     this.#peer = peer;
     this.#session = session;
@@ -114,7 +113,7 @@ export class Publishes {
     return () => this.#peer.outlet.send(acksFrame(entry.number, acks));
   }
 
-  /** For a batch that touched no partition. */
+  /** Answers a batch that failed before it reached any partition. */
   #refuse(entry: Entry, thrown: unknown): void {
     const error = this.#peer.explain(thrown);
     if (error?.retryable) entry.retry = error;

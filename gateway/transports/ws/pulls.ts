@@ -1,8 +1,8 @@
 /**
  * One socket's pulls from groups.
  *
- * Invariant: each pull is answered, even a cancelled one, so the client knows of all that it holds. When the socket
- * ends, what it still holds is abandoned, but only after the settlements that it sent before have been made.
+ * Invariant: every pull is answered, even a cancelled one, so the client knows of every lease that it holds. When the
+ * socket closes, the acks and nacks that it sent are applied first, and then its remaining leases are abandoned.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { ServerFrame, startFrame } from '../../../sdk/protocol/frames.js';
@@ -22,7 +22,7 @@ const DELIVERY_OVERHEAD_BYTES = 96;
 
 export class Pulls {
   readonly #peer: Peer;
-  /** Made by the first pull. */
+  /** The socket's identity as a worker. The first pull creates it. */
   #worker: Worker | undefined;
   readonly #running = new Map<number, { interrupt: AbortController; done: Promise<void> }>();
 
@@ -62,7 +62,7 @@ export class Pulls {
     this.#running.get(id)?.interrupt.abort();
   }
 
-  /** Each pull that is waiting answers with no messages. */
+  /** Ends each waiting pull with an empty answer. */
   interrupt(): void {
     for (const { interrupt } of this.#running.values()) interrupt.abort();
   }
@@ -76,7 +76,7 @@ export class Pulls {
     return this.#worker?.holdsAny() ?? false;
   }
 
-  /** Call it once the socket has closed. No message is suspected for a shutdown, or for the end of a credential. */
+  /** Call it once the socket has closed. A shutdown or an ended credential is not counted against any message. */
   async close(settled: Promise<void>): Promise<void> {
     const { core, caller } = this.#peer;
     const faultless = core.draining.aborted || !isValid(caller);

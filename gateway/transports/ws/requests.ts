@@ -19,7 +19,7 @@ import type { Peer } from './peer.js';
 export const MAX_OPEN_REQUESTS = 1024;
 
 interface Running {
-  /** Ends its present wait. */
+  /** Aborting it ends the wait that the request is in now. */
   interrupt: AbortController;
   cancelled: boolean;
   done?: Promise<void>;
@@ -88,7 +88,7 @@ export class Requests {
     await Promise.all(Array.from(this.#running.values(), (running) => running.done));
   }
 
-  /** A few large answers at a time, or a socket that stalls could queue any amount with one burst of requests. */
+  /** Limits how many large answers are made at once. Otherwise a stalled socket could queue any amount of them. */
   #paced(work: () => Promise<void>): Promise<void> {
     this.#permits ??= new Permits();
     return this.#permits.run(this.#peer.caller, work);

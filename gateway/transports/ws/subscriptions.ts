@@ -14,13 +14,13 @@ import type { Peer } from './peer.js';
 
 const PAGE_MESSAGES = 2000;
 const PAGE_BYTES = 256 * 1024;
-/** Many subscriptions on one socket share this, since all of them may have a page on its way at once. */
+/** A socket's subscriptions divide this among them, since all of them may be fetching a page at once. */
 const SOCKET_PAGES_BYTES = 8 * 2 ** 20;
 const MIN_PAGE_BYTES = 1024;
 
 interface Subscription {
   id: number;
-  /** In bytes of Page frames. One page may overdraw it. */
+  /** How many more bytes of Page frames the client will take. One page may overdraw it. */
   credit: number;
   feed?: Feed;
   pumping: boolean;
@@ -31,7 +31,7 @@ interface Subscription {
 export class Subscriptions {
   readonly #peer: Peer;
   readonly #active = new Map<number, Subscription>();
-  /** Cancelled ones included, so that subscribing and cancelling in a loop cannot pile up work. */
+  /** How many subscriptions are opening. Cancelled ones count, so subscribing and cancelling cannot pile up work. */
   #opening = 0;
 
   constructor(peer: Peer) {
@@ -42,7 +42,7 @@ export class Subscriptions {
     return this.#active.has(id);
   }
 
-  /** Throws what refuses it at once. */
+  /** Throws if the request is refused at once. A later failure is sent to the client as a frame. */
   subscribe(id: number, body: unknown): void {
     const { credit, topics, ...request } = checkBody(SubscribeBody, body);
     const { core, caller } = this.#peer;
@@ -93,8 +93,8 @@ export class Subscriptions {
   }
 
   /**
-   * Tells clients how far their filters have got, or a quiet subscription would resume from a cursor that retention
-   * has long passed. Call it only from a timer: then no page is between a feed and the socket.
+   * Sends each subscription's cursor when its filter has skipped messages. Otherwise it might later resume from a
+   * cursor that retention has passed. Call it only from a timer, when no page is between a feed and the socket.
    */
   reportProgress(): void {
     for (const subscription of this.#active.values()) {

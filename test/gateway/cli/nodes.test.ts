@@ -2,7 +2,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { nodeOperations } from '../../../gateway/cluster/nodes.js';
 import { Closers } from '../../../gateway/server/closers.js';
-import { resolveConfig } from '../../../gateway/server/config.js';
+import { resolveConfig } from '../../../gateway/server/config/config.js';
 import { createLog } from '../../../gateway/server/log.js';
 import { openCore } from '../../../gateway/server/open-core.js';
 import { createHttpServer } from '../../../gateway/transports/http/server.js';

@@ -1,7 +1,8 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { flagOf, resolveConfig } from '../../../gateway/server/config.js';
+import { resolveConfig } from '../../../gateway/server/config/config.js';
+import { flagOf } from '../../../gateway/server/config/settings.js';
 import { temporaryFolder } from '../../support/files.js';
 
 const resolve = (options) => resolveConfig({ kafka: 'broker:9092', adminKey: 'key', ...options }, flagOf).cluster;

@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { formatDuration, formatSize, parseDuration, parseSize } from '../../../gateway/codec/units.js';
-import { flagOf, resolveConfig, SETTING_NAMES, SETTINGS } from '../../../gateway/server/config.js';
+import { resolveConfig } from '../../../gateway/server/config/config.js';
+import { flagOf, SETTING_NAMES, SETTINGS } from '../../../gateway/server/config/settings.js';
 import { DEFAULT_STORE_SETTINGS } from '../../../storage/api/settings.js';
 
 test('durations and sizes are read as people write them', () => {

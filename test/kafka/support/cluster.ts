@@ -1,6 +1,6 @@
 /** Gateways on one Kafka topic, each in a process of its own. Call these inside a test. */
 import { expect, onTestFinished } from 'vitest';
-import type { ConfigOptions } from '../../../gateway/server/config.js';
+import type { ConfigOptions } from '../../../gateway/server/config/settings.js';
 import { connect } from '../../../sdk/index.js';
 import { ADMIN_KEY } from '../../support/http.js';
 import { type GatewayProcess, spawnGateway } from '../../support/process.js';

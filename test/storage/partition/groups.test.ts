@@ -2,7 +2,7 @@
 import { closeSync, openSync, readFileSync, writeSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { resolveConfig } from '../../../gateway/server/config.js';
+import { resolveConfig } from '../../../gateway/server/config/config.js';
 import { Draft, Format } from '../../../storage/api/message.js';
 import { topicHash } from '../../../storage/api/topic-hash.js';
 import { LocalStore } from '../../../storage/store/local-store.js';

@@ -20,7 +20,7 @@ const STATES: Record<Receipt['state'], { tone: Tone; meaning: string }> = {
 };
 const NOTHING_MATCHED = 'Nothing matched, so nothing was deleted. Check the tenant and the spelling.';
 
-/** Such a deletion is `erased` like any other, and must not pass for a success. An empty tenant is still deleted. */
+/** A deletion that matched nothing is `erased` too, but is no success, unless it deleted an empty tenant. */
 function matchedNothing({ target, topics, messages }: Receipt): boolean {
   return target.kind !== 'tenant' && topics === 0 && messages === 0;
 }

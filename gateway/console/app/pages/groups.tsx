@@ -65,7 +65,7 @@ export function Groups(): JSX.Element {
     const name = values.group.trim();
     const [filter, deadLetter] = [values.filter, values.deadLetter].map((text) => text.trim() || undefined);
     await send(client, async () => {
-      // The same request would replace the settings of one that exists.
+      // Creating uses `put`, which would replace the settings of a group that already exists.
       if (await unlessMissing(client.groups.get(name, { signal })))
         throw new Error(`The group "${name}" exists already. Choose another name.`);
       await client.groups.put(name, { topics: splitNames(values.topics), filter, deadLetter }, { signal });

@@ -14,7 +14,7 @@ const BYTE_STEPS = Array.from({ length: 52 }, (_, index) => 2 ** index);
 const compact = new Intl.NumberFormat('en', { notation: 'compact' });
 
 export function Overview({ history }: { history: Loaded<History> }): JSX.Element {
-  // What the gateway last said of its health is no news once it has stopped answering.
+  // Hide the last known health while the gateway is not answering, since it may no longer be true.
   const stats = useSession().client.state === 'connected' ? history.data?.stats : undefined;
   const healthy = stats?.ready && stats.partitions.every(({ refusing }) => refusing === null);
   return (

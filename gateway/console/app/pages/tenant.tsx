@@ -37,7 +37,7 @@ export function TenantView({
   const save = (values: Values, { signal, send }: Attempt): Promise<void> =>
     send(client, () => client.tenants.put(tenant, configOf(values), { signal })).then(loaded.reload);
   const remove = async (options: { erase?: 'now' }, { signal, send }: Attempt): Promise<Receipt> => {
-    // A tenant's connections end with it, and this one must outlast the answer.
+    // Deleting a tenant closes its connections, so switch to another tenant to get the answer.
     const survivor = client.tenant === tenant ? await switchTo('default', signal) : client;
     return send(survivor, () => survivor.tenants.delete(tenant, options));
   };

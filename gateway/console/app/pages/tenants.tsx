@@ -111,7 +111,7 @@ export function Tenants(): JSX.Element {
   const create = async (values: Values, { signal, send }: Attempt): Promise<void> => {
     const name = values.tenant.trim();
     await send(client, async () => {
-      // The same request would replace the quotas of one that exists.
+      // Creating uses `put`, which would replace the quotas of a tenant that already exists.
       if (await find(name, signal))
         throw new Error(`The tenant "${name}" exists already. Open it to change its quotas.`);
       await client.tenants.put(name, configOf(values), { signal });

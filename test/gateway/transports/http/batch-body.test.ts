@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { checkContent } from '../../../../gateway/core/messaging/publish/draft-check.js';
 import { exportLine } from '../../../../gateway/core/messaging/read/message-json.js';
 import { Scheduler } from '../../../../gateway/scheduling/scheduler.js';
-import { resolveConfig } from '../../../../gateway/server/config.js';
+import { resolveConfig } from '../../../../gateway/server/config/config.js';
 import { parseBatch } from '../../../../gateway/transports/http/batch-body.js';
 import { ExportedIds } from '../../../../sdk/protocol/exported-ids.js';
 import { systemClock } from '../../../../storage/api/clock.js';

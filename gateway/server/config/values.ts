@@ -1,7 +1,10 @@
 /** The kinds of value that a setting can have. Each takes text from a shell, or a typed value from a program. */
-import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { StoreSettings } from '../../storage/api/settings.js';
-import { formatDuration, formatSize, parseDuration, parseSize } from '../codec/units.js';
+import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { BrokerAddress } from '../../../storage/api/kafka-settings.js';
+import type { StoreSettings } from '../../../storage/api/settings.js';
+import { formatDuration, formatSize, parseDuration, parseSize } from '../../codec/units.js';
+
+const DEFAULT_BROKER_PORT = 9092;
 
 export interface ValueKind<Input, Value> {
   /** Shown in `--help`. */
@@ -118,4 +121,51 @@ export const dailyWindow: ValueKind<string, NonNullable<StoreSettings['compactio
     }
     return refuse(name, 'two different times of day in UTC, such as 02:00-05:30', input);
   },
+};
+
+/** An address and nothing more: no credentials, path or query. */
+function bareUrl(text: string): URL | undefined {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const extra = url && url.username + url.password + url.pathname.replace(/^\/$/, '') + url.search + url.hash;
+  return url?.hostname && !extra ? url : undefined;
+}
+
+export const brokers: ValueKind<string | readonly string[], BrokerAddress[]> = {
+  placeholder: 'host:port,...',
+  parse(input, name) {
+    const items = splitList(input);
+    return (items.length > 0 ? items : ['']).map((item) => {
+      const url = item.includes('/') ? undefined : bareUrl(`kafka://${item}`);
+      if (!url || url.port === '0')
+        return refuse(name, 'brokers such as kafka-1:9092,kafka-2:9092', item.replace(/.*@/, '…@'));
+      return { host: url.hostname.replace(/^\[|\]$/g, ''), port: Number(url.port || DEFAULT_BROKER_PORT) };
+    });
+  },
+};
+
+export const kafkaTopic: ValueKind<string, string> = {
+  placeholder: 'name',
+  parse: (input, name) =>
+    /^(?!\.\.?$)[\w.-]{1,249}$/.test(String(input).trim())
+      ? String(input).trim()
+      : refuse(name, 'a Kafka topic name: up to 249 letters, digits, dots, hyphens and underscores', input),
+};
+
+/** Without a scheme it stays as `host:port`, and takes the scheme that the gateway serves. */
+export const nodeUrl: ValueKind<string, string> = {
+  placeholder: 'url',
+  parse(input, name) {
+    const text = String(input).trim();
+    const url = bareUrl(text.includes('://') ? text : `http://${text}`);
+    if (!url || !/^https?:$/.test(url.protocol) || !(text.includes('://') || /:\d+$/.test(text))) {
+      return refuse(name, 'an address such as http://gateway-1:4884', input);
+    }
+    return text.includes('://') ? url.origin : text;
+  },
+};
+
+/** Its errors never show the value. */
+export const password: ValueKind<string, string> = {
+  placeholder: 'password',
+  parse: (input, name) => (typeof input === 'string' && input !== '' ? input : refuse(name, 'some text', '')),
 };

@@ -2,34 +2,18 @@
  * Every setting, defined once. `segmentSize` in this table is the library option of that name, the flag
  * `--segment-size` and the variable `TOPICMUX_SEGMENT_SIZE`.
  */
-
-import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
-import { SASL_MECHANISMS } from '../../storage/api/kafka-settings.js';
+import { SASL_MECHANISMS } from '../../../storage/api/kafka-settings.js';
 import {
   DEFAULT_PARTITIONS,
   MAX_PARTITIONS,
   MAX_SEGMENT_BYTES,
   MIN_SEGMENT_BYTES,
   DEFAULT_STORE_SETTINGS as STORE,
-} from '../../storage/api/settings.js';
-import * as cluster from '../cluster/config.js';
-import { formatDuration, formatSize } from '../codec/units.js';
-import type { CoreConfig } from '../core/api/config.js';
-import * as kind from './config-values.js';
+} from '../../../storage/api/settings.js';
+import { formatDuration, formatSize } from '../../codec/units.js';
+import * as kind from './values.js';
 
-const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
-
-export interface Config extends CoreConfig {
-  host: string;
-  port: number;
-  /** Paths of PEM files. */
-  tls: { certFile: string; keyFile: string } | undefined;
-  logLevel: (typeof LOG_LEVELS)[number];
-  /** Undefined in the embedded mode. */
-  cluster: cluster.ClusterConfig | undefined;
-}
-
-interface Setting<Input, Value, Fallback> {
+export interface Setting<Input, Value, Fallback> {
   kind: kind.ValueKind<Input, Value>;
   /** The default, as a user would write it. */
   fallback: Fallback;
@@ -57,7 +41,7 @@ export const SETTINGS = {
   tlsCert: setting(kind.text('file'), undefined, 'a PEM certificate chain, to serve HTTPS'),
   tlsKey: setting(kind.text('file'), undefined, 'the PEM private key of that certificate'),
   corsOrigins: setting(kind.origins, '*', 'origins whose pages may call the gateway, comma-separated, or none'),
-  logLevel: setting(kind.choice(LOG_LEVELS), 'info', 'the least severe lines to write to standard error'),
+  logLevel: setting(kind.choice(['debug', 'info', 'warn', 'error', 'silent']), 'info', 'the least severe lines to write to standard error'),
 
   partitions: setting(kind.integer(1, MAX_PARTITIONS), undefined, `fixed when the data is created; ${DEFAULT_PARTITIONS} unless given`),
   segmentSize: setting(kind.size(MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES), formatSize(STORE.segmentBytes), 'the size at which a log file is sealed'),
@@ -92,8 +76,8 @@ export const SETTINGS = {
   keepAlive: setting(kind.duration(1000), '620s', "how long an idle HTTP connection stays open; keep it above a load balancer's"),
   drainTimeout: setting(kind.duration(0), '10s', 'how long a shutdown waits for open requests'),
 
-  kafka: setting(cluster.brokers, undefined, 'Kafka brokers; with this the gateway is a node of a cluster'),
-  kafkaTopic: setting(cluster.kafkaTopic, undefined, 'the Kafka topic that holds everything; topicmux unless given'),
+  kafka: setting(kind.brokers, undefined, 'Kafka brokers; with this the gateway is a node of a cluster'),
+  kafkaTopic: setting(kind.kafkaTopic, undefined, 'the Kafka topic that holds everything; topicmux unless given'),
   kafkaReplicationFactor: setting(kind.integer(1, 32_767), undefined, 'for a new Kafka topic; the lesser of 3 and the number of brokers unless given'),
   kafkaTls: setting(kind.boolean, undefined, 'whether to reach Kafka over TLS; implied by the next three'),
   kafkaCa: setting(kind.text('file'), undefined, "PEM certificates that the brokers' must be signed by"),
@@ -101,9 +85,9 @@ export const SETTINGS = {
   kafkaKey: setting(kind.text('file'), undefined, 'the PEM private key of that certificate'),
   kafkaSasl: setting(kind.choice(SASL_MECHANISMS), undefined, 'how to log in to Kafka'),
   kafkaUsername: setting(kind.text('name'), undefined, 'the SASL user'),
-  kafkaPassword: setting(cluster.password, undefined, 'the SASL password; prefer the variable'),
+  kafkaPassword: setting(kind.password, undefined, 'the SASL password; prefer the variable'),
   kafkaSessionTimeout: setting(kind.duration(1000), '6s', 'how long a silent node keeps its partitions'),
-  advertise: setting(cluster.nodeUrl, undefined, 'where other nodes reach this one; where it listens unless given'),
+  advertise: setting(kind.nodeUrl, undefined, 'where other nodes reach this one; where it listens unless given'),
 };
 
 type Settings = typeof SETTINGS;
@@ -122,69 +106,4 @@ export function flagOf(name: string): string {
 
 export function variableOf(name: string): string {
   return `TOPICMUX_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
-}
-
-/** Checks every setting and fills in the defaults. `label` gives the name that an error calls a setting by. */
-export function resolveConfig(options: ConfigOptions, label: (name: SettingName) => string = String): Config {
-  const unknown = Object.keys(options).find((name) => !Object.hasOwn(SETTINGS, name));
-  if (unknown !== undefined) {
-    throw new TopicmuxError('invalid_request', `${quote(unknown)} is not an option. Use ${SETTING_NAMES.join(', ')}.`);
-  }
-  const get = <Name extends SettingName>(name: Name): ValueOf<Name> => {
-    const { kind, fallback } = SETTINGS[name] as Setting<unknown, unknown, unknown>;
-    const input = options[name] ?? fallback;
-    return (input === undefined ? undefined : kind.parse(input, label(name))) as ValueOf<Name>;
-  };
-
-  const [certFile, keyFile] = [get('tlsCert'), get('tlsKey')];
-  if ((certFile === undefined) !== (keyFile === undefined)) {
-    throw new TopicmuxError('invalid_request', `Give ${label('tlsCert')} and ${label('tlsKey')} together, or neither.`);
-  }
-  if (get('metricsKey')?.some((key) => get('adminKey')?.includes(key))) {
-    throw new TopicmuxError('invalid_request', `${label('metricsKey')} must differ from ${label('adminKey')}.`);
-  }
-  return {
-    data: get('data'),
-    host: get('host').trim(),
-    port: get('port'),
-    adminKeys: get('adminKey') ?? [],
-    metricsKeys: get('metricsKey') ?? [],
-    tls: certFile && keyFile ? { certFile, keyFile } : undefined,
-    corsOrigins: get('corsOrigins'),
-    allowDelete: get('allowDelete'),
-    recreateGuardMs: get('recreateGuard'),
-    receiptRetentionMs: get('receiptRetention'),
-    sendBudgetBytes: get('sendBudget'),
-    selectionBudgetBytes: get('selectionBudget'),
-    sessionRetentionMs: get('sessionRetention'),
-    authTimeoutMs: get('authTimeout'),
-    heartbeatMs: get('heartbeat'),
-    keepAliveMs: get('keepAlive'),
-    drainTimeoutMs: get('drainTimeout'),
-    logLevel: get('logLevel'),
-    limits: {
-      payloadBytes: get('maxPayloadSize'),
-      keyBytes: get('maxKeySize'),
-      headers: get('maxHeaders'),
-      headerBytes: get('maxHeadersSize'),
-      requestBytes: get('maxRequestSize'),
-      batchMessages: get('maxBatchMessages'),
-      jsonDepth: get('maxJsonDepth'),
-      filterBytes: get('maxFilterSize'),
-      readTopics: get('maxReadTopics'),
-      subscriptions: get('maxSubscriptions'),
-    },
-    store: {
-      partitions: get('partitions'),
-      segmentBytes: get('segmentSize'),
-      cacheBytes: get('cacheSize'),
-      checkpointRecords: get('checkpointRecords'),
-      dedupeWindowMs: get('dedupeWindow'),
-      eraseWithinMs: get('eraseWithin'),
-      keyDeleteRetentionMs: get('keyDeleteRetention'),
-      compactionBytesPerSecond: get('compactionRate'),
-      compactionWindow: get('compactionWindow'),
-    },
-    cluster: cluster.resolveCluster(get, label),
-  };
 }

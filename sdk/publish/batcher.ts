@@ -32,8 +32,8 @@ const BATCH_BYTES = 256 * 1024;
 const THROTTLED_BATCH_BYTES = 64 * 1024;
 const BATCH_MESSAGES = 2048;
 
-export class Publisher implements Channel {
-  /** Set while the client closes, so that no publish joins those that it waits for. */
+export class Batcher implements Channel {
+  /** Set while the client closes. New publishes are rejected with it, so that closing does not wait for them. */
   refusal: TopicmuxError | undefined;
   readonly #connection: Connection;
   readonly #maxBufferedBytes: number;

@@ -49,6 +49,20 @@ export function isCheckpointDamage(error: unknown): boolean {
   return DAMAGED.test(codeOf(error));
 }
 
+export function isRecordDamage(error: unknown): boolean {
+  return codeOf(error) === 'data_corrupt';
+}
+
+/** Gives `fallback` in place of a failure to read a damaged record, so that one topic's damage holds up no other. */
+export function unlessDamaged<T>(read: () => T, fallback: T): T {
+  try {
+    return read();
+  } catch (error) {
+    if (!isRecordDamage(error)) throw error;
+    return fallback;
+  }
+}
+
 export function storageFull(): TopicmuxError {
   const remedy = 'Delete topics with erase=now or free space on it; writes then resume by themselves.';
   return new TopicmuxError('storage_full', `The gateway's disk is full. ${remedy}`);

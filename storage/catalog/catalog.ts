@@ -41,7 +41,7 @@ export class Catalog {
   /** Whether a listing has had to look through many heads that SQLite lacks. */
   listsSlowly = false;
   readonly #saved: CheckpointReader;
-  /** While this equals `count`, a name that is not in the cache does not exist, and SQLite is spared. */
+  /** While this equals `count`, every topic is cached, so a miss needs no look-up in SQLite. */
   #cached = 0;
   /** The starts of the heads that SQLite may lack, and how many of them the running checkpoint holds. */
   #unsaved: number[] = [];

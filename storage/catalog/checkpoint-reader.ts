@@ -1,8 +1,8 @@
 /**
  * The main thread's view of the last checkpoint. Only `checkpoint-writer.ts` changes it.
  *
- * A row whose key is damaged is not found, and can hide others. A search that it has misled ends beside it, so an
- * absence is believed only when the rows on either side pass their checksums.
+ * A damaged key can send SQLite's search the wrong way, so that it misses rows that exist. Such a search ends next to
+ * the damaged row. So "not found" is believed only when the rows on either side pass their checksums.
  */
 import { crc32 } from 'node:zlib';
 import Database from 'better-sqlite3';

@@ -35,7 +35,7 @@ export class HeadCache {
   readonly budgetBytes: number;
   readonly memory: HeadMemory;
   usedBytes = 0;
-  /** Changed since the last freeze, and changed before it but not yet saved. */
+  /** The bytes of the heads changed since the last `freeze`, and of those changed before it but not yet saved. */
   dirtyBytes = 0;
   frozenBytes = 0;
   /** Each is a head's start in units of 8 bytes, plus 1. */
@@ -50,7 +50,7 @@ export class HeadCache {
     this.memory = memoryOf(this.budgetBytes + Math.min(this.budgetBytes, SLACK_BYTES));
   }
 
-  /** Gone heads included. */
+  /** How many heads the cache holds, counting those of dropped topics. */
   get entries(): number {
     return this.#entries;
   }
@@ -59,7 +59,7 @@ export class HeadCache {
     return this.dirtyBytes + this.frozenBytes;
   }
 
-  /** Finds gone heads too. */
+  /** It also finds the head of a dropped topic. */
   find(tenant: number, name: Uint8Array, start: number, end: number, hash: number): Head | undefined {
     const { bytes } = this.memory;
     const slots = this.#slots;
@@ -142,7 +142,7 @@ export class HeadCache {
     return { pinned, topics };
   }
 
-  /** What the last freeze copied is in SQLite. */
+  /** Call it once SQLite has the heads that the last `freeze` copied. */
   saved(): void {
     this.#savedEpoch = this.#epoch - 1;
     this.frozenBytes = 0;

@@ -1,7 +1,7 @@
 /** Sorts packed heads by key, so that SQLite meets each of its pages once. */
 import { headBytes, KEY_AT, NAME_AT, NAME_BYTES_AT } from './head.js';
 
-/** So few heads share a page or two, whatever their order. */
+/** Fewer heads than this fit in a page or two, so they are not worth sorting. */
 const UNSORTED_HEADS = 32;
 /** How much of a key is fetched at a time. Each fetch misses the processor's cache. */
 const WORD_BYTES = 4;

@@ -1,13 +1,13 @@
 /** When a partition checkpoints: when enough is unsaved, when it has gone quiet, or when someone needs it to. */
 
 import { EventEmitter } from 'node:events';
-import type { Chore } from '../api/chore.js';
+import type { BackgroundTask } from '../api/background-task.js';
 import type { Checkpointer } from './checkpointer.js';
 import type { Committer } from './committer.js';
 import type { StoreContext } from './context.js';
 import type { Tasks } from './tasks.js';
 
-/** A checkpoint rewrites a page for each head, so a steady trickle waits far longer than a pause in the writes. */
+/** A checkpoint comes soon after writes stop. While they go on it waits longer, as it rewrites a page for each head. */
 const QUIET_MS = 5000;
 const MAX_UNSAVED_MS = 60_000;
 
@@ -20,7 +20,7 @@ interface ScheduleParts extends Pick<StoreContext, 'clock' | 'settings'> {
 
 export class CheckpointSchedule extends EventEmitter<{ saved: [] }> {
   readonly #parts: ScheduleParts;
-  readonly #chore: Chore;
+  readonly #task: BackgroundTask;
   /** Both by the monotonic clock. */
   #firstChangeMs = Infinity;
   #lastChangeMs = -Infinity;
@@ -30,28 +30,28 @@ export class CheckpointSchedule extends EventEmitter<{ saved: [] }> {
   constructor(parts: ScheduleParts) {
     super();
     this.#parts = parts;
-    this.#chore = parts.tasks.replicaTask('A checkpoint', () => this.#work());
+    this.#task = parts.tasks.replicaTask('A checkpoint', () => this.#work());
   }
 
   changed(): void {
     this.#lastChangeMs = this.#parts.clock.monotonic();
     this.#firstChangeMs = Math.min(this.#firstChangeMs, this.#lastChangeMs);
     // The running checkpoint will look again when it ends.
-    if (!this.#saving) this.#chore.wakeAt(this.#dueAt());
+    if (!this.#saving) this.#task.wakeAt(this.#dueAt());
   }
 
   /** Resolves when a checkpoint covers all that has been staged. */
   demand(): Promise<void> {
     this.#demanded = true;
-    return this.#chore.run();
+    return this.#task.run();
   }
 
   /** Resolves when the running checkpoint has ended, or else a new one. */
   join(): Promise<void> {
-    return this.#chore.join();
+    return this.#task.join();
   }
 
-  /** A time of day, as the chore takes it. */
+  /** A time of day, as the task takes it. */
   #dueAt(): number {
     const { checkpointer, clock, settings } = this.#parts;
     if (checkpointer.pressure >= 1) return 0;

@@ -16,10 +16,10 @@ import type { StoreContext } from './context.js';
 const FACT_BYTES = 4 * 2 ** 20;
 /** Expired ids and sessions are harmless, so an idle partition clears them out lazily. */
 const DERIVED_EXPIRY_SLACK_MS = 60_000;
-/** The shares of the cache that heads which SQLite lacks may pin: before they are due there, and before writers wait. */
+/** Unsaved heads cannot be evicted. At one share of the cache a checkpoint is due, and at the other writers wait. */
 const PINNED_DUE = 0.8;
 const PINNED_FULL = 0.95;
-/** A head file is not worth it for less of the cache than this, or if less of the file than this would be news. */
+/** A head file is written only if it holds this share of the cache, and this share of it has changed since the last. */
 const MIN_HEAD_FILE_SHARE = 1 / 64;
 const MIN_CHANGED_SHARE = 1 / 8;
 
@@ -31,7 +31,7 @@ export interface CheckpointerParts {
   databasePath: string;
   /** How many records make a checkpoint due. */
   records: number;
-  /** The one that the last checkpoint names. */
+  /** The head file that the last checkpoint names. */
   headFile: HeadFile | undefined;
 }
 
@@ -119,7 +119,7 @@ export class Checkpointer {
     const pathOf = (file: HeadFile): string => join(log.place.folder, file.name);
     const retired = this.#retired.length;
     const summary = state.summary();
-    // A later record may renew what would have expired, so this is no later than the time of any record left out.
+    // During a replay, a record not yet applied may renew a fact. So facts expire only up to the last applied time.
     const now = Math.min(state.sequence < log.sequence ? state.time : Infinity, context.clock.now());
     const pinned = state.catalog.freeze(room);
     const headFile = toHeadFile ? newHeadFile(summary.sequence, pinned.length) : undefined;

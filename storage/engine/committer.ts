@@ -9,7 +9,7 @@ import type { RecordView } from '../log/record.js';
 import { RecordBuffer } from '../log/record-buffer.js';
 import type { Upstream } from './upstream.js';
 
-/** How long the log may be idle before a mark says that its last commit is durable. */
+/** After this long without a commit, a mark record is appended to show that the last commit was synced whole. */
 const MARK_DELAY_MS = 200;
 const MAX_STAGED_BYTES = 32 * 2 ** 20;
 
@@ -35,7 +35,7 @@ export interface CommitListener {
   /** `records` is reused after the call. */
   durable(records: Buffer): void;
   failed(error: unknown): void;
-  /** Whether to spare the disk a mark. */
+  /** Whether the disk is full. An idle log then gets no mark. */
   isFull(): boolean;
 }
 
@@ -88,7 +88,7 @@ export class Committer {
   }
 
   /**
-   * Runs staging that can wait for someone else's commit, or for a `flush`. A sync for each slice of a sweep would use
+   * Stages records without starting a commit: they join the next one. A sync for each slice of a sweep would use
    * up the operations that a cloud disk allows in a second, and publishers would wait for more.
    */
   unhurried(stage: () => void): void {

@@ -37,7 +37,7 @@ export interface StoreContext extends Omit<ContextOptions, 'jobs'> {
   checkLogTime(timeMs: number): void;
 }
 
-/** Lets one partition checkpoint at a time, so that one buffer serves for the heads of them all. */
+/** Lets one partition checkpoint at a time, so that they can all copy their changed heads into one shared buffer. */
 export class CheckpointQueue {
   #last: Promise<unknown> = Promise.resolve();
   #buffer = new SharedArrayBuffer(0);

@@ -64,7 +64,7 @@ export class Engine {
 
   static async open(context: StoreContext, options: EngineOptions): Promise<Engine> {
     const { place, durable } = options;
-    // A deletion starts in the control log, so that has first call on the reserve. Messages must not take it.
+    // On a full disk only the control log may use the reserve file's space, because every deletion starts there.
     const makeRoom = place.partition === CONTROL_PARTITION ? () => context.space.exhausted() : undefined;
     const logOptions = { segmentBytes: context.settings.segmentBytes, report: context.report, durable, makeRoom };
     const log = await Log.open(place, logOptions).catch((error) => {

@@ -20,7 +20,7 @@ interface RecordParts extends Partial<Pick<RecordHeader, 'tenant' | 'topicId' | 
   name?: Uint8Array;
   extensions?: Buffer;
   payload?: Buffer;
-  /** For a record whose loss could only repeat work, never bring something back. */
+  /** Write no second copy. It suits a record whose loss could only repeat work, never bring something back. */
   once?: boolean;
 }
 
@@ -95,7 +95,7 @@ export class Journal {
     this.#stage(RecordType.Topic, { tenant, topicId: this.#state.sequence + 1, name: Buffer.from(topic), payload });
   }
 
-  /** `intentId` is the deletion to credit, or 0. Whoever raises `firstOffset` marks what that kills as garbage. */
+  /** `intentId` is the deletion to credit, or 0. A caller that raises `firstOffset` must mark the garbage. */
   changeTopic(head: Head, changes: Partial<TopicSnapshot>, intentId = 0): void {
     const snapshot = { ...this.#state.topics.snapshotOf(head), ...changes };
     if (intentId !== 0) snapshot.details = { ...snapshot.details, deletedBelow: head.nextOffset };

@@ -19,7 +19,7 @@ export interface RecoveryOptions {
   cacheBytes: number;
   /** Distrust the checkpoint. */
   rebuild?: boolean;
-  /** The segments that look compacted may be a repair's, which has dropped no intact tombstone. */
+  /** A repair has just rewritten segments. They look compacted, but have kept every intact tombstone. */
   mended?: boolean;
   /** Absent when the local log is the truth. */
   upstream?: Upstream;
@@ -63,7 +63,7 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
       context.files.forget(path);
       await disk.remove(path);
     }
-    // What was removed may hold names that a later erasure finds no other trace of.
+    // The removed files may hold deleted names, and no later erasure would look for them, so they must stay gone.
     if (strays.length > 0 || options.rebuild) await disk.syncFolder(folder);
     if (headFile) state.catalog.restore(headFile.bytes, (into) => readHeadFile(disk, folder, headFile, into));
     state.catalog.warm();
@@ -94,7 +94,7 @@ function checkAgainstLog(summary: StateSummary, log: Log, { mended, upstream }: 
     throw new DamagedCheckpoint('The checkpoint belongs to another log');
   }
   if (summary.sequence > log.sequence) {
-    // A copy fetches the rest again.
+    // A copy of an upstream can rebuild its state, and then fetch the missing records again.
     if (upstream) throw new DamagedCheckpoint('The checkpoint is ahead of the log');
     throw new LostEnd(basename(log.place.folder), log.sequence, summary.sequence);
   }

@@ -13,7 +13,7 @@ const RECORDS_PER_SLICE = 4096;
 export async function replay(log: Log, state: State, report: Report, between: () => Promise<void>): Promise<void> {
   for (const segment of log.segments) {
     if (segment.end <= state.sequence) continue;
-    // Starting a record early tells the scanner how many twins have gone by.
+    // The scan starts one record early to learn the twin count, which shows whether damage hides both of a pair.
     const scanner = new Scanner(segment, segment.positionFrom(state.sequence));
     const replaySlice = (): boolean => {
       for (let count = 0; count < RECORDS_PER_SLICE; count++) {

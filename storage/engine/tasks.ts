@@ -1,4 +1,4 @@
-import { Chore } from '../api/chore.js';
+import { BackgroundTask } from '../api/background-task.js';
 import type { Clock } from '../api/clock.js';
 import { standingBy } from '../api/failures.js';
 import type { Committer } from './committer.js';
@@ -15,7 +15,7 @@ interface Parts {
 
 /** Starts an engine's background tasks, which all end when `signal` aborts. */
 export class Tasks {
-  readonly #started: Chore[] = [];
+  readonly #started: BackgroundTask[] = [];
   readonly #parts: Parts;
 
   constructor(parts: Parts) {
@@ -23,13 +23,13 @@ export class Tasks {
   }
 
   /** A task that writes records. It never runs if the log only copies its upstream at this moment. */
-  leaderTask(name: string, work: Work): Chore {
+  leaderTask(name: string, work: Work): BackgroundTask {
     const { committer, signal } = this.#parts;
     return this.#start(name, work, committer.leading || signal.aborted ? signal : AbortSignal.abort(standingBy()));
   }
 
   /** A task that works on the engine's own files, and so runs on every copy of the log. */
-  replicaTask(name: string, work: Work): Chore {
+  replicaTask(name: string, work: Work): BackgroundTask {
     return this.#start(name, work, this.#parts.signal);
   }
 
@@ -38,8 +38,8 @@ export class Tasks {
     await Promise.all(this.#started.map((task) => task.stopped()));
   }
 
-  #start(name: string, work: Work, signal: AbortSignal): Chore {
-    const task = new Chore(this.#parts.clock, signal, work, (error) => this.#parts.failed(name, error));
+  #start(name: string, work: Work, signal: AbortSignal): BackgroundTask {
+    const task = new BackgroundTask(this.#parts.clock, signal, work, (error) => this.#parts.failed(name, error));
     this.#started.push(task);
     return task;
   }

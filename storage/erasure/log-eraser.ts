@@ -5,17 +5,15 @@
  * An erasure runs when it is asked for, when a deadline nears, or when the disk is full. Between erasures, segments
  * that are mostly dead are rewritten for their space.
  */
-import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import type { Chore } from '../api/chore.js';
+import type { BackgroundTask } from '../api/background-task.js';
 import { Deadline } from '../api/clock.js';
 import { erasureStartsAt, windowOpensAt } from '../api/erasure-timing.js';
-import { isCheckpointDamage, reasonOf } from '../api/failures.js';
 import type { Uses } from '../engine/parts.js';
 import type { Segment } from '../log/segment.js';
 import { bisect } from '../platform/numbers.js';
 import { Compactor, type CompactorParts } from './compaction/compactor.js';
 
-type Parts = CompactorParts & Uses<'tasks' | 'report'>;
+type Parts = CompactorParts & Uses<'tasks'>;
 
 const RECLAIMED_SHARE = 1 / 2;
 /** On a full disk, erasures follow each other no faster than this. */
@@ -25,14 +23,14 @@ export class LogEraser {
   readonly compactor: Compactor;
   readonly #parts: Parts;
   readonly #settle: (() => Promise<void>) | undefined;
-  readonly #chore: Chore;
+  readonly #task: BackgroundTask;
   /** The earliest deadline of those who wait for the next pass. */
   #askedByMs: number | undefined;
   /** By the monotonic clock. */
   #lastErasureMs: number;
   /** When the oldest thing died that is still to be erased. */
-  #owed: Deadline;
-  /** When SQLite must be rid of what has been dropped at the upstream's word. */
+  #oldestDeath: Deadline;
+  /** When SQLite must be scrubbed of the records that were dropped because the upstream had dropped them. */
   #scrubBy: Deadline;
 
   /** `settle` turns all that is deleted or expired into records that the state knows as garbage. */
@@ -42,10 +40,10 @@ export class LogEraser {
     this.#settle = settle;
     this.compactor = new Compactor(parts);
     this.#lastErasureMs = clock.monotonic();
-    this.#owed = new Deadline(clock);
+    this.#oldestDeath = new Deadline(clock);
     this.#scrubBy = new Deadline(clock);
-    this.#chore = tasks.replicaTask('Compaction', () => this.#work());
-    const wakeWhenDue = (): void => this.#chore.wakeAt(this.#erasureDueAt());
+    this.#task = tasks.replicaTask('Compaction', () => this.#work());
+    const wakeWhenDue = (): void => this.#task.wakeAt(this.#erasureDueAt());
     state.garbage.on('deadline', wakeWhenDue);
     checkpoints.on('saved', () => this.wake());
     space.listeners.add(wakeWhenDue);
@@ -54,34 +52,34 @@ export class LogEraser {
   }
 
   wake(): void {
-    this.#chore.wakeAt(0);
+    this.#task.wakeAt(0);
   }
 
   erase(deadlineMs: number): Promise<void> {
     this.#askedByMs = Math.min(this.#askedByMs ?? Infinity, deadlineMs);
-    return this.#chore.run();
+    return this.#task.run();
   }
 
   async #work(): Promise<number> {
-    const { clock, settings } = this.#parts;
+    const { clock, settings, committer, upstream } = this.#parts;
     const askedByMs = this.#askedByMs;
     this.#askedByMs = undefined;
     try {
-      if (this.#parts.upstream) await this.#follow(this.#parts.upstream.dropped, askedByMs);
-      if (!this.#parts.committer.leading) return clock.now() + this.#scrubBy.leftMs;
+      if (upstream) await this.#follow(upstream.dropped, askedByMs);
+      if (!committer.leading) return clock.now() + this.#scrubBy.leftMs;
       if (askedByMs !== undefined || this.#erasureDueAt() <= clock.now()) await this.#erase(askedByMs ?? Infinity);
       const { horizon, nextExpiryMs } = await this.compactor.findGarbage();
       const opensAt = await this.#reclaim(horizon);
-      // Expired facts are found in batches.
+      // The next pass comes a little after the next fact expires, so that it finds many at once.
       const expiryMs = nextExpiryMs + Math.min(settings.eraseWithinMs / 8, 60_000);
       const scrubAtMs = clock.now() + this.#scrubBy.leftMs;
-      return Math.min(this.#erasureDueAt(), scrubAtMs, expiryMs, opensAt > clock.now() ? opensAt : Infinity);
+      return Math.min(this.#erasureDueAt(), scrubAtMs, expiryMs, opensAt);
     } finally {
       this.compactor.progress = undefined;
     }
   }
 
-  /** Rewrites the segments that are mostly dead. Returns when the compaction window opens, if there are any. */
+  /** Rewrites the segments that are mostly dead. If they must wait for the compaction window, returns when it opens. */
   async #reclaim(horizon: number): Promise<number> {
     const { state, clock, settings } = this.#parts;
     const isMostlyDead = (segment: Segment): boolean =>
@@ -94,7 +92,7 @@ export class LogEraser {
     const endsAtMs = (): number => this.#endOf(this.#erasureDueAt());
     const givesWay = (): boolean =>
       opensAt() > clock.now() || this.#askedByMs !== undefined || this.#erasureDueAt() <= clock.now();
-    await this.#withSecondTry(() => this.compactor.rewrite(select(), { horizon, endsAtMs, givesWay }));
+    await this.compactor.rewriteOrRetry(select, { horizon, endsAtMs, givesWay });
     return Infinity;
   }
 
@@ -107,44 +105,42 @@ export class LogEraser {
     const { settings, clock, space, state } = this.#parts;
     const { compactionWindow, eraseWithinMs } = settings;
     if (state.garbage.since === Infinity || !this.#parts.committer.leading) return Infinity;
-    const since = this.#owedSince();
+    const since = this.#oldestDeathMs();
     if (space.full) return clock.now() + this.#lastErasureMs + FULL_DISK_PAUSE_MS - clock.monotonic();
     return erasureStartsAt(compactionWindow, since, since + eraseWithinMs);
   }
 
-  /** In a log that is stamped ahead of the clock, things seem to die in the future. They count from when they are seen. */
-  #owedSince(): number {
+  /** A log that is stamped ahead of the clock has deaths in the future. Their deadline runs from when they are seen. */
+  #oldestDeathMs(): number {
     const { clock, state } = this.#parts;
     const nowMs = clock.now();
-    this.#owed.bringForward(Math.min(state.garbage.since, nowMs));
-    return nowMs + this.#owed.leftMs;
+    this.#oldestDeath.bringForward(Math.min(state.garbage.since, nowMs));
+    return nowMs + this.#oldestDeath.leftMs;
   }
 
   async #erase(askedByMs: number): Promise<void> {
     const { settings, clock, state, log, committer, checkpointer, checkpoints } = this.#parts;
     const { garbage } = state;
-    this.compactor.progress = 0;
+    const { compactor } = this;
+    compactor.progress = 0;
     await this.#settle?.();
     const erased = garbage.beginErasure();
     await checkpoints.demand();
-    const { horizon } = await this.compactor.findGarbage();
-    if (garbage.since === Infinity && this.compactor.leftovers.size === 0) return;
+    const { horizon } = await compactor.findGarbage();
+    if (garbage.since === Infinity && compactor.leftovers.size === 0) return;
     if (garbage.isMarked(log.active)) await committer.roll();
     if (checkpointer.sequence < log.active.base - 1) await checkpoints.demand();
-    const deadlineMs = Math.min(askedByMs, this.#owedSince() + settings.eraseWithinMs);
-    const select = (): Segment[][] =>
-      this.compactor.select(checkpointer.sequence, (segment) => garbage.isMarked(segment));
-    await this.#withSecondTry(() =>
-      this.compactor.rewrite(select(), { horizon, endsAtMs: () => this.#endOf(deadlineMs) }),
-    );
+    const deadlineMs = Math.min(askedByMs, this.#oldestDeathMs() + settings.eraseWithinMs);
+    const select = (): Segment[][] => compactor.select(checkpointer.sequence, (segment) => garbage.isMarked(segment));
+    await compactor.rewriteOrRetry(select, { horizon, endsAtMs: () => this.#endOf(deadlineMs) });
     await this.#scrub();
     erased();
-    this.#owed = new Deadline(clock);
+    this.#oldestDeath = new Deadline(clock);
     this.#lastErasureMs = clock.monotonic();
     checkpoints.changed();
   }
 
-  /** A scrub that finds no room must not fail later checkpoints: the pass that would make room begins with one. */
+  /** A scrub that fails is withdrawn. On a full disk it would fail every checkpoint, and compaction needs one first. */
   async #scrub(): Promise<void> {
     const { checkpointer } = this.#parts;
     await this.compactor.discard([]);
@@ -152,19 +148,7 @@ export class LogEraser {
     await this.#parts.checkpoints.demand().finally(() => checkpointer.wantScrub(false));
   }
 
-  /** A pass goes on past a segment that fails. By its end the cause may be gone: later segments may have made room. */
-  async #withSecondTry(pass: () => Promise<void>): Promise<void> {
-    const { report, signal } = this.#parts;
-    try {
-      await pass();
-    } catch (error) {
-      if (signal.aborted || isCheckpointDamage(error) || error instanceof TopicmuxError) throw error;
-      report('warn', 'A segment could not be rewritten; trying again', { reason: reasonOf(error) });
-      await pass();
-    }
-  }
-
-  /** Drops what the upstream has dropped. That came in a safe order, so any prefix of it can go. */
+  /** Drops what the upstream has dropped. It lists each tombstone after what that covers, so any prefix is safe. */
   async #follow(dropped: readonly number[], askedByMs: number | undefined): Promise<void> {
     const { clock, settings, log, committer, checkpointer, checkpoints, upstream } = this.#parts;
     const sequences = Float64Array.from(dropped).sort();

@@ -2,7 +2,7 @@
  * The index of the records since the last checkpoint, in log order. Each row links back to its topic's previous one,
  * and to an earlier landmark, so that a walk can skip most of a busy topic. Appending never searches or sorts.
  *
- * Records that are not messages get an empty row, which keeps a sequence's row a subtraction away.
+ * Records that are not messages get an empty row, so that a row's number follows from its sequence by subtraction.
  */
 import { bisect } from '../platform/numbers.js';
 import type { Rows } from '../platform/table.js';
@@ -95,7 +95,7 @@ export class Memtable implements Rows {
     return bisect(this.length, (row) => this.get(row, Column.Sequence) >= sequence);
   }
 
-  /** A busy table goes straight to its full size: untouched pages cost nothing, and outgrown copies linger. */
+  /** A busy table grows to its full size at once: untouched pages cost nothing, but outgrown copies wait for the GC. */
   #grow(): void {
     const rows = this.length < 16 * INITIAL_ROWS ? 4 * this.length : Math.max(2 * this.length, this.#expectedRows);
     const cells = sharedCells(rows);

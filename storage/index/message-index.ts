@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { DamagedCheckpoint } from '../api/failures.js';
 import type { LogPlace } from '../log/segment.js';
 import { bisect } from '../platform/numbers.js';
-import { Table } from '../platform/table.js';
+import { TableReader } from '../platform/table.js';
 import { Column, entryAt, RUN_SHAPE, type Visitor, type Walk } from './entry.js';
 import { Memtable } from './memtable.js';
 import type { RunFile } from './run-jobs.js';
@@ -25,7 +25,7 @@ export interface RunSummary {
 }
 
 export interface Run extends RunSummary {
-  table: Table;
+  table: TableReader;
 }
 
 const RUN_SUFFIX = '.run';
@@ -76,7 +76,7 @@ export class MessageIndex {
 
   open(run: RunSummary): Run {
     const { path, tag } = this.fileOf(run);
-    const table = new Table(this.#place, path, RUN_SHAPE, tag);
+    const table = new TableReader(this.#place, path, RUN_SHAPE, tag);
     if (table.length !== run.rows) throw new DamagedCheckpoint(`${path} is not the run that the checkpoint lists`);
     return { ...run, table };
   }

@@ -2,7 +2,7 @@
 import { dirname } from 'node:path';
 import type { Disk } from '../platform/disk.js';
 import { FilePool } from '../platform/files.js';
-import { Table, TableWriter } from '../platform/table.js';
+import { TableReader, TableWriter } from '../platform/table.js';
 import { COLUMNS, Column, RUN_SHAPE } from './entry.js';
 import { type CompactedRange, SurvivorSet } from './survivor-set.js';
 
@@ -42,11 +42,11 @@ export async function mergeRuns(disk: Disk, { sources, target, compacted }: Merg
   try {
     const survivors = new SurvivorSet(files, compacted);
     const runs = sources.map(({ path, tag }) => ({
-      table: new Table({ files }, path, RUN_SHAPE, tag),
+      table: new TableReader({ files }, path, RUN_SHAPE, tag),
       row: 0,
       next: 0,
     }));
-    const topicAt = (table: Table, row: number): number => (row < table.length ? table.get(row, 0) : Infinity);
+    const topicAt = (table: TableReader, row: number): number => (row < table.length ? table.get(row, 0) : Infinity);
     for (const run of runs) run.next = topicAt(run.table, 0);
     return await writeDurably(disk, target, async (writer) => {
       for (;;) {

@@ -5,14 +5,14 @@
  * spread evenly enough to guess the block, where halving on would read one at every step.
  */
 import { bisect } from '../platform/numbers.js';
-import type { Table } from '../platform/table.js';
+import type { TableReader } from '../platform/table.js';
 import { Column, type SeekColumn } from './entry.js';
 
 const SHARED_HALVINGS = 4;
-/** Where ids are bunched, guesses creep. After this many it halves again. */
+/** Guesses close in slowly where ids are unevenly spread. After this many, the search goes back to halving. */
 const MAX_GUESSES = 4;
 
-type Blocks = Pick<Table, 'length' | 'rowsPerBlock' | 'get'>;
+type Blocks = Pick<TableReader, 'length' | 'rowsPerBlock' | 'get'>;
 
 /** The first row of the topic whose `column` is at least `from`, or else the first of a later topic, or the length. */
 export function seek(run: Blocks, topicId: number, column: SeekColumn, from: number): number {

@@ -2,7 +2,7 @@ import { DamagedCheckpoint } from '../api/failures.js';
 import { isDamageAt, MAP_SHAPE } from '../log/segment-map.js';
 import type { FilePool } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
-import { Table } from '../platform/table.js';
+import { TableReader } from '../platform/table.js';
 
 export interface CompactedRange {
   base: number;
@@ -17,7 +17,7 @@ interface Survivors {
   has(relativeSequence: number): boolean;
 }
 
-/** Which sequences compaction has left in the log, read from the segments' maps. In doubt, it says that one is. */
+/** Which sequences compaction has left in the log, read from the segments' maps. If it cannot tell, it says yes. */
 export class SurvivorSet {
   readonly #ranges: Survivors[] = [];
 
@@ -25,7 +25,7 @@ export class SurvivorSet {
   constructor(files: FilePool, ranges: CompactedRange[]) {
     for (const range of ranges) {
       try {
-        const survivors = load(new Table({ files }, range.mapPath, MAP_SHAPE, range.salt), range);
+        const survivors = load(new TableReader({ files }, range.mapPath, MAP_SHAPE, range.salt), range);
         if (survivors) this.#ranges.push(survivors);
       } catch (error) {
         // The segment may have been rewritten since.
@@ -42,7 +42,7 @@ export class SurvivorSet {
 }
 
 /** Keeps a sorted list or a bitmap, whichever is smaller. */
-function load(map: Table, { base, end }: CompactedRange): Survivors | undefined {
+function load(map: TableReader, { base, end }: CompactedRange): Survivors | undefined {
   const list = new Uint32Array(map.length);
   for (let row = 0; row < map.length; row++) {
     if (isDamageAt(map, row)) return undefined;

@@ -141,7 +141,7 @@ export class Log {
   spansAfter(position: number): { after: number; through: number }[] {
     const spans = [{ after: position, through: this.sequence }];
     for (const segment of this.segments.slice(0, -1)) {
-      // No record is as short as a byte, so this spares most segments a look at their maps.
+      // A segment with more bytes than sequences has no wide gap, so its map need not be read.
       if (segment.end <= position || segment.end - segment.base < segment.bytes) continue;
       const last = segment.lastSequence();
       if (segment.end - last < WIDE_GAP) continue;
@@ -168,7 +168,7 @@ export class Log {
     await this.#write(new RecordView(buffer.bytes));
   }
 
-  /** Seals the active segment. The next exists before this one is renamed, so a sealed name proves a successor. */
+  /** Seals the active segment. The next is created first, so a sealed name proves that a later segment exists. */
   async roll(base = this.sequence + 1): Promise<void> {
     const sealed = this.active;
     if (base === sealed.base) return;

@@ -27,7 +27,7 @@ export const RecordType = {
   Message: 1,
   /** A topic's whole head. It supersedes the topic's earlier ones. */
   Topic: 2,
-  /** The tombstone of one life of a topic. */
+  /** The tombstone of one generation of a topic. */
   Drop: 3,
   /** The tombstone of single messages. */
   Remove: 4,

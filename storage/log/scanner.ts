@@ -93,7 +93,7 @@ export class Scanner {
     const { record } = this;
     const available = this.#file.bytes - position;
     if (available < HEADER_BYTES || !this.#load(position, HEADER_BYTES) || !record.fits(available)) return false;
-    // These spare most false starts a checksum.
+    // These cheap checks rule out most positions before a checksum is computed.
     if (record.bytes[record.start + At.Sequence + 7] !== 0 || record.sequence < this.#sequence) return false;
     return this.#load(position, record.length) && record.intact(this.#file.salt);
   }

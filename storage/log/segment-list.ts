@@ -27,7 +27,7 @@ export function listSegments(place: Pick<LogPlace, 'disk' | 'folder'>): SegmentL
     if (range.end !== Infinity) continue;
     for (const other of ranges) if (other.base > range.base) range.end = Math.min(range.end, other.base - 1);
   }
-  // Of two for one range, the one with the full name is compaction's.
+  // If two files cover one range, the one whose name has both ends is compaction's copy.
   ranges.sort((a, b) => a.base - b.base || b.end - a.end || b.name.length - a.name.length);
   let next = 1;
   for (const range of ranges) {

@@ -8,7 +8,7 @@ import { corruptRecord, DamagedCheckpoint } from '../api/failures.js';
 import type { Disk } from '../platform/disk.js';
 import type { FilePool } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
-import { type BlockCache, type Rows, Table } from '../platform/table.js';
+import { type BlockCache, type Rows, TableReader } from '../platform/table.js';
 import { HEADER_BYTES, RecordType, RecordView } from './record.js';
 import { type ScannedFile, Scanner, Step } from './scanner.js';
 import { type LogIdentity, SEGMENT_HEADER_BYTES, type SegmentHeader } from './segment-header.js';
@@ -113,7 +113,7 @@ export class Segment implements ScannedFile, SequenceRange {
   /** The time in the mark that ends a sealed segment, or Infinity if that is damaged or cut off. */
   lastTime(): number {
     const scanner = new Scanner(this, this.bytes - HEADER_BYTES, Buffer.allocUnsafeSlow(HEADER_BYTES));
-    // An idle log's mark looks the same, but for its sequence.
+    // The mark that follows an idle log's last commit differs from a closing mark only in its sequence.
     return scanner.next() === Step.Record && scanner.record.sequence === this.end ? scanner.record.time : Infinity;
   }
 
@@ -150,7 +150,7 @@ export class Segment implements ScannedFile, SequenceRange {
 
   #withMap<T>(use: (map: Rows) => T): T {
     try {
-      this.#map ??= new Table(this.#place, this.mapPath, MAP_SHAPE, this.salt);
+      this.#map ??= new TableReader(this.#place, this.mapPath, MAP_SHAPE, this.salt);
       return use(this.#map);
     } catch (error) {
       if (!(error instanceof DamagedCheckpoint)) throw error;

@@ -54,14 +54,14 @@ const REOPEN_RETRY_MS = 1000;
 const ATTEMPTS = 3;
 
 export class EngineHost<Service> implements Replica {
-  /** Set for good once a sync has failed: what the disk holds is then unknown. */
+  /** Set until a restart once a sync has failed, because what the disk holds is then unknown. */
   failedSync: FailedSync | undefined;
   readonly #context: StoreContext;
   readonly #options: HostOptions<Service>;
   readonly #closing = new AbortController();
   #current: Hosted<Service> | undefined;
   #failure: unknown;
-  /** The first attempt to reopen, for which callers wait, and all of them. */
+  /** Readers wait for the first attempt to reopen. `close` waits for `#reopening`, which covers every attempt. */
   #firstAttempt: Promise<void> | undefined;
   #reopening: Promise<void> | undefined;
 

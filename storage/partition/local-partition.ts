@@ -16,7 +16,7 @@ import { placeOf } from '../log/layout.js';
 import { EventStream } from './event-stream.js';
 import { Groups } from './groups/groups.js';
 import { EngineHost, type OpenLog, type ReplicaUpstream } from './host.js';
-import { Publisher } from './publish/publisher.js';
+import { PartitionPublisher } from './publish/publisher.js';
 import { Watchers } from './publish/watchers.js';
 import { wouldRemove } from './read/deletion-preview.js';
 import { ManyReader } from './read/many-reader.js';
@@ -34,7 +34,7 @@ export interface PartitionOptions {
 /** All that is built on one engine, and goes with it. */
 interface Service extends OpenLog, IntentParts {
   groups: Groups;
-  publisher: Publisher;
+  publisher: PartitionPublisher;
   view: TopicView;
   reader: TopicReader;
   many: ManyReader;
@@ -46,13 +46,13 @@ function serve(engine: OpenLog, watchers: Watchers, { usageElsewhere }: Partitio
     engine.committer.afterCommit(() => watchers.removed(tenant, topic, ending));
   const guards = new Guards(engine);
   const tombstones = new Tombstones(engine);
-  const coverage = new CoverageCounter(engine, tombstones);
+  const coverage = new CoverageCounter({ ...engine, tombstones });
   const lifetimes = new Lifetimes({ ...engine, tombstones, coverage, dropped: removed });
-  const view = new TopicView(engine, lifetimes, tombstones);
+  const view = new TopicView({ ...engine, lifetimes, tombstones });
   const reader = new TopicReader({ ...engine, view });
   const many = new ManyReader({ ...engine, view });
   const parts = { ...engine, removed, guards, tombstones, coverage, lifetimes, view, reader, many };
-  const publisher = new Publisher({ ...parts, usageElsewhere });
+  const publisher = new PartitionPublisher({ ...parts, usageElsewhere });
   const housekeeping = new Housekeeping(parts);
   const groups = new Groups({ ...parts, publisher, watch: (watcher) => watchers.add(watcher) });
   return { ...parts, publisher, housekeeping, groups };

@@ -6,7 +6,7 @@ const TWO_32 = 2 ** 32;
 export function getU64(view: DataView, at: number): number {
   const high = view.getUint32(at + 4, true);
   const low = view.getUint32(at, true);
-  // Small values stay small integers, which the engine need not box.
+  // Small values stay small integers, which V8 need not box.
   return high === 0 ? low : high * TWO_32 + low;
 }
 

@@ -59,7 +59,7 @@ export interface TableSource {
   cache?: BlockCache;
 }
 
-export class Table implements Rows {
+export class TableReader implements Rows {
   readonly length: number;
   readonly rowsPerBlock: number;
   readonly path: string;

@@ -12,7 +12,7 @@ export interface DueTopic {
   topic: string;
 }
 
-/** A time that has always come, whatever the clock does. */
+/** A due time that is always in the past, whatever the clock does. */
 export const AT_ONCE = 1;
 
 /** Emits `due` with each time that is set. */

@@ -1,8 +1,8 @@
 /**
- * Which segments hold dead records, and since when erasure has been owed.
+ * Which segments hold dead records, and when the oldest of them died, which sets the erasure deadline.
  *
- * Invariant: a dead record's segment is marked here, or a grave will mark it. Compaction relies on that to know when
- * a tombstone has outlived all that it covers.
+ * Invariant: a dead record's segment is marked here, or `DeadRanges` will mark it. Compaction relies on that to know
+ * when a tombstone has outlived all that it covers.
  */
 import { EventEmitter } from 'node:events';
 import type { Log } from '../log/log.js';
@@ -25,6 +25,7 @@ export class Garbage extends EventEmitter<{ deadline: [] }> {
   readonly #deadBytes = new Map<Segment, number>();
   /** Pairs of sequence and bytes for records that are not yet in a segment. */
   #staged: number[] = [];
+  /** The same as `since`, for what has died since the running erasure began. */
   #lateSince = Infinity;
   /** While segments are rewritten: their range, and what has been marked in it since that began. */
   #rewrite: { base: number; end: number; lateBytes: number | undefined } | undefined;
@@ -48,8 +49,8 @@ export class Garbage extends EventEmitter<{ deadline: [] }> {
     }
   }
 
-  /** Starts the clock on something that died at that time. */
-  owe(timeMs: number): void {
+  /** Notes that something died at that time, and must be erased within `eraseWithinMs` of it. */
+  startErasureDeadline(timeMs: number): void {
     this.#lateSince = Math.min(this.#lateSince, timeMs);
     if (timeMs >= this.since) return;
     this.since = timeMs;
@@ -81,7 +82,7 @@ export class Garbage extends EventEmitter<{ deadline: [] }> {
     return true;
   }
 
-  /** An estimate: graves are sampled, and a replay can count a record twice. */
+  /** An estimate: dead ranges are sampled, and a replay can count a record twice. */
   deadBytes(segment: Segment): number {
     return Math.min(this.#deadBytes.get(segment) ?? 0, segment.bytes);
   }

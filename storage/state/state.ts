@@ -19,9 +19,9 @@ import { MessageIndex, type RunSummary } from '../index/message-index.js';
 import { factKeyOf, fieldsOf, newerFormat, refuseRequiredExtensions } from '../log/extensions.js';
 import type { Log } from '../log/log.js';
 import { Flag, RecordType, type RecordView } from '../log/record.js';
+import { DeadRanges } from './dead-ranges.js';
 import { Facts } from './facts.js';
 import { Garbage, type GarbageSummary } from './garbage.js';
-import { Graves } from './graves.js';
 import { Holes } from './holes.js';
 import { type KeyedHash, MessageIds } from './message-ids.js';
 import { Sessions } from './sessions.js';
@@ -74,7 +74,7 @@ export class State {
   readonly garbage: Garbage;
   readonly facts: Facts;
   readonly holes: Holes;
-  readonly graves: Graves;
+  readonly deadRanges: DeadRanges;
   readonly tallies: Tallies;
   readonly config: TopicConfig;
   readonly topics: Topics;
@@ -93,15 +93,15 @@ export class State {
     this.garbage = new Garbage(log, summary?.garbage);
     this.facts = new Facts(saved, clock, (fact) => {
       this.garbage.mark(fact.sequence, fact.bytes);
-      this.garbage.owe(this.facts.expired(fact) ? fact.expiresAt : this.time);
+      this.garbage.startErasureDeadline(this.facts.expired(fact) ? fact.expiresAt : this.time);
     });
     this.holes = new Holes(this.facts, this.garbage, log, summary?.holeWords ?? 0);
-    this.graves = new Graves(this.facts, this.garbage, this.holes, log, this.index);
+    this.deadRanges = new DeadRanges(this.facts, this.garbage, this.holes, log, this.index);
     this.tallies = new Tallies(this.facts);
     this.config = new TopicConfig(this.facts, options.rules);
-    const { catalog, facts, garbage, graves, tallies, config } = this;
+    const { catalog, facts, garbage, deadRanges, tallies, config } = this;
     const { memtable } = this.index;
-    this.topics = new Topics({ catalog, memtable, facts, garbage, graves, tallies, config, clock, eraseWithinMs });
+    this.topics = new Topics({ catalog, memtable, facts, garbage, deadRanges, tallies, config, clock, eraseWithinMs });
     this.sessions = new Sessions(facts);
     this.ids = new MessageIds(facts, options.keyedHash, options.dedupeWindowMs);
   }
@@ -199,6 +199,6 @@ export class State {
   /** A tombstone is garbage from the start: it goes in the same pass as the last thing that it covers. */
   #markTombstone(record: RecordView): void {
     this.garbage.mark(record.identity, record.footprint);
-    this.garbage.owe(record.time);
+    this.garbage.startErasureDeadline(record.time);
   }
 }

@@ -18,7 +18,7 @@ export class Tallies {
     this.#facts = facts;
   }
 
-  /** The tenant's live totals. Change them at once: another call may close them. */
+  /** The tenant's totals, to change in place. Do not keep the object: a later call may save and replace it. */
   usage(tenant: number): Usage {
     let usage = this.#open.get(tenant);
     if (!usage) {
@@ -30,7 +30,7 @@ export class Tallies {
     return usage;
   }
 
-  /** Those that have a topic here. */
+  /** The tenants that have a topic in this partition. */
   tenants(): number[] {
     this.close();
     return Array.from(this.#facts.listAll('usage/'), ({ key }) => Number.parseInt(key, 10));

@@ -11,7 +11,7 @@ import { encodeVarints } from '../platform/numbers.js';
 export interface TopicDetails {
   settings?: TopicSettings;
   droppedMarker?: TopicState['droppedMarker'];
-  /** The next offset when a deletion last took messages. Whatever is gone from there on, retention took. */
+  /** The next offset when a deletion last removed messages. A message missing from there on has expired instead. */
   deletedBelow?: number;
 }
 

@@ -7,11 +7,11 @@ import type { Catalog } from '../catalog/catalog.js';
 import { type Head, HeadFlag } from '../catalog/head.js';
 import type { Memtable } from '../index/memtable.js';
 import { HEADER_BYTES, type RecordView } from '../log/record.js';
+import type { DeadRanges } from './dead-ranges.js';
 import { AT_ONCE, DueIndex } from './due-index.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 import type { Garbage } from './garbage.js';
-import type { Graves } from './graves.js';
 import type { Tallies } from './tallies.js';
 import type { TopicConfig } from './topic-config.js';
 import { decodeSnapshot, type TopicSnapshot } from './topic-snapshot.js';
@@ -21,7 +21,7 @@ export interface TopicParts {
   memtable: Memtable;
   facts: Facts;
   garbage: Garbage;
-  graves: Graves;
+  deadRanges: DeadRanges;
   tallies: Tallies;
   config: TopicConfig;
   clock: Clock;
@@ -45,13 +45,13 @@ export class Topics {
     this.compacting = new DueIndex(parts.facts, parts.catalog.cache, 'compactAt');
   }
 
-  /** The head of the life that the record belongs to, if that life goes on. */
+  /** The head of the record's topic, unless that generation of the topic has ended. */
   find(record: RecordView): Head | undefined {
     const head = this.#parts.catalog.find(record.tenant, record.bytes, record.nameStart, record.nameEnd);
     return head?.topicId === record.topicId ? head : undefined;
   }
 
-  /** The same, but makes the head if this is the first record of that life that is still in the log. */
+  /** The same, but makes the head if this is the first record of that generation that is still in the log. */
   open(record: RecordView): Head {
     const { tenant, bytes, nameStart, nameEnd } = record;
     const hash = topicHash(tenant, bytes, nameStart, nameEnd);
@@ -113,17 +113,17 @@ export class Topics {
     return { firstOffset, nextOffset, messages, bytes, createdAt, lastPublishAt, sealed, details };
   }
 
-  /** The writer of a snapshot has already marked what it kills, and set due times. A replay must see to both. */
+  /** Whoever staged the snapshot has marked the garbage and set the due times. Only a replay must do both here. */
   applySnapshot(record: RecordView, replayed: boolean): void {
-    const { catalog, config, garbage, graves, tallies } = this.#parts;
+    const { catalog, config, garbage, deadRanges, tallies } = this.#parts;
     const snapshot = decodeSnapshot(record.payload);
     const head = this.open(record);
     const deadBytes = Math.max(0, logBytes(head, head) - logBytes(head, snapshot));
     if (replayed && snapshot.firstOffset > head.firstOffset) {
       const { topicId, lastSequence, firstOffset: start } = head;
-      graves.dig(record.identity, { topicId, lastSequence, start, end: snapshot.firstOffset }, deadBytes);
+      deadRanges.add(record.identity, { topicId, lastSequence, start, end: snapshot.firstOffset }, deadBytes);
     }
-    if (head.snapshotSequence > 0 || snapshot.firstOffset > head.firstOffset) garbage.owe(record.time);
+    if (head.snapshotSequence > 0 || snapshot.firstOffset > head.firstOffset) garbage.startErasureDeadline(record.time);
     this.#markSnapshot(head);
     if (!head.reserved) tallies.usage(record.tenant).storedBytes += snapshot.bytes - head.bytes;
 
@@ -142,14 +142,14 @@ export class Topics {
     if (settings?.compact) this.scheduleKeys(head, record.time);
   }
 
-  /** Ends a topic's life. It costs the same however many messages there are. */
+  /** Ends a generation of a topic. It costs the same however many messages there are. */
   drop(head: Head, cause: RecordView): void {
-    const { catalog, config, facts, garbage, graves, tallies } = this.#parts;
+    const { catalog, config, facts, garbage, deadRanges, tallies } = this.#parts;
     const { tenant, topicId, lastSequence, firstOffset: start, nextOffset: end } = head;
     const deadBytes = logBytes(head, head);
-    if (head.messages > 0) graves.dig(cause.identity, { topicId, lastSequence, start, end }, deadBytes);
+    if (head.messages > 0) deadRanges.add(cause.identity, { topicId, lastSequence, start, end }, deadBytes);
     this.#markSnapshot(head);
-    garbage.owe(cause.time);
+    garbage.startErasureDeadline(cause.time);
     if (!head.reserved) {
       const usage = tallies.usage(tenant);
       usage.topics--;

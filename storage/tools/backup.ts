@@ -70,7 +70,7 @@ export async function backUp(folder: string, target: string, options: BackupOpti
   }
 }
 
-/** Logs only grow, so if none has between two looks at them all, they had those sizes together. */
+/** Logs only grow. So if two rounds find the same sizes, all the logs had those sizes at one instant. */
 async function findInstant(logs: PinnedLog[]): Promise<LogEnd[]> {
   const sizes = (): number[] => logs.map(({ active }) => active.file?.size() ?? 0);
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {

@@ -46,7 +46,7 @@ export function inspectCheckpoint(place: LogPlace, lost: LostSequences): Checkpo
       return check(place, join(scratch, CHECKPOINT_FILE), lost);
     } catch (error) {
       if (!isCheckpointDamage(error) && codeOf(error) !== 'ENOENT') throw error;
-      // A file's time is coarse, and can hide a write that tore the copy. So damage must show twice.
+      // A write during the copy may not change the file's coarse time. So only damage that two copies show is believed.
       const confirmed = suspected === before.join() && suspected === stamps().join();
       suspected = before.join();
       if (!confirmed) continue;

@@ -21,6 +21,7 @@ export interface LostMessage {
   certain: boolean;
 }
 
+/** One piece of damage in a log, and the records that it may have cost. */
 export interface Harm {
   kind: 'damaged' | 'header' | 'cut' | 'missing' | 'foreign';
   file: string;

@@ -1,7 +1,7 @@
 /**
  * Brings a log that has lost records back into agreement with what is still known, so that it alone is the truth again.
  *
- * The old checkpoint is the witness: it has the heads, facts and deletions that the lost records made. Those heads and
+ * The old checkpoint still has the heads, facts and deletions that the lost records made. Those heads and
  * facts are logged again, and all that is dead is erased at once, since a tombstone may be among the lost.
  */
 

@@ -99,7 +99,7 @@ export async function mend(
 
 function planOf(log: LogFindings, earlier: LogPlan | undefined, rollBack: boolean, sinceEpochMs: number): LogPlan {
   const { partition, sequence: after } = log;
-  // What an earlier attempt knew from the checkpoint is lost if that is.
+  // If the checkpoint is unusable now, an earlier attempt's plan can no longer rely on it.
   const known = log.checkpoint.state === 'intact';
   const before = earlier?.harms.map((harm) => ({ ...harm, known: harm.known && known })) ?? [];
   const isNew = (harm: Harm): boolean =>

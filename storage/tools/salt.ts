@@ -5,7 +5,7 @@ import { Scanner, Step } from '../log/scanner.js';
 import { SEGMENT_HEADER_BYTES } from '../log/segment-header.js';
 import type { DiskFile } from '../platform/disk.js';
 
-/** Only the closing mark and the first record are asked, since a record found elsewhere could be a user's payload. */
+/** Only the closing mark and the first record are used, since a record found elsewhere could be a user's payload. */
 export function recoverSalt(file: DiskFile): number | undefined {
   const bytes = file.size();
   for (const position of [bytes - HEADER_BYTES, SEGMENT_HEADER_BYTES]) {
@@ -17,7 +17,7 @@ export function recoverSalt(file: DiskFile): number | undefined {
     record.over(Buffer.alloc(record.length));
     file.read(record.bytes, position);
     const salt = solve(record.bytes.subarray(At.Length), record.bytes.readUInt32LE(At.Checksum));
-    // Any bytes have some salt, so a second record must agree.
+    // Some salt fits any one record, even a damaged one, so a second record must agree.
     const scanner = new Scanner({ salt, bytes, read: (into, at) => file.read(into, at) }, SEGMENT_HEADER_BYTES);
     for (let step = scanner.next(); step !== Step.End; step = scanner.next()) {
       if (step === Step.Record && scanner.position !== position) return salt;

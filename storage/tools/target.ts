@@ -24,7 +24,7 @@ export function claimFolder(disk: Disk, folder: string, tool: Filler, tolerated:
     const message = `${quote(folder)} is not empty: it holds ${quote(other)}. Choose a new or empty folder.`;
     throw new TopicmuxError('conflict', message);
   };
-  // Once before the lock, so that a refusal leaves not even that behind.
+  // Check before locking too, so that a refusal does not leave a lock file in the folder.
   check();
   disk.makeFolder(folder);
   const release = disk.lock(folder);

@@ -6,7 +6,7 @@
  * crashes, each change gets exactly one entry.
  */
 
-import { Chore } from '../../../storage/api/chore.js';
+import { BackgroundTask } from '../../../storage/api/background-task.js';
 import type { Configuration, Partition } from '../../../storage/api/partition.js';
 import type { TopicSettings } from '../../../storage/api/rules.js';
 import type { Caller } from '../api/caller.js';
@@ -27,7 +27,7 @@ export class Configurations {
   readonly #parts: Parts;
   readonly #stop = new AbortController();
   /** One for each partition. */
-  readonly #collectors: Chore[];
+  readonly #collectors: BackgroundTask[];
 
   constructor(parts: Parts) {
     const { clock, log, store } = parts;
@@ -38,7 +38,7 @@ export class Configurations {
           partition: partition.index,
           error,
         });
-      return new Chore(clock, AbortSignal.any([this.#stop.signal]), () => this.#collect(partition), failed);
+      return new BackgroundTask(clock, AbortSignal.any([this.#stop.signal]), () => this.#collect(partition), failed);
     });
   }
 

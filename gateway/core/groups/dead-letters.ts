@@ -1,9 +1,9 @@
 /**
  * Carries dead letters from the partition where they failed to the one that has their topic. It keeps nothing that a
- * crash could lose, and any step may be repeated, by any node: `storage/partition/groups/letters.ts` says why that is safe.
+ * crash could lose, and any step may be repeated, by any node: storage's `dead-letters.ts` says why that is safe.
  */
 import { formatGeneration } from '../../../sdk/protocol/names.js';
-import { Chore } from '../../../storage/api/chore.js';
+import { BackgroundTask } from '../../../storage/api/background-task.js';
 import { nextTurn } from '../../../storage/api/clock.js';
 import type { LetterCopies, LetterNotice, Letters } from '../../../storage/api/groups.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
@@ -15,7 +15,7 @@ type Parts = Pick<Services, 'clock' | 'log' | 'store'> & { directory: GroupDirec
 
 /** One group's letters in one partition. It exists while that may have any. */
 interface Transfer {
-  chore: Chore;
+  task: BackgroundTask;
   ended: AbortController;
   /** Whether it has been asked for since its last pass began. */
   wanted: boolean;
@@ -59,17 +59,17 @@ export class DeadLetters {
   async close(): Promise<void> {
     this.#closed = true;
     for (const { ended } of this.#transfers.values()) ended.abort();
-    await Promise.all([this.#resuming, ...Array.from(this.#transfers.values(), ({ chore }) => chore.stopped())]);
+    await Promise.all([this.#resuming, ...Array.from(this.#transfers.values(), ({ task }) => task.stopped())]);
   }
 
-  #transfer({ name, spec: { tenant, id } }: Group, partition: number): Chore | undefined {
+  #transfer({ name, spec: { tenant, id } }: Group, partition: number): BackgroundTask | undefined {
     if (this.#closed) return undefined;
     const { clock, log } = this.#parts;
     const key = `${id} ${partition}`;
     const known = this.#transfers.get(key);
     if (known) {
       known.wanted = true;
-      return known.chore;
+      return known.task;
     }
     const ended = new AbortController();
     const work = async (): Promise<number> => {
@@ -82,9 +82,9 @@ export class DeadLetters {
       return clock.now() + nextInMs;
     };
     const failed = (error: unknown): void => log.error('Could not move dead letters; trying again', { tenant, error });
-    const transfer: Transfer = { chore: new Chore(clock, ended.signal, work, failed), ended, wanted: true };
+    const transfer: Transfer = { task: new BackgroundTask(clock, ended.signal, work, failed), ended, wanted: true };
     this.#transfers.set(key, transfer);
-    return transfer.chore;
+    return transfer.task;
   }
 
   /** Resolves with how soon there may be more to move. */

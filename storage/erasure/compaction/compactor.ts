@@ -1,10 +1,11 @@
 /**
- * Finds the segments that hold dead records, and rewrites them without. `LogEraser` decides when.
+ * Finds the segments that hold dead records, and rewrites them without those. `LogEraser` decides when.
  *
  * A pass goes from the oldest segment up and only as far as the checkpoint, so a tombstone outlives what it covers.
  */
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { Deadline } from '../../api/clock.js';
-import { isCheckpointDamage } from '../../api/failures.js';
+import { isCheckpointDamage, reasonOf } from '../../api/failures.js';
 import type { FactRow } from '../../catalog/schema.js';
 import type { Uses } from '../../engine/parts.js';
 import type { Segment } from '../../log/segment.js';
@@ -12,7 +13,7 @@ import { Rewrite, type RewriteOptions, type RewriteParts } from './rewriter.js';
 import { selectRewrites } from './selection.js';
 
 export type CompactorParts = RewriteParts &
-  Uses<'checkpointer' | 'checkpoints' | 'clock' | 'settings' | 'space' | 'pacer'>;
+  Uses<'checkpointer' | 'checkpoints' | 'clock' | 'settings' | 'space' | 'pacer' | 'report'>;
 
 export interface Pass extends Pick<RewriteOptions, 'only'> {
   /** The sequence up to which `findGarbage` has marked all that is dead. */
@@ -41,7 +42,7 @@ export class Compactor {
   async findGarbage(): Promise<{ horizon: number; nextExpiryMs: number }> {
     const { state, saved, checkpointer, flow } = this.#parts;
     const horizon = checkpointer.sequence;
-    while (!state.graves.walkSlice(horizon)) await flow.pause();
+    while (!state.deadRanges.walkSlice(horizon)) await flow.pause();
     for (let last: FactRow | undefined; ; await flow.pause()) {
       const facts = saved.expiringFacts(last, last ? FACTS_PER_SLICE : 1);
       if (facts.length === 0) return { horizon, nextExpiryMs: Infinity };
@@ -63,6 +64,19 @@ export class Compactor {
     });
   }
 
+  /** Tries a failed pass once more, because the segments after the one that failed may have made room on the disk. */
+  async rewriteOrRetry(select: () => Segment[][], pass: Pass): Promise<void> {
+    const { report, signal } = this.#parts;
+    try {
+      await this.rewrite(select(), pass);
+    } catch (error) {
+      if (signal.aborted || isCheckpointDamage(error) || error instanceof TopicmuxError) throw error;
+      report('warn', 'A segment could not be rewritten; trying again', { reason: reasonOf(error) });
+      await this.rewrite(select(), pass);
+    }
+  }
+
+  /** Rewrites each group as one segment. It goes on past a group that fails, and throws that error at the end. */
   async rewrite(groups: Segment[][], { horizon, only, endsAtMs, givesWay }: Pass): Promise<void> {
     const { log, state, clock, space, pacer, signal, flow, checkpoints } = this.#parts;
     const chosen = new Set(groups.flat());

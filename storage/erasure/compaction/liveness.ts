@@ -1,4 +1,4 @@
-/** Which records a rewrite keeps. */
+/** Decides whether a rewrite keeps a record, drops it, or drops it only after the records that it covers. */
 import type { Uses } from '../../engine/parts.js';
 import { factKeyOf, fieldsOf } from '../../log/extensions.js';
 import { RecordType, type RecordView } from '../../log/record.js';
@@ -7,14 +7,14 @@ type Parts = Uses<'state' | 'journal' | 'committer'>;
 
 export const Fate = {
   Live: 0,
-  /** A later record says why, and stays at least as long as this one does. */
+  /** A later record supersedes or deletes this one, and stays in the log at least as long. */
   Dead: 1,
   /** It says nothing but that earlier records are dead, so it goes once they have all gone. */
   Tombstone: 2,
 } as const;
 export type Fate = (typeof Fate)[keyof typeof Fate];
 
-/** Before it calls a record dead, it logs whatever only that record proves. */
+/** A dead message may be the only evidence that its id was used. So this first logs that id again, as a fact. */
 export function fateOf(parts: Parts, record: RecordView): Fate {
   const { state } = parts;
   switch (record.type) {
@@ -29,7 +29,7 @@ export function fateOf(parts: Parts, record: RecordView): Fate {
     case RecordType.Put: {
       const fact = state.facts.find(factKeyOf(record));
       if (fact?.sequence === record.identity) return Fate.Live;
-      // A fact that has expired was the only thing hiding its key's earlier values.
+      // An expired fact acts as a tombstone: without it, a replay would bring back the key's earlier values.
       return !fact && record.offset > 0 ? Fate.Tombstone : Fate.Dead;
     }
     case RecordType.Session:

@@ -30,9 +30,9 @@ export type RewriteParts = Uses<
 export interface RewriteOptions {
   /** Tombstones up to this sequence cover nothing that is left in an earlier segment. */
   dropTombstonesThrough: number;
-  /** Drops these sequences, which the upstream has dropped, and no others. */
+  /** If given, the rewrite drops exactly the sequences that this accepts: those that the upstream has dropped. */
   only?(sequence: number): boolean;
-  /** Waits between slices. */
+  /** Called after each slice, to hold the rewrite to its rate. */
   pace(bytesRead: number): Promise<void>;
   /** Takes the files that the copy has replaced, and removes them durably. */
   discard(paths: string[]): Promise<void>;
@@ -40,7 +40,7 @@ export interface RewriteOptions {
 
 /** Little enough to be written without a trip to the thread pool. */
 const SLICE_BYTES = 60 * 1024;
-/** The log's own syncs wait behind a sync of the copy, for as long as that has bytes to write. */
+/** The copy is synced this often, because one large sync at its end would hold up the log's own syncs. */
 const SYNC_BYTES = 2 ** 20;
 
 export class Rewrite {
@@ -122,7 +122,7 @@ export class Rewrite {
     for (const end = scanner.nextPosition + SLICE_BYTES; scanner.nextPosition < end; ) {
       const step = scanner.next();
       if (step === Step.End) return;
-      // Dropping damage would hide a loss, and copying it could keep what must be erased.
+      // Damaged bytes fail the rewrite: dropping them would hide a loss, and a copy could keep what must be erased.
       if (step === Step.Damage) throw corruptRecord(source.name, scanner.position);
       const fate = fateOf(this.#parts, record);
       const { only, dropTombstonesThrough } = this.#options;

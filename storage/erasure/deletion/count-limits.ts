@@ -5,8 +5,9 @@
  * live ones out, so a reader of a short topic looks for them, and otherwise the limit waits for the sweep. If
  * deletions never let up, `Housekeeping` counts the live messages by reading them.
  */
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+
 import { nextTurn } from '../../api/clock.js';
+import { unlessDamaged } from '../../api/failures.js';
 import type { TopicSettings } from '../../api/rules.js';
 import type { Head } from '../../catalog/head.js';
 import type { Uses } from '../../engine/parts.js';
@@ -14,7 +15,7 @@ import { Column, type Entry } from '../../index/entry.js';
 import { isOverLimit, overheadBytes } from '../../state/topics.js';
 import type { Tombstones } from './tombstones.js';
 
-type Parts = Uses<'log' | 'state'>;
+type Parts = Uses<'log' | 'state'> & { tombstones: Tombstones };
 
 export type Counts = { messages: number; bytes: number };
 /** Asked of each entry from the oldest on, with the head's counts of that entry and those after it. */
@@ -26,23 +27,21 @@ const MAX_ENTRIES = 16_384;
 
 export class CountLimits {
   readonly #parts: Parts;
-  readonly #tombstones: Tombstones;
   #looked: Counts | undefined;
 
-  constructor(parts: Parts, tombstones: Tombstones) {
+  constructor(parts: Parts) {
     this.#parts = parts;
-    this.#tombstones = tombstones;
   }
 
   /** Whether the head is over a limit by counts that may include deleted messages. */
   mustWait(head: Head, settings: TopicSettings): boolean {
-    return isOverLimit(head, settings) && this.#tombstones.coversByContent(head);
+    return isOverLimit(head, settings) && this.#parts.tombstones.coversByContent(head);
   }
 
   /** Undefined while the limit must wait. */
   excessOf(head: Head, settings: TopicSettings, forReader: boolean): IsExcess | undefined {
     if (!this.mustWait(head, settings)) return (_, left) => isOverLimit(left, settings);
-    const hidden = forReader && this.#mayLook(head) ? this.#hiddenIn(head) : undefined;
+    const hidden = forReader && this.#mayLook(head) ? unlessDamaged(() => this.#hiddenIn(head), undefined) : undefined;
     if (!hidden) return undefined;
     let hiddenBytes = hidden.reduce((sum, { bytes }) => sum + bytes, 0);
     let passed = 0;
@@ -68,26 +67,20 @@ export class CountLimits {
 
   /** Oldest first, with the bytes that each counts for. Undefined if one slice cannot tell. */
   #hiddenIn(head: Head): { offset: number; bytes: number }[] | undefined {
-    const { state, log } = this.#parts;
+    const { state, log, tombstones } = this.#parts;
     const hidden: { offset: number; bytes: number }[] = [];
-    const lastCovered =
-      this.#tombstones.of(head.tenant).findLast(({ target }) => target.kind !== 'review')?.through ?? 0;
+    const lastCovered = tombstones.of(head.tenant).findLast(({ target }) => target.kind !== 'review')?.through ?? 0;
     let budget = MAX_ENTRIES;
-    try {
-      state.index.walk({ topic: head, column: Column.Offset, from: head.firstOffset }, (entry) => {
-        const { offset, sequence, bytes } = entry;
-        if (sequence > lastCovered) return false;
-        // A deletion may cover a message that is not yet in a segment, where it could be read.
-        if (sequence > log.sequence) budget = 0;
-        else if (state.holdsEntry(head, entry) && this.#tombstones.coveringRecord(entry)) {
-          hidden.push({ offset, bytes: bytes - overheadBytes(head) });
-        }
-        return --budget > 0;
-      });
-    } catch (error) {
-      if (error instanceof TopicmuxError && error.code === 'data_corrupt') return undefined;
-      throw error;
-    }
+    state.index.walk({ topic: head, column: Column.Offset, from: head.firstOffset }, (entry) => {
+      const { offset, sequence, bytes } = entry;
+      if (sequence > lastCovered) return false;
+      // A deletion may cover a message that is not yet in a segment, where it could be read.
+      if (sequence > log.sequence) budget = 0;
+      else if (state.holdsEntry(head, entry) && tombstones.coveringRecord(entry)) {
+        hidden.push({ offset, bytes: bytes - overheadBytes(head) });
+      }
+      return --budget > 0;
+    });
     return budget > 0 ? hidden : undefined;
   }
 }

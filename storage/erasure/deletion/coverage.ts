@@ -14,7 +14,7 @@ import { overheadBytes } from '../../state/topics.js';
 import type { Counts } from './count-limits.js';
 import type { Tombstones } from './tombstones.js';
 
-type Parts = Uses<'state' | 'journal' | 'flow'>;
+type Parts = Uses<'state' | 'journal' | 'flow'> & { tombstones: Tombstones };
 
 const NOTHING: Coverage = { topics: 0, messages: 0, bytes: 0 };
 const FACTS_PER_SLICE = 256;
@@ -27,12 +27,10 @@ interface Tally extends Coverage {
 
 export class CoverageCounter {
   readonly #parts: Parts;
-  readonly #tombstones: Tombstones;
   #open: Map<number, Tally> | undefined;
 
-  constructor(parts: Parts, tombstones: Tombstones) {
+  constructor(parts: Parts) {
     this.#parts = parts;
-    this.#tombstones = tombstones;
   }
 
   /** Runs staging that calls `add`, and logs each deletion's totals once at its end. */
@@ -84,7 +82,7 @@ export class CoverageCounter {
   }
 
   #log(intentId: number, { topics, messages, bytes, counted }: Tally): void {
-    const { journal } = this.#parts;
+    const { journal, tombstones } = this.#parts;
     const before = this.totals(intentId);
     const totals = {
       topics: before.topics + topics,
@@ -92,7 +90,7 @@ export class CoverageCounter {
       bytes: before.bytes + bytes,
     };
     journal.putFact(totalsKey(intentId), totals);
-    if (!this.#tombstones.isPending(intentId)) return;
+    if (!tombstones.isPending(intentId)) return;
     for (const [topicId, more] of counted) {
       if (more) journal.putFact(countedScope(intentId) + topicId, true, { once: true });
     }

@@ -19,7 +19,7 @@ const TENANT_WEIGHT = 16;
 const GUARDS_PER_SLICE = 256;
 
 interface TenantGuards {
-  /** False spares each new topic a look in SQLite. */
+  /** Whether any single name is guarded. If none is, a new topic needs no look-up in SQLite. */
   hasNames: boolean;
   /** Undefined when they are too many to hold. */
   patterns: PatternTrie<number> | undefined;

@@ -1,8 +1,8 @@
 /** A data partition's background deletions: sweeping tombstones, expiring what is due, and compacting keys. */
 
 import { isDeepStrictEqual } from 'node:util';
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { Chore } from '../../api/chore.js';
+import type { BackgroundTask } from '../../api/background-task.js';
+import { isRecordDamage, reasonOf } from '../../api/failures.js';
 import type { Intent } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
 import type { Uses } from '../../engine/parts.js';
@@ -10,13 +10,13 @@ import { AT_ONCE, type DueIndex } from '../../state/due-index.js';
 import { isOverLimit, overheadBytes } from '../../state/topics.js';
 import { KeyCompaction, type KeyCompactionParts } from './key-compaction.js';
 import { BEHIND } from './lifetimes.js';
-import { MESSAGE_SLICE, type ReadsTopic } from './readers.js';
+import { MESSAGE_SLICE } from './readers.js';
 import { type SweeperParts, sweepTombstones } from './sweeper.js';
 
-type Parts = SweeperParts & KeyCompactionParts & Uses<'tasks' | 'report'> & { reader: ReadsTopic };
+type Parts = SweeperParts & KeyCompactionParts & Uses<'tasks' | 'report'>;
 
 const TOPICS_PER_SLICE = 128;
-/** Readers expire what they touch, so the sweep may gather this long, and log one floor for many messages. */
+/** Readers never see what has expired, so background expiry may wait this long, and log many messages in one record. */
 const MAX_EXPIRY_DELAY_MS = 1000;
 /** Lets the answer to a deletion leave before its sweep begins. */
 const SWEEP_DELAY_MS = 20;
@@ -26,8 +26,8 @@ const DAMAGE_RETRY_MS = 3_600_000;
 
 export class Housekeeping {
   readonly #parts: Parts;
-  readonly #sweeps: Chore;
-  readonly #expiries: Chore;
+  readonly #sweeps: BackgroundTask;
+  readonly #expiries: BackgroundTask;
 
   constructor(parts: Parts) {
     const { state, clock, settings, report, tasks } = parts;
@@ -50,10 +50,10 @@ export class Housekeeping {
       await this.#eachDue(compacting, async (head) => {
         const { tenant, name } = head;
         try {
-          await new KeyCompaction(parts, parts.reader, head).run();
+          await new KeyCompaction(parts, head).run();
         } catch (error) {
-          if (!(error instanceof TopicmuxError) || error.code !== 'data_corrupt') throw error;
-          report('error', 'A damaged topic cannot be compacted by key', { reason: error.message });
+          if (!isRecordDamage(error)) throw error;
+          report('error', 'A damaged topic cannot be compacted by key', { reason: reasonOf(error) });
           const damaged = state.catalog.named(tenant, name);
           if (damaged) compacting.set(damaged, clock.now() + DAMAGE_RETRY_MS);
         }
@@ -72,7 +72,7 @@ export class Housekeeping {
     if (tombstones.tenants.length > 0) this.#sweeps.wakeAt(clock.now() + SWEEP_DELAY_MS);
   }
 
-  /** Resolves when all that was deleted or had expired before the call has a tombstone or a floor of its own. */
+  /** Resolves when the removal of every topic and message that was deleted or expired before the call is staged. */
   async settle(): Promise<void> {
     await this.#sweeps.run();
     await this.#expiries.run();
@@ -88,7 +88,7 @@ export class Housekeeping {
 
   /**
    * Logs what is over a limit of messages or bytes, before these hide messages that count toward it. Otherwise the
-   * older ones would come back. It never rejects: the chores report what fails, and a deletion must go ahead.
+   * older ones would come back. It never rejects: the tasks report what fails, and a deletion must go ahead.
    */
   async beforeHiding(intents: Intent[]): Promise<void> {
     const { state, tombstones } = this.#parts;
@@ -152,7 +152,7 @@ export class Housekeeping {
       }
     } catch (error) {
       // The sweep reports the damage, and the other topics must still expire.
-      if (!(error instanceof TopicmuxError) || error.code !== 'data_corrupt') throw error;
+      if (!isRecordDamage(error)) throw error;
     }
     for (let head = current(); head && floor !== undefined; head = current()) {
       // A limit that has been raised meanwhile must keep what it allows.

@@ -1,4 +1,7 @@
-/** Logs what the control partition has decided. Each intent costs a few records; `sweeper.ts` does the rest. */
+/**
+ * Carries out intents in one partition. An intent is a deletion, or a change of policy or group, that the control
+ * partition has decided and numbered. Each costs a few records here, and `sweeper.ts` does the rest later.
+ */
 
 import type { Intent } from '../../api/partition.js';
 import type { Uses } from '../../engine/parts.js';
@@ -20,7 +23,7 @@ export interface IntentParts extends Uses<'state' | 'journal'> {
 }
 
 const APPLIED = factKey('applied', 0);
-/** So few of a topic's oldest are deleted on the spot, which keeps its counts exact. */
+/** Up to this many of a topic's oldest messages are deleted at once, without a sweep, which keeps its counts exact. */
 const INLINE_OFFSETS = 256;
 
 /** The id of the last intent that the partition has carried out. */

@@ -9,7 +9,9 @@ import type { Uses } from '../../engine/parts.js';
 import type { Entry } from '../../index/entry.js';
 import { MESSAGE_SLICE, type ReadsTopic } from './readers.js';
 
-export type KeyCompactionParts = Uses<'state' | 'journal' | 'committer' | 'flow' | 'clock' | 'settings'>;
+export type KeyCompactionParts = Uses<'state' | 'journal' | 'committer' | 'flow' | 'clock' | 'settings'> & {
+  reader: ReadsTopic;
+};
 
 type Place = Omit<Entry, 'time'>;
 
@@ -19,16 +21,14 @@ const LONG_KEY = 48;
 
 export class KeyCompaction {
   readonly #parts: KeyCompactionParts;
-  readonly #reader: ReadsTopic;
   readonly #tenant: number;
   readonly #topic: string;
   readonly #topicId: number;
   /** When the oldest marker that was kept may go. */
   #markerDueAt = Infinity;
 
-  constructor(parts: KeyCompactionParts, reader: ReadsTopic, head: Head) {
+  constructor(parts: KeyCompactionParts, head: Head) {
     this.#parts = parts;
-    this.#reader = reader;
     this.#tenant = head.tenant;
     this.#topic = head.name;
     this.#topicId = head.topicId;
@@ -48,11 +48,11 @@ export class KeyCompaction {
   }
 
   async #round(end: number, isOurs: (key: string) => boolean): Promise<void> {
-    const { clock, settings } = this.#parts;
+    const { clock, settings, reader } = this.#parts;
     const seen = new Set<string>();
     const markers: Place[] = [];
     for (let before = end, done = false; !done; ) {
-      const slice = await this.#reader.read({
+      const slice = await reader.read({
         tenant: this.#tenant,
         topic: this.#topic,
         start: { before },
@@ -61,21 +61,14 @@ export class KeyCompaction {
       await this.#parts.flow.pause();
       if (slice.state?.topicId !== this.#topicId || !this.#head()) return;
       const superseded: Place[] = [];
-      for (const {
-        fields,
-        offset,
-        sequence,
-        recordBytes: bytes,
-        timestamp,
-        payloadStart,
-        payloadEnd,
-      } of slice.messages) {
+      for (const message of slice.messages) {
+        const { fields, offset, sequence, recordBytes: bytes } = message;
         if (fields?.key === undefined || !isOurs(fields.key)) continue;
         const key = fields.key.length > LONG_KEY ? createHash('sha256').update(fields.key).digest('hex') : fields.key;
         if (seen.has(key)) {
           superseded.push({ offset, sequence, bytes });
-        } else if (payloadStart === payloadEnd) {
-          const dueAt = timestamp + settings.keyDeleteRetentionMs;
+        } else if (message.payloadStart === message.payloadEnd) {
+          const dueAt = message.timestamp + settings.keyDeleteRetentionMs;
           if (dueAt <= clock.now()) markers.push({ offset, sequence, bytes });
           else this.#markerDueAt = Math.min(this.#markerDueAt, dueAt);
         }
@@ -98,7 +91,7 @@ export class KeyCompaction {
     const held = head ? places.filter((place) => state.holdsEntry(head, place)) : [];
     if (!head || held.length === 0) return;
     // After a stop this may be long overdue, and the erasure deadline has been running.
-    if (head.compactAt > 0) state.garbage.owe(Math.min(head.compactAt, this.#parts.clock.now()));
+    if (head.compactAt > 0) state.garbage.startErasureDeadline(Math.min(head.compactAt, this.#parts.clock.now()));
     const details = state.config.detailsOf(head);
     const offset = Math.max(held[0].offset, details?.droppedMarker?.offset ?? 0);
     const droppedMarker = { offset, sequence: state.sequence + 1 };

@@ -1,6 +1,7 @@
 /**
- * Ends what has had its time. Expiry takes effect only through a logged floor or tombstone, so it never retreats;
- * whoever is about to use a topic that is due brings it up to date first.
+ * Applies retention: expires a topic's old or excess messages, and drops idle topics. Expiry takes effect only by
+ * logging a higher first offset (the topic's floor) or a tombstone, so nothing comes back when the clock or a policy
+ * changes. Whoever is about to use a topic brings it up to date first.
  */
 
 import type { TopicSettings } from '../../api/rules.js';
@@ -13,7 +14,7 @@ import { CountLimits, type Counts } from './count-limits.js';
 import type { CoverageCounter } from './coverage.js';
 import type { Tombstones } from './tombstones.js';
 
-/** More has expired than one slice can log. Come back in another turn. */
+/** Says that more has expired than one slice can log, so the caller must try again in another turn. */
 export const BEHIND = Symbol('behind');
 
 const ENTRIES_PER_SLICE = 16_384;
@@ -37,14 +38,14 @@ export class Lifetimes {
   constructor(parts: Parts) {
     this.#parts = parts;
     this.#tombstones = parts.tombstones;
-    this.#limits = new CountLimits(parts, parts.tombstones);
+    this.#limits = new CountLimits(parts);
   }
 
   hasTombstones(tenant: number): boolean {
     return this.#tombstones.of(tenant).length > 0;
   }
 
-  /** The head, unless its topic is over; then it is dropped, so that the name is free. */
+  /** Returns the head, unless its topic is deleted or idle. Such a topic is dropped now, so that its name is free. */
   forWriting(head: Head | undefined): Head | undefined {
     if (!head) return undefined;
     const tombstone = this.#tombstones.coveringTopic(head);
@@ -52,7 +53,7 @@ export class Lifetimes {
     return tombstone || (this.#isDue(head) && this.#dropIfIdle(head, this.#settingsOf(head))) ? undefined : head;
   }
 
-  /** The head with all that has expired taken from it, or undefined if its topic is over. */
+  /** The head with all that has expired taken from it, or undefined if its topic is deleted or idle. */
   forReading(head: Head | undefined): Head | undefined | typeof BEHIND {
     if (!head || this.#tombstones.coveringTopic(head)) return undefined;
     return this.#isDue(head) ? this.expire(head, { forReader: true }) : head;
@@ -72,7 +73,7 @@ export class Lifetimes {
         entry.time + maxAgeMs <= now || isExcess?.(entry, left) === true;
       const { firstOffset } = head;
       const first = this.#trim(head, expired, firstOffset, 0);
-      if (head.firstOffset > firstOffset) this.#oweFromDueTime(head);
+      if (head.firstOffset > firstOffset) this.#startDeadlineAtExpiry(head);
       if (first === BEHIND) {
         state.topics.expiring.set(head, AT_ONCE);
         return BEHIND;
@@ -106,16 +107,16 @@ export class Lifetimes {
     });
   }
 
-  /** The limits that the topic's counts cannot settle until a sweep, if any. */
+  /** The topic's settings, if it looks over a limit only by counts that may include deleted, unswept messages. */
   waitingLimits(head: Head): TopicSettings | undefined {
     const settings = this.#settingsOf(head);
     return this.#limits.mustWait(head, settings) ? settings : undefined;
   }
 
-  /** For a name that is needed now. What one step cannot tell apart counts for `intentId`. */
+  /** Drops a topic in one step. Messages that this has no time to credit to earlier deletions count for `intentId`. */
   #dropAtOnce(head: Head, intentId: number): void {
     this.#parts.coverage.together(() => {
-      if (this.drop(head, intentId)) return;
+      this.#countEarlierDeletions(head, intentId);
       this.#parts.coverage.add(intentId, head, head, true);
       this.#parts.journal.dropTopic(head, intentId);
     });
@@ -187,7 +188,7 @@ export class Lifetimes {
     if (idleAt(head, settings) > clock.now()) return false;
     if (!this.#parts.writable) return true;
     const { tenant, name } = head;
-    this.#oweFromDueTime(head);
+    this.#startDeadlineAtExpiry(head);
     this.#dropAtOnce(head, 0);
     this.lastExpiry = state.sequence;
     this.#parts.dropped(tenant, name);
@@ -195,8 +196,9 @@ export class Lifetimes {
   }
 
   /** The erasure deadline runs from when a thing expired, which after a stop may be long before that was noticed. */
-  #oweFromDueTime({ expiresAt }: Head): void {
-    if (expiresAt > AT_ONCE) this.#parts.state.garbage.owe(Math.min(expiresAt, this.#parts.clock.now()));
+  #startDeadlineAtExpiry({ expiresAt }: Head): void {
+    if (expiresAt > AT_ONCE)
+      this.#parts.state.garbage.startErasureDeadline(Math.min(expiresAt, this.#parts.clock.now()));
   }
 
   #settingsOf(head: Head): TopicSettings {

@@ -1,6 +1,7 @@
 /** Deletion finds messages by reading them as a client would. The partition gives it these readers. */
 import type { ManyRead, ManySlice, TopicRead, TopicSlice } from '../../api/partition.js';
 
+/** How much background work reads at a time. */
 export const MESSAGE_SLICE = { limit: 512, maxBytes: 2 ** 20 };
 
 export interface ReadsTopic {

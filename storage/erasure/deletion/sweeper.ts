@@ -1,5 +1,5 @@
 /**
- * Gives everything that a wide tombstone covers a tombstone of its own, in slices, and then retires the wide one.
+ * A sweep logs the removal of each topic and message that a tombstone hides, in slices, and then deletes the tombstone.
  * Each step can be repeated, so after a crash a sweep simply starts again.
  */
 
@@ -97,7 +97,7 @@ async function eachTopic(parts: SweeperParts, tenant: number, prefix: string, st
     committer.unhurried(() => coverage.together(() => heads.forEach(visit)));
     for (const life of slow) await inSteps(parts, tenant, life, step);
     // Mark these topics' segments now: a later topic that lies only in marked segments needs no index walk.
-    state.graves.walkSlice(state.sequence);
+    state.deadRanges.walkSlice(state.sequence);
     after = next;
   } while (after !== undefined);
 }

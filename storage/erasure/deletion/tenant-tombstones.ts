@@ -51,7 +51,7 @@ export class TenantTombstones {
     return this.#byName.get(topic) ?? [];
   }
 
-  /** The deletion that ends this life of the name. */
+  /** The deletion that ends this generation of the topic. */
   coveringTopic(topic: string, topicId: number): Tombstone | undefined {
     const named = this.naming(topic).find(({ target }) => target.kind === 'topic' && target.topicId === topicId);
     return earliest(named, this.#matching(topic, topicId)) ?? this.#whole;
@@ -72,7 +72,7 @@ export class TenantTombstones {
       found = earliest(found, covering?.tombstone);
     }
     for (const { topic, generation, offset } of origins) {
-      // Deleting a topic covers the copies from its name's earlier lives too, and those have lower ids.
+      // Deleting a topic covers the copies from its earlier generations too, and those have lower ids.
       const named = this.naming(topic).find(({ target }) =>
         'end' in target
           ? generation === target.generation && offset >= target.start && offset < target.end

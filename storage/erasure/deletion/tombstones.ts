@@ -2,7 +2,7 @@
  * The deletions that are logged but not yet swept. Each is one fact, however much it covers, and it hides all of that
  * from the moment it is staged. It covers only what came before it in the log.
  */
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { unlessDamaged } from '../../api/failures.js';
 import type { StoredMessage } from '../../api/message.js';
 import type { Intent } from '../../api/partition.js';
 import { type Head, HeadFlag } from '../../catalog/head.js';
@@ -106,12 +106,7 @@ export class Tombstones {
       ?.naming(head.name)
       .find(({ target }) => target.kind === 'oldest' && target.topicId === head.topicId && entry.offset < target.end);
     if (!byContent || entry.sequence > this.#parts.log.sequence) return oldest;
-    try {
-      return earliest(oldest, this.coveringRecord(entry));
-    } catch (error) {
-      if (error instanceof TopicmuxError && error.code === 'data_corrupt') return oldest;
-      throw error;
-    }
+    return unlessDamaged(() => earliest(oldest, this.coveringRecord(entry)), oldest);
   }
 
   #of(tenant: number): TenantTombstones | undefined {

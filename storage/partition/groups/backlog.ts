@@ -84,13 +84,3 @@ export class Backlog {
     return this.#parts.view.visible(this.#parts.state.topics.find(record));
   }
 }
-
-/** Gives `fallback` in place of a failure to read a damaged record, so that one topic's damage holds up no other. */
-export function unlessDamaged<T>(read: () => T, fallback: T): T {
-  try {
-    return read();
-  } catch (error) {
-    if ((error as { code?: string }).code !== 'data_corrupt') throw error;
-    return fallback;
-  }
-}

@@ -1,11 +1,12 @@
 /** Removes the facts of epochs, groups and tenants that have ended, and the nack reasons of messages that have. */
 
-import type { Chore } from '../../api/chore.js';
+import type { BackgroundTask } from '../../api/background-task.js';
+import { unlessDamaged } from '../../api/failures.js';
 import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { fromSortable, sortable } from '../../platform/numbers.js';
 import { factKey } from '../../state/fact-keys.js';
-import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts } from './backlog.js';
 import { groupPart, PROGRESS, REASONS, STALE } from './keys.js';
 
 type Parts = BacklogParts & Uses<'journal' | 'flow' | 'tasks'>;
@@ -14,16 +15,16 @@ const FACTS_PER_SLICE = 256;
 
 export class Cleanup {
   readonly #parts: Parts;
-  readonly #chore: Chore;
+  readonly #task: BackgroundTask;
 
   constructor(parts: Parts) {
     const { tasks, state } = parts;
     this.#parts = parts;
-    this.#chore = tasks.leaderTask('Removing the progress of groups', async () => {
+    this.#task = tasks.leaderTask('Removing the progress of groups', async () => {
       for (const { key } of state.facts.listAll(STALE)) await this.#removeStale(key);
       return Infinity;
     });
-    if (this.#hasWork) this.#chore.wakeAt(0);
+    if (this.#hasWork) this.#task.wakeAt(0);
   }
 
   /** Logs that the facts below an epoch are to go: one group's, or without one, all of the tenant's. */
@@ -34,13 +35,13 @@ export class Cleanup {
     if ([PROGRESS, REASONS].every((space) => state.facts.list(factKey(space, tenant, part), range).length === 0))
       return;
     journal.putFact(`${STALE}${tenant}/${part}`, epoch);
-    this.#chore.wakeAt(0);
+    this.#task.wakeAt(0);
   }
 
   /** An erasure calls this first. A reason may quote its message, so it lasts no longer than that does. */
   async settle(): Promise<void> {
     const { state, journal, flow } = this.#parts;
-    if (this.#hasWork) await this.#chore.run();
+    if (this.#hasWork) await this.#task.run();
     const scope = `${REASONS}/`;
     for (let after: string | undefined; ; await flow.pause()) {
       const reasons = state.facts.list(scope, { after, limit: FACTS_PER_SLICE });

@@ -1,23 +1,24 @@
-/** A data partition's side of consumer groups, on one engine. `api.ts` says what each call promises. */
+/** A data partition's side of consumer groups, on one engine. `api/groups.ts` says what each call promises. */
 
 import { covers, hasWildcard } from '../../../sdk/protocol/names.js';
 import { sleep } from '../../api/clock.js';
+import { unlessDamaged } from '../../api/failures.js';
 import type * as api from '../../api/groups.js';
 import { LAST_EPOCH } from '../../api/groups.js';
 import type { Intent } from '../../api/partition.js';
 import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
-import type { Publisher } from '../publish/publisher.js';
+import type { PartitionPublisher } from '../publish/publisher.js';
 import type { PartitionWatcher } from '../publish/watchers.js';
 import type { ManyReader } from '../read/many-reader.js';
 import type { TopicView } from '../read/topic-view.js';
 import { Arrivals } from './arrivals.js';
-import { Backlog, unlessDamaged } from './backlog.js';
-import { countGroup, listStuck } from './census.js';
+import { Backlog } from './backlog.js';
 import { Cleanup } from './cleanup.js';
+import { countGroup, listStuck } from './counts.js';
+import { storeLetters, takeLetters } from './dead-letters.js';
 import { fenceKey } from './keys.js';
 import { readScan } from './ledger.js';
-import { storeLetters, takeLetters } from './letters.js';
 import type { LoadedGroup } from './loaded-group.js';
 import { Pull, type PullParts } from './pull.js';
 import { finishReview } from './review.js';
@@ -40,7 +41,7 @@ export interface GroupParts
   > {
   view: TopicView;
   many: ManyReader;
-  publisher: Publisher;
+  publisher: PartitionPublisher;
   watch(watcher: PartitionWatcher): () => void;
 }
 
@@ -204,7 +205,7 @@ export class Groups implements api.PartitionGroups {
     }
   }
 
-  /** Resolves when no fact of a group outlives what it is about. */
+  /** Resolves when the facts of ended groups, and the nack reasons of removed messages, have been deleted. */
   settle(): Promise<void> {
     return this.#cleanup.settle();
   }
@@ -219,16 +220,16 @@ export class Groups implements api.PartitionGroups {
   /** Of a topic's messages only the first gains an attempt, unless each is to be a dead letter. */
   #nack(group: LoadedGroup, deliveries: Delivery[], verdict: api.Verdict & { kind: 'nack' }, at: number): void {
     const { delayMs, terminal } = verdict;
-    // The room kept on a full disk can spare a few numbers, but not text.
+    // On a full disk a nack is stored without its reason, to leave the remaining space for deletions.
     const reason = this.#parts.space.full ? undefined : verdict.reason;
     const backlog = new Backlog(this.#parts);
     for (const delivery of new Set(deliveries.sort((one, other) => one.sequence - other.sequence))) {
       if (!delivery.lease && !terminal) continue;
       // The message may have been erased while the worker held it, and its reason must not bring any of it back.
       const exists = reason !== undefined && unlessDamaged(() => backlog.message(delivery.sequence), undefined);
-      const setback = { cause: 'nack', at, delayMs, reason: exists ? reason : undefined, terminal } as const;
-      if (delivery.lease) group.leases.giveBack(delivery, setback);
-      else group.progress.fail(delivery.topic, delivery.sequence, setback);
+      const failure = { cause: 'nack', at, delayMs, reason: exists ? reason : undefined, terminal } as const;
+      if (delivery.lease) group.leases.giveBack(delivery, failure);
+      else group.progress.fail(delivery.topic, delivery.sequence, failure);
     }
   }
 

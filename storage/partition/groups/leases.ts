@@ -6,11 +6,11 @@
  */
 import { randomInt } from 'node:crypto';
 import { type Abandonment, type Alone, type GroupPull, type Holdings, Isolation } from '../../api/groups.js';
-import type { Progress, Setback } from './progress.js';
+import type { DeliveryFailure, Progress } from './progress.js';
 import type { Delivery, Lease, Unfinished } from './unfinished.js';
 
 const LEASE_IDS = 2 ** 47;
-/** Looking for time-outs visits every lease, so the more there are, the longer it rests. */
+/** A check for time-outs visits every lease, so the pause between checks grows with the number of leases. */
 const LEASES_PER_REST_MS = 500;
 /** A connection's leases last this much longer than `ackWait`, for the time that a job spends in the SDK's buffer. */
 const CONNECTION_GRACE = 1.1;
@@ -80,13 +80,13 @@ export class Leases {
     this.#progress.finish(topic, sequence);
   }
 
-  /** Returns the message and its topic's later ones. With a setback, the message gains an attempt. */
-  giveBack(delivery: Delivery, setback?: Setback): void {
+  /** Returns the message and its topic's later ones. With a failure, the message gains an attempt. */
+  giveBack(delivery: Delivery, failure?: DeliveryFailure): void {
     const { topic, sequence } = delivery;
     if (!delivery.lease) return;
     for (const other of topic.held) if (other.sequence >= sequence) this.#end(other);
     topic.dropEnded();
-    if (setback) this.#progress.fail(topic, sequence, setback);
+    if (failure) this.#progress.fail(topic, sequence, failure);
     else this.#progress.schedule(topic);
   }
 
@@ -124,11 +124,11 @@ export class Leases {
   }
 
   /** Takes back all that is held of the delivery's topic. Any of those messages may be what broke the worker. */
-  #lose(first: Delivery, setback: Setback): void {
+  #lose(first: Delivery, failure: DeliveryFailure): void {
     const { topic } = first;
     const { held } = topic;
     this.giveBack(first);
-    for (const { sequence } of held) this.#progress.fail(topic, sequence, setback);
+    for (const { sequence } of held) this.#progress.fail(topic, sequence, failure);
   }
 
   #end(delivery: Delivery): void {
@@ -140,7 +140,7 @@ export class Leases {
   }
 }
 
-/** Each topic's come in order. One that ends meanwhile is left out. */
+/** Yields each topic's deliveries in order. A delivery that ends during the iteration is left out. */
 function* heldUnder(lease: Lease): Generator<Delivery> {
   for (const delivery of lease.deliveries) if (delivery) yield delivery;
 }

@@ -3,14 +3,12 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { GroupSpec } from '../../api/groups.js';
 import type { StoredMessage } from '../../api/message.js';
 import { PatternTrie } from '../../api/pattern-trie.js';
-import type { Uses } from '../../engine/parts.js';
 import { LoggedMessage } from '../../log/logged-message.js';
 import type { RecordView } from '../../log/record.js';
 import { Leases } from './leases.js';
+import type { LedgerParts } from './ledger.js';
 import { Progress } from './progress.js';
 import type { Unfinished } from './unfinished.js';
-
-type Parts = Uses<'log' | 'state' | 'journal' | 'clock'>;
 
 export class LoadedGroup {
   readonly progress: Progress;
@@ -23,7 +21,7 @@ export class LoadedGroup {
   caughtUp = false;
   /** How many messages the scan reads at once. It grows while most of them belong to topics that are busy. */
   stride = 0;
-  /** Whether retries get the odd one of the next pull's messages. */
+  /** Retries get half of a pull. This alternates, and says whether that half is rounded up. */
   retriesFirst = false;
   /** The waiting topics that are yet to be checked by `review.ts`, and when its next round is due. */
   unreviewed: Unfinished[] = [];
@@ -37,11 +35,11 @@ export class LoadedGroup {
   counted = 0;
   /** Set when its epoch has ended or it has left memory. Nothing may be saved for it afterwards. */
   closed = false;
-  readonly #parts: Parts;
+  readonly #parts: LedgerParts;
   readonly #waiters = new Set<() => void>();
   #lastPull: Promise<unknown> = Promise.resolve();
 
-  constructor(parts: Parts, spec: GroupSpec) {
+  constructor(parts: LedgerParts, spec: GroupSpec) {
     this.#parts = parts;
     this.progress = new Progress(parts, spec);
     this.leases = new Leases(this.progress);
@@ -52,7 +50,7 @@ export class LoadedGroup {
     return this.progress.spec;
   }
 
-  /** Nothing is pulled meanwhile: the old patterns and filter could pass over a message that the new ones want. */
+  /** Whether a newer definition is on its way. Pulls wait for it: the old filter could skip what the new one wants. */
   get outdated(): boolean {
     return this.spec.revision < this.announcedRevision;
   }

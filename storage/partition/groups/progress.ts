@@ -7,15 +7,12 @@
  */
 
 import { type Cause, type GroupSpec, Isolation } from '../../api/groups.js';
-import type { Uses } from '../../engine/parts.js';
 import { reasonKey } from './keys.js';
-import { type FilterTally, Ledger } from './ledger.js';
+import { type FilterTally, Ledger, type LedgerParts } from './ledger.js';
 import { RetryQueue } from './retry-queue.js';
 import { type Mark, Unfinished } from './unfinished.js';
 
-type Parts = Uses<'log' | 'state' | 'journal' | 'clock'>;
-
-export interface Setback {
+export interface DeliveryFailure {
   cause: Cause;
   at: number;
   /** In place of the group's backoff. */
@@ -36,16 +33,16 @@ export class Progress {
   lastLetter: number;
   filterTally: FilterTally | undefined;
   readonly ledger: Ledger;
-  /** In the order in which they became so. */
+  /** The topics that can be delivered now, in the order in which they became ready. */
   readonly ready = new Set<Unfinished>();
   /** A queue for each kind of isolation. */
   readonly retries = Object.values(Isolation).map(() => new RetryQueue());
   /** The messages that are to be copied, in the order of their numbers. */
   readonly letters = new Map<Mark, Unfinished>();
-  readonly #parts: Parts;
+  readonly #parts: LedgerParts;
   readonly #timeOriginMs: number;
 
-  constructor(parts: Parts, spec: GroupSpec) {
+  constructor(parts: LedgerParts, spec: GroupSpec) {
     this.#parts = parts;
     this.#timeOriginMs = parts.clock.now() - parts.clock.monotonic();
     this.spec = spec;
@@ -93,7 +90,7 @@ export class Progress {
     const backoffChanged = String(spec.backoffMs) !== String(this.spec.backoffMs);
     this.spec = spec;
     if (backoffChanged) for (const topic of this.waiting()) this.schedule(topic);
-    if (spec.deadLetter === undefined) for (const [mark, topic] of this.letters) this.reprieve(mark, topic);
+    if (spec.deadLetter === undefined) for (const [mark, topic] of this.letters) this.returnToWorkers(mark, topic);
     const revision = spec.filterRevision ?? 0;
     if ((this.filterTally || spec.filter !== undefined) && this.filterTally?.revision !== revision) {
       this.filterTally = { revision, since: this.position, failures: 0 };
@@ -112,7 +109,7 @@ export class Progress {
     return topic;
   }
 
-  /** Puts a topic in the condition that its first message calls for. */
+  /** Makes a topic ready, queues it for a retry, or forgets it, according to its first unfinished message. */
   schedule(topic: Unfinished): void {
     if (topic.held.length > 0) return;
     if (topic.retryIndex >= 0) for (const queue of this.retries) queue.remove(topic);
@@ -145,14 +142,14 @@ export class Progress {
   }
 
   /** Notes a failure of a message that is no longer held. */
-  fail(topic: Unfinished, sequence: number, setback: Setback): void {
-    const { cause, at, reason, terminal, shared } = setback;
+  fail(topic: Unfinished, sequence: number, failure: DeliveryFailure): void {
+    const { cause, at, reason, terminal, shared } = failure;
     const { journal, state } = this.#parts;
     const old = topic.markAt(sequence);
     const attempts = (old?.attempts ?? 0) + (shared ? 0 : 1);
-    const isolation = this.#isolationAfter(setback, old?.isolation ?? Isolation.None, attempts);
+    const isolation = this.#isolationAfter(failure, old?.isolation ?? Isolation.None, attempts);
     // A first disconnection is most often a worker that was stopped, and another can carry on at once.
-    const delayMs = shared || (cause === 'disconnect' && !old?.isolation) ? 0 : setback.delayMs;
+    const delayMs = shared || (cause === 'disconnect' && !old?.isolation) ? 0 : failure.delayMs;
     const mark: Mark = { sequence, attempts, cause, failedAt: Math.floor(at), delayMs, isolation, letter: 0 };
     this.#mark(topic, mark);
     if (reason !== undefined) journal.putFact(reasonKey(this.spec, sequence), reason);
@@ -166,7 +163,7 @@ export class Progress {
   }
 
   /** Sends a dead letter that cannot be copied back to the workers. */
-  reprieve(mark: Mark, topic: Unfinished): void {
+  returnToWorkers(mark: Mark, topic: Unfinished): void {
     mark.letter = 0;
     this.letters.delete(mark);
     this.ledger.changed(topic);
@@ -182,10 +179,10 @@ export class Progress {
     this.ledger.save({ position, lastLetter, hasLetters: this.letters.size > 0, filter: this.filterTally });
   }
 
-  #isolationAfter({ cause, shared, anonymous }: Setback, before: Isolation, attempts: number): Isolation {
+  #isolationAfter({ cause, shared, anonymous }: DeliveryFailure, before: Isolation, attempts: number): Isolation {
     if (cause === 'nack') return Isolation.None;
     if (before === Isolation.OwnWorker || (shared && before === Isolation.OwnPull)) return Isolation.OwnWorker;
-    // The pulls of one process time out together each time it dies. Their last attempts must not.
+    // All of a process's pulls time out when it dies. So a last attempt runs alone, or a good message could fail too.
     const isLastNext = this.spec.deadLetter !== undefined && attempts + 1 >= this.spec.maxDeliveries;
     return anonymous && !shared && isLastNext ? Isolation.OwnWorker : Isolation.OwnPull;
   }

@@ -7,6 +7,7 @@
  * because the filter refuses it.
  */
 
+import { unlessDamaged } from '../../api/failures.js';
 import { type GroupPull, Isolation, type Pulled } from '../../api/groups.js';
 import type { StoredMessage } from '../../api/message.js';
 import { READ_SLICE_MS } from '../../api/scheduler.js';
@@ -14,7 +15,7 @@ import type { Uses } from '../../engine/parts.js';
 import type { ManyReader } from '../read/many-reader.js';
 import { SliceBuilder } from '../read/slice-builder.js';
 import type { Arrivals } from './arrivals.js';
-import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts } from './backlog.js';
 import type { LoadedGroup } from './loaded-group.js';
 import { reviewWaiting } from './review.js';
 import type { Lease, Unfinished } from './unfinished.js';
@@ -192,7 +193,7 @@ export class Pull {
     const group = this.#group;
     const { log, flow } = this.#parts;
     if (!group.caughtUp || group.progress.position >= log.sequence) return group.caughtUp;
-    // In a turn of its own, every durable commit has been through `Arrivals`.
+    // This runs in a new turn of the event loop, by when `Arrivals` has heard of every durable commit.
     return flow.read(group.spec.tenant, () => {
       if (group.caughtUp) group.progress.position = log.sequence;
       return group.caughtUp;

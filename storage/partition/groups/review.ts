@@ -3,9 +3,10 @@
  * or no longer matches the group's patterns and filter.
  */
 
+import { unlessDamaged } from '../../api/failures.js';
 import { READ_SLICE_MS } from '../../api/scheduler.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
-import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts } from './backlog.js';
 import type { LoadedGroup } from './loaded-group.js';
 
 const REVIEWS_PER_SLICE = 256;

@@ -4,7 +4,7 @@
  * Invariant: a group is loaded in at most one epoch, and never in one that an intent has ended.
  */
 import { LRUCache } from 'lru-cache';
-import type { Chore } from '../../api/chore.js';
+import type { BackgroundTask } from '../../api/background-task.js';
 import type { GroupSpec } from '../../api/groups.js';
 import type { Uses } from '../../engine/parts.js';
 import type { Arrivals } from './arrivals.js';
@@ -17,7 +17,7 @@ const UNFINISHED_PER_GROUP = 2 ** 19;
 /** When all groups together have twice that, each is still allowed this many in a partition. */
 const GUARANTEED_UNFINISHED = 1024;
 const IDLE_MS = 60_000;
-/** Only a call that was on its way when its group changed needs turning back, so recent changes are enough. */
+/** Changes are remembered only to refuse calls that were already under way, so the recent ones are enough. */
 const REMEMBERED_CHANGES = 4096;
 
 export class Roster {
@@ -25,7 +25,7 @@ export class Roster {
   readonly #arrivals: Arrivals;
   readonly #groups = new Map<number, LoadedGroup>();
   readonly #changes = new LRUCache<number, { epoch: number; revision: number }>({ max: REMEMBERED_CHANGES });
-  readonly #unloading: Chore;
+  readonly #unloading: BackgroundTask;
   /** Of all the groups, each as it was when it was last used. */
   #unfinished = 0;
 

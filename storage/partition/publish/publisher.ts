@@ -12,8 +12,8 @@ import type { Lifetimes } from '../../erasure/deletion/lifetimes.js';
 import { encodeFields } from '../../log/extensions.js';
 import { decodeResults, newResults, type Session } from '../../state/sessions.js';
 import type { TopicView } from '../read/topic-view.js';
+import { type AdmissionContext, admit, offsetOf } from './admission.js';
 import { tryAtomically } from './trial.js';
-import { type Circumstances, offsetOf, verdict } from './verdict.js';
 
 export interface PublisherParts extends Uses<'log' | 'state' | 'journal' | 'committer' | 'flow' | 'signal' | 'space'> {
   guards: Guards;
@@ -32,7 +32,7 @@ interface Waiting {
 const DOLLAR = 0x24;
 const NOTHING: Usage = { topics: 0, storedBytes: 0 };
 
-export class Publisher {
+export class PartitionPublisher {
   readonly #parts: PublisherParts;
   /** Batches held back while the engine is congested. Those who sent them bound how many there are. */
   readonly #waiting: Waiting[] = [];
@@ -61,7 +61,7 @@ export class Publisher {
     const head = lifetimes.forWriting(state.catalog.named(tenant, topic));
     if (!head) {
       if (space.full) throw storageFull();
-      const { topicsLeft, kept } = this.#circumstances({ tenant, byToken }, rules);
+      const { topicsLeft, kept } = this.#admissionContext({ tenant, byToken }, rules);
       if (!isReserved(topic) && topicsLeft - kept.topics < 1) {
         const limit = topicsLeft < 1 ? 'its quota' : 'what tokens may use of its quota';
         const message = `The tenant has reached ${limit} of ${rules.maxTopics} topics. Delete some, or raise it.`;
@@ -94,7 +94,7 @@ export class Publisher {
     }
   }
 
-  /** Whatever refuses the whole batch is thrown, not rejected, so that nothing behind it can overtake it. */
+  /** A refusal of the whole batch is thrown at once, so that `#drain` also fails those behind it and none overtakes. */
   #store(batch: PublishBatch): Promise<PublishResults> {
     const { state, committer, signal, space } = this.#parts;
     const { tenant, session } = batch;
@@ -111,10 +111,10 @@ export class Publisher {
     const { tenant, session, drafts } = batch;
     const results = newResults(drafts.length);
     const rules = state.config.rules.tenant(tenant);
-    const around = rules && this.#circumstances(batch, rules);
+    const admission = rules && this.#admissionContext(batch, rules);
     state.catalog.trim();
     journal.atomically(() => {
-      if (rules && around) state.catalog.together(() => this.#stage(batch, rules, around, results));
+      if (rules && admission) state.catalog.together(() => this.#stage(batch, rules, admission, results));
       else results.outcomes.fill(Outcome.TenantGone);
       // Refused drafts count against no quota, so on their own they must not take room either.
       if (session && drafts.some((draft) => !draft.refused)) journal.sessionResults(tenant, session, results);
@@ -122,7 +122,7 @@ export class Publisher {
     return results;
   }
 
-  #stage(batch: PublishBatch, rules: TenantRules, around: Circumstances, results: PublishResults): void {
+  #stage(batch: PublishBatch, rules: TenantRules, admission: AdmissionContext, results: PublishResults): void {
     const { state, journal, lifetimes } = this.#parts;
     const { tenant, drafts } = batch;
     const { outcomes, offsets, topicIds } = results;
@@ -132,7 +132,7 @@ export class Publisher {
     const tombstoned = lifetimes.hasTombstones(tenant);
     if (batch.atomic && drafts.length > 1) {
       for (const draft of drafts) if (!draft.refused) lifetimes.forWriting(headOf(draft));
-      tryAtomically(state, { tenant, rules, drafts }, around, results);
+      tryAtomically(state, { tenant, rules, drafts }, admission, results);
     }
     for (let index = 0; index < drafts.length; index++) {
       const draft = drafts[index];
@@ -146,19 +146,28 @@ export class Publisher {
         settings = state.config.settingsFor(draft.topic, rules);
       }
       const extensions = encodeFields(draft.options);
-      const outcome = verdict(draft, draft.payloadEnd - draft.payloadStart + extensions.length, head, settings, around);
+      const outcome = admit(
+        draft,
+        draft.payloadEnd - draft.payloadStart + extensions.length,
+        head,
+        settings,
+        admission,
+      );
       outcomes[index] = outcome;
       if (outcome === Outcome.Stored) {
         head = journal.message(tenant, draft, extensions, head, settings, Math.max(time, state.time));
         offsets[index] = head.nextOffset - 1;
       } else {
-        offsets[index] = offsetOf(outcome, draft, head, around);
+        offsets[index] = offsetOf(outcome, draft, head, admission);
       }
       topicIds[index] = head ? head.topicId : 0;
     }
   }
 
-  #circumstances(sender: Pick<PublishBatch, 'tenant' | 'internal' | 'byToken'>, rules: TenantRules): Circumstances {
+  #admissionContext(
+    sender: Pick<PublishBatch, 'tenant' | 'internal' | 'byToken'>,
+    rules: TenantRules,
+  ): AdmissionContext {
     const { tenant, internal = false, byToken } = sender;
     const { state, log, guards, view, usageElsewhere } = this.#parts;
     let topicsLeft = Infinity;

@@ -5,11 +5,11 @@ import { Outcome, type PublishResults } from '../../api/partition.js';
 import type { TenantRules, TopicSettings } from '../../api/rules.js';
 import { encodeFields } from '../../log/extensions.js';
 import type { State } from '../../state/state.js';
-import { type Circumstances, offsetOf, type TopicShape, verdict } from './verdict.js';
+import { type AdmissionContext, admit, offsetOf, type TopicShape } from './admission.js';
 
 interface TrialTopic {
   shape: TopicShape | undefined;
-  /** As it really is, which is what a refused client must be told. */
+  /** The topic without the trial's changes. A refused client is told its real next offset. */
   original: TopicShape | undefined;
   settings: TopicSettings | undefined;
   ids: Set<string> | undefined;
@@ -21,13 +21,13 @@ interface TrialTopic {
 export function tryAtomically(
   state: State,
   { tenant, rules, drafts }: { tenant: number; rules: TenantRules; drafts: Draft[] },
-  real: Circumstances,
+  real: AdmissionContext,
   results: PublishResults,
 ): void {
   const topics = new Map<string, TrialTopic>();
   let current: TrialTopic;
   const idOf = (options: DraftOptions): string => JSON.stringify([options.publisher, options.id]);
-  const around: Circumstances = {
+  const admission: AdmissionContext = {
     ...real,
     firstUse: (topic, draft) =>
       current.ids?.has(idOf(draft.options as DraftOptions))
@@ -53,7 +53,7 @@ export function tryAtomically(
     const { shape, original } = current;
     const { options } = draft;
     const bytes = draft.payloadEnd - draft.payloadStart + encodeFields(options).length;
-    const outcome = draft.refused ? Outcome.Refused : verdict(draft, bytes, shape, current.settings, around);
+    const outcome = draft.refused ? Outcome.Refused : admit(draft, bytes, shape, current.settings, admission);
     if (outcome === Outcome.Stored) {
       const nextOffset = (shape?.nextOffset ?? 0) + 1;
       current.shape = { topicId: shape?.topicId ?? 0, nextOffset, sealed: options?.final === true };
@@ -61,10 +61,10 @@ export function tryAtomically(
       if (options?.id !== undefined) current.ids = (current.ids ?? new Set<string>()).add(idOf(options));
     } else if (outcome !== Outcome.Duplicate) {
       results.outcomes[index] = outcome;
-      results.offsets[index] = offsetOf(outcome, draft, original, around);
+      results.offsets[index] = offsetOf(outcome, draft, original, admission);
       if (!current.refused) {
-        around.bytesLeft += current.spentBytes;
-        if (shape && !original) around.topicsLeft++;
+        admission.bytesLeft += current.spentBytes;
+        if (shape && !original) admission.topicsLeft++;
       }
       current.refused = true;
     }

@@ -26,7 +26,7 @@ interface Search {
   topics: PatternTrie<true>;
   /** Names need no listing, so a plan for them is always cheap. */
   onlyNames: boolean;
-  /** Where scans have lately found little, or plans have ended. Another stretch of the log may be quite different. */
+  /** Sequences at which a scan found little or a plan ended. A read that continues from one of them makes a plan. */
   sparseAt: number[];
   plans: ReadPlan[];
   building: Promise<unknown> | undefined;
@@ -41,7 +41,7 @@ interface Reading {
 const CACHE_BYTES = 8 * 2 ** 20;
 const PLANS_PER_SEARCH = 3;
 const SPARSE_PLACES = 32;
-/** So little of the log is scanned whatever matches; and a scan that has found so little by then stops to plan. */
+/** This many records are always scanned. If less than this share of them match, the scan stops and makes a plan. */
 const SHORT_SCAN_RECORDS = 512;
 const SPARSE_SHARE = 1 / 16;
 

@@ -25,7 +25,7 @@ export interface ReadPlan {
 /** Looking a topic up in the index costs about as much as scanning this many records. */
 export const RECORDS_PER_TOPIC = 32;
 const TOPICS_PER_SLICE = 128;
-/** A plan holds enough to be worth the look at each of its topics, within a bound. */
+/** A plan costs a look-up for each topic, so it holds more sequences the more topics it has, between these bounds. */
 const MIN_PLAN_SEQUENCES = 4096;
 const MAX_PLAN_SEQUENCES = 2 ** 17;
 

@@ -11,19 +11,15 @@ import type { RecordView } from '../../log/record.js';
 import { overheadBytes } from '../../state/topics.js';
 import { RecordFetcher } from './record-fetcher.js';
 
-type Parts = Uses<'log' | 'state' | 'committer' | 'flow'>;
+type Parts = Uses<'log' | 'state' | 'committer' | 'flow'> & { lifetimes: Lifetimes; tombstones: Tombstones };
 
 const TOPICS_PER_SLICE = 256;
 
 export class TopicView {
   readonly #parts: Parts;
-  readonly #lifetimes: Lifetimes;
-  readonly #tombstones: Tombstones;
 
-  constructor(parts: Parts, lifetimes: Lifetimes, tombstones: Tombstones) {
+  constructor(parts: Parts) {
     this.#parts = parts;
-    this.#lifetimes = lifetimes;
-    this.#tombstones = tombstones;
   }
 
   /** Runs a slice until it is not `BEHIND`. If it has logged an expiry, that is durable before anyone hears of it. */
@@ -31,28 +27,28 @@ export class TopicView {
     const { flow, log, committer } = this.#parts;
     for (;;) {
       const result = await flow.read(tenant, work);
-      if (this.#lifetimes.lastExpiry > log.sequence) await committer.flush();
+      if (this.#parts.lifetimes.lastExpiry > log.sequence) await committer.flush();
       if (result !== BEHIND) return result;
     }
   }
 
   visible(head: Head | undefined): Head | undefined | typeof BEHIND {
-    return head && head.topicId <= this.#parts.log.sequence ? this.#lifetimes.forReading(head) : undefined;
+    return head && head.topicId <= this.#parts.log.sequence ? this.#parts.lifetimes.forReading(head) : undefined;
   }
 
   /** Whether a reader gets this message of a visible topic. With `covered`, it gets what awaits a sweep too. */
   shows(head: Head, record: RecordView, covered = false): boolean {
     if (!this.#parts.state.holds(head, record)) return false;
-    if (covered || !this.#lifetimes.hasTombstones(record.tenant)) return true;
+    if (covered || !this.#parts.lifetimes.hasTombstones(record.tenant)) return true;
     const message = new LoggedMessage(this.#parts.log.place.partition, record);
-    return record.offset >= this.#tombstones.floorOf(head) && !this.#tombstones.coveringMessage(message);
+    return record.offset >= this.#parts.tombstones.floorOf(head) && !this.#parts.tombstones.coveringMessage(message);
   }
 
   /** The same for an index entry. It reads the record only while a deletion by content awaits its sweep. */
   showsEntry(head: Head, entry: Entry): boolean {
     const { state, log } = this.#parts;
     if (!state.holdsEntry(head, entry)) return false;
-    if (!this.#tombstones.coversByContent(head)) return true;
+    if (!this.#parts.tombstones.coversByContent(head)) return true;
     const record = new RecordFetcher(log).fetch(entry.sequence, entry.bytes);
     return record !== undefined && this.shows(head, record);
   }
@@ -64,7 +60,7 @@ export class TopicView {
   wasDeleted(head: Head, offset: number): boolean {
     const { state, log } = this.#parts;
     const beforeDeletion = offset < (state.config.detailsOf(head)?.deletedBelow ?? 0);
-    if (!beforeDeletion && !this.#lifetimes.hasTombstones(head.tenant)) return false;
+    if (!beforeDeletion && !this.#parts.lifetimes.hasTombstones(head.tenant)) return false;
     let held: Entry | undefined;
     state.index.walk({ topic: head, column: Column.Offset, from: offset }, (entry) => {
       if (entry.offset === offset && state.holdsEntry(head, entry)) held = entry;
@@ -73,7 +69,7 @@ export class TopicView {
     if (!held) return beforeDeletion;
     // A deletion that covers a message which is not yet durable is not durable either, so nobody has heard of it.
     if (held.sequence > log.sequence) return false;
-    return offset < this.#tombstones.floorOf(head) || !this.showsEntry(head, held);
+    return offset < this.#parts.tombstones.floorOf(head) || !this.showsEntry(head, held);
   }
 
   stateOf(head: Head): TopicState {
@@ -83,7 +79,7 @@ export class TopicView {
       topic: head.name,
       partition: log.place.partition,
       topicId: head.topicId,
-      firstOffset: this.#tombstones.floorOf(head),
+      firstOffset: this.#parts.tombstones.floorOf(head),
       nextOffset: head.nextOffset,
       messages: head.messages,
       bytes: head.bytes,

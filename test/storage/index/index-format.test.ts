@@ -6,7 +6,7 @@ import { MessageIndex } from '../../../storage/index/message-index.js';
 import { mergeRuns, writeRun } from '../../../storage/index/run-jobs.js';
 import { MAP_SHAPE } from '../../../storage/log/segment-map.js';
 import { FilePool } from '../../../storage/platform/files.js';
-import { BlockCache, Table, type TableShape, TableWriter } from '../../../storage/platform/table.js';
+import { BlockCache, TableReader, type TableShape, TableWriter } from '../../../storage/platform/table.js';
 import { SortedKeys } from '../../../storage/state/sorted-keys.js';
 import { FakeDisk } from '../../simulator/fake-disk.js';
 import { Random } from '../../simulator/random.js';
@@ -38,7 +38,7 @@ async function writeTable(shape: TableShape, rows: number) {
 function readTable(shape: TableShape, tag = TAG) {
   const files = new FilePool(disk);
   try {
-    const table = new Table({ files }, PATH, shape, tag);
+    const table = new TableReader({ files }, PATH, shape, tag);
     const { columns } = shape;
     return Array.from({ length: table.length * columns }, (_, at) => table.get(Math.floor(at / columns), at % columns));
   } finally {

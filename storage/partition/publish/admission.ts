@@ -1,4 +1,4 @@
-/** Whether a draft is stored. The trial of an atomic batch and the real run share this one rule. */
+/** Decides whether a draft is stored. The trial of an atomic batch and the real run share this one rule. */
 import { formatGeneration } from '../../../sdk/protocol/names.js';
 import type { Draft } from '../../api/message.js';
 import { Outcome, type Usage } from '../../api/partition.js';
@@ -18,7 +18,7 @@ export interface FirstUse {
 }
 
 /** What the rule needs of everything else. The quotas count down as drafts are accepted. */
-export interface Circumstances {
+export interface AdmissionContext {
   partition: number;
   internal: boolean;
   topicsLeft: number;
@@ -30,43 +30,48 @@ export interface Circumstances {
   firstUse(topic: TopicShape, draft: Draft): FirstUse | undefined;
 }
 
-export function verdict(
+export function admit(
   draft: Draft,
   bytes: number,
   topic: TopicShape | undefined,
   settings: TopicSettings | undefined,
-  around: Circumstances,
+  admission: AdmissionContext,
 ): Outcome {
   const { options } = draft;
   if (options?.generation !== undefined) {
-    if (!topic || options.generation !== formatGeneration(around.partition, topic.topicId)) {
+    if (!topic || options.generation !== formatGeneration(admission.partition, topic.topicId)) {
       return Outcome.WrongGeneration;
     }
   }
   if (topic) {
-    const first = options?.id === undefined || options.dedupe === false ? undefined : around.firstUse(topic, draft);
+    const first = options?.id === undefined || options.dedupe === false ? undefined : admission.firstUse(topic, draft);
     if (first) return first.deleted ? Outcome.IdDeleted : Outcome.Duplicate;
     if (topic.sealed) return Outcome.Sealed;
-  } else if (!around.internal) {
-    if (around.isGuarded(draft)) return Outcome.Guarded;
+  } else if (!admission.internal) {
+    if (admission.isGuarded(draft)) return Outcome.Guarded;
     if (settings?.autoCreate === false) return Outcome.NotCreated;
-    if (around.topicsLeft < 1) return Outcome.TopicQuota;
-    if (around.topicsLeft - around.kept.topics < 1) return Outcome.TokenTopicQuota;
+    if (admission.topicsLeft < 1) return Outcome.TopicQuota;
+    if (admission.topicsLeft - admission.kept.topics < 1) return Outcome.TokenTopicQuota;
   }
-  if (settings?.compact && options?.key === undefined && !around.internal) return Outcome.KeyRequired;
+  if (settings?.compact && options?.key === undefined && !admission.internal) return Outcome.KeyRequired;
   if (options?.expectedOffset !== undefined && options.expectedOffset !== (topic?.nextOffset ?? 0)) {
     return Outcome.OffsetConflict;
   }
-  if (bytes > around.bytesLeft) return Outcome.BytesQuota;
-  if (bytes > around.bytesLeft - around.kept.storedBytes) return Outcome.TokenBytesQuota;
-  if (!topic) around.topicsLeft--;
-  around.bytesLeft -= bytes;
+  if (bytes > admission.bytesLeft) return Outcome.BytesQuota;
+  if (bytes > admission.bytesLeft - admission.kept.storedBytes) return Outcome.TokenBytesQuota;
+  if (!topic) admission.topicsLeft--;
+  admission.bytesLeft -= bytes;
   return Outcome.Stored;
 }
 
 /** The offset that goes with an outcome other than `Stored`. */
-export function offsetOf(outcome: Outcome, draft: Draft, topic: TopicShape | undefined, around: Circumstances): number {
+export function offsetOf(
+  outcome: Outcome,
+  draft: Draft,
+  topic: TopicShape | undefined,
+  admission: AdmissionContext,
+): number {
   if (!topic) return 0;
   if (outcome !== Outcome.Duplicate && outcome !== Outcome.IdDeleted) return topic.nextOffset;
-  return (around.firstUse(topic, draft) as FirstUse).offset;
+  return (admission.firstUse(topic, draft) as FirstUse).offset;
 }

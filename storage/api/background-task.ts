@@ -4,7 +4,7 @@ const FIRST_RETRY_MS = 500;
 const MAX_RETRY_MS = 30_000;
 
 /** Background work that runs one pass at a time: when it is woken, and when its last pass asked to run again. */
-export class Chore {
+export class BackgroundTask {
   readonly #clock: Clock;
   readonly #signal: AbortSignal;
   readonly #work: () => Promise<number>;

@@ -1,10 +1,12 @@
 /** Counts and lists what a group has left to do. Small numbers are exact; large ones are worked out from samples. */
 
+import { unlessDamaged } from '../../api/failures.js';
 import type { GroupCounts, Stuck, StuckPage } from '../../api/groups.js';
 import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
+import { MESSAGE_SLICE } from '../../erasure/deletion/readers.js';
 import type { ManyReader } from '../read/many-reader.js';
-import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts } from './backlog.js';
 import type { LoadedGroup } from './loaded-group.js';
 import type { Unfinished } from './unfinished.js';
 
@@ -14,10 +16,9 @@ const SAMPLED_TOPICS = 1024;
 const TOPICS_PER_SLICE = 64;
 /** Past this many of a topic's messages, the rest are counted by their offsets. */
 const COUNTED_MESSAGES = 32;
-/** The log beyond the scan is cut into stretches, and each is read until it has given this many messages. */
+/** The log beyond the scan is cut into stretches, and each is read until it has given one slice of messages. */
 const STRETCHES = 16;
 const MIN_STRETCH_RECORDS = 512;
-const STRETCH_SAMPLE = { limit: 512, maxBytes: 2 ** 20 };
 const READS_PER_STRETCH = 8;
 
 export async function countGroup(parts: Parts, group: LoadedGroup): Promise<GroupCounts> {
@@ -30,7 +31,7 @@ export async function countGroup(parts: Parts, group: LoadedGroup): Promise<Grou
   const ahead = group.caughtUp ? 0 : await countAhead(parts, group, position);
   if (size === topics.length) return { ...found, lag: found.lag + ahead };
   const lag = Math.round((found.lag * topics.length) / size) + ahead;
-  // A sample with nothing left stands for topics that were deleted together.
+  // If nothing is left in the sample, the topics were probably deleted together, so none counts as held or stuck.
   if (found.lag === 0) return { ...found, lag };
   return { ...found, lag, inFlight: group.leases.inFlight, stuck: topics.filter((topic) => topic.hasFailed).length };
 }
@@ -46,7 +47,7 @@ export async function listStuck(
     if (topic.topicId > after && topic.hasFailed) ids.push(topic.topicId);
   const chosen = Array.from(Float64Array.from(ids).sort().subarray(0, limit));
   const topics: Stuck[] = [];
-  // How far the date has been set, in whole seconds, since the group's own time started from it.
+  // The group's own time never steps. This is how far the system clock has stepped since, in whole seconds.
   const clockStepMs = 1000 * Math.round((parts.clock.now() - progress.now()) / 1000);
   const candidates = chosen.map((id) => progress.ledger.topics.get(id) as Unfinished);
   await inSlices(parts, group, candidates, (topic, backlog) => {
@@ -104,8 +105,8 @@ async function countAhead(parts: Parts, { spec }: LoadedGroup, position: number)
   for (const [start, stop] of stretchesOf(parts.log.spansAfter(position))) {
     let after = start;
     let count = 0;
-    for (let reads = 0; after < stop && count < STRETCH_SAMPLE.limit && reads < READS_PER_STRETCH; reads++) {
-      const slice = await parts.many.read({ tenant: spec.tenant, topics: spec.topics, after, ...STRETCH_SAMPLE });
+    for (let reads = 0; after < stop && count < MESSAGE_SLICE.limit && reads < READS_PER_STRETCH; reads++) {
+      const slice = await parts.many.read({ tenant: spec.tenant, topics: spec.topics, after, ...MESSAGE_SLICE });
       count += slice.messages.filter(({ sequence }) => sequence <= stop).length;
       after = Math.min(slice.position, stop);
     }

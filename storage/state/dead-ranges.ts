@@ -1,9 +1,9 @@
 /**
- * Ranges of a topic's messages that have died but whose segments are not yet marked. Killing a range costs one
- * grave, however long it is; walking the index for it is left to the background.
+ * Ranges of a topic's messages that are dead, but whose segments `Garbage` has not yet marked. Deleting a range only
+ * adds one fact here, however long it is. Background work later walks the index, and marks the segments.
  *
- * Once all the segments of a range are marked, a walk adds only to the estimate of their dead bytes. So when many topics
- * die together, a sample of them gets graves, and each of those stands for the bytes of the ones passed over.
+ * If all the segments of a range are marked already, a walk would only improve the estimate of their dead bytes. So
+ * when many small topics die together, only a sample is recorded, each weighted to stand for the ones passed over.
  */
 import { Column, type IndexedTopic } from '../index/entry.js';
 import type { MessageIndex } from '../index/message-index.js';
@@ -15,28 +15,29 @@ import type { Garbage } from './garbage.js';
 import type { Holes } from './holes.js';
 
 /** The offsets from `start` up to, but not including, `end`. */
-export interface Grave extends IndexedTopic {
+export interface DeadRange extends IndexedTopic {
   start: number;
   end: number;
   /** How many dead bytes each of its own stands for, if more than one. */
   weight?: number;
 }
 
+/** The name of this space is stored in checkpoints. */
 const SCOPE = factKey('grave', 0);
-/** Each costs a seek in every run, and a publish waits for several turns of the event loop. */
-const GRAVES_PER_SLICE = 4;
+/** Slices are small because each range costs a seek in every run, and a publish may wait behind several slices. */
+const RANGES_PER_SLICE = 4;
 const ENTRIES_PER_SLICE = 2048;
 const SAMPLES_PER_SEGMENT = 64;
 const MIN_SAMPLE_BYTES = 1024;
 
-export class Graves {
+export class DeadRanges {
   readonly #facts: Facts;
   readonly #garbage: Garbage;
   readonly #holes: Holes;
   readonly #log: Log;
   readonly #index: MessageIndex;
   readonly #sampleBytes: number;
-  /** All up to this key have been walked. Later graves have later keys. */
+  /** All up to this key have been walked. Later ranges have later keys. */
   #walked: string | undefined;
   #passedOverBytes = 0;
 
@@ -50,48 +51,48 @@ export class Graves {
   }
 
   /** `sequence` is the record that killed the messages, and `bytes` what they take in the log. */
-  dig(sequence: number, grave: Grave, bytes: number): void {
-    const { topicId, lastSequence } = grave;
+  add(sequence: number, range: DeadRange, bytes: number): void {
+    const { topicId, lastSequence } = range;
     if (lastSequence === 0) return;
     const inOneSegment = lastSequence <= this.#log.sequence && this.#log.segmentOf(lastSequence).base <= topicId;
     if (inOneSegment) {
       this.#garbage.mark(lastSequence, bytes);
     } else if (bytes >= this.#sampleBytes || !this.#garbage.isAllMarked(topicId, lastSequence)) {
-      this.#facts.add(SCOPE + sortable(sequence), grave);
+      this.#facts.add(SCOPE + sortable(sequence), range);
     } else {
       this.#passedOverBytes += bytes;
       if (this.#passedOverBytes < this.#sampleBytes) return;
-      this.#facts.add(SCOPE + sortable(sequence), { ...grave, weight: this.#passedOverBytes / bytes });
+      this.#facts.add(SCOPE + sortable(sequence), { ...range, weight: this.#passedOverBytes / bytes });
       this.#passedOverBytes = 0;
     }
   }
 
-  /** Walks some of the graves dug up to `through`, and returns whether none is left. */
+  /** Walks some of the ranges added up to `through`, and returns whether none is left. */
   walkSlice(through: number): boolean {
-    const range = { after: this.#walked, before: sortable(through + 1), limit: GRAVES_PER_SLICE };
-    const graves = this.#facts.list<Grave>(SCOPE, range);
+    const bounds = { after: this.#walked, before: sortable(through + 1), limit: RANGES_PER_SLICE };
+    const ranges = this.#facts.list<DeadRange>(SCOPE, bounds);
     let budget = ENTRIES_PER_SLICE;
-    for (const { key, value: grave } of graves) {
+    for (const { key, value: range } of ranges) {
       let resume: number | undefined;
-      this.#index.walk({ topic: grave, column: Column.Offset, from: grave.start }, ({ offset, sequence, bytes }) => {
-        if (offset >= grave.end) return false;
+      this.#index.walk({ topic: range, column: Column.Offset, from: range.start }, ({ offset, sequence, bytes }) => {
+        if (offset >= range.end) return false;
         if (--budget < 0) resume = offset;
         else if (this.#log.has(sequence))
-          this.#garbage.mark(sequence, Math.round(bytes * this.#weightOf(grave, sequence)));
+          this.#garbage.mark(sequence, Math.round(bytes * this.#weightOf(range, sequence)));
         return resume === undefined;
       });
       if (resume !== undefined) {
-        this.#facts.derive(SCOPE + key, { ...grave, start: resume });
+        this.#facts.derive(SCOPE + key, { ...range, start: resume });
         return false;
       }
       this.#facts.forget(SCOPE + key);
       this.#walked = key;
     }
-    return graves.length < GRAVES_PER_SLICE;
+    return ranges.length < RANGES_PER_SLICE;
   }
 
-  /** A weight is reckoned from the messages that the topic still held, so it must not multiply its holes. */
-  #weightOf({ weight }: Grave, sequence: number): number {
+  /** The weight comes from the messages that the topic still held, so those removed earlier count only once. */
+  #weightOf({ weight }: DeadRange, sequence: number): number {
     return weight === undefined || this.#holes.has(sequence) ? 1 : weight;
   }
 }

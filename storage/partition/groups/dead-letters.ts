@@ -8,8 +8,9 @@
  * target carries one out is covered by it. After that, the target takes copies only from a source that has carried it
  * out too, and such a source no longer shows what it covers.
  */
+
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { storageFull } from '../../api/failures.js';
+import { storageFull, unlessDamaged } from '../../api/failures.js';
 import type { Cause, GroupSpec, LetterCopies, Letters } from '../../api/groups.js';
 import { Draft } from '../../api/message.js';
 import { Outcome } from '../../api/partition.js';
@@ -17,16 +18,16 @@ import { topicHash } from '../../api/topic-hash.js';
 import type { Uses } from '../../engine/parts.js';
 import { appliedIntent } from '../../erasure/deletion/intents.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
+import { MESSAGE_SLICE } from '../../erasure/deletion/readers.js';
 import { fieldsOf } from '../../log/extensions.js';
-import type { Publisher } from '../publish/publisher.js';
+import type { PartitionPublisher } from '../publish/publisher.js';
 import { SliceBuilder } from '../read/slice-builder.js';
-import { Backlog, type BacklogParts, unlessDamaged } from './backlog.js';
+import { Backlog, type BacklogParts } from './backlog.js';
 import { epochScope, fenceKey, PROGRESS } from './keys.js';
 import type { LoadedGroup } from './loaded-group.js';
 
-type Parts = BacklogParts & Uses<'journal' | 'committer' | 'clock' | 'space'> & { publisher: Publisher };
+type Parts = BacklogParts & Uses<'journal' | 'committer' | 'clock' | 'space'> & { publisher: PartitionPublisher };
 
-const LETTER_SLICE = { limit: 512, maxBytes: 2 ** 20 };
 /** Groups that feed each other would grow a message's origins without end. Past this many, it is retried instead. */
 const MAX_ORIGINS = 16;
 
@@ -41,7 +42,7 @@ export async function takeLetters(parts: Parts, group: LoadedGroup, stored: numb
   progress.save();
   await committer.flush();
   return view.slice(group.spec.tenant, () => {
-    const builder = new SliceBuilder(LETTER_SLICE, clock);
+    const builder = new SliceBuilder(MESSAGE_SLICE, clock);
     const backlog = new Backlog(parts);
     const failures: Letters['failures'] = [];
     for (const [mark, topic] of group.closed ? [] : progress.letters) {
@@ -49,7 +50,8 @@ export async function takeLetters(parts: Parts, group: LoadedGroup, stored: numb
       const record = unlessDamaged(() => backlog.message(mark.sequence), null);
       if (record === BEHIND) break;
       if (record === undefined) progress.finish(topic, mark.sequence);
-      else if (!record || (fieldsOf(record)?.origins?.length ?? 0) >= MAX_ORIGINS) progress.reprieve(mark, topic);
+      else if (!record || (fieldsOf(record)?.origins?.length ?? 0) >= MAX_ORIGINS)
+        progress.returnToWorkers(mark, topic);
       else if (!builder.add(record)) break;
       else {
         const { letter: number, attempts, cause } = mark;

@@ -1,4 +1,4 @@
-/** Debts that time pays off. Paid ones are forgotten, so memory follows who owes now, not who was ever seen. */
+/** A map of debts that shrink with time. Paid debts are dropped, so idle parties take no memory. */
 const MIN_SWEPT_SIZE = 1024;
 
 export class Debts<Name, Debt> {
@@ -18,7 +18,7 @@ export class Debts<Name, Debt> {
     return this.#debts.get(name);
   }
 
-  /** Looks for paid debts each time that their number has doubled, which costs a constant for each debt. */
+  /** Drops the paid debts whenever the map has doubled in size, so the cost for each entry is constant. */
   set(name: Name, debt: Debt, nowMs: number): void {
     if (this.#debts.size >= this.#sweepAtSize) {
       for (const [other, owed] of this.#debts) if (this.#isPaid(owed, nowMs)) this.#debts.delete(other);

@@ -1,5 +1,5 @@
 /**
- * A queue in which nobody gains by queueing more.
+ * A round-robin queue: a party gets no more turns by queueing more items.
  *
  * Invariant: tenants take turns; within a tenant, its keys alternate with its tokens; and among those, subjects take
  * turns. One party's items keep their order. Nothing is kept for a party that has no item and is not paused.
@@ -69,7 +69,7 @@ class Lane<T> {
     return undefined;
   }
 
-  /** Goes to the back of its parent's line if it has something to give, and is forgotten if it has nothing at all. */
+  /** Joins the back of its parent's queue if it has items. A lane with no items and no children is removed. */
   place(): void {
     if (!this.parent || this.queued || this.pauses > 0) return;
     this.queued = !this.waiting.empty;
@@ -102,7 +102,7 @@ export class FairQueue<T extends object> {
     return this.#root.take();
   }
 
-  /** Passes over a party's items, or over those of all its tenant's tokens, until the returned function is called, once. */
+  /** Skips a party's items, or those of all its tenant's tokens. Call the returned function once to undo that. */
   pause(party: Party, scope: 'party' | 'tokens'): () => void {
     const lane = scope === 'party' ? this.#laneOf(party) : this.#root.child(party.tenant.id).child('tokens');
     lane.pauses++;

@@ -30,7 +30,7 @@ export function divideRate(tenant: number, perSubject = SUBJECT_SHARE * tenant):
   return { tenant, tokens, subject: Math.min(perSubject, tokens) };
 }
 
-/** Divides whole things. A share is rounded down, but not to 0, so that a token can use even a quota of 1. */
+/** Divides a quota that is a count. A share is rounded down, but not to 0, so a token can use a quota of 1. */
 export function divideCount(tenant: number, perSubject = Math.max(1, Math.floor(SUBJECT_SHARE * tenant))): Scopes {
   const tokens = tenant - keptForKeys(tenant);
   return { tenant, tokens, subject: Math.min(perSubject, tokens) };

@@ -3,8 +3,7 @@
  * storage's background work, and new deletions. Each has a queue, and a rule for how much of it runs in one turn.
  *
  * Invariant: requests hold the loop for one slice, plus the step that was running when the slice ended. Parties take
- * turns, however much each has queued, and one that has had more than its share rests (see `Throttle`). All that a token
- * asks for starts here.
+ * turns, however much each has queued, and `Throttle` pauses one that has had more than its share.
  */
 import { type Clock, nextTurn } from '../../storage/api/clock.js';
 import { READ_SLICE_MS, type StorageScheduler } from '../../storage/api/scheduler.js';
@@ -56,7 +55,7 @@ export class Scheduler implements StorageScheduler {
   readonly #background = new ServedQueue<() => void>(() => this.#serveBackground());
   readonly #deletions = new ServedQueue<() => void>(() => this.#serveDeletions());
   #throttle: Throttle | undefined = new Throttle();
-  /** Each of these functions ends one rest. */
+  /** The pauses that are in force. Calling one ends it. */
   readonly #pauses = new Set<() => void>();
   #stepEndsAtMs = 0;
   /** How many deletions may start, with the fraction that earlier turns left over. */
@@ -90,7 +89,7 @@ export class Scheduler implements StorageScheduler {
     }
   }
 
-  /** Ends all rests for good. A shutdown waits for open requests, and would otherwise wait for their rests too. */
+  /** Call it at shutdown, which waits for open requests and would otherwise wait for their pauses too. */
   stopThrottling(): void {
     this.#throttle = undefined;
     for (const end of this.#pauses) end();

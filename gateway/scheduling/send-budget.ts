@@ -47,7 +47,7 @@ export class SendBudget {
     return this.#queuedBytes;
   }
 
-  /** Opens a socket's account. `evict` must destroy the socket: it has taken nothing for long while others wait. */
+  /** Opens a socket's account. `evict` is called if the socket stalls while others wait, and must destroy it. */
   open(party: Party, evict: () => void): SendAccount {
     const holder: Holder = { party, progressAtMs: 0, evict };
     let held = 0;

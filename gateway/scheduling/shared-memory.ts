@@ -4,8 +4,8 @@
  * Invariant: a tenant's share is half of what the other tenants leave. Its tokens get nine tenths of that, and a
  * subject's share is half of what the other subjects leave of those. So a newcomer always finds room.
  *
- * A party may be made to hold more than it could ever be given, such as answers that it is owed. That excess costs
- * the others nothing. Nothing is kept for a party that holds nothing.
+ * A party can come to hold more than the largest possible share, for example in answers that must be sent to it. That
+ * excess does not reduce the others' shares. Nothing is kept for a party that holds nothing.
  */
 
 import { type Party, SUBJECT_SHARE, TOKENS_SHARE } from './party.js';
@@ -13,7 +13,7 @@ import { addCount } from './tally.js';
 
 interface TenantHoldings {
   keysBytes: number;
-  /** Of all subjects, each without its excess. */
+  /** What all subjects hold, counting none for more than `maxSubjectBytes`. */
   tokensBytes: number;
   bySubject: Map<string, number>;
 }

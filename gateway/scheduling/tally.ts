@@ -18,7 +18,7 @@ export class Tally {
     for (const scope of scopesOf(party)) addCount(this.#counts, scopeName(party, scope), amount);
   }
 
-  /** Keys lie only in their tenant, so their other two counts are 0. */
+  /** Keys are counted only in the tenant's scope, so their other two counts are 0. */
   of(party: Party): Scopes {
     const counts = { tenant: 0, tokens: 0, subject: 0 };
     for (const scope of scopesOf(party)) counts[scope] = this.#counts.get(scopeName(party, scope)) ?? 0;

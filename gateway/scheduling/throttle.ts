@@ -1,10 +1,10 @@
 /**
- * Decides who must rest after holding the event loop, and for how long.
+ * Decides who must pause after holding the event loop, and for how long.
  *
- * A step cannot be interrupted, and everyone waits for as long as it lasts. So a subject may use a quarter of the time,
- * which with the work that it causes outside its steps is about half, but only a two-hundredth in long steps: that
- * keeps them out of other users' 99th percentile. Each limit has a burst, which covers ordinary use, and a pause for
- * garbage collection that falls in an innocent step. Nobody pauses while nobody else is using the gateway.
+ * A step cannot be interrupted, so everyone waits while it runs. A subject's steps may take a quarter of all time,
+ * which comes to about half with the work that they cause. Its long steps may take only 1/200, which keeps them out of
+ * other users' 99th percentile. Each limit allows a burst, to cover ordinary use and garbage collection. A party that
+ * has the gateway to itself is never paused.
  */
 import { Debts } from './debts.js';
 import { type Party, partyName, scopeName } from './party.js';
@@ -17,7 +17,7 @@ interface Limit {
   /** The part of all time that what is counted may take. */
   share: number;
   burstMs: number;
-  /** By whoever owes: when the debt will have been paid. */
+  /** For each party or scope, the time at which it will be back within its share. */
   paidAtMs: Debts<string, number>;
 }
 
@@ -29,7 +29,7 @@ export interface Pause {
 export const LONG_STEP_MS = 3;
 const OVERRUN_MS = 12;
 const MAX_OVERRUN_MS = 500;
-/** This bounds a subject's rest to ten seconds. */
+/** This bounds a subject's pause to ten seconds. */
 const MAX_LONG_STEP_MS = 50;
 const ALONE_AFTER_MS = 10_000;
 
@@ -49,7 +49,7 @@ export class Throttle {
     limit({ scope: 'tokens', countedMs: overrunMs, share: 1 / 2, burstMs: MAX_OVERRUN_MS }),
   ];
   #latest: Party | undefined;
-  /** When one party last followed another. */
+  /** When a step last came from a different party than the step before it. */
   #sharedAtMs = Number.NEGATIVE_INFINITY;
 
   /** Counts a step that has just ended. */

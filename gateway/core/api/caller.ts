@@ -1,4 +1,4 @@
-/** Who is asking. Adapters get one from the authenticator, and pass it to the core with every call. */
+/** Who is asking. A transport gets one from the authenticator, and passes it to the core with every call. */
 
 export type Action = 'publish' | 'subscribe' | 'manage' | 'delete' | 'consume';
 
@@ -12,7 +12,7 @@ export interface Caller {
   readonly subject: string | undefined;
   /** When a token stops working. */
   readonly expiresAt: number | undefined;
-  /** True when no grant narrows the caller, so that a hot path can skip `allows`. */
+  /** True when the caller may do anything in its tenant, so that a hot path can skip `allows`. */
   readonly unrestricted: boolean;
 
   /** Whether a normalised name or pattern (for `consume`, a group's name) lies wholly inside a grant. */

@@ -1,4 +1,4 @@
-/** Everything that a transport may use. Each rule lives behind one of these. */
+/** Everything that a transport may use. A transport only parses requests, calls this, and encodes the answers. */
 
 import type { Stats } from '../../../sdk/protocol/stats.js';
 import type { GroupService } from '../groups/service.js';

@@ -2,7 +2,7 @@
 import { type ErrorDetails, quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatSize } from '../../codec/units.js';
 
-/** Anything but a `TopicmuxError` becomes `internal`, with the original as its `cause` for the adapter to log. */
+/** Anything but a `TopicmuxError` becomes `internal`, with the original as its `cause` for the transport to log. */
 export function toTopicmuxError(error: unknown): TopicmuxError {
   if (error instanceof TopicmuxError) return error;
   return new TopicmuxError('internal', "The gateway failed unexpectedly. The gateway's log has the cause.", {
@@ -10,7 +10,7 @@ export function toTopicmuxError(error: unknown): TopicmuxError {
   });
 }
 
-/** The same error, said of one message in a batch. */
+/** Adds to an error the index or the line of the message in a batch that caused it. */
 export function locateError(
   error: TopicmuxError,
   place: Pick<ErrorDetails, 'line'> & { index: number },
@@ -20,7 +20,7 @@ export function locateError(
   return new TopicmuxError(code, `${where}: ${message.replace(/^Message \d+: /, '')}`, { ...details, ...place });
 }
 
-/** What a request gets that the gateway can no longer serve. */
+/** The error for a request that comes, or is still waiting, while the gateway shuts down. */
 export function drainingError(): TopicmuxError {
   return new TopicmuxError('unavailable', 'The gateway is shutting down. Try again shortly.');
 }

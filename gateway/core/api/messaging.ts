@@ -1,4 +1,4 @@
-/** Publishing and reading, as the HTTP, SSE and WebSocket adapters see them. Every rule lives behind this. */
+/** Publishing and reading, as the transports see them. All validation and access checks happen behind this. */
 import type { Cursor } from '../../../sdk/protocol/cursor.js';
 import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Draft, StoredMessage } from '../../../storage/api/message.js';
@@ -25,7 +25,7 @@ export interface PublishOptions {
    */
   atomic: boolean;
   session?: SessionMark;
-  /** A buffer that the adapter has scanned: JSON payloads that point into it are not validated again. */
+  /** A buffer that the transport has scanned: JSON payloads that point into it are not validated again. */
   scanned?: Buffer;
   /** Called as soon as a partition fails its share, before the others have answered. */
   onPartitionFailure?: (error: TopicmuxError) => void;
@@ -75,13 +75,13 @@ export interface Page {
 export interface FeedBounds {
   limit: number;
   maxBytes: number;
-  /** Asked just before a page is made. If it gives a promise, the page waits for that, and it is asked again. */
+  /** Called before each page is read. If it returns a promise, the feed waits for that and then calls it again. */
   backlog?: () => Promise<void> | undefined;
 }
 
 /** A subscription that is pulled. While nobody waits in `next`, it holds no messages: it is a cursor into the log. */
 export interface Feed {
-  /** After the last page returned, and after whatever has been filtered out since. */
+  /** The position after the last page returned, and after any messages that were filtered out since. */
   readonly cursor: Cursor;
   /** Whether that is past a sealed topic's last message. */
   readonly ended: boolean;

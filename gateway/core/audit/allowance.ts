@@ -1,9 +1,9 @@
 /**
- * Bounds the text that a tenant, and each of its subjects, keeps in receipts and audit entries.
+ * Limits the bytes that a tenant, and each of its subjects, keeps in receipts and audit entries.
  *
- * Nothing is dropped to make room, or a flood could wash out the trail. Instead each has a balance, which every entry
- * raises in the write that stores it, and which runs down over `--receipt-retention` as entries expire. What the
- * admin does is neither counted nor refused.
+ * Old entries are never dropped to make room, or a flood of requests could erase the audit trail. Instead each has a
+ * balance. An entry raises it in the write that stores the entry, and it falls to zero over `--receipt-retention`. What
+ * the admin does is neither counted nor refused.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { FactChange } from '../../../storage/api/control.js';
@@ -15,7 +15,7 @@ import { BALANCES, TENANTS } from '../control/facts.js';
 const MIN_ALLOWANCE_BYTES = 2 ** 20;
 /** For a subject of a tenant that has no quota of stored bytes. */
 const SUBJECT_BYTES = 16 * 2 ** 20;
-/** How far deletions and revocations by keys may take a tenant past its allowance before anything more is held back. */
+/** How far a key's deletions and revocations may exceed the allowance before publishing is refused too. */
 const OVERDRAFT_BYTES = 64 * 2 ** 20;
 const OVERDRAWN_REVOCATION_MS = 1000;
 /** The key of the whole tenant's balance. A subject's key is its actor. */
@@ -68,7 +68,7 @@ export class AuditAllowance {
     ];
   }
 
-  /** Each message can be deleted with a receipt of its own, so publishing must stop for the receipts to stop. */
+  /** Refuses a publish past the overdraft. Each new message could be deleted, and so add one more receipt. */
   admitPublish(tenant: number): void {
     if (!this.#isOverdrawn(tenant)) return;
     const advice = 'It can publish again when older ones have expired, or its quota of storedBytes is raised.';

@@ -39,14 +39,14 @@ type Parts = Pick<Services, 'config' | 'clock' | 'store'> & { cipher: IdCipher; 
 
 /** What an entry or a receipt counts for beside its text: its key, its times and its actor. */
 const ENTRY_BYTES = 128;
-/** These go ahead when room is short. Each removes something that exists, so they cannot go on for ever. */
+/** These are allowed past the allowance. Each removes something that exists, so their number is bounded. */
 const REMOVALS = new Set(['policies.delete', 'groups.delete']);
 
 export function authorOf({ actor, kind }: Caller): Author {
   return { actor, byToken: kind === 'token' };
 }
 
-/** A deletion's receipt repeats its entry. */
+/** A deletion counts twice, because its receipt holds the same text as its audit entry. */
 function bytesOf(entry: AuditEvent): number {
   return (ENTRY_BYTES + Buffer.byteLength(JSON.stringify(entry))) * (entry.deletion ? 2 : 1);
 }
@@ -81,7 +81,7 @@ export class Audit {
     return this.#prepare({ ...authorOf(caller), tenant: entry.tenant ?? id, at: clock.now() }, entry);
   }
 
-  /** Why there is no room for the entry, if there is none. It throws instead where no exception can be made. */
+  /** Returns the error to give if the entry does not fit. For a token over its allowance, it throws that error. */
   shortage(caller: Caller, entry: AuditEvent): TopicmuxError | undefined {
     return this.#parts.allowance.check(caller.tenant.id, authorOf(caller), bytesOf(entry), entry.deletion === true);
   }
@@ -126,7 +126,7 @@ export class Audit {
     });
   }
 
-  /** By generation. The entries of one page that are about topics all belong to one tenant. */
+  /** Maps generations to topic names. All the entries about topics on one page belong to one tenant. */
   async #topicNames(entries: { event: EventRef; value: AuditFact }[]): Promise<Map<string, string | undefined>> {
     const topics = entries.flatMap(({ event, value: { target } }) =>
       target.kind === 'topicId' ? [{ ...target, tenant: event.tenant }] : [],

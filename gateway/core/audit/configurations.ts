@@ -1,9 +1,9 @@
 /**
- * Changes topics' own settings, and audits that.
+ * Changes topics' own settings, and writes the audit entries for that.
  *
- * Invariant: a change and a note of it are one commit in the topic's partition. The note's audit entry and the number
- * of the last note recorded are one write to the control partition, and only then is the note forgotten. So whatever
- * crashes, each change gets exactly one entry.
+ * Invariant: the topic's partition commits a change together with a numbered note of it. The note's audit entry and its
+ * number are then one write to the control partition, and only after that does the partition drop the note. So each
+ * change gets exactly one entry, even across a crash.
  */
 
 import { BackgroundTask } from '../../../storage/api/background-task.js';

@@ -127,7 +127,7 @@ export class Authenticator {
     };
   }
 
-  /** The parts of a credential that lasts as long as its tenant and, if one is given, its key. */
+  /** The parts of an identity that is valid while its tenant exists and, if a key is given, while that key does. */
   #resting(tenant: Caller['tenant'], keyId?: string): Pick<IdentityParts, 'tenant' | 'facts' | 'revoked'> {
     const facts: FactKey[] = [{ space: TENANTS.name, tenant: tenant.id, key: '' }];
     if (keyId !== undefined) facts.push({ space: KEYS.name, tenant: tenant.id, key: keyId });

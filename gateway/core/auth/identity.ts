@@ -85,7 +85,7 @@ export class Identity implements Caller {
   }
 
   onInvalid(callback: (error: Error) => void): () => void {
-    // A wrapper of its own, so that one callback can be registered twice.
+    // Wrap the callback, so that the same one can be registered twice.
     const listener = (error: Error): void => callback(error);
     if (this.#listeners.add(listener).size === 1) {
       this.#stopWatching = this.#revocations.watch(this.parts.facts, () => this.#notify());
@@ -111,7 +111,7 @@ export class Identity implements Caller {
     this.#cancelTimer?.();
     // A timer may fire a little early, and then it is set again.
     if (this.#expiry) this.#armTimerAfter(this.#expiry.leftMs);
-    // Never before `onInvalid` has returned the function that cancels it.
+    // Notify in a microtask, so that `onInvalid` first returns the function that cancels the callback.
     if (this.#checkWatched()) queueMicrotask(() => this.#notify());
   }
 
@@ -120,7 +120,7 @@ export class Identity implements Caller {
     this.#cancelTimer = this.#clock.after(delayMs, () => this.#armTimer());
   }
 
-  /** For timers and watchers, where a failure to read the facts would end the process. */
+  /** Like `#check`, but retries later if the facts cannot be read. An error thrown in a timer would end the process. */
   #checkWatched(): TopicmuxError | undefined {
     try {
       return this.#check();

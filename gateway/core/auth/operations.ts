@@ -133,7 +133,7 @@ export function tokenOperations({ store, clock, config, tenants, tokens, audit }
         const grants = normalizeGrants(body.grants);
         refuseUnescapedSubject(body.subject, grants);
         const expiresAt = clock.now() + ttlMs;
-        // Signed first, which refuses grants too many to be worth comparing.
+        // Sign first: that refuses a token with too many grants, before time is spent on comparing them.
         const token = await tokens.sign({
           sub: body.subject,
           exp: expiresAt / 1000,
@@ -144,7 +144,7 @@ export function tokenOperations({ store, clock, config, tenants, tokens, audit }
           grants,
         });
         for (const [action, patterns] of entriesOf(grants)) caller.require(action, patterns);
-        // If a crash could still take that count back, the next revocation would miss this token.
+        // Wait until the revocation count is durable. If a crash undid it, the next revocation would miss this token.
         await store.control.write([]);
         return { status: 201, body: { token, expiresAt } };
       },

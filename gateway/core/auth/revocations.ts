@@ -1,6 +1,6 @@
 /**
- * Tells open credentials when a fact that they rest on has changed. Nothing is kept for a credential that no socket,
- * stream or request is watching.
+ * Tells credentials in use when a fact that they depend on has changed. Nothing is kept for a credential that no
+ * socket, stream or request is watching.
  */
 import type { Control, FactKey } from '../../../storage/api/control.js';
 import { KEYS, REVOCATIONS, TENANTS } from '../control/facts.js';

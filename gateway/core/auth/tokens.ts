@@ -29,7 +29,7 @@ export type Claims = {
   grants: Grants;
 };
 
-/** With what signing adds: the process that issued it, and when, in seconds. */
+/** The claims, with the two that signing adds: the process that issued the token, and when, in seconds. */
 export type SignedClaims = Claims & { iss: string; iat: number };
 
 export class TokenCodec {
@@ -71,7 +71,7 @@ export class TokenCodec {
   /** Undefined for anything that `sign` did not make. */
   async verify(token: string): Promise<SignedClaims | undefined> {
     const claims = await this.#decode(token);
-    // One that was made while the clock ran ahead would otherwise last until the clock had caught up with it.
+    // Without this check, a token that was made while the clock ran ahead would outlast its lifetime.
     if (claims && 1000 * claims.iat > this.clockOf(claims).now() + CLOCK_MARGIN_MS) throw tokenExpired();
     return claims;
   }

@@ -1,4 +1,4 @@
-/** What the operations are built from. Adapters never see this: they get a `Core`. */
+/** The parts that the operations are built from. They all work on the control partition, or through it. */
 import type { Permits } from '../../scheduling/permits.js';
 import type { CoreConfig } from '../api/config.js';
 import type { Services } from '../api/services.js';
@@ -18,7 +18,9 @@ import type { IdCipher } from './id-cipher.js';
 /** The flags by which a gateway refuses requests. */
 export type Restrictions = Pick<CoreConfig, 'allowDelete' | 'limits'>;
 
-/** The operations with the loops behind them. A cluster opens one for each term of its control partition's owner. */
+/**
+ * The operations and their background tasks. In a cluster, a node opens one each time it gains the control partition.
+ */
 export interface Plane {
   /** Without `restrictions`, they follow this gateway's own. */
   operations(restrictions?: Restrictions): Operation[];
@@ -38,7 +40,7 @@ export interface ControlPlane extends Pick<Services, 'config' | 'clock' | 'log' 
   readonly intents: Intents;
   readonly receipts: Receipts;
   readonly eraser: Eraser;
-  /** Storage takes turns only by tenant, so each subject may search for what a deletion covers once at a time. */
+  /** Lets each subject run one search for a deletion's matches at a time, since storage is fair only to tenants. */
   readonly searches: Permits;
   /** The names within a pattern that have a live one-topic subscriber, on any node. */
   subscribedNames(tenant: number, pattern: string): Promise<string[]>;

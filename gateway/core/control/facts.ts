@@ -1,6 +1,6 @@
 /**
- * Every kind of fact that the gateway keeps in the control partition. These names and shapes are a stored format.
- * A fact that belongs to no tenant is kept under `NO_TENANT`.
+ * Every kind of fact that the gateway keeps. A fact is a key and a value in the control partition, under a tenant or
+ * under `NO_TENANT`. These names and shapes are a stored format.
  */
 import type { AuditEntry, Grants, ReceiptTarget, TenantQuotas } from '../../../sdk/protocol/api.js';
 import type { Control, FactChange, FactRange } from '../../../storage/api/control.js';
@@ -59,7 +59,7 @@ export function numberKey(number: number): string {
 
 export interface TenantFact {
   name: string;
-  /** Random. Tokens carry it, so that they die with this life of the name. */
+  /** A random value that tokens carry, so that they do not work for a later tenant of the same name. */
   life: string;
   quotas: TenantQuotas;
   suspended: boolean;
@@ -78,7 +78,7 @@ export interface KeyFact {
 
 /** Its `id`, `epoch` and `revision` are the numbers of the events that created it, last moved it and last changed it. */
 export interface GroupFact extends Omit<GroupSpec, 'tenant'> {
-  /** What `start` was found from. */
+  /** The `from` option, as the user wrote it, that `start` was computed from. */
   from: string;
   /** The `from` that it was created with, once a seek has replaced that. */
   createdFrom?: string;
@@ -134,7 +134,7 @@ export interface AuditFact extends Pick<AuditEntry, 'at' | 'actor' | 'action' | 
  * one, and `revocationEnd` is when that expires.
  */
 export const COUNTERS = new FactSpace<number>('counter');
-/** Under no tenant, a name's tenant id. */
+/** Maps a tenant's name to its id, under `NO_TENANT`. */
 export const NAMES = new FactSpace<number>('name');
 /** The same for a deleted tenant, while its receipts last. */
 export const FORMER_NAMES = new FactSpace<number>('former');
@@ -159,11 +159,11 @@ export const ERASURES = new FactSpace<ErasureFact>('erasure');
 export const RECEIPTS = new FactSpace<ReceiptFact>('receipt');
 /** By event number. */
 export const AUDIT = new FactSpace<AuditFact>('audit');
-/** How much of its allowance for those two the tenant (the empty key) or a subject (its actor) had used at that time. */
+/** How many bytes of receipts and audit entries the tenant (the empty key) or a subject (its actor) had at `at`. */
 export const BALANCES = new FactSpace<{ bytes: number; at: number }>('balance');
 /** By event number: the pattern or group that an audit entry is about. */
 export const LABELS = new FactSpace<string>('label');
-/** Under no tenant, by event number: the tenant of each receipt, or audit entry, that is the operator's business. */
+/** Under no tenant, by event number: the tenant of each receipt or audit entry that the operator also sees. */
 export const OPERATOR_RECEIPTS = new FactSpace<number>('opreceipt');
 export const OPERATOR_AUDIT = new FactSpace<number>('opaudit');
 

@@ -20,7 +20,9 @@ export class IdCipher {
     this.#textKey = deriveSecret('listing positions').subarray(0, 16);
   }
 
-  /** Exactly one AES block, so the same event always has the same id. The time sets apart those after a restore. */
+  /**
+   * One AES block, so an event always has the same id. The time tells apart events that reuse a number after a restore.
+   */
   eventId({ tenant, number, at }: EventRef): string {
     const block = Buffer.alloc(16);
     block.writeUInt32BE(tenant, 0);

@@ -1,16 +1,16 @@
 /**
- * After a restore or a repair the counters may be behind numbers that the world has seen. Partitions would take a new
- * deletion for an old one, a new tenant would answer to a lost one's id, and a revocation would miss a lost token.
+ * After a restore or a repair, the counters may be behind numbers that were already given out. Partitions would take a
+ * new deletion for an old one, a new tenant would get a lost one's id, and a revocation would miss a lost token.
  *
- * The new values come from the clock, so that restoring the same backup again gets past the first restore too.
+ * The new values come from the clock, so that a second restore of the same backup also skips the first one's numbers.
  */
 import type { Control, FactChange } from '../../../storage/api/control.js';
 import { COUNTERS, NAMES, NO_TENANT } from './facts.js';
 
-/** Averages over a store's whole life. Events then fit 48 bits, and tenants 32, until past the year 2150. */
+/** The highest average rates that a store can keep up. Events then fit 48 bits, and tenants 32, until after 2150. */
 const EVENTS_PER_MS = 64;
 const TENANTS_PER_MS = 1 / 1000;
-/** For a counter that is ahead of the clock. */
+/** How far a counter skips if it is already ahead of the value that the clock gives. */
 const LEAST_STEP = 2 ** 16;
 
 export async function skipLostNumbers(control: Control, sinceEpochMs: number): Promise<void> {

@@ -54,7 +54,7 @@ export function topicDeletionOperations(plane: ControlPlane): Operation[] {
         await admitDeletion(plane, caller, [topic]);
         const state = await store.partitionOf(caller.tenant.id, topic).describe(caller.tenant.id, topic);
         if (!state) {
-          // With no life to name, the name serves as a pattern, which covers the dead letters of all its lives.
+          // There is no generation to name. As a pattern, the name covers the dead letters of all its generations.
           const deletion = ofPattern('topics.delete', topic, guardMs, query.erase);
           await requireDeadLetters(plane, caller, deletion);
           return commitDeletion(plane, caller, deletion);

@@ -26,7 +26,7 @@ import { missingTopic } from '../topics/operations.js';
 import { partitionsHolding } from './intents.js';
 import { patternsOf } from './receipts.js';
 
-/** When room is short, a deletion's receipt must not be much larger than the least that it can remove. */
+/** Past the allowance, a deletion's receipt must not be much larger than the smallest thing that it can remove. */
 const MAX_TARGET_CHARACTERS_WHEN_SHORT = 2048;
 
 export interface Deletion {
@@ -74,14 +74,14 @@ function wouldRemove(plane: ControlPlane, caller: Caller, { target, intent }: De
   });
 }
 
-/** For a deletion that names one topic, and finds none. It is refused unless the name has left dead letters. */
+/** For a deletion whose one topic does not exist. It throws unless dead letters of that topic remain. */
 export async function requireDeadLetters(plane: ControlPlane, caller: Caller, deletion: Deletion): Promise<void> {
   const hasDeadLetters = TENANTS.get(plane.store.control, caller.tenant.id, '')?.hasDeadLetters;
   if (hasDeadLetters && (await wouldRemove(plane, caller, deletion))) return;
   throw missingTopic(patternsOf(deletion.target)[0]);
 }
 
-/** With no room for its receipt, a deletion goes ahead only if it makes some. */
+/** When there is no room for its receipt, a deletion is allowed only if it removes something. */
 async function requireRemoval(
   plane: ControlPlane,
   caller: Caller,

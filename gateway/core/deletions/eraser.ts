@@ -1,8 +1,8 @@
 /**
- * The one loop that takes receipts from `tombstoned` to `erased`. When any receipt is due, a pass covers them all.
+ * The loop that takes receipts from `tombstoned` to `erased`. When any receipt is due, one pass erases them all.
  *
  * Invariant: a receipt says `erased` only after each of its partitions has finished an `erase` that began after its
- * intent was applied. A pass keeps nothing that a crash could lose: it starts again from the `ERASURES` facts.
+ * intent was applied. After a crash, a pass starts again from the `ERASURES` facts.
  */
 import { addAbortListener } from 'node:events';
 import { type Clock, Deadline, MAX_SLEEP_MS, nextTurn, sleep } from '../../../storage/api/clock.js';
@@ -27,7 +27,7 @@ import type { Receipts } from './receipts.js';
 const MAX_BACKOFF_MS = 10 * 60_000;
 /** A pass starts early enough to have this long for each receipt, which is several times what one takes. */
 const RESERVED_MS_PER_RECEIPT = 2;
-/** A token's `erase=now` waits so many times as long as the last pass took, so that tokens cannot keep passes running. */
+/** A token's `erase=now` waits this many times the last pass's duration, so tokens cannot keep passes running. */
 const TOKEN_WAIT_FACTOR = 4;
 /** Stands for the control partition among the numbers of the others. */
 const CONTROL = -1;
@@ -52,7 +52,7 @@ class Plan {
     this.start = new Deadline(clock);
   }
 
-  /** Takes in an erasure that no pass has begun, and that would start at this time if it were alone. */
+  /** Adds an erasure that no pass has begun. `startAtMs` is when it would start if it were the only one. */
   addUnbegun(startAtMs: number, eraseByMs: number): void {
     this.#firstEraseByMs = Math.min(this.#firstEraseByMs, eraseByMs);
     const latestMs = this.#firstEraseByMs - ++this.#receipts * RESERVED_MS_PER_RECEIPT;
@@ -69,7 +69,7 @@ export class Eraser {
   /** When to take up the erasures that a pass began and did not finish, by the monotonic clock. */
   #resumeAtMs = 0;
   #backoffMs = RETRY_MS;
-  /** The soonest that a token's `erase=now` starts a pass, likewise. */
+  /** The soonest that a token's `erase=now` may start a pass, by the monotonic clock. */
   #tokenPassAtMs = 0;
   /** The last receipt announced as `erasing`, so that a pass that is tried again does not repeat it. */
   #announcedThrough = 0;
@@ -129,7 +129,7 @@ export class Eraser {
     scheduler.erasing = false;
   }
 
-  /** Takes in the erasures before the oldest intent that is still on its way. */
+  /** Adds new erasures to the plan, up to the oldest intent that some partition has yet to apply. */
   async #extendPlan(): Promise<void> {
     const { clock, config, store } = this.#parts;
     const plan = this.#plan;
@@ -141,7 +141,7 @@ export class Eraser {
       const nowMs = clock.now();
       const timeOf = (monotonicMs: number): number => nowMs + monotonicMs - clock.monotonic();
       for (const { number, now, byToken, partitions, ...times } of erasures) {
-        // One that was requested while the clock ran ahead counts from now.
+        // If the clock was ahead when the erasure was requested, its deadline counts from now.
         const requestedAt = Math.min(times.requestedAt, nowMs);
         const eraseBy = requestedAt + times.eraseBy - times.requestedAt;
         const usualMs = erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
@@ -271,7 +271,7 @@ export class Eraser {
     });
   }
 
-  /** Those numbered above `after` and up to `through`, a step to a turn of the event loop. */
+  /** The erasures numbered above `after` and up to `through`, one batch in each turn of the event loop. */
   async *#erasures(after: number, through: number): AsyncGenerator<Erasure[]> {
     const range = { after: numberKey(after), before: numberKey(through + 1) };
     for (const facts of ERASURES.scan(this.#parts.store.control, NO_TENANT, range)) {

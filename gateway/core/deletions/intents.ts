@@ -1,8 +1,10 @@
 /**
- * Carries decisions from the control partition to the data partitions.
+ * Delivers intents. An intent is a change, such as a deletion, that the control partition has stored and that data
+ * partitions must apply.
  *
  * Invariant: each partition gets its intents in the order of their numbers, only after they are durable, and again
- * until it has accepted them. An intent's fact is removed after that, so a crash at any point repeats it, which is safe.
+ * until it has accepted them. An intent's fact is removed after that, so a crash at any point repeats it, which is
+ * safe.
  */
 import { EventEmitter, once } from 'node:events';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
@@ -17,7 +19,7 @@ import type { Services } from '../api/services.js';
 import { FACTS_PER_STEP, INTENTS, type IntentFact, NO_TENANT, numberKey } from '../control/facts.js';
 import type { EventRef } from '../control/id-cipher.js';
 
-/** Only a partition that keeps refusing lets this many gather. Further requests that need it are then turned away. */
+/** A queue gets this long only if its partition keeps failing. Further requests that need it are then refused. */
 const MAX_WAITING = 10_000;
 export const RETRY_MS = 1000;
 
@@ -101,7 +103,7 @@ export class Intents {
 
   async #drain(index: number): Promise<void> {
     const queue = this.#queues[index];
-    // Leaves the control partition's watcher first, and lets the intents of one commit share a call.
+    // Let the control partition's watcher return first, so that all the intents of one commit share one call.
     await Promise.resolve();
     let failures = 0;
     while (queue.length > 0 && !this.#stop.signal.aborted) {

@@ -44,7 +44,7 @@ export interface Program {
   root: Expression;
   /** The first fault, in words for the filter's author. */
   fault: string | undefined;
-  /** Of its regular expressions. */
+  /** The total size of its compiled regular expressions. */
   instructions: number;
 }
 

@@ -7,9 +7,9 @@ import { BOOL, LIST, type Type, union } from './types.js';
 import { EvaluationError, type Value } from './values.js';
 
 const BOOL_TYPE: Type = { kinds: BOOL };
-/** For each round of a loop, beside one step for each node of its body. */
+/** The steps charged for each iteration of a loop, on top of one for each node of its body. */
 const ROUND_STEPS = 16;
-/** For an error after which the evaluation goes on. Throwing costs far more than a step. */
+/** The steps charged for an error that the evaluation recovers from. Throwing costs far more than one step. */
 const ERROR_STEPS = 400;
 
 /**

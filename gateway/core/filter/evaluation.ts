@@ -5,7 +5,7 @@ import { parseExactJson } from './exact-json.js';
 import { EvaluationError, type Value } from './values.js';
 
 const NOT_JSON = new EvaluationError('the payload is not JSON');
-/** A live message meets many filters, and is parsed for the first. */
+/** A live message may be tested by many filters, so its payload is parsed only once. */
 const parsedPayloads = new WeakMap<StoredMessage, Value | EvaluationError>();
 
 /** One run of a filter. It holds all that comes from the message, so a compiled filter keeps none of that. */

@@ -6,7 +6,7 @@
  * meter.
  */
 export const MAX_STEPS = 1_000_000;
-/** Regular expressions have this beside, so that a short one gets through a whole payload of the default size. */
+/** Regular expressions get these extra steps, so that a short one can search a whole payload of the default size. */
 const SEARCH_STEPS_PER_BYTE = 5;
 const MAX_SEARCHED_BYTES = 2 ** 20;
 const CHARACTERS_IN_STEP = 16;

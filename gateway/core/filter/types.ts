@@ -38,7 +38,7 @@ export const KIND_NAMES: ReadonlyMap<number, string> = new Map([
 
 export interface Type {
   kinds: number;
-  /** Of a list's elements or a map's values. Left out, they may be anything. */
+  /** The type of a list's elements or of a map's values. If it is left out, they may be anything. */
   members?: Type;
   /** The kinds of a map's keys, if they are known. */
   keys?: number;

@@ -13,7 +13,7 @@ import type { Group, GroupDirectory } from './directory.js';
 
 type Parts = Pick<Services, 'clock' | 'log' | 'store'> & { directory: GroupDirectory };
 
-/** One group's letters in one partition. It exists while that may have any. */
+/** The task that moves one group's dead letters out of one partition. It ends when there are none left. */
 interface Transfer {
   task: BackgroundTask;
   ended: AbortController;
@@ -24,7 +24,7 @@ interface Transfer {
 const BATCHES_PER_PASS = 4;
 /** How long the source is given to catch up with a deletion that the target has carried out. */
 const CATCH_UP_MS = 20;
-/** A tenant at its quota still has room for a copy of everything. Past that, seeking could fill the disk with copies. */
+/** Dead letters may take a tenant to this multiple of its quota. With no limit, repeated seeks could fill the disk. */
 const QUOTA_FACTOR = 2;
 const OVER_QUOTA_PAUSE_MS = 5000;
 
@@ -48,7 +48,7 @@ export class DeadLetters {
     if (lettersInMs < Infinity) this.#transfer(group, partition)?.wakeAt(this.#parts.clock.now() + lettersInMs);
   }
 
-  /** The same, but waits for one try at moving those that are due. A failure is logged, and tried again later. */
+  /** Like `expect`, but waits for one attempt to move the letters that are due. A failure is logged and retried. */
   async move(group: Group, partition: number, notice: LetterNotice): Promise<void> {
     if (notice.lettersInMs > 0) return this.expect(group, partition, notice);
     await this.#transfer(group, partition)
@@ -96,7 +96,8 @@ export class DeadLetters {
     for (let stored = 0, batches = 0; ; batches++) {
       const { messages, failures, applied, lettersInMs } = await store.partitions[source].takeLetters(spec, stored);
       if (messages.length === 0 || batches === BATCHES_PER_PASS || this.#closed) return lettersInMs;
-      // Deletions from before the tenant had dead letters did not go to every partition. The group's own intent did.
+      // Deletions from before the tenant had dead letters did not reach every partition. So `applied` can be compared
+      // between partitions only once it has passed the group's own intent, which did.
       if (applied < spec.revision) return CATCH_UP_MS;
       if (await this.#isFull(tenant)) return OVER_QUOTA_PAUSE_MS;
       const copies = messages.map((message, index) => copyOf(message, name, failures[index]));

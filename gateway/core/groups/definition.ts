@@ -52,7 +52,7 @@ export function parseSettings(config: GroupConfig, limits: Limits): GroupSetting
   };
 }
 
-/** Fixes where `from` is in each partition, now. */
+/** Resolves `from` to a sequence in each partition, as of now. */
 export async function findStart(
   { clock, store }: Pick<Services, 'clock' | 'store'>,
   text: string,

@@ -23,7 +23,7 @@ export interface Group {
   suspects: Suspects;
 }
 
-/** Groups and their patterns, counted together. */
+/** The size of the cache, which counts both groups and their patterns. */
 const MAX_CACHED = 20_000;
 
 export function missingGroup(name: string): TopicmuxError {
@@ -54,7 +54,8 @@ export class GroupDirectory {
     if (!fact) return undefined;
     const cached = this.#cache.get(fact.id);
     if (cached?.spec.revision === fact.revision) return cached;
-    // A node that does not own the control partition is refused, and sees only what is durable anyway.
+    // An empty write waits until the fact is durable. It fails on a node that does not own the control partition, but
+    // such a node sees only durable facts anyway.
     await store.control.write([]).catch(() => {});
     if (GROUPS.get(store.control, tenant, name)?.revision !== fact.revision) return this.find(tenant, name);
     const handles = new Handles(store.deriveSecret(`deliveries ${tenant} ${fact.id}`));

@@ -48,7 +48,7 @@ export async function findHeld(
   return shares.flat();
 }
 
-/** Nobody waits for it. If a partition never hears that a delivery is alone, its message is only a suspect again. */
+/** This is not awaited. If the call is lost, a failure makes the message a suspect again instead of blaming it. */
 export function setAlone(
   partitions: readonly Partition[],
   { group, partition, lease, slot }: Held,

@@ -45,7 +45,9 @@ export function groupOperations(plane: ControlPlane): Operation[] {
     return fact;
   };
 
-  /** Writes the group that `next` makes of the event's number, and resolves when every partition has heard. */
+  /**
+   * Stores the definition that `next` returns for the event's number, and waits until every partition has applied it.
+   */
   const change = async (
     caller: Caller,
     { action, name, settings }: { action: string; name: string; settings?: object },

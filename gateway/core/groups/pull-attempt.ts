@@ -1,4 +1,4 @@
-/** One try at filling a pull: with a single suspect if it is their turn, and otherwise from the partitions in turn. */
+/** One attempt to fill a pull: with a single suspect if one is next, and otherwise from each partition in turn. */
 
 import { Isolation, type Pulled } from '../../../storage/api/groups.js';
 import type { Partition } from '../../../storage/api/partition.js';
@@ -46,13 +46,13 @@ export class PullAttempt {
       const take = (): Promise<Taken> => this.#takeShared();
       if (!(await (worker ? worker.shared(take) : take()))) taken.turnedAway = true;
     }
-    // Over HTTP, a pull is all that is known of a worker.
+    // Over HTTP there is no connection, so each pull counts as a worker of its own.
     if (!worker && taken.only) setAlone(this.#partitions, taken.only, true);
     taken.more ||= !taken.turnedAway && group.suspects.anyDue;
     return taken;
   }
 
-  /** Pulls with no connection may all come from one process, so between them they hold one such suspect at most. */
+  /** HTTP pulls may all come from one process, so together they hold at most one suspect that needs its own worker. */
   async #oneAtATime(take: () => Promise<Taken>): Promise<Taken | undefined> {
     const { group } = this.#request;
     if (group.suspects.reserving) return undefined;
@@ -106,7 +106,7 @@ export class PullAttempt {
   async #ask(partition: number, limit: number, maxBytes: number, isolation: Isolation): Promise<Pulled> {
     const { party, scheduler, group, worker } = this.#request;
     const taken = this.#taken;
-    // A token can give a group any filter, so its pulls pay for that as its reads do.
+    // A token can give a group a costly filter, so the time that its pulls spend on filtering counts against it.
     const brief = party.subject !== undefined && group.spec.filter !== undefined;
     if (brief && taken.messages.length === 0) await scheduler.takeTurn(party);
     const request = { limit, maxBytes, holder: worker?.holder, isolation, brief };

@@ -9,11 +9,11 @@ import { sleep } from '../../../storage/api/clock.js';
 import type { Services } from '../api/services.js';
 import type { Group } from './directory.js';
 
-/** Also how often a waiting group's scan moves past other topics' messages. */
+/** How long one wait in a partition lasts. The group's scan moves past other topics' messages this often too. */
 const PARTITION_WAIT_MS = 10_000;
 const PAUSE_AFTER_FAILURE_MS = 100;
 
-/** Hears which partition may have work, or nothing if it is to look at them all. */
+/** Called with a partition that may have work, or with nothing if the pull should try all partitions. */
 type Waiter = (partition?: number) => void;
 
 interface WaitQueue {

@@ -1,6 +1,6 @@
 /**
- * One connection as a holder of leases. All of its loops, in every group, live and die together, so it is the unit in
- * which a message is alone or has company.
+ * One connection as a holder of leases. A crash ends all of its consumers, in every group, at once. So a failure can be
+ * blamed on a message only if the whole connection held nothing else.
  *
  * Invariant: a message is blamed for a disconnection only if the connection held no other. It is blamed for a time-out
  * only if that was so, or if it was a suspect and the process was still running late in its lease.
@@ -11,26 +11,26 @@ import type { Services } from '../api/services.js';
 import type { Group } from './directory.js';
 import { findHeld, type Held, setAlone, type Taken } from './holdings.js';
 
-/** How often, at the least, a pull that this class has turned away asks again. */
+/** The longest that a pull waits before it tries again, after this class has turned it away. */
 export const MAX_TURNED_AWAY_MS = 100;
-/** What it holds is counted once it has had nothing new for this long, or for a quarter of `ackWait`. */
+/** A worker's leases are counted once it has had no delivery for this long, or for a quarter of `ackWait`. */
 const QUIET_MS = 1000;
 
 export class Worker {
   readonly holder = randomUUID();
   readonly #parts: Pick<Services, 'clock' | 'store'>;
-  /** By name: the groups that have given it anything. */
+  /** The groups that have delivered to this worker, by name. */
   readonly #groups = new Map<string, Group>();
   /** How many pulls are leasing just now, and how many have leased anything. */
   #taking = 0;
   #taken = 0;
-  /** Known to hold nothing. */
+  /** Whether the worker is known to hold no lease. */
   #empty = true;
   /** Whether it held several messages when they were counted after its last delivery. */
   #heldSeveral = false;
   /** It is `reserving` while it asks for a suspect that needs a worker of its own, and `reserved` while it holds one. */
   #mode: 'shared' | 'reserving' | 'reserved' = 'shared';
-  /** Until then it gets nothing new, so that it comes to hold nothing and can take such a suspect. */
+  /** Until this time the worker gets no ordinary message, so that it empties and can take such a suspect. */
   #emptyingUntilMs = 0;
   /** The delivery that a partition has been told is the only one. */
   #sole: Held | undefined;
@@ -52,7 +52,7 @@ export class Worker {
     }
   }
 
-  /** Runs `take` beside whatever else the connection holds. Undefined means that it may have nothing just now. */
+  /** Runs `take` whatever else the connection holds. Undefined means that it may not take anything just now. */
   async shared(take: () => Promise<Taken>): Promise<Taken | undefined> {
     if (this.#mode === 'reserved') await this.#count();
     if (this.#mode !== 'shared' || this.#parts.clock.monotonic() < this.#emptyingUntilMs) return undefined;
@@ -125,7 +125,7 @@ export class Worker {
     this.#sole = held;
   }
 
-  /** Callers at the same time share one look at the partitions. */
+  /** Asks the partitions what the worker holds. Concurrent callers share one request. */
   #count(): Promise<Held[]> {
     const { partitions } = this.#parts.store;
     const taken = this.#taken;

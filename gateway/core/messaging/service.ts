@@ -171,7 +171,7 @@ export class MessagingService implements Messaging {
     return subscription;
   }
 
-  /** Reads once however short the wait, then waits out the rest of it for a page that has something to say. */
+  /** Reads once however short the wait. Then it waits for a page that has messages or ends the topic. */
   async #awaitPage(subscription: Subscription, limit: number, waitMs: number): Promise<Page | undefined> {
     const { clock } = this.#parts;
     const bounds = { limit, maxBytes: MAX_PAGE_BYTES };

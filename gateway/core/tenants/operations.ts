@@ -129,7 +129,8 @@ export function tenantOperations(plane: ControlPlane): Operation[] {
           throw new TopicmuxError('conflict', message);
         }
         const { id } = tenants.require(name);
-        // Storage asks the cache. Filled now, it keeps the tenant until the deletion is durable.
+        // Storage reads tenants from the cache. Load this one now, so that it stays there until the deletion is
+        // durable.
         tenants.tenant(id);
         const receiptsEndMs = clock.now() + config.store.eraseWithinMs + config.receiptRetentionMs;
         const changes = [

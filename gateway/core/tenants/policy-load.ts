@@ -19,7 +19,7 @@ export class PolicyLoad {
   readonly #shapes = new Map<string, number>();
   #segments = 0;
 
-  /** In policies of an ordinary length. */
+  /** The memory that the policies take, as a number of policies of ordinary length. */
   get weight(): number {
     return Math.max(this.#patterns.size, Math.ceil(this.#segments / SEGMENTS_PER_POLICY));
   }

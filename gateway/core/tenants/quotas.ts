@@ -32,7 +32,7 @@ export class QuotaKeeper {
     this.#bytes = new RateLimiter(limits.requestBytes);
   }
 
-  /** Charges a publish to its tenant's and subject's rates. Throws `rate_limited`, or `forbidden` if the tenant is suspended. */
+  /** Charges a publish to the tenant's and subject's rates. Throws `rate_limited`, or `forbidden` when suspended. */
   admit(caller: Caller, messages: number, bytes: number): void {
     const tenant = this.#tenantOf(caller);
     if (tenant.suspended) throw suspended(tenant);
@@ -55,7 +55,9 @@ export class QuotaKeeper {
     forBytes?.take();
   }
 
-  /** Counts a socket or a stream, or throws `quota_exceeded`. Returns its release, which may be called twice. */
+  /**
+   * Counts a socket or a stream, or throws `quota_exceeded`. Returns a function that releases it, harmless to repeat.
+   */
   connect(caller: Caller): () => void {
     const { connections, perSubject } = this.#tenants.tenant(caller.tenant.id)?.fact.quotas ?? {};
     const allowed = divideCount(connections ?? Number.POSITIVE_INFINITY, perSubject?.connections ?? undefined);
@@ -73,7 +75,7 @@ export class QuotaKeeper {
     };
   }
 
-  /** Of all tenants. */
+  /** The open connections of all tenants. */
   get connections(): number {
     return this.#connections.total;
   }

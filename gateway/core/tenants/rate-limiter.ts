@@ -79,7 +79,7 @@ export class RateLimiter {
 
 type BucketOf = (name: string, perSecond: number) => TokenBucket;
 
-/** Of the tenant's bucket a key needs only the part that tokens cannot take, so they never keep it waiting. */
+/** A key waits only for the part of the tenant's bucket that tokens cannot take, so tokens never delay it. */
 function checkKey(party: Party, { tenant: perSecond }: Rates, cost: number, bucket: BucketOf): RateCheck | undefined {
   if (!perSecond) return undefined;
   const keys = bucket(partyName(party), perSecond);

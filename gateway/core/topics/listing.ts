@@ -12,10 +12,10 @@ import { invalidAfter } from '../operations/schemas.js';
 
 /** Either of these lets a caller see that a topic exists, and its counts. */
 const SEEING_ACTIONS: Action[] = ['subscribe', 'manage'];
-/** How many times one request asks the partitions, when grants keep turning down what they find. */
+/** How many times one request asks the partitions, if the caller's grants keep hiding what they return. */
 const MAX_ROUNDS = 16;
 const MIN_TOPICS_PER_FILTERED_ROUND = 256;
-/** Begins a `next` that is sealed. No name has it. */
+/** The prefix of an encrypted `next`. No topic name begins with it. */
 const SEALED = '*';
 
 export function canSee(caller: Caller, topic: string): boolean {

@@ -120,7 +120,7 @@ export function topicOperations(plane: ControlPlane): Operation[] {
       query: Strict({ prefix: Type.Optional(Type.String({ maxLength: 1024 })), ...PAGE_QUERY }),
       response: Listing('topics', Topic),
       async run({ caller, query: { prefix = '', after, limit } }) {
-        // With nothing to grant, this checks only that the tenant exists.
+        // With no patterns, this checks only that the tenant exists.
         caller.require('subscribe', []);
         if (prefix.includes('*')) {
           throw new TopicmuxError('invalid_request', `The prefix ${quote(prefix)} is plain text. Leave out the "*".`);

@@ -42,7 +42,7 @@ export function policyOperations({ store, tenants, quotas, audit, intents }: Con
     throw new TopicmuxError('not_found', `There is no policy for ${quote(pattern)}. GET /v1/policies lists them.`);
   };
 
-  /** Comes before a change: what has expired under the old policies is logged, so that it cannot return. */
+  /** Logs what has expired under the old policies, so that a change of policy cannot bring it back. */
   const expireFirst = async (caller: Caller, pattern: string): Promise<void> => {
     quotas.requireWritable(caller);
     await Promise.all(

@@ -9,7 +9,7 @@ import type { GatewayMeters } from './meters.js';
 /** A name that ends in `_total` is a counter, and any other a gauge. */
 type Series<Source> = [name: string, help: string, value: (source: Source) => number];
 
-/** A counter that is born at 1 shows no increase, so those that alerts watch start at 0. */
+/** Prometheus sees no increase in a counter that first appears at 1, so those that alerts watch start at 0. */
 const WATCHED_CODES: ErrorCode[] = ['data_corrupt', 'internal', 'rate_limited', 'storage_full', 'unavailable'];
 
 // biome-ignore format: one series to a line

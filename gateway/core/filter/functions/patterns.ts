@@ -5,7 +5,7 @@ import { spendOnSearch } from '../meter.js';
 import { BOOL, STRING } from '../types.js';
 import { type Argument, type Overload, overload } from './overload.js';
 
-/** Of all the regular expressions of one filter together. */
+/** The limit on the size of all the regular expressions of one filter together. */
 const MAX_INSTRUCTIONS = 5000;
 
 /** The regular expressions of one filter. */

@@ -26,7 +26,7 @@ const RFC_3339 = /^(\d{4}-\d\d-(\d\d)T\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-]\d\d:\d\
 const UTC_OFFSET = /^([+-]?)([01]\d|2[0-3]):([0-5]\d)(?::(\d\d))?$/;
 const DURATION_PART = /(?=\.?\d)(\d*)(?:\.(\d*))?(ns|[u\u00b5\u03bcm]?s|m|h)/gy;
 const MAX_TEXT_CHARACTERS = 64;
-/** For reading or writing a time, or one part of a duration, as text. */
+/** The steps charged for parsing or formatting a time, or one part of a duration. */
 const TEXT_STEPS = 40;
 const NAMED_ZONE_STEPS = 4000;
 

@@ -1,8 +1,8 @@
 /**
- * Checks a narrowed caller's right to publish, without decoding each name.
+ * Checks topic names against a caller's `publish` grants, without decoding each name.
  *
- * Invariant: only `Caller.allows` decides. A name that it allows is widened to a pattern that it also allows, and
- * later names are matched against those patterns on their bytes.
+ * Invariant: only `Caller.allows` decides. A name that it allows is widened to a pattern that it also allows, and later
+ * names are matched against those patterns on their bytes.
  */
 import type { Draft } from '../../../../storage/api/message.js';
 import { Byte } from '../../../codec/json-scan.js';
@@ -10,7 +10,7 @@ import type { Caller } from '../../api/caller.js';
 
 const STAR = 0x2a;
 const MAX_PATTERNS = 16;
-/** Widening costs several checks, which a caller that publishes once would never earn back. */
+/** Widening costs several checks, so it is not done for a caller that publishes only a few messages. */
 const WIDEN_AFTER_CHECKS = 8;
 
 const grants = new WeakMap<Caller, PublishGrant>();

@@ -1,5 +1,5 @@
 /**
- * Decides which drafts of one batch a narrowed caller may publish.
+ * Decides which drafts of one batch a caller with grants may publish.
  *
  * Making an error costs more than storing a message, so a batch makes only a few: its first refusals name their topics,
  * and the later ones share an error that does not.

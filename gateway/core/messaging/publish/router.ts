@@ -161,7 +161,7 @@ function textBytes(text: string | undefined): number {
   return text === undefined ? 0 : Buffer.byteLength(text);
 }
 
-/** A client chooses its session's id, so that alone must not reach the session of another tenant or subject. */
+/** Hashes the client's session id with its tenant and subject, so that nobody can use another's session. */
 function scopeSession(caller: Caller, session: SessionMark): SessionMark {
   const owner = JSON.stringify([caller.tenant.id, caller.subject, session.id]);
   return { ...session, id: createHash('sha256').update(owner).digest('base64url').slice(0, 22) };

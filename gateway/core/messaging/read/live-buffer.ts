@@ -1,9 +1,9 @@
 /**
- * What a reader knows of the live end of one partition.
+ * The live messages of one partition that a reader has been offered and has not returned yet.
  *
- * Invariant: while `current`, every durable message that the reader's topics match and that it has not passed is
- * among those held. Whenever that cannot be kept up cheaply, the tail lets go of them all and the reader goes back
- * to the log. It becomes current again only through a read that reached the end and passed all that was announced.
+ * Invariant: while `current`, the buffer holds every durable message that matches the reader's topics and that it has
+ * not passed. If that becomes too much, the buffer drops them all and the reader goes back to the log. It becomes
+ * current again only through a read that reached the end and passed all that was announced.
  */
 import type { StoredMessage } from '../../../../storage/api/message.js';
 
@@ -20,7 +20,7 @@ const MAX_HELD_BATCHES = 1024;
 
 export class LiveBuffer {
   current = false;
-  /** Nothing that the reader has yet to pass is at or below this sequence, so a read of the log may start there. */
+  /** The reader has no unread message at or below this sequence, so a read of the log may start there. */
   quietThrough = 0;
   #held: LiveBatch[] | undefined;
   #heldBytes = 0;

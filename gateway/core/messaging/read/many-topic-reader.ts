@@ -79,7 +79,7 @@ export class ManyTopicReader implements Reader {
     return { messages: page.messages, start, cursor: this.cursor, upToDate, ended: false };
   }
 
-  /** Each of these two returns whether it reached the partition's end. */
+  /** This and `#readLog` return whether they reached the partition's end. */
   async #readHeld(index: number, positions: number[], page: PageBuilder): Promise<boolean> {
     if (page.done) return false;
     const live = this.#liveBuffers[index];

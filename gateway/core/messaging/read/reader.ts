@@ -28,7 +28,7 @@ export interface PartyPlan extends ReadPlan {
   scheduler: Scheduler;
 }
 
-/** What a deletion may have taken from a reader: messages, or its one topic. A `named` topic is known to have existed. */
+/** What a deletion may have removed: some messages, or the reader's one topic. With `named`, that topic did exist. */
 export type RemovalScope = 'messages' | 'topic' | 'named';
 
 export interface Reader {

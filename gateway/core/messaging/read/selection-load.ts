@@ -1,7 +1,7 @@
 /**
- * Bounds what open reads cost by the names, patterns and filters that they list: memory, and work for each message
- * published. A small read, of a few names or of one short pattern, takes nothing from what others may open. A key's is
- * never refused, and a token's only when its own subject has very many.
+ * Limits the names, patterns and filters of open reads, which cost memory, and work for each published message. A small
+ * read, of a few names or one short pattern, is not charged to the shared budget. It is refused only to a token whose
+ * subject has very many reads open.
  */
 import { TopicmuxError } from '../../../../sdk/protocol/errors.js';
 import { divideCount, type Party, type Scopes, scopeName, scopesOf } from '../../../scheduling/party.js';
@@ -12,7 +12,7 @@ import { measurePattern } from '../../topics/pattern-shape.js';
 /** Roughly what a name, and each segment of a pattern, takes in the hub beside its text. */
 const ENTRY_BYTES = 256;
 const SMALL_BYTES = 2048;
-/** Patterns this short come in few shapes anyway. */
+/** Patterns this short have few possible shapes (see `measurePattern`), so their shapes are not counted. */
 const SHORT_SEGMENTS = 6;
 const MAX_SHAPES = divideCount(256);
 /** However small the budget, a subject can have this many reads open. */

@@ -130,7 +130,7 @@ export class Subscription implements Feed, Subscriber {
     try {
       while (this.#hasWork) {
         await scheduler.takeTurn(party);
-        // What a full page left over is kept for just this one turn, in which the next call usually comes.
+        // Live messages that did not fit the last page are kept for one turn, in which the next call usually comes.
         if (!this.#waiter) this.#reader.dropHeld();
         else if (this.#reader.behind) await this.#host.permits.run(party, () => this.#readPage());
         else await this.#readPage();

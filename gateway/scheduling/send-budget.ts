@@ -30,21 +30,17 @@ interface Holder {
 }
 
 export class SendBudget {
+  queuedBytes = 0;
   readonly #memory: SharedMemory;
   readonly #clock: Clock;
   readonly #holders = new Set<Holder>();
   readonly #waiters = new Map<string, { party: Party; callbacks: Set<() => void> }>();
-  #queuedBytes = 0;
   #wakeScheduled = false;
   #cancelStallCheck: (() => void) | undefined;
 
   constructor(maxBytes: number, clock: Clock = systemClock) {
     this.#memory = new SharedMemory(maxBytes);
     this.#clock = clock;
-  }
-
-  get queuedBytes(): number {
-    return this.#queuedBytes;
   }
 
   /** Opens a socket's account. `evict` is called if the socket stalls while others wait, and must destroy it. */
@@ -99,7 +95,7 @@ export class SendBudget {
 
   #add(party: Party, bytes: number): void {
     this.#memory.count(party, bytes);
-    this.#queuedBytes += bytes;
+    this.queuedBytes += bytes;
     if (bytes < 0) this.#scheduleWake();
   }
 

@@ -57,8 +57,8 @@ export class Deadline {
   }
 }
 
-/** Resolves after `delayMs`, or as soon as `signal` aborts. */
-export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
+/** Resolves when `listen` calls back or `signal` aborts. `listen` returns a function that stops it listening. */
+export function waitFor(listen: (wake: () => void) => () => void, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     if (signal?.aborted) return resolve();
     const wake = (): void => {
@@ -66,9 +66,14 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
       signal?.removeEventListener('abort', wake);
       resolve();
     };
-    const cancel = clock.after(delayMs, wake);
+    const cancel = listen(wake);
     signal?.addEventListener('abort', wake);
   });
+}
+
+/** Resolves after `delayMs`, or as soon as `signal` aborts. */
+export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
+  return waitFor((wake) => clock.after(delayMs, wake), signal);
 }
 
 /** Lets the event loop serve others. Long work calls this between slices. */

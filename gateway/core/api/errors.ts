@@ -29,6 +29,10 @@ export function tooLarge(what: string, maxBytes: number, flag: string): Topicmux
   return new TopicmuxError('too_large', `${what} is over ${formatSize(maxBytes)}. Send less, or raise ${flag}.`);
 }
 
+export function invalidRequest(message: string): TopicmuxError {
+  return new TopicmuxError('invalid_request', message);
+}
+
 export function malformed(field: string, demand: string): TopicmuxError {
-  return new TopicmuxError('invalid_request', `${quote(field)} must be ${demand}.`);
+  return invalidRequest(`${quote(field)} must be ${demand}.`);
 }

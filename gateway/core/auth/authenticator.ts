@@ -65,7 +65,7 @@ export class Authenticator {
     if (this.#metricsHashes.some((each) => sameHash(each, hash))) {
       const tenant = { id: this.#parts.tenants.require(DEFAULT_TENANT).id, name: DEFAULT_TENANT };
       return {
-        ...this.#resting(tenant),
+        ...this.#dependingOn(tenant),
         kind: 'metrics',
         actor: 'metrics',
         keyId: 'metrics',
@@ -78,7 +78,7 @@ export class Authenticator {
     const fact = tenant && KEYS.get(this.#control, tenant.id, address.id);
     if (!fact || !sameHash(Buffer.from(fact.hash, 'hex'), hash)) return undefined;
     return {
-      ...this.#resting({ id: tenant.id, name: address.tenant }, address.id),
+      ...this.#dependingOn({ id: tenant.id, name: address.tenant }, address.id),
       kind: 'key',
       actor: `key:${address.id}`,
       keyId: address.id,
@@ -90,7 +90,7 @@ export class Authenticator {
     const name = named ?? DEFAULT_TENANT;
     const admin = { kind: 'admin', actor: 'admin', keyId, grants: undefined, operator: named === undefined } as const;
     const live = this.#parts.tenants.find(name);
-    if (live) return { ...admin, ...this.#resting({ id: live.id, name }) };
+    if (live) return { ...admin, ...this.#dependingOn({ id: live.id, name }) };
     const id = FORMER_NAMES.get(this.#control, NO_TENANT, name);
     if (id === undefined) throw missingTenant(name);
     return { ...admin, tenant: { id, name }, former: true, facts: [], revoked: () => undefined };
@@ -108,7 +108,7 @@ export class Authenticator {
   #token(claims: SignedClaims, tenant: Caller['tenant']): IdentityParts {
     const fromAdmin = this.#adminKeys.some(({ id }) => id === claims.key);
     // The id of an admin key that was rotated out is looked for among the tenant's keys, and is not found.
-    const base = this.#resting(tenant, fromAdmin ? undefined : claims.key);
+    const base = this.#dependingOn(tenant, fromAdmin ? undefined : claims.key);
     const subjectHash = this.#parts.store.keyedHash(tenant.id, claims.sub);
     const keys = [revocationKey(subjectHash), revocationKey(subjectHash, claims.key)];
     const subjectRevoked = (): boolean =>
@@ -128,7 +128,7 @@ export class Authenticator {
   }
 
   /** The parts of an identity that is valid while its tenant exists and, if a key is given, while that key does. */
-  #resting(tenant: Caller['tenant'], keyId?: string): Pick<IdentityParts, 'tenant' | 'facts' | 'revoked'> {
+  #dependingOn(tenant: Caller['tenant'], keyId?: string): Pick<IdentityParts, 'tenant' | 'facts' | 'revoked'> {
     const facts: FactKey[] = [{ space: TENANTS.name, tenant: tenant.id, key: '' }];
     if (keyId !== undefined) facts.push({ space: KEYS.name, tenant: tenant.id, key: keyId });
     const revoked = (): string | undefined => {

@@ -5,6 +5,7 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { covers, hasWildcard, normalizePattern } from '../../../sdk/protocol/names.js';
 import { PatternTrie } from '../../../storage/api/pattern-trie.js';
 import type { Action } from '../api/caller.js';
+import { invalidRequest } from '../api/errors.js';
 import { Strict } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 
@@ -38,8 +39,7 @@ export function refuseUnescapedSubject(subject: string, grants: Grants): void {
     .flatMap(([, patterns]) => patterns)
     .find((pattern) => pattern.includes(id));
   if (grant === undefined) return;
-  throw new TopicmuxError(
-    'invalid_request',
+  throw invalidRequest(
     `The grant ${quote(grant)} contains the subject ${quote(subject)}, whose "*" would act as a wildcard. Escape the id with the SDK's segment().`,
   );
 }

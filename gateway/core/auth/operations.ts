@@ -4,6 +4,7 @@ import type { KeyInfo } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { parseDuration } from '../../codec/units.js';
 import type { Caller } from '../api/caller.js';
+import { invalidRequest } from '../api/errors.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { COUNTERS, KEYS, type KeyFact } from '../control/facts.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
@@ -109,7 +110,7 @@ export function tokenOperations({ store, clock, config, tenants, tokens, audit }
         `A subject can be at most ${config.limits.keyBytes} bytes. Use a shorter id.`,
       );
     }
-    if (/\p{Cs}/u.test(subject)) throw new TopicmuxError('invalid_request', 'The subject is not valid Unicode.');
+    if (/\p{Cs}/u.test(subject)) throw invalidRequest('The subject is not valid Unicode.');
     const tenant = tenants.tenant(caller.tenant.id);
     if (!tenant) throw missingTenant(caller.tenant.name);
     return { life: tenant.fact.life, revocations: COUNTERS.get(store.control, caller.tenant.id, 'revocation') ?? 0 };
@@ -128,7 +129,7 @@ export function tokenOperations({ store, clock, config, tenants, tokens, audit }
         const { life, revocations } = prepare(caller, body.subject);
         const ttlMs = parseDuration(body.ttl, 'ttl');
         if (ttlMs < 1 || ttlMs > MAX_TOKEN_TTL_MS) {
-          throw new TopicmuxError('invalid_request', `ttl must be from 1ms to 24h, not ${quote(body.ttl)}.`);
+          throw invalidRequest(`ttl must be from 1ms to 24h, not ${quote(body.ttl)}.`);
         }
         const grants = normalizeGrants(body.grants);
         refuseUnescapedSubject(body.subject, grants);

@@ -9,7 +9,6 @@ import type { Eraser } from '../deletions/eraser.js';
 import type { Intents } from '../deletions/intents.js';
 import type { Receipts } from '../deletions/receipts.js';
 import type { GroupService } from '../groups/service.js';
-import type { MessagingService } from '../messaging/service.js';
 import type { Operation } from '../operations/operation.js';
 import type { QuotaKeeper } from '../tenants/quotas.js';
 import type { Tenants } from '../tenants/tenants.js';
@@ -18,9 +17,7 @@ import type { IdCipher } from './id-cipher.js';
 /** The flags by which a gateway refuses requests. */
 export type Restrictions = Pick<CoreConfig, 'allowDelete' | 'limits'>;
 
-/**
- * The operations and their background tasks. In a cluster, a node opens one each time it gains the control partition.
- */
+/** The operations and their background tasks. A node opens one each time it gains the control partition. */
 export interface Plane {
   /** Without `restrictions`, they follow this gateway's own. */
   operations(restrictions?: Restrictions): Operation[];
@@ -28,8 +25,7 @@ export interface Plane {
   close(): Promise<void>;
 }
 
-export interface ControlPlane extends Pick<Services, 'config' | 'clock' | 'log' | 'store' | 'scheduler'> {
-  readonly messaging: MessagingService;
+export interface ControlPlane extends Pick<Services, 'config' | 'clock' | 'store' | 'scheduler'> {
   readonly groups: GroupService;
   readonly tenants: Tenants;
   readonly quotas: QuotaKeeper;

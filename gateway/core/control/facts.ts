@@ -46,6 +46,11 @@ export class FactSpace<T> {
     return { space: this.name, tenant, key, value: undefined };
   }
 
+  /** Calls `changed` for each durable change to this space, until the returned function is called. */
+  watch(control: Control, changed: (change: FactChange & { value: T | undefined }) => void): () => void {
+    return control.watch({ changed: (change) => this.has(change) && changed(change), reset: () => {} });
+  }
+
   /** Whether a change is to this space. */
   has(change: FactChange): change is FactChange & { value: T | undefined } {
     return change.space === this.name;

@@ -20,9 +20,7 @@ export class IdCipher {
     this.#textKey = deriveSecret('listing positions').subarray(0, 16);
   }
 
-  /**
-   * One AES block, so an event always has the same id. The time tells apart events that reuse a number after a restore.
-   */
+  /** One AES block, so an event always has the same id. The time tells apart a number reused after a restore. */
   eventId({ tenant, number, at }: EventRef): string {
     const block = Buffer.alloc(16);
     block.writeUInt32BE(tenant, 0);

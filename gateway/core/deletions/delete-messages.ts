@@ -4,6 +4,7 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
 import type { TopicState } from '../../../storage/api/partition.js';
 import type { Caller } from '../api/caller.js';
+import { invalidRequest } from '../api/errors.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { checkOffset } from '../messaging/read/read-plan.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
@@ -50,8 +51,7 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
       async run({ caller, query: { key, publisher, erase, ...query } }) {
         const selector = key ?? publisher;
         if (selector === undefined || (key !== undefined && publisher !== undefined)) {
-          throw new TopicmuxError(
-            'invalid_request',
+          throw invalidRequest(
             'Give either "key" or "publisher". To delete whole topics, use DELETE /v1/topics?match=.',
           );
         }

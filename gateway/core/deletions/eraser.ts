@@ -80,11 +80,8 @@ export class Eraser {
   }
 
   start(): void {
-    const unwatch = this.#parts.store.control.watch({
-      changed: (change) => {
-        if (INTENTS.has(change) && change.value === undefined) this.#wake.abort();
-      },
-      reset: () => {},
+    const unwatch = INTENTS.watch(this.#parts.store.control, ({ value }) => {
+      if (value === undefined) this.#wake.abort();
     });
     this.#running = this.#run().finally(unwatch);
   }

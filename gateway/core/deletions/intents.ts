@@ -57,11 +57,8 @@ export class Intents {
     for (const facts of INTENTS.scan(control, NO_TENANT)) {
       for (const { key, value } of facts) this.#enqueue(Number(key), value);
     }
-    this.#unwatch = control.watch({
-      changed: (change) => {
-        if (INTENTS.has(change) && change.value) this.#enqueue(Number(change.key), change.value);
-      },
-      reset: () => {},
+    this.#unwatch = INTENTS.watch(control, ({ key, value }) => {
+      if (value) this.#enqueue(Number(key), value);
     });
     await Promise.all([...this.#waiting.keys()].map((number) => this.applied(number)));
   }

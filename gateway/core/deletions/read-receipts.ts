@@ -4,17 +4,18 @@ import type { Receipt } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { parseDuration } from '../../codec/units.js';
 import type { Caller } from '../api/caller.js';
+import { invalidRequest } from '../api/errors.js';
 import { type Ledger, LedgerQuery, pageLedger } from '../audit/ledger.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { INTENTS, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type ReceiptFact } from '../control/facts.js';
 import type { EventRef } from '../control/id-cipher.js';
+import { MAX_WAIT_MS } from '../messaging/read/read-plan.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
 import { Duration, Listing, Strict, Text } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 import { patternsOf } from './receipts.js';
 import { ReceiptSchema } from './schemas.js';
 
-const MAX_WAIT_MS = 60_000;
 const LEDGER: Ledger<ReceiptFact> = {
   space: RECEIPTS,
   operatorSpace: OPERATOR_RECEIPTS,
@@ -27,14 +28,9 @@ function canSee(caller: Caller, { tenant }: EventRef, { target }: ReceiptFact): 
   return tenant === caller.tenant.id && patternsOf(target).every((pattern) => caller.allows('delete', pattern));
 }
 
-export function receiptOperations({
-  store: { control },
-  cipher,
-  receipts,
-  intents,
-  eraser,
-  waitingFor,
-}: ControlPlane): Operation[] {
+export function receiptOperations(plane: ControlPlane): Operation[] {
+  const { store, cipher, receipts, intents, eraser, waitingFor } = plane;
+  const { control } = store;
   const present = async (found: { event: EventRef; value: ReceiptFact }[]): Promise<Receipt[]> => {
     // `tombstoned` promises that no read returns the data, and a receipt can be found a moment before that holds.
     if (found.some(({ event }) => INTENTS.get(control, NO_TENANT, numberKey(event.number)))) {
@@ -60,8 +56,7 @@ export function receiptOperations({
       response: ReceiptSchema,
       async run({ caller, params: { id }, query: { wait = '0s' }, signal }) {
         const waitMs = parseDuration(wait, 'wait');
-        if (waitMs > MAX_WAIT_MS)
-          throw new TopicmuxError('invalid_request', `wait can be at most 60s, not ${quote(wait)}.`);
+        if (waitMs > MAX_WAIT_MS) throw invalidRequest(`wait can be at most 60s, not ${quote(wait)}.`);
         const event = cipher.eventOf(id);
         const value = event && receipts.get(event);
         if (!value || Math.floor(value.requestedAt) !== event.at || !canSee(caller, event, value)) {

@@ -32,11 +32,8 @@ export class Receipts {
   /** It watches the control partition for as long as that is open. */
   constructor(parts: Parts) {
     this.#parts = parts;
-    parts.store.control.watch({
-      changed: (change) => {
-        if (RECEIPTS.has(change) && change.value?.erasedAt !== null) this.#erased.emit(change.key);
-      },
-      reset: () => {},
+    RECEIPTS.watch(parts.store.control, ({ key, value }) => {
+      if (value?.erasedAt !== null) this.#erased.emit(key);
     });
   }
 

@@ -4,7 +4,7 @@ import type { GroupConfig, GroupDefinition } from '../../../sdk/protocol/groups.
 import { covers, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
 import { formatDuration, parseDuration } from '../../codec/units.js';
 import type { Limits } from '../api/config.js';
-import { malformed } from '../api/errors.js';
+import { invalidRequest, malformed } from '../api/errors.js';
 import type { Services } from '../api/services.js';
 import type { GroupFact } from '../control/facts.js';
 import { compileFilter } from '../filter/filter.js';
@@ -27,7 +27,7 @@ export function checkGroupName(text: string): string {
     // The one message below covers every way in which it can be wrong.
   }
   const rule = 'Use up to 255 bytes of non-empty segments joined by dots, without white space, "*", "," or "/"';
-  throw new TopicmuxError('invalid_request', `${quote(text)} is not a valid group name. ${rule}, or a leading "$".`);
+  throw invalidRequest(`${quote(text)} is not a valid group name. ${rule}, or a leading "$".`);
 }
 
 export function parseSettings(config: GroupConfig, limits: Limits): GroupSettings {

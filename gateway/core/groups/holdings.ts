@@ -4,12 +4,10 @@ import type { Alone, GroupSettlement } from '../../../storage/api/groups.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
 import type { Partition } from '../../../storage/api/partition.js';
 import type { Group } from './directory.js';
+import type { HandleTarget } from './handles.js';
 
-export interface Held {
+export interface Held extends HandleTarget {
   group: Group;
-  partition: number;
-  lease: number;
-  slot: number;
 }
 
 /** What one attempt at a pull has leased. */

@@ -45,9 +45,7 @@ export function groupOperations(plane: ControlPlane): Operation[] {
     return fact;
   };
 
-  /**
-   * Stores the definition that `next` returns for the event's number, and waits until every partition has applied it.
-   */
+  /** Stores the definition that `next` makes from the event's number, and waits until all partitions apply it. */
   const change = async (
     caller: Caller,
     { action, name, settings }: { action: string; name: string; settings?: object },

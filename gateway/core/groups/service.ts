@@ -5,11 +5,11 @@
  */
 import { type ErrorBody, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { PullRequest, SettleResults } from '../../../sdk/protocol/groups.js';
-import { sleep } from '../../../storage/api/clock.js';
+import { sleep, waitFor } from '../../../storage/api/clock.js';
 import type { GroupCounts, Verdict } from '../../../storage/api/groups.js';
 import { parseDuration } from '../../codec/units.js';
 import type { Caller } from '../api/caller.js';
-import { malformed, toTopicmuxError } from '../api/errors.js';
+import { invalidRequest, malformed, toTopicmuxError } from '../api/errors.js';
 import type { Services } from '../api/services.js';
 import { GROUPS } from '../control/facts.js';
 import { DEFAULT_PAGE_MESSAGES, MAX_WAIT_MS } from '../messaging/read/read-plan.js';
@@ -39,8 +39,7 @@ const EXPIRED = new TopicmuxError(
   'delivery_expired',
   'The delivery was settled already, or its lease has ended. If the message is unfinished, it will be delivered again.',
 ).toJSON();
-const FOREIGN = new TopicmuxError(
-  'invalid_request',
+const FOREIGN = invalidRequest(
   'This is not a delivery of this group. Pass the "delivery" of a pulled message unchanged.',
 ).toJSON();
 
@@ -56,12 +55,7 @@ export class GroupService {
     this.directory = new GroupDirectory(parts.store);
     this.#waits = new Waits(parts);
     this.#letters = new DeadLetters({ ...parts, directory: this.directory });
-    this.#unwatch = parts.store.control.watch({
-      changed: (change) => {
-        if (GROUPS.has(change)) this.#waits.wakeAll(change.tenant, change.key);
-      },
-      reset: () => {},
-    });
+    this.#unwatch = GROUPS.watch(parts.store.control, ({ tenant, key }) => this.#waits.wakeAll(tenant, key));
   }
 
   /** Looks, in the background, for the dead letters whose move a crash interrupted. */
@@ -192,15 +186,7 @@ export class GroupService {
     while (!signal.aborted) {
       const bytes = sendBudget.allowance(caller);
       if (bytes > 0) return bytes;
-      await new Promise<void>((resolve) => {
-        const wake = (): void => {
-          cancel();
-          signal.removeEventListener('abort', wake);
-          resolve();
-        };
-        const cancel = sendBudget.onRoom(caller, wake);
-        signal.addEventListener('abort', wake);
-      });
+      await waitFor((wake) => sendBudget.onRoom(caller, wake), signal);
     }
     return 0;
   }

@@ -1,9 +1,11 @@
 /** The four things that a worker can do with its deliveries. They write nothing to the control partition. */
+
 import { shorten, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { MAX_REASON_CHARACTERS } from '../../../sdk/protocol/groups.js';
 import type { Verdict } from '../../../storage/api/groups.js';
 import { parseDuration } from '../../codec/units.js';
 import type { Caller } from '../api/caller.js';
+import { invalidRequest } from '../api/errors.js';
 import { defineOperation, type Operation, type OperationResult } from '../operations/operation.js';
 import { GroupParams, NackBody, Results, SettleBody } from './schemas.js';
 import type { GroupService } from './service.js';
@@ -38,9 +40,9 @@ export function settleOperations(groups: GroupService): Operation[] {
       throw new TopicmuxError('too_large', `One request can settle ${MAX_DELIVERIES} deliveries. Split it.`);
     }
     if (verdict.kind === 'nack' && verdict.terminal && group.spec.deadLetter === undefined) {
-      const message =
-        'A terminal nack needs a "deadLetter" topic in the group. Give it one, or ack to drop the message.';
-      throw new TopicmuxError('invalid_request', message);
+      throw invalidRequest(
+        'A terminal nack needs a "deadLetter" topic in the group. Give it one, or ack to drop the message.',
+      );
     }
     const body = await groups.settle(group, handles, verdict);
     return { status: body.failed > 0 ? 207 : 200, body };

@@ -34,16 +34,13 @@ import { Subscription, type SubscriptionHost } from './read/subscription.js';
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
-export type MessagingParts = Pick<
-  Services,
-  'config' | 'clock' | 'log' | 'scheduler' | 'sendBudget' | 'draining' | 'meters'
-> & {
+type Parts = Pick<Services, 'config' | 'clock' | 'log' | 'scheduler' | 'sendBudget' | 'draining' | 'meters'> & {
   store: ReadSource;
   quotas: Quotas;
 };
 
 export class MessagingService implements Messaging {
-  readonly #parts: MessagingParts;
+  readonly #parts: Parts;
   readonly #publisher: PublishRouter;
   readonly #hub: Hub;
   readonly #host: SubscriptionHost;
@@ -55,7 +52,7 @@ export class MessagingService implements Messaging {
     }
   };
 
-  constructor(parts: MessagingParts) {
+  constructor(parts: Parts) {
     const { store, config, quotas, sendBudget, meters } = parts;
     this.#parts = parts;
     this.#publisher = new PublishRouter(store.partitions, config.limits, quotas);

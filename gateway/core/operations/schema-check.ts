@@ -1,8 +1,10 @@
 /** Checks input against a schema, and says in one sentence what is wrong. An unknown name is always an error. */
+
 import type { Static, TObject, TSchema } from 'typebox';
 import type { Validator } from 'typebox/compile';
 import type { TLocalizedValidationError } from 'typebox/error';
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { quote, type TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { invalidRequest } from '../api/errors.js';
 import { Compile, Type } from './typebox.js';
 
 /** The parts of JSON Schema that are read here. */
@@ -22,13 +24,13 @@ const validators = new WeakMap<TSchema, Validator>();
 export function checkParameters<S extends TObject>(schema: S | undefined, input: unknown, noun: string): Static<S> {
   const properties: Record<string, Shape> = (schema ?? NO_FIELDS).properties;
   if (input !== undefined && input !== null && (typeof input !== 'object' || Array.isArray(input))) {
-    throw new TopicmuxError('invalid_request', `The ${noun}s must be an object.`);
+    throw invalidRequest(`The ${noun}s must be an object.`);
   }
   const values: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(input ?? {})) {
     if (!Object.hasOwn(properties, name)) throw unknownName(noun, name, Object.keys(properties));
     if (Array.isArray(value) && !allows(properties[name], 'array')) {
-      throw new TopicmuxError('invalid_request', `The ${noun} ${quote(name)} is given more than once. Give it once.`);
+      throw invalidRequest(`The ${noun} ${quote(name)} is given more than once. Give it once.`);
     }
     if (value !== undefined) values[name] = fromText(properties[name], value);
   }
@@ -42,7 +44,7 @@ export function checkBody<S extends TSchema>(schema: S | undefined, body: unknow
 
 export function unknownName(noun: string, name: string, known: readonly string[]): TopicmuxError {
   const remedy = known.length > 0 ? `Use one of: ${known.join(', ')}.` : 'This request takes none.';
-  return new TopicmuxError('invalid_request', `Unknown ${noun} ${quote(name)}. ${remedy}`);
+  return invalidRequest(`Unknown ${noun} ${quote(name)}. ${remedy}`);
 }
 
 function allows(shape: Shape, type: string): boolean {
@@ -85,7 +87,7 @@ function explain(schema: TSchema, errors: TLocalizedValidationError[], noun: str
   const first = errors.reduce((deepest, error) => (depth(error) > depth(deepest) ? error : deepest));
   if (first.keyword === 'required') {
     const name = nameOf(`${first.instancePath}/${first.params.requiredProperties[0]}`);
-    return new TopicmuxError('invalid_request', `The ${noun} ${quote(name)} is required.`);
+    return invalidRequest(`The ${noun} ${quote(name)} is required.`);
   }
   // Past the cap on reported errors, an unknown field shows only as a value that no schema admits.
   if (first.keyword === 'boolean') {
@@ -95,7 +97,7 @@ function explain(schema: TSchema, errors: TLocalizedValidationError[], noun: str
   const here = errors.filter((error) => error.instancePath === first.instancePath && error.keyword !== 'anyOf');
   const demands = [...new Set(here.map(demandOf))].join(', or ');
   const subject = first.instancePath === '' ? 'The body' : `The ${noun} ${quote(nameOf(first.instancePath))}`;
-  return new TopicmuxError('invalid_request', `${subject} ${demands || 'is not valid'}.`);
+  return invalidRequest(`${subject} ${demands || 'is not valid'}.`);
 }
 
 function demandOf(error: TLocalizedValidationError): string {

@@ -1,6 +1,8 @@
 /** The parts that the operations' schemas share. */
+
 import type { TNull, TObject, TProperties, TSchema, TUnion } from 'typebox';
-import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { invalidRequest } from '../api/errors.js';
 import { Type } from './typebox.js';
 
 const DEFAULT_PAGE_ITEMS = 100;
@@ -44,5 +46,5 @@ export function pageSize(limit: number | undefined): number {
 }
 
 export function invalidAfter(): TopicmuxError {
-  return new TopicmuxError('invalid_request', '"after" is not from this listing. Pass the "next" of the page before.');
+  return invalidRequest('"after" is not from this listing. Pass the "next" of the page before.');
 }

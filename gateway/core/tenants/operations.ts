@@ -3,6 +3,7 @@
 import type { TenantConfig, TenantInfo, TenantQuotas } from '../../../sdk/protocol/api.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { parseSize } from '../../codec/units.js';
+import { invalidRequest } from '../api/errors.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { FORMER_NAMES, NAMES, NO_TENANT, TENANTS, type TenantFact } from '../control/facts.js';
 import { commitDeletion, requireDeletionAllowed } from '../deletions/deletions.js';
@@ -50,10 +51,7 @@ function parseAmounts(given: object, path: string): Record<string, number> {
     if (value !== null) amounts[name] = typeof value === 'string' ? parseSize(value, `${path}.${name}`) : value;
   }
   if (amounts.bytesPerSecond !== 0) return amounts;
-  throw new TopicmuxError(
-    'invalid_request',
-    `${path}.bytesPerSecond must be more than 0. To stop writes, suspend the tenant.`,
-  );
+  throw invalidRequest(`${path}.bytesPerSecond must be more than 0. To stop writes, suspend the tenant.`);
 }
 
 function present({ name, quotas, suspended, createdAt }: TenantFact): TenantInfo {
@@ -129,8 +127,7 @@ export function tenantOperations(plane: ControlPlane): Operation[] {
           throw new TopicmuxError('conflict', message);
         }
         const { id } = tenants.require(name);
-        // Storage reads tenants from the cache. Load this one now, so that it stays there until the deletion is
-        // durable.
+        // Load the tenant into the cache, where storage then finds it until the deletion is durable.
         tenants.tenant(id);
         const receiptsEndMs = clock.now() + config.store.eraseWithinMs + config.receiptRetentionMs;
         const changes = [

@@ -55,9 +55,7 @@ export class QuotaKeeper {
     forBytes?.take();
   }
 
-  /**
-   * Counts a socket or a stream, or throws `quota_exceeded`. Returns a function that releases it, harmless to repeat.
-   */
+  /** Counts a socket or a stream, or throws `quota_exceeded`. Calling the result, even twice, releases it once. */
   connect(caller: Caller): () => void {
     const { connections, perSubject } = this.#tenants.tenant(caller.tenant.id)?.fact.quotas ?? {};
     const allowed = divideCount(connections ?? Number.POSITIVE_INFINITY, perSubject?.connections ?? undefined);

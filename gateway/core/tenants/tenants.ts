@@ -3,10 +3,12 @@
  *
  * Invariant: an entry's fact changes only when the control partition reports a durable change, whoever wrote it.
  */
+
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Control, FactChange } from '../../../storage/api/control.js';
+import { invalidRequest } from '../api/errors.js';
 import { COUNTERS, NAMES, NO_TENANT, POLICIES, TENANTS, type TenantFact } from '../control/facts.js';
 import { PolicyLoad } from './policy-load.js';
 
@@ -14,10 +16,9 @@ export const DEFAULT_TENANT = 'default';
 /** Tenants and policies held in memory, counted together. A miss costs two reads of the control partition. */
 const MAX_CACHED = 50_000;
 
-export function checkTenantName(name: string): string {
+function checkTenantName(name: string): string {
   if (/^[a-z0-9][a-z0-9-]{0,62}$/.test(name)) return name;
-  throw new TopicmuxError(
-    'invalid_request',
+  throw invalidRequest(
     `${quote(name)} is not a valid tenant name. Use up to 63 lower-case letters, digits and hyphens, not beginning with a hyphen.`,
   );
 }

@@ -6,6 +6,7 @@ import { formatGeneration, normalizeTopic } from '../../../sdk/protocol/names.js
 import type { TopicState } from '../../../storage/api/partition.js';
 import { resolveSettings, type TopicSettings } from '../../../storage/api/rules.js';
 import type { Store } from '../../../storage/api/store.js';
+import { invalidRequest } from '../api/errors.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
 import { Count, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../operations/schemas.js';
@@ -123,7 +124,7 @@ export function topicOperations(plane: ControlPlane): Operation[] {
         // With no patterns, this checks only that the tenant exists.
         caller.require('subscribe', []);
         if (prefix.includes('*')) {
-          throw new TopicmuxError('invalid_request', `The prefix ${quote(prefix)} is plain text. Leave out the "*".`);
+          throw invalidRequest(`The prefix ${quote(prefix)} is plain text. Leave out the "*".`);
         }
         const { states, next } = await listTopics(plane, caller, { prefix, after, limit: pageSize(limit) });
         return { body: { topics: states.map((state) => present(caller.tenant.id, state)), next } };

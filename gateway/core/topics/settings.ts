@@ -5,6 +5,7 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { isReserved } from '../../../sdk/protocol/names.js';
 import type { TopicSettings } from '../../../storage/api/rules.js';
 import { formatDuration, parseDuration, parseSize } from '../../codec/units.js';
+import { invalidRequest } from '../api/errors.js';
 import { Duration, Nullable, Positive, Size, Strict } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 
@@ -44,7 +45,7 @@ function convert<From, To>(value: Maybe<From>, to: (value: From) => To): Maybe<T
 function parseLimit(parse: typeof parseSize, value: Maybe<string | number>, name: string): Maybe<number> {
   const limit = convert(value, (given) => parse(given, name));
   if (limit !== 0) return limit;
-  throw new TopicmuxError('invalid_request', `${name} must be more than 0. For no limit, give null.`);
+  throw invalidRequest(`${name} must be more than 0. For no limit, give null.`);
 }
 
 function withoutAbsent<T extends object>(fields: T): T {

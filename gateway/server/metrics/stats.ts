@@ -2,7 +2,7 @@
 
 import type { PartitionSummary, SegmentSpan, Stats, Totals } from '../../../sdk/protocol/stats.js';
 import { nextTurn } from '../../../storage/api/clock.js';
-import type { Partition, PartitionStats } from '../../../storage/api/partition.js';
+import type { PartitionStats } from '../../../storage/api/partition.js';
 import type { Core } from '../../core/api/core.js';
 import { ERASURES, NO_TENANT } from '../../core/control/facts.js';
 import type { GatewayMeters } from './meters.js';
@@ -23,15 +23,11 @@ function sum<T>(items: readonly T[], amountOf: (item: T) => number): number {
   return items.reduce((total, item) => total + amountOf(item), 0);
 }
 
-/** One partition that cannot answer must not hide the others. */
-async function statsOf(partition: Partition): Promise<PartitionStats | undefined> {
-  return partition.stats().catch(() => undefined);
-}
-
 export async function collectStats(sources: StatsSources): Promise<Stats> {
   const { clock, store, meters } = sources;
   const erasures = await countErasures(sources);
-  const all = await Promise.all(store.partitions.map(statsOf));
+  // One partition that cannot answer must not hide the others.
+  const all = await Promise.all(store.partitions.map((partition) => partition.stats().catch(() => undefined)));
   const partitions = all.map(summarize);
   const problem = sources.problem();
   const total = (name: keyof Totals & keyof PartitionStats['counters']): number =>

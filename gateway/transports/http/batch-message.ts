@@ -3,7 +3,7 @@ import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { Draft, type DraftOptions, Format } from '../../../storage/api/message.js';
 import { Byte, hasText, scanColon, scanName, scanValue, skipSpace, unexpected } from '../../codec/json-scan.js';
 import type { Limits } from '../../core/api/config.js';
-import { malformed } from '../../core/api/errors.js';
+import { invalidRequest, malformed } from '../../core/api/errors.js';
 import { formatOf } from '../../core/messaging/publish/content-type.js';
 import { isText, payloadTooLarge } from '../../core/messaging/publish/draft-check.js';
 import { unknownName } from '../../core/operations/schema-check.js';
@@ -48,7 +48,7 @@ export class MessageReader {
 
       if (field === TOPIC) this.#setTopic(draft, from, to);
       else if (field === DATA || (field === DATA_BASE64 && !hasText(body, from, to, 'null'))) {
-        if (payloadField >= 0) throw refusal('It has both "data" and "dataBase64". Give one.');
+        if (payloadField >= 0) throw invalidRequest('It has both "data" and "dataBase64". Give one.');
         payloadField = field;
         draft.payloadStart = from;
         draft.payloadEnd = to;
@@ -60,8 +60,8 @@ export class MessageReader {
       else if (body[at] !== Byte.CloseObject) throw unexpected(body, at, length, '"," or "}"');
     }
     this.end = at + 1;
-    if (!(seen & (1 << TOPIC))) throw refusal('It has no "topic". Say where it goes.');
-    if (payloadField < 0) throw refusal('It has no payload. Give "data" or "dataBase64".');
+    if (!(seen & (1 << TOPIC))) throw invalidRequest('It has no "topic". Say where it goes.');
+    if (payloadField < 0) throw invalidRequest('It has no payload. Give "data" or "dataBase64".');
     if (payloadField === DATA_BASE64 || draft.options?.contentType !== undefined) this.#decode(draft, payloadField);
     return draft;
   }
@@ -130,8 +130,4 @@ function fromBase64(text: string): Buffer {
   const digits = text.replace(/[\r\n]+/g, '').replace(/==?$/, '');
   if (digits.length % 4 === 1 || /[^\w+/-]/.test(digits)) throw malformed('dataBase64', 'base64');
   return Buffer.from(digits, 'base64');
-}
-
-function refusal(message: string): TopicmuxError {
-  return new TopicmuxError('invalid_request', message);
 }

@@ -3,7 +3,9 @@
  *
  * Invariant: every byte handed to the socket is charged until it has left, or until the socket has closed.
  */
+
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { waitFor } from '../../../storage/api/clock.js';
 import type { Core } from '../../core/api/core.js';
 import type { SendAccount } from '../../scheduling/send-budget.js';
 import type { Exchange } from './exchange.js';
@@ -50,16 +52,11 @@ export class Outflow {
 
   /** Resolves when the socket can take more, or `signal` aborts. */
   async drained(signal: AbortSignal): Promise<void> {
-    if (!this.congested || signal.aborted) return;
-    await new Promise<void>((resolve) => {
-      const wake = (): void => {
-        this.#response.off('drain', wake);
-        signal.removeEventListener('abort', wake);
-        resolve();
-      };
+    if (!this.congested) return;
+    await waitFor((wake) => {
       this.#response.on('drain', wake);
-      signal.addEventListener('abort', wake);
-    });
+      return () => this.#response.off('drain', wake);
+    }, signal);
   }
 
   end(): void {

@@ -1,11 +1,8 @@
 /** The shapes of publishing and reading. Requests are checked against these, and OpenAPI is generated from them. */
-import type { TObject, TProperties } from 'typebox';
-import { MAX_PAGE_MESSAGES } from '../../core/messaging/read/read-plan.js';
-import { Type } from '../../core/operations/typebox.js';
 
-function closed<P extends TProperties>(properties: P): TObject<P> {
-  return Type.Object(properties, { additionalProperties: false });
-}
+import { MAX_PAGE_MESSAGES } from '../../core/messaging/read/read-plan.js';
+import { Strict } from '../../core/operations/schemas.js';
+import { Type } from '../../core/operations/typebox.js';
 
 function text(description: string): Type.TOptional<Type.TString> {
   return Type.Optional(Type.String({ description }));
@@ -26,9 +23,9 @@ const payload = {
   dataBase64: text('Any other payload.'),
 };
 
-export const TopicParams = closed({ topic: Type.String() });
+export const TopicParams = Strict({ topic: Type.String() });
 
-export const PublishQuery = closed({
+export const PublishQuery = Strict({
   key: text('What compaction by key, and deletion by key, go by.'),
   publisher: text('Whom the message is from. A token publishes as its subject.'),
   expectedOffset: offset('Store only at this offset.'),
@@ -37,7 +34,7 @@ export const PublishQuery = closed({
   dedupe: Type.Optional(Type.Boolean({ description: 'false stores the message even if its id is a repeat.' })),
 });
 
-export const BatchMessage = closed({
+export const BatchMessage = Strict({
   topic: Type.String(),
   ...payload,
   contentType: text('application/json for data, and application/octet-stream for dataBase64, unless given.'),
@@ -46,7 +43,7 @@ export const BatchMessage = closed({
   ...PublishQuery.properties,
 });
 
-export const BatchBody = Type.Union([closed({ messages: Type.Array(BatchMessage) }), Type.Array(BatchMessage)]);
+export const BatchBody = Type.Union([Strict({ messages: Type.Array(BatchMessage) }), Type.Array(BatchMessage)]);
 
 const reading = {
   from: text('earliest, latest, an RFC 3339 time or, for one topic, an offset.'),
@@ -61,19 +58,19 @@ const reading = {
   ),
 };
 
-export const TopicReadQuery = closed({
+export const TopicReadQuery = Strict({
   ...reading,
   last: count('Start with the newest N matching messages.'),
   before: offset('Take those from below this offset.'),
 });
 
-export const ManyReadQuery = closed({
+export const ManyReadQuery = Strict({
   topics: Topics,
   ...reading,
   lastPerTopic: count("Start with each topic's newest N."),
 });
 
-export const ExportQuery = closed({ topics: Topics });
+export const ExportQuery = Strict({ topics: Topics });
 
 export const Failure = Type.Object({
   error: Type.Object({

@@ -1,30 +1,22 @@
 /** The shapes of the JSON that frames carry. The core checks what the values mean. */
+import { Count, Strict } from '../../core/operations/schemas.js';
 import { Type } from '../../core/operations/typebox.js';
 
-const closed = { additionalProperties: false } as const;
-const Count = Type.Integer({ minimum: 0, maximum: Number.MAX_SAFE_INTEGER });
+export const HelloBody = Strict({
+  version: Type.Integer(),
+  credential: Type.Optional(Type.String()),
+  tenant: Type.Optional(Type.String()),
+  session: Type.Optional(Type.String({ pattern: '^[A-Za-z0-9_-]{16,36}$' })),
+});
 
-export const HelloBody = Type.Object(
-  {
-    version: Type.Integer(),
-    credential: Type.Optional(Type.String()),
-    tenant: Type.Optional(Type.String()),
-    session: Type.Optional(Type.String({ pattern: '^[A-Za-z0-9_-]{16,36}$' })),
-  },
-  closed,
-);
+export const RenewBody = Strict({ credential: Type.String() });
 
-export const RenewBody = Type.Object({ credential: Type.String() }, closed);
-
-export const RequestBody = Type.Object(
-  {
-    operation: Type.String(),
-    params: Type.Optional(Type.Unknown()),
-    query: Type.Optional(Type.Unknown()),
-    body: Type.Optional(Type.Unknown()),
-  },
-  closed,
-);
+export const RequestBody = Strict({
+  operation: Type.String(),
+  params: Type.Optional(Type.Unknown()),
+  query: Type.Optional(Type.Unknown()),
+  body: Type.Optional(Type.Unknown()),
+});
 
 const selection = {
   topics: Type.Union([Type.String(), Type.Array(Type.String())]),
@@ -36,17 +28,14 @@ const selection = {
   ifMissing: Type.Optional(Type.Union([Type.Literal('wait'), Type.Literal('fail')])),
 };
 
-export const SubscribeBody = Type.Object({ ...selection, credit: Count }, closed);
+export const SubscribeBody = Strict({ ...selection, credit: Count });
 
-export const ReadBody = Type.Object(
-  {
-    ...selection,
-    before: Type.Optional(Type.Number()),
-    limit: Type.Optional(Type.Number()),
-    wait: Type.Optional(Type.String()),
-  },
-  closed,
-);
+export const ReadBody = Strict({
+  ...selection,
+  before: Type.Optional(Type.Number()),
+  limit: Type.Optional(Type.Number()),
+  wait: Type.Optional(Type.String()),
+});
 
 /** On a socket, a single pattern is read like a list of topics, and a single name as one topic. */
 export function topicsOf(topics: string | string[]): string | string[] {

@@ -1,6 +1,8 @@
 /** What a content type says about a payload: JSON, text in UTF-8, or bytes. */
-import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
+
+import { quote } from '../../../../sdk/protocol/errors.js';
 import { FORMAT_CONTENT_TYPES, Format, type StoredMessage } from '../../../../storage/api/message.js';
+import { invalidRequest } from '../../api/errors.js';
 
 const MAX_CHARACTERS = 255;
 const MEDIA_TYPE = /^([\w!#$%&'*+.^`|~-]+)\/([\w!#$%&'*+.^`|~-]+)[ \t]*(;[\t -~]*)?$/;
@@ -11,8 +13,7 @@ export function formatOf(contentType: string): Format {
   if (plain >= 0) return plain as Format;
   const parts = contentType.length <= MAX_CHARACTERS ? MEDIA_TYPE.exec(contentType.toLowerCase()) : null;
   if (!parts) {
-    throw new TopicmuxError(
-      'invalid_request',
+    throw invalidRequest(
       `${quote(contentType)} is not a content type. Give one such as "text/plain", of at most ${MAX_CHARACTERS} characters.`,
     );
   }

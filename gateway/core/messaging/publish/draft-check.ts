@@ -8,7 +8,7 @@ import { isReservedHeader, MAX_TOPIC_BYTES, normalizeTopic } from '../../../../s
 import { type Draft, type DraftOptions, FORMAT_CONTENT_TYPES, Format } from '../../../../storage/api/message.js';
 import { Byte, checkJson, hasByteOrderMark, MARK_BYTES } from '../../../codec/json-scan.js';
 import type { Limits } from '../../api/config.js';
-import { malformed, tooLarge } from '../../api/errors.js';
+import { invalidRequest, malformed, tooLarge } from '../../api/errors.js';
 import { formatOf } from './content-type.js';
 
 const DOLLAR = 0x24;
@@ -118,11 +118,12 @@ function checkHeaders(headers: unknown, limits: Limits): void {
   for (const [name, value] of entries) {
     if (name === '' || !isText(name)) throw malformed('headers', 'named by non-empty, well-formed Unicode');
     if (!isText(value)) {
-      throw new TopicmuxError('invalid_request', `The header ${quote(name)} must be a string of well-formed Unicode.`);
+      throw invalidRequest(`The header ${quote(name)} must be a string of well-formed Unicode.`);
     }
     if (isReservedHeader(name)) {
-      const message = `The header ${quote(name)} is reserved. Choose a name that does not begin with "topicmux-".`;
-      throw new TopicmuxError('invalid_request', message);
+      throw invalidRequest(
+        `The header ${quote(name)} is reserved. Choose a name that does not begin with "topicmux-".`,
+      );
     }
     bytes += Buffer.byteLength(name) + Buffer.byteLength(value);
   }

@@ -31,9 +31,7 @@ export class OneTopicReader implements Reader {
   readonly #plan: PartyPlan;
   readonly #partition: Partition;
   readonly #live = new LiveBuffer();
-  /**
-   * The read did not ask for an exact offset, so it is no error if the oldest messages expire before its first page.
-   */
+  /** The read named no exact offset, so it is no error if the oldest messages expire before its first page. */
   #approximate = false;
   /** The topic is known to have existed, although the cursor may not say so yet. */
   #existed = false;

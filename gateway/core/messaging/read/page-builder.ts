@@ -1,9 +1,6 @@
 /** Collects the messages of one page. It bounds both what the page holds and the work spent on finding it. */
 
 import type { StoredMessage } from '../../../../storage/api/message.js';
-import type { Party } from '../../../scheduling/party.js';
-import type { Scheduler } from '../../../scheduling/scheduler.js';
-import type { Filter } from '../../filter/filter.js';
 import type { PageBounds, PartyPlan } from './reader.js';
 
 /** What a filtered page asks a partition for at a time, since most of it may be passed over. */
@@ -13,19 +10,15 @@ const MAX_SEARCH_MS = 1000;
 
 export class PageBuilder {
   readonly messages: StoredMessage[] = [];
-  readonly #party: Party;
-  readonly #scheduler: Scheduler;
-  readonly #filter: Filter | undefined;
+  readonly #plan: PartyPlan;
   readonly #limit: number;
   readonly #stopAtMs = performance.now() + MAX_SEARCH_MS;
   #bytesLeft: number;
   #examined = 0;
   #slices = 0;
 
-  constructor({ party, scheduler, filter }: PartyPlan, { limit, maxBytes }: PageBounds) {
-    this.#party = party;
-    this.#scheduler = scheduler;
-    this.#filter = filter;
+  constructor(plan: PartyPlan, { limit, maxBytes }: PageBounds) {
+    this.#plan = plan;
     this.#limit = limit;
     this.#bytesLeft = maxBytes;
   }
@@ -38,22 +31,24 @@ export class PageBuilder {
   }
 
   get sliceBounds(): PageBounds {
-    return this.#filter ? FILTERED_SLICE : { limit: this.#limit - this.messages.length, maxBytes: this.#bytesLeft };
+    return this.#plan.filter
+      ? FILTERED_SLICE
+      : { limit: this.#limit - this.messages.length, maxBytes: this.#bytesLeft };
   }
 
   /** Takes what matches, in order. Returns how many candidates it has dealt with: fewer than all once it is done. */
   async add(candidates: readonly StoredMessage[]): Promise<number> {
     const { messages } = this;
-    const filter = this.#filter;
+    const { party, scheduler, filter } = this.#plan;
     this.#slices++;
-    if (this.#scheduler.turnIsOver()) await this.#scheduler.takeTurn(this.#party);
+    if (scheduler.turnIsOver()) await scheduler.takeTurn(party);
     for (let index = 0; index < candidates.length; index++) {
       if (messages.length >= this.#limit) return index;
       const message = candidates[index];
       if (filter) {
-        if (index > 0 && this.#scheduler.turnIsOver()) {
+        if (index > 0 && scheduler.turnIsOver()) {
           if (this.done) return index;
-          await this.#scheduler.takeTurn(this.#party);
+          await scheduler.takeTurn(party);
         }
         this.#examined++;
         if (!filter(message)) continue;

@@ -5,7 +5,7 @@ import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
 import { normalizePattern, normalizeTopic } from '../../../../sdk/protocol/names.js';
 import { type Clock, sleep } from '../../../../storage/api/clock.js';
 import type { Limits } from '../../api/config.js';
-import { malformed } from '../../api/errors.js';
+import { invalidRequest, malformed } from '../../api/errors.js';
 import type { PageRequest } from '../../api/messaging.js';
 import { compileFilter, type Filter } from '../../filter/filter.js';
 
@@ -99,7 +99,7 @@ export async function reachTime(clock: Clock, timeMs: number): Promise<void> {
   const nowMs = clock.now();
   if (timeMs - nowMs > MAX_TIME_AHEAD_MS) {
     const times = `${new Date(timeMs).toISOString()} is ahead of the gateway's ${new Date(nowMs).toISOString()}`;
-    throw refusal(`"from" is in the future: ${times}. For messages from now on, use "latest".`);
+    throw invalidRequest(`"from" is in the future: ${times}. For messages from now on, use "latest".`);
   }
   if (timeMs > nowMs) await sleep(clock, timeMs - nowMs + 1);
 }
@@ -126,16 +126,19 @@ function startOf(request: PageRequest, single: boolean, defaultFrom: 'earliest' 
   const before = checkCount('before', request.before, 0, Number.MAX_SAFE_INTEGER);
   const lastPerTopic = checkCount('lastPerTopic', request.lastPerTopic, 1, MAX_PAGE_MESSAGES);
   const from = request.from === undefined ? undefined : parseFrom(request.from);
-  if (single && lastPerTopic !== undefined) throw refusal('"lastPerTopic" is for many topics. For one, use "last".');
+  if (single && lastPerTopic !== undefined)
+    throw invalidRequest('"lastPerTopic" is for many topics. For one, use "last".');
   if (!single && (last ?? before) !== undefined) {
-    throw refusal('"last" and "before" are for one topic. For many, use "lastPerTopic".');
+    throw invalidRequest('"last" and "before" are for one topic. For many, use "lastPerTopic".');
   }
   if (!single && from?.kind === 'offset') {
-    throw refusal('An offset belongs to one topic. For many, "from" is earliest, latest or a time.');
+    throw invalidRequest('An offset belongs to one topic. For many, "from" is earliest, latest or a time.');
   }
   if ((last ?? before ?? lastPerTopic) === undefined) return from ?? { kind: defaultFrom };
   if (from && request.cursor === undefined) {
-    throw refusal(`"from" and ${single ? '"last" or "before"' : '"lastPerTopic"'} both say where to start. Give one.`);
+    throw invalidRequest(
+      `"from" and ${single ? '"last" or "before"' : '"lastPerTopic"'} both say where to start. Give one.`,
+    );
   }
   const count = Math.min(last ?? request.limit ?? DEFAULT_PAGE_MESSAGES, request.limit ?? MAX_PAGE_MESSAGES);
   return { kind: 'newest', count: lastPerTopic ?? count, before: before ?? Number.POSITIVE_INFINITY };
@@ -157,8 +160,4 @@ function checkCursor(text: unknown, single: boolean, scope: number): Cursor {
 export function foreignCursor(): TopicmuxError {
   const message = 'The cursor is from another store, tenant or topic. Start again without it.';
   return new TopicmuxError('invalid_cursor', message);
-}
-
-function refusal(message: string): TopicmuxError {
-  return new TopicmuxError('invalid_request', message);
 }

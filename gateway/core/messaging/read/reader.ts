@@ -2,7 +2,7 @@
 
 import type { Cursor } from '../../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
-import type { Partition } from '../../../../storage/api/partition.js';
+import type { Store } from '../../../../storage/api/store.js';
 import type { Party } from '../../../scheduling/party.js';
 import type { Scheduler } from '../../../scheduling/scheduler.js';
 import type { Page } from '../../api/messaging.js';
@@ -15,12 +15,7 @@ export interface PageBounds {
 }
 
 /** What reading needs of the store. */
-export interface ReadSource {
-  readonly id: string;
-  readonly partitions: readonly Partition[];
-  partitionOf(tenant: number, topic: string): Partition;
-  wasRolledBack(partition: number, sequence: number): boolean;
-}
+export type ReadSource = Pick<Store, 'id' | 'partitions' | 'partitionOf' | 'wasRolledBack'>;
 
 /** A plan, and the party whose turns and memory the read uses. */
 export interface PartyPlan extends ReadPlan {

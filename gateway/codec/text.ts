@@ -8,8 +8,10 @@ import { hasByteOrderMark, MARK_BYTES } from './json-scan.js';
 
 /** Converts a text's chunks in order. `head` is the first of them, and must hold any mark whole. Invalid UTF-16 throws. */
 export function utf8Converter(head: Buffer): (chunk: Buffer, isLast: boolean) => Buffer {
-  // Given more than the first character, the library would take UTF-8 with a zero byte anywhere in it for UTF-16.
-  const utf16 = encodings.detect(head.subarray(0, 2), ['UTF16BE', 'UTF16LE']);
+  // The library takes any zero byte for a sign of UTF-16, so it sees only the first character, and not if that is all
+  // zeros: a log that was truncated while it was open begins with those.
+  const first = head.subarray(0, 2);
+  const utf16 = first.some(Boolean) && encodings.detect(first, ['UTF16BE', 'UTF16LE']);
   const decoder = utf16 && new TextDecoder(utf16.replace('UTF', 'utf-'), { fatal: true });
   let markBytes = hasByteOrderMark(head, 0) ? MARK_BYTES : 0;
   return (chunk, isLast) => {

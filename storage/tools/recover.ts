@@ -7,6 +7,7 @@
 import { basename, join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { readBookmark } from '../kafka/bookmark.js';
+import { readNodeFile } from '../kafka/node-file.js';
 import { CONTROL_PARTITION, logFolder, syncParent } from '../log/layout.js';
 import { type Manifest, writeManifest } from '../log/manifest.js';
 import { removeMarker, UNFINISHED } from '../log/markers.js';
@@ -32,6 +33,8 @@ export interface RecoveryPlan {
   sources: Source[];
   /** How many nodes the cluster had. */
   nodes: number;
+  /** The ids of those whose folders were not named. */
+  missing: string[];
 }
 
 export interface RecoverOptions extends VerifyOptions, MendOptions {
@@ -85,8 +88,16 @@ async function choose(folders: string[], options: RecoverOptions): Promise<Recov
     if (chosen.log.sequence === longest.log.sequence) return chosen;
     return { ...chosen, doubt: `it is shorter than the copy in ${quote(longest.folder)}, but ${longest.doubt}` };
   });
-  const control = readBookmark(logFolder(sources[0].folder, CONTROL_PARTITION));
-  return { sources, nodes: control?.position.nodes.length ?? folders.length };
+  const nodes = registeredIds(folders);
+  const named = folders.map((folder) => readNodeFile(folder)?.id ?? requireManifest(options.disk, folder).node);
+  return { sources, nodes: nodes.length, missing: nodes.filter((id) => !named.includes(id)) };
+}
+
+/** A node's note takes no sequence, so the longest control log may not be the one that has seen the last of them. */
+function registeredIds(folders: string[]): string[] {
+  const positions = folders.flatMap((folder) => readBookmark(logFolder(folder, CONTROL_PARTITION))?.position ?? []);
+  const [latest] = positions.sort((a, b) => b.offset - a.offset);
+  return latest?.nodes.map(({ id }) => id) ?? [];
 }
 
 function doubtAbout(folder: string, { partition, harms }: LogFindings): string | undefined {

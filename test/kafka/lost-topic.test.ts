@@ -7,7 +7,7 @@ import { patiently } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
 import { temporaryFolder } from '../support/files.js';
 import { spawnCommand, spawnGateway } from '../support/process.js';
-import { dataOf, ok, startCluster, startNode, topicOwnedBy, untilErased } from './support/cluster.js';
+import { dataOf, listNodes, ok, startCluster, startNode, topicOwnedBy, untilErased } from './support/cluster.js';
 import { changeConfig, createTopic, keysHolding, readPhysical, withAdmin } from './support/physical.js';
 
 const KEEP = /Keep every node's data folder.*topicmux recover/;
@@ -50,6 +50,28 @@ test('nodes write nothing to a topic that was deleted and made again, and their 
   await ok(store.http.get(`/v1/deletions/${receipt.id}`));
   await untilErased(store, await ok(store.http.delete(`/v1/topics/${topics[1]}?erase=now`)));
   expect((await recover(data, '--data', temporaryFolder())).stderr).toMatch(/not a cluster node's folder/);
+});
+
+test('recover names the node that was left out, even beside a copied folder or one that never knew of it', async () => {
+  const { place, nodes } = await startCluster(1, { partitions: 1 });
+  const [early] = nodes;
+  await early.stop();
+  const [late, absent] = [await startNode(place), await startNode(place)];
+  const { id } = (await listNodes(absent)).find(({ self }) => self);
+  expect(await listNodes(late)).toHaveLength(3);
+  await late.stop();
+  await ok(absent.http.post('/v1/topics/orders/messages', 'in one folder only'));
+  await absent.stop();
+  const copy = temporaryFolder();
+  cpSync(late.data, copy, { recursive: true });
+
+  for (const folders of [
+    [early.data, late.data],
+    [late.data, copy, early.data],
+  ]) {
+    const { code, stderr } = await recover(...folders, '--data', temporaryFolder());
+    expect([code, stderr]).toEqual([1, expect.stringContaining(`had 3 nodes, and those not named (${id})`)]);
+  }
 });
 
 test('a node says when its topic is gone, does not create it again, and leaves a new store in it alone', async () => {

@@ -119,13 +119,13 @@ export function runRestore(backup: string, flags: DataFlags): Promise<void> {
 
 export function runRecover(folders: string[], { data, partial }: DataFlags): Promise<void> {
   return run(async (report) => {
-    const review = async ({ sources, nodes }: RecoveryPlan): Promise<void> => {
+    const review = async ({ sources, nodes, missing }: RecoveryPlan): Promise<void> => {
       await print(
         sources.map(({ log, folder, doubt }) => `${log.name}: from ${quote(folder)}${doubt ? `; ${doubt}` : ''}.`),
       );
       const problem =
-        folders.length < nodes
-          ? `The cluster had ${counted(nodes, 'node')}, and the others may hold later writes and deletions. Name every node's folder`
+        missing.length > 0
+          ? `The cluster had ${counted(nodes, 'node')}, and those not named (${missing.join(', ')}) may hold later writes and deletions. Name every node's folder`
           : sources.some(({ doubt }) => doubt) && 'Some partition has no sound and complete copy. Name more folders';
       if (problem && !partial) throw damaged(`${problem}, or add --partial to go on with these.`);
     };

@@ -17,6 +17,7 @@ import { EventStream } from './event-stream.js';
 import { Groups } from './groups/groups.js';
 import { EngineHost, type OpenLog, type ReplicaUpstream } from './host.js';
 import { PartitionPublisher } from './publish/publisher.js';
+import type { UsageBoard } from './publish/usage-board.js';
 import { Watchers } from './publish/watchers.js';
 import { wouldRemove } from './read/deletion-preview.js';
 import { ManyReader } from './read/many-reader.js';
@@ -27,12 +28,12 @@ export interface PartitionOptions {
   index: number;
   rules: Rules;
   upstream?: ReplicaUpstream;
-  /** What the tenant has in the other partitions, for its quotas. */
-  usageElsewhere(tenant: number): api.Usage;
+  usage: UsageBoard;
 }
 
 /** All that is built on one engine, and goes with it. */
 interface Service extends OpenLog, IntentParts {
+  usage: UsageBoard;
   groups: Groups;
   publisher: PartitionPublisher;
   view: TopicView;
@@ -41,7 +42,11 @@ interface Service extends OpenLog, IntentParts {
   housekeeping: Housekeeping;
 }
 
-function serve(engine: OpenLog, watchers: Watchers, { usageElsewhere }: PartitionOptions): Service {
+function serve(engine: OpenLog, watchers: Watchers, { index, usage }: PartitionOptions): Service {
+  const { tallies } = engine.state;
+  tallies.watch((tenant, totals) => usage.push(index, tenant, totals));
+  // The engine before this one may have pushed changes that never became durable.
+  for (const tenant of usage.tenants()) usage.push(index, tenant, tallies.usage(tenant));
   const removed = (tenant: number, topic: string | undefined, ending?: readonly string[]): void =>
     engine.committer.afterCommit(() => watchers.removed(tenant, topic, ending));
   const guards = new Guards(engine);
@@ -51,8 +56,8 @@ function serve(engine: OpenLog, watchers: Watchers, { usageElsewhere }: Partitio
   const view = new TopicView({ ...engine, lifetimes, tombstones });
   const reader = new TopicReader({ ...engine, view });
   const many = new ManyReader({ ...engine, view });
-  const parts = { ...engine, removed, guards, tombstones, coverage, lifetimes, view, reader, many };
-  const publisher = new PartitionPublisher({ ...parts, usageElsewhere });
+  const parts = { ...engine, usage, removed, guards, tombstones, coverage, lifetimes, view, reader, many };
+  const publisher = new PartitionPublisher(parts);
   const housekeeping = new Housekeeping(parts);
   const groups = new Groups({ ...parts, publisher, watch: (watcher) => watchers.add(watcher) });
   return { ...parts, publisher, housekeeping, groups };
@@ -131,6 +136,7 @@ export class LocalPartition implements api.Partition {
       await flow.waitForCapacity();
       // What the old settings have expired must be logged before they go.
       await view.describe(tenant, topic);
+      await publisher.learnUsage(tenant);
       signal.throwIfAborted();
       const { created, head } = publisher.configure(tenant, topic, settings, by?.byToken);
       const state = view.stateOf(head);
@@ -155,12 +161,15 @@ export class LocalPartition implements api.Partition {
   }
 
   usage(tenant: number): Promise<api.Usage> {
-    return this.#host.read(() => this.usageNow(tenant));
+    return this.#host.read(({ state }) => {
+      const { topics, storedBytes } = state.tallies.usage(tenant);
+      return { topics, storedBytes };
+    });
   }
 
-  usageNow(tenant: number): api.Usage {
-    const { topics, storedBytes } = this.#host.use(({ state }) => state.tallies.usage(tenant));
-    return { topics, storedBytes };
+  /** It rejects at once while the partition is being reopened, so that other partitions' writes do not wait for that. */
+  async pushUsage(tenant: number): Promise<void> {
+    this.#host.use(({ state, usage }) => usage.push(this.index, tenant, state.tallies.usage(tenant)));
   }
 
   expire(): Promise<void> {

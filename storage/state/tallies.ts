@@ -13,13 +13,25 @@ export class Tallies {
   readonly #facts: Facts;
   /** Changed in place by every publish, and written to the facts before a checkpoint. */
   readonly #open = new Map<number, OpenUsage>();
+  #watcher: ((tenant: number, usage: Usage) => void) | undefined;
 
   constructor(facts: Facts) {
     this.#facts = facts;
   }
 
-  /** The tenant's totals, to change in place. Do not keep the object: a later call may save and replace it. */
-  usage(tenant: number): Usage {
+  /** `watcher` hears each change, and takes the place of any earlier one. */
+  watch(watcher: (tenant: number, usage: Usage) => void): void {
+    this.#watcher = watcher;
+  }
+
+  add(tenant: number, topics: number, storedBytes: number): void {
+    const usage: Usage = this.usage(tenant);
+    usage.topics += topics;
+    usage.storedBytes += storedBytes;
+    this.#watcher?.(tenant, usage);
+  }
+
+  usage(tenant: number): Readonly<Usage> {
     let usage = this.#open.get(tenant);
     if (!usage) {
       if (this.#open.size >= MAX_OPEN_TENANTS) this.close();

@@ -65,7 +65,7 @@ export class Topics {
     const head = this.#parts.catalog.create(record.tenant, record.bytes, record.nameStart, record.nameEnd, hash);
     head.topicId = record.topicId;
     head.createdAt = record.time;
-    if (!head.reserved) this.#parts.tallies.usage(record.tenant).topics++;
+    if (!head.reserved) this.#parts.tallies.add(record.tenant, 1, 0);
     return head;
   }
 
@@ -82,7 +82,7 @@ export class Topics {
     if (final) head.flags |= HeadFlag.Sealed;
     catalog.cache.touch(head);
     catalog.cache.markUsed(head);
-    if (!head.reserved) tallies.usage(record.tenant).storedBytes += bytes;
+    if (!head.reserved) tallies.add(record.tenant, 0, bytes);
     if (!settings) return;
     const lifeMs = Math.min(settings.maxAgeMs ?? Infinity, settings.idleTtlMs ?? Infinity);
     this.expiring.bringForward(head, isOverLimit(head, settings) ? AT_ONCE : time + lifeMs);
@@ -125,7 +125,7 @@ export class Topics {
     }
     if (head.snapshotSequence > 0 || snapshot.firstOffset > head.firstOffset) garbage.startErasureDeadline(record.time);
     this.#markSnapshot(head);
-    if (!head.reserved) tallies.usage(record.tenant).storedBytes += snapshot.bytes - head.bytes;
+    if (!head.reserved) tallies.add(record.tenant, 0, snapshot.bytes - head.bytes);
 
     head.firstOffset = snapshot.firstOffset;
     head.nextOffset = snapshot.nextOffset;
@@ -150,11 +150,7 @@ export class Topics {
     if (head.messages > 0) deadRanges.add(cause.identity, { topicId, lastSequence, start, end }, deadBytes);
     this.#markSnapshot(head);
     garbage.startErasureDeadline(cause.time);
-    if (!head.reserved) {
-      const usage = tallies.usage(tenant);
-      usage.topics--;
-      usage.storedBytes -= head.bytes;
-    }
+    if (!head.reserved) tallies.add(tenant, -1, -head.bytes);
     this.expiring.set(head, Infinity);
     this.compacting.set(head, Infinity);
     config.setDetails(head, undefined);

@@ -5,7 +5,7 @@ import { isReserved } from '../../sdk/protocol/names.js';
 import { type Clock, systemClock } from '../api/clock.js';
 import type { Control } from '../api/control.js';
 import type { Report } from '../api/failures.js';
-import type { Partition, Usage } from '../api/partition.js';
+import type { Partition } from '../api/partition.js';
 import type { Rules, TopicSettings } from '../api/rules.js';
 import { type StorageScheduler, unsharedScheduler } from '../api/scheduler.js';
 import { DEFAULT_PARTITIONS, type StoreSettings } from '../api/settings.js';
@@ -18,7 +18,7 @@ import { refuseBackup, refuseUnfinished } from '../log/markers.js';
 import type { ReplicaUpstream } from '../partition/host.js';
 import { LocalControl } from '../partition/local-control.js';
 import { LocalPartition } from '../partition/local-partition.js';
-import { StoreUsage } from '../partition/publish/store-usage.js';
+import { UsageBoard } from '../partition/publish/usage-board.js';
 import { type Disk, nodeDisk } from '../platform/disk.js';
 import { Space } from '../platform/space.js';
 
@@ -83,11 +83,10 @@ export class LocalStore implements Store {
         () => Promise.all(partitions.map((partition) => partition.close())),
       );
       const rules = await control.read(() => options.rules(control));
-      const usage = new StoreUsage(partitions);
+      const usage = new UsageBoard((tenant) => Promise.allSettled(partitions.map((each) => each.pushUsage(tenant))));
       for (let index = 0; index < context.partitions; index++) {
-        const usageElsewhere = (tenant: number): Usage => usage.outside(index, tenant);
         const upstream = replication?.upstreamOf(index);
-        partitions.push(await LocalPartition.open(context, { index, rules, upstream, usageElsewhere }));
+        partitions.push(await LocalPartition.open(context, { index, rules, upstream, usage }));
       }
       return new LocalStore({ manifest, context, rules, control, partitions, local: { control, partitions }, close });
     } catch (error) {

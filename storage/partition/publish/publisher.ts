@@ -1,4 +1,5 @@
 /** Turns batches of drafts into records, in the order in which the batches came. */
+
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { isReserved } from '../../../sdk/protocol/names.js';
 import { storageFull } from '../../api/failures.js';
@@ -14,13 +15,13 @@ import { decodeResults, newResults, type Session } from '../../state/sessions.js
 import type { TopicView } from '../read/topic-view.js';
 import { type AdmissionContext, admit, offsetOf } from './admission.js';
 import { tryAtomically } from './trial.js';
+import type { UsageBoard } from './usage-board.js';
 
 export interface PublisherParts extends Uses<'log' | 'state' | 'journal' | 'committer' | 'flow' | 'signal' | 'space'> {
   guards: Guards;
   lifetimes: Lifetimes;
   view: Pick<TopicView, 'wasDeleted'>;
-  /** What the tenant has in the other partitions. */
-  usageElsewhere(tenant: number): Usage;
+  usage: UsageBoard;
 }
 
 interface Waiting {
@@ -32,9 +33,13 @@ interface Waiting {
 const DOLLAR = 0x24;
 const NOTHING: Usage = { topics: 0, storedBytes: 0 };
 
+function hasQuota(rules: TenantRules | undefined): boolean {
+  return rules?.maxTopics !== undefined || rules?.maxStoredBytes !== undefined;
+}
+
 export class PartitionPublisher {
   readonly #parts: PublisherParts;
-  /** Batches held back while the engine is congested. Those who sent them bound how many there are. */
+  /** Batches held back for congestion, or until usage is known. Those who sent them bound how many there are. */
   readonly #waiting: Waiting[] = [];
 
   constructor(parts: PublisherParts) {
@@ -42,7 +47,8 @@ export class PartitionPublisher {
   }
 
   publish(batch: PublishBatch): Promise<PublishResults> {
-    if (this.#waiting.length === 0 && !this.#parts.flow.congested) return this.#store(batch);
+    if (this.#waiting.length === 0 && !this.#parts.flow.congested && this.#knowsUsage(batch.tenant))
+      return this.#store(batch);
     return new Promise((resolve, reject) => {
       if (this.#waiting.push({ batch, resolve, reject }) === 1) void this.#drain();
     });
@@ -78,13 +84,24 @@ export class PartitionPublisher {
     });
   }
 
+  /** Resolves when the tenant's quotas can be applied, which needs its usage in the other partitions. */
+  async learnUsage(tenant: number): Promise<void> {
+    while (!this.#knowsUsage(tenant)) await this.#parts.usage.add(tenant);
+  }
+
+  #knowsUsage(tenant: number): boolean {
+    const { state, usage } = this.#parts;
+    return !hasQuota(state.config.rules.tenant(tenant)) || usage.has(tenant);
+  }
+
   async #drain(): Promise<void> {
     const { flow } = this.#parts;
     const waiting = this.#waiting;
     try {
       while (waiting.length > 0) {
+        await this.learnUsage(waiting[0].batch.tenant);
         await flow.waitForCapacity();
-        while (waiting.length > 0 && !flow.congested) {
+        while (waiting.length > 0 && !flow.congested && this.#knowsUsage(waiting[0].batch.tenant)) {
           const results = this.#store(waiting[0].batch);
           waiting.shift()?.resolve(results);
         }
@@ -169,11 +186,11 @@ export class PartitionPublisher {
     rules: TenantRules,
   ): AdmissionContext {
     const { tenant, internal = false, byToken } = sender;
-    const { state, log, guards, view, usageElsewhere } = this.#parts;
+    const { state, log, guards, view, usage } = this.#parts;
     let topicsLeft = Infinity;
     let bytesLeft = Infinity;
-    if (!internal && (rules.maxTopics !== undefined || rules.maxStoredBytes !== undefined)) {
-      const elsewhere = usageElsewhere(tenant);
+    if (!internal && hasQuota(rules)) {
+      const elsewhere = usage.outside(log.place.partition, tenant);
       const here = state.tallies.usage(tenant);
       topicsLeft = (rules.maxTopics ?? Infinity) - elsewhere.topics - here.topics;
       bytesLeft = (rules.maxStoredBytes ?? Infinity) - elsewhere.storedBytes - here.storedBytes;

@@ -1,6 +1,6 @@
 /**
- * The settings that a partition's owner applies for everyone. A request must not fare differently with who owns what,
- * so while nodes differ in one, all use the value that keeps every node's promise.
+ * The settings that a partition's owner applies for everyone. A request's outcome must not depend on which node is the
+ * owner. So while nodes differ in a setting, all use the safest value, such as the longest retention.
  *
  * Invariant: the values in force follow from the registered nodes alone, stopped ones included. So they are the same on
  * every node that has read as far, and a rolling restart changes them once.

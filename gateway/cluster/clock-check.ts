@@ -14,7 +14,7 @@ import type { Registration } from './registration.js';
 
 /** A clock that moves further than this between two checks has stepped. */
 const STEP_MS = 1000;
-const BROKER_PATIENCE_MS = 1000;
+const BROKER_TIMEOUT_MS = 1000;
 
 export interface ClockReading extends Standing {
   nowMs: number;
@@ -72,7 +72,7 @@ export class ClockCheck {
       this.#comparison = undefined;
     } else if (!this.#isStill(this.#comparison)) {
       // The verdict waits only a moment for Kafka, since meanwhile a wrong clock may own partitions.
-      await Promise.race([this.#compareWithBroker(), sleep(systemClock, BROKER_PATIENCE_MS)]);
+      await Promise.race([this.#compareWithBroker(), sleep(systemClock, BROKER_TIMEOUT_MS)]);
       own = this.#ownVote();
     }
     this.#judge(own, referenceAmong([own, ...voters]));
@@ -90,7 +90,7 @@ export class ClockCheck {
   async #compareWithBroker(): Promise<void> {
     const times = this.#ownTimes();
     this.#comparison = { ...times, matches: false };
-    // While a step is on probation, one of the node's two times is wrong.
+    // Until the node accepts a step of the system's clock, one of its two times is wrong.
     if (Math.abs(times.believedMs - times.systemMs) > STEP_MS) return;
     this.#comparison = await this.#parts.matchesBroker().then(
       (matches) => ({ ...times, matches }),

@@ -1,15 +1,15 @@
 /**
  * Whose clock is the cluster's. It is the one that most nodes agree with. Between equal numbers, as in a cluster of two,
- * it is the one that Kafka's agrees with, or else that of the node which has given the least cause for doubt. Every node
+ * it is the one that Kafka's agrees with, or else that of the node with the best `Standing`. Every node
  * that sees the same voters decides alike.
  */
 
 export const MAX_SKEW_MS = 5000;
 
-/** A node's times of day, each less a monotonic clock that is the same for all that are compared. */
+/** A node's times of day, each minus the comparing node's monotonic clock, so that readings can be compared later. */
 export interface Times {
   believedMs: number;
-  /** It shows a large step ten minutes before the node would act on it. */
+  /** The system's time. It shows a large step ten minutes before the node would act on that step. */
   systemMs: number;
 }
 
@@ -20,7 +20,7 @@ export interface Standing {
   outvoted: boolean;
   /** Its clock has stepped since all clocks last agreed. */
   stepped: boolean;
-  /** The lower, the longer it has been running. */
+  /** The Kafka offset of its registration. The lower it is, the longer the node has been running. */
   registeredAt: number;
 }
 

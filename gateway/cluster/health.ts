@@ -9,7 +9,7 @@ import type { ClockCheck } from './clock-check.js';
 import { MAX_CONTROL_LAG_MS } from './local-node.js';
 import type { Participation } from './participation.js';
 import type { Registration } from './registration.js';
-import { PATIENCE_MS } from './route.js';
+import { OWNER_TIMEOUT_MS } from './route.js';
 
 const CHECK_MS = 1000;
 export const CATCHING_UP = 'This node is catching up with Kafka. Try again shortly, or another.';
@@ -43,7 +43,7 @@ export class Health {
    */
   get problem(): string | undefined {
     const { membership, participation } = this.#parts;
-    const { clockProblem, lagMs, ownedAt } = participation;
+    const { clockProblem, lagMs, ownedAtMs } = participation;
     const known = this.#parts.replication.problem ?? clockProblem;
     if (known) return known;
     if (lagMs >= MAX_CONTROL_LAG_MS) {
@@ -52,7 +52,7 @@ export class Health {
       return `This node is ${Math.round(lagMs / 1000)} s behind Kafka. Try again shortly, or another.`;
     }
     if (membership.members.length === 0) return 'This node is waiting to join its Kafka group. Try again shortly.';
-    if (performance.now() - ownedAt < PATIENCE_MS) return undefined;
+    if (performance.now() - ownedAtMs < OWNER_TIMEOUT_MS) return undefined;
     return 'A partition has no owner in the Kafka group. Try again shortly.';
   }
 
@@ -89,7 +89,7 @@ export class Health {
     const { registration, agreement, log } = this.#parts;
     const { differences } = agreement;
     const text = JSON.stringify(differences);
-    // Until then, the node's own note is that of its last run.
+    // Until the node has registered, its own note still has the settings of its last run.
     if (!registration.holds || text === this.#loggedDifferences) return;
     this.#loggedDifferences = text;
     if (differences.length === 0) log.info('The nodes agree in their settings again');

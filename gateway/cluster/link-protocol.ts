@@ -61,7 +61,7 @@ export class LinkKeys {
   }
 }
 
-/** Cuts off a peer that has gone silent. Counting pings, not time, keeps a pause of our own from blaming it. */
+/** Cuts off a peer that has gone silent. It counts pings and not time, so a pause of this node is not held against it. */
 export function watchLiveness(socket: WebSocket): void {
   let missed = 0;
   const heard = (): void => {

@@ -96,7 +96,8 @@ export class Ownership {
   async #dropHeld(): Promise<void> {
     const { copy, duty } = this.#parts;
     const stopped = this.#onDuty ? duty?.stop() : undefined;
-    // An owner lets the duty finish its writes. One that was deposed follows at once: the duty may be waiting for that.
+    // An owner lets the duty finish its writes first. A node that was deposed must resign at once, because the duty
+    // may be waiting for the copy to follow Kafka again.
     if (copy.leading) await stopped;
     await Promise.all([stopped, copy.resign()]);
     this.#onDuty = false;

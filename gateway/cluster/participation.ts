@@ -33,7 +33,7 @@ interface Parts {
 
 export class Participation {
   /** When each partition last had an owner in the group. */
-  ownedAt = -Infinity;
+  ownedAtMs = -Infinity;
   readonly #parts: Parts;
   readonly #ownerships: Ownership[];
   readonly #stop = new AbortController();
@@ -123,7 +123,7 @@ export class Participation {
     for (const copy of this.#following ? [] : copies) copy.follow();
     this.#following = true;
     if (copies.every(({ position }) => membership.members.includes(position.owner?.id ?? ''))) {
-      this.ownedAt = performance.now();
+      this.ownedAtMs = performance.now();
     }
     if (!membership.active && this.lagMs < JOIN_LAG_MS) await this.#join();
     if (membership.active && this.lagMs > LEAVE_LAG_MS) {

@@ -35,7 +35,7 @@ export class Peers {
     let entry = this.#links.get(node.id);
     try {
       if (!entry || entry.link.closed || entry.url !== node.url) {
-        // One that is ending still has answers to bring.
+        // A link that is already closing is left alone, since answers may still arrive on it.
         if (entry && !entry.link.closed) entry.link.close();
         entry = { url: node.url, link: new Link(node, this.#keys, this.#trust) };
         this.#links.set(node.id, entry);

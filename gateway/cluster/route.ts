@@ -14,10 +14,10 @@ import type { Peers } from './peers.js';
 import { RemoteNode } from './remote-node.js';
 
 /** Longer than a failover takes, so that most requests only see a delay. */
-export const PATIENCE_MS = 12_000;
+export const OWNER_TIMEOUT_MS = 12_000;
 const RETRY_MS = 20;
 const RELINK_MS = 100;
-/** An owner that hands over has answered all its calls. This is for those answers to arrive. */
+/** An owner answers all its calls before it hands over. This is how long those answers get to arrive. */
 const LAST_ANSWERS_MS = 500;
 
 export interface RouteParts {
@@ -52,18 +52,18 @@ export class Route {
     setMaxListeners(0, this.#ended.signal);
   }
 
-  /** Runs `work` again for as long as it throws `Moved`. Patience runs from the first time that it does. */
+  /** Runs `work` again for as long as it throws `Moved`. The timeout starts the first time that it does. */
   async withOwner<T>(work: (owner: LocalNode | RemoteNode) => Promise<T>): Promise<T> {
     const { closing } = this.#parts;
-    for (let giveUpAt: number | undefined; ; ) {
+    for (let giveUpAtMs: number | undefined; ; ) {
       const owner = await this.#find();
       try {
         if (owner) return await work(owner);
       } catch (error) {
         if (!(error instanceof Moved)) throw error;
       }
-      giveUpAt ??= performance.now() + PATIENCE_MS;
-      if (closing.aborted || performance.now() > giveUpAt) {
+      giveUpAtMs ??= performance.now() + OWNER_TIMEOUT_MS;
+      if (closing.aborted || performance.now() > giveUpAtMs) {
         throw new TopicmuxError('unavailable', 'No node is serving this partition just now. Try again shortly.');
       }
       await sleep(systemClock, owner || !this.copy.position.owner ? RETRY_MS : RELINK_MS, closing);

@@ -38,16 +38,16 @@ export function isRefusal(error: unknown): boolean {
   return /^(INVALID_(CONFIG|REQUEST)|POLICY_VIOLATION|\w+_AUTHORIZATION_FAILED)$/.test(brokerCodeOf(error) ?? '');
 }
 
-/** A copy can no longer be made right by reading on. The message says what to do. */
-export class Stranded extends Error {}
+/** The node must stop using Kafka, since reading on cannot make its copy right. The message says what to do. */
+export class FatalKafkaError extends Error {}
 
 /** The advice whenever Kafka may not hold all that a data folder does. */
 export const KEEP_FOLDERS =
   'Keep every node\'s data folder, since they may be the only copy. "topicmux recover" makes a store from them.';
 
-export function recordsLost(partition: number): Stranded {
+export function recordsLost(partition: number): FatalKafkaError {
   const without = 'To go on without those records, start each node with a new --data.';
-  return new Stranded(`Kafka has lost records of partition ${partition}. ${KEEP_FOLDERS} ${without}`);
+  return new FatalKafkaError(`Kafka has lost records of partition ${partition}. ${KEEP_FOLDERS} ${without}`);
 }
 
 /** A reason not to start, which trying again will not cure. */

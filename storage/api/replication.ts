@@ -1,6 +1,7 @@
 /**
  * What a cluster may ask of a store whose logs are on Kafka. Each node holds a copy of every partition. A copy follows
- * its Kafka partition, or leads it for a *term* while this node is the partition's owner.
+ * its Kafka partition, or leads it for a *term* while this node is the partition's owner. A *note* is a record
+ * that the cluster writes to Kafka for itself, such as a node's registration or a *claim* to own a partition.
  */
 import type { EventEmitter } from 'node:events';
 import type { Clock } from './clock.js';

@@ -20,7 +20,7 @@ export function assign(members: readonly Member[], partitions: number): string[]
   const largestFirst = [...shares].sort(([, a], [, b]) => b.length - a.length);
   const due = (rank: number): number => Math.ceil((partitions - rank) / largestFirst.length);
   const free = [...owners.keys()].filter((partition) => owners[partition] === undefined);
-  // The lowest go first, so the control partition, which is last, moves least.
+  // A node gives up its lowest partitions first, so the control partition, which is the highest, moves least.
   for (const [rank, [, share]] of largestFirst.entries())
     free.push(...share.splice(0, Math.max(0, share.length - due(rank))));
   for (const [rank, [node, share]] of largestFirst.entries()) {

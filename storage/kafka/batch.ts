@@ -27,12 +27,12 @@ const COMPRESSION_BITS = 7;
 const TRANSACTION_MARKER = 32;
 const INITIAL_BYTES = 1024;
 export const ZERO = 0x30;
-/** A record's length comes first and is known last. This much is left for it, which fits 64 bytes to 8 KiB. */
+/** A record starts with its length, which is known only at its end. This room holds a length of 64 bytes to 8 KiB. */
 const USUAL_LENGTH_BYTES = 2;
 /** A buffer that is used again and again is let go once it has grown past this. */
 export const KEPT_BYTES = 4 * 2 ** 20;
 
-/** Given a plain buffer, the client's function would copy it first. */
+/** The batch is wrapped in a `Writer`, because the client's checksum function would copy a plain buffer first. */
 function checksumOf(batch: Buffer): number {
   return crc32c(Writer.create().append(batch.subarray(At.Attributes)).dynamicBuffer) >>> 0;
 }
@@ -69,7 +69,7 @@ export class BatchWriter {
     this.#at = this.#recordStart;
   }
 
-  /** Starts another batch, over the bytes of the last. */
+  /** Starts another batch, which overwrites the bytes of the last one. */
   clear(): void {
     this.count = this.#maxTime = 0;
     this.#at = At.Records;

@@ -1,5 +1,5 @@
 /**
- * Makes Kafka's cleaner run, and waits until it has. At rest the topic's settings keep it from running at all.
+ * Makes Kafka's cleaner run, and waits until it has. Otherwise the topic's settings keep it from running at all.
  *
  * A probe shows when it has run: a record that is written and nulled after all the others, and that the cleaner
  * therefore removes last.
@@ -22,7 +22,7 @@ export class Cleaner {
   readonly #topic: PhysicalTopic;
   readonly #config: TopicConfig;
   readonly #report: Report;
-  readonly #probes = new Set<{ writtenAt: number }>();
+  readonly #probes = new Set<{ writtenAtMs: number }>();
   /** The lag that this node last set. */
   #lagMs: number | undefined;
   #changing: Promise<void> = Promise.resolve();
@@ -38,7 +38,7 @@ export class Cleaner {
   async clean(partition: number, writer: PartitionWriter, signal: AbortSignal): Promise<void> {
     const key = PROBE_PREFIX + randomUUID();
     const offset = await writer.note([[key, {}], [key]]);
-    const probe = { writtenAt: performance.now() };
+    const probe = { writtenAtMs: performance.now() };
     this.#probes.add(probe);
     try {
       for (let polls = 0; ; polls++) {
@@ -55,7 +55,7 @@ export class Cleaner {
     }
   }
 
-  /** Lets the cleaner rest if an earlier attempt to do so failed. */
+  /** Restores the long compaction lag, which stops the cleaner, if an earlier attempt to do so failed. */
   async rest(): Promise<void> {
     if (this.#probes.size === 0 && this.#lagMs !== undefined) await this.#adjustLag();
   }
@@ -73,13 +73,13 @@ export class Cleaner {
   }
 
   /**
-   * The lag holds for the whole topic, and a short one has busy partitions rewritten over and over, ahead of the one
-   * that is waited for. So it grows with the age of the newest probe, and stays below it.
+   * The compaction lag applies to the whole topic. With a short one, the cleaner rewrites busy partitions over and over
+   * before the one that is waited for. So the lag grows with the age of the newest probe, but stays below that age.
    */
   async #changeLag(): Promise<void> {
     let wantedMs: number | undefined;
     if (this.#probes.size > 0) {
-      const ageMs = performance.now() - Math.max(...Array.from(this.#probes, ({ writtenAt }) => writtenAt));
+      const ageMs = performance.now() - Math.max(...Array.from(this.#probes, ({ writtenAtMs }) => writtenAtMs));
       for (wantedMs = SHORTEST_LAG_MS; 4 * wantedMs <= ageMs; ) wantedMs *= 2;
       const currentMs = await this.#config.readLagMs();
       // Another node may need the shorter lag that it has set.

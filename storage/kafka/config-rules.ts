@@ -9,7 +9,7 @@ export const NULLS_KEPT = 'delete.retention.ms';
 const DIRTY_RATIO = 'min.cleanable.dirty.ratio';
 const DAY_MS = 24 * 3_600_000;
 const MIN_NULLS_KEPT_MS = 60_000;
-/** What managed services allow. */
+/** This is within what managed services allow. */
 const USUAL_BATCH_BYTES = 8 * 2 ** 20;
 const USUAL_SEGMENT_BYTES = 2 ** 30;
 
@@ -28,7 +28,7 @@ export interface Fault {
   wanted: string | undefined;
   /** What goes wrong if the setting stays as it is. Without it, the correction is only an improvement. */
   harm?: string;
-  /** Another way out. */
+  /** What the operator can do instead of changing the setting. */
   or?: string;
 }
 
@@ -52,7 +52,7 @@ export function newTopicConfig({ replicas, eraseWithinMs, maxRecordBytes }: Omit
   };
 }
 
-/** The faults that suggest a topic which was made for something else. topicmux founds no store in such a topic. */
+/** The faults that suggest a topic which was made for something else. topicmux creates no store in such a topic. */
 export function faultsOfPurpose(config: Config): Fault[] {
   const faults: Fault[] = [];
   if (config['cleanup.policy'] !== 'compact') {

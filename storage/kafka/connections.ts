@@ -2,7 +2,8 @@
  * Connections to brokers, with TLS and SASL.
  *
  * A broker serves one connection's requests one at a time, so whatever may wait (a fetch, a produce, a group join) has
- * a lane of its own. Nothing here retries: only the caller knows whether a request is safe to send twice.
+ * a connection of its own, called a lane. Nothing here retries, because
+ * only the caller knows whether a request is safe to send twice.
  */
 import { readFileSync } from 'node:fs';
 import { Connection, type ConnectionOptions } from '@platformatic/kafka';

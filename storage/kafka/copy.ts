@@ -10,7 +10,7 @@ import { EventEmitter, once } from 'node:events';
 import { sleep, systemClock } from '../api/clock.js';
 import { type Report, standingBy } from '../api/failures.js';
 import { InFlight } from '../api/in-flight.js';
-import { explain, kafkaUnavailable, Stranded } from '../api/kafka-errors.js';
+import { explain, FatalKafkaError, kafkaUnavailable } from '../api/kafka-errors.js';
 import type { Claim, PartitionCopy } from '../api/replication.js';
 import type { OpenLog, Replica, ReplicaUpstream } from '../partition/host.js';
 import type { Cleaner } from './cleaner.js';
@@ -25,7 +25,7 @@ import type { TopicConfig } from './topic-config.js';
 import { claimNote, PartitionWriter } from './writer.js';
 
 const RETRY_MS = 100;
-const PATIENCE_MS = 12_000;
+const TIMEOUT_MS = 12_000;
 const MAX_STAGED_BYTES = 4 * 2 ** 20;
 
 export interface CopyOptions {
@@ -52,7 +52,7 @@ interface Term {
 export class Copy implements PartitionCopy, ReplicaUpstream {
   readonly index: number;
   readonly maxStagedBytes: number;
-  /** Beside `owner`, it emits `moved` when it has read on, and `stale` with the tenants whose live subscribers must read again. */
+  /** It also emits `moved` when it has read on, and `stale` with the tenants whose subscribers must read again. */
   readonly events = new EventEmitter().setMaxListeners(0);
   readonly inFlight = new InFlight();
   readonly #options: CopyOptions;
@@ -61,7 +61,7 @@ export class Copy implements PartitionCopy, ReplicaUpstream {
   #follower!: Follower;
   #following: { stop: AbortController; done: Promise<void> } | undefined;
   #term: Term | undefined;
-  /** The engine of the last term saves a checkpoint and reopens, which the next owner need not wait for. */
+  /** After a term the engine saves a checkpoint and reopens. That runs in the background, so as not to delay a handover. */
   #reopening: Promise<void> | undefined;
 
   constructor(options: CopyOptions) {
@@ -88,15 +88,15 @@ export class Copy implements PartitionCopy, ReplicaUpstream {
   }
 
   get lagMs(): number {
-    if (this.#stranded || this.#replica.engine?.writable === false) return Infinity;
-    return performance.now() - this.#follower.currentAt;
+    if (this.#halted || this.#replica.engine?.writable === false) return Infinity;
+    return performance.now() - this.#follower.currentAtMs;
   }
 
   get erasureProgress(): number {
     return this.#term?.eraser.progress ?? 0;
   }
 
-  get #stranded(): boolean {
+  get #halted(): boolean {
     return this.#options.watch.fault !== undefined;
   }
 
@@ -110,28 +110,28 @@ export class Copy implements PartitionCopy, ReplicaUpstream {
   }
 
   follow(): void {
-    if (this.#following || this.#stranded || this.#options.signal.aborted) return;
+    if (this.#following || this.#halted || this.#options.signal.aborted) return;
     const stop = new AbortController();
     this.#following = { stop, done: this.#followUntil(stop.signal) };
   }
 
   async current(signal = this.#options.signal): Promise<void> {
-    const askedAt = performance.now();
-    await this.reach(await this.#ends.next(PATIENCE_MS, signal), signal);
-    this.#follower.confirm(askedAt);
+    const askedAtMs = performance.now();
+    await this.reach(await this.#ends.next(TIMEOUT_MS, signal), signal);
+    this.#follower.confirm(askedAtMs);
   }
 
   has(offset: number): boolean {
-    return this.position.offset >= offset && this.#follower.soundness === 'sound' && !this.#stranded;
+    return this.position.offset >= offset && this.#follower.soundness === 'sound' && !this.#halted;
   }
 
   async reach(offset: number, signal = this.#options.signal): Promise<void> {
-    let patience: AbortSignal | undefined;
+    let timeout: AbortSignal | undefined;
     while (!this.has(offset)) {
-      patience ??= AbortSignal.timeout(PATIENCE_MS);
-      if (signal.aborted || patience.aborted || this.#stranded) throw kafkaUnavailable();
+      timeout ??= AbortSignal.timeout(TIMEOUT_MS);
+      if (signal.aborted || timeout.aborted || this.#halted) throw kafkaUnavailable();
       if (this.leading) await this.#term?.writer.reach(offset).catch(() => {});
-      else await once(this.events, 'moved', { signal: patience }).catch(() => {});
+      else await once(this.events, 'moved', { signal: timeout }).catch(() => {});
     }
   }
 
@@ -152,7 +152,7 @@ export class Copy implements PartitionCopy, ReplicaUpstream {
       this.events.emit('owner');
     };
     const ended = (cause: unknown): void => {
-      if (cause instanceof Stranded) this.#strand(cause);
+      if (cause instanceof FatalKafkaError) this.#halt(cause);
       else report('warn', 'Lost a partition', { partition, reason: explain(cause) });
       end();
     };
@@ -173,7 +173,8 @@ export class Copy implements PartitionCopy, ReplicaUpstream {
     term.resigning = true;
     await this.inFlight.finished();
     over.abort(standingBy());
-    // Closing an engine stops its background writers. The control partition's has none, and every request reads it.
+    // Restarting an engine stops its background writers. The control partition's engine stays open, since it has no
+    // such writers and every request reads it.
     const { isControl } = this.#options;
     if (!isControl && this.#replica.engine === engine) this.#reopening = this.#replica.restart(false);
     try {
@@ -193,7 +194,7 @@ export class Copy implements PartitionCopy, ReplicaUpstream {
     const term = this.#term;
     if (!term) return;
     this.#follower.position = term.writer.position;
-    term.eraser.tend();
+    term.eraser.verifyIfDue();
     await this.#follower.saveNowAndThen();
   }
 
@@ -242,7 +243,7 @@ export class Copy implements PartitionCopy, ReplicaUpstream {
     return this.#term;
   }
 
-  #strand(fault: Stranded): void {
+  #halt(fault: FatalKafkaError): void {
     this.#options.watch.halt(fault);
     this.events.emit('moved');
   }
@@ -265,7 +266,7 @@ export class Copy implements PartitionCopy, ReplicaUpstream {
         else await sleep(systemClock, RETRY_MS, signal);
         failing = false;
       } catch (error) {
-        if (error instanceof Stranded) return this.#strand(error);
+        if (error instanceof FatalKafkaError) return this.#halt(error);
         const fields = { partition, reason: explain(error) };
         if (!failing && !signal.aborted) report('warn', 'Cannot follow a Kafka partition; trying again', fields);
         failing = true;

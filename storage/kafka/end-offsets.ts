@@ -1,6 +1,6 @@
-/** Asks Kafka where a partition ends. All who ask while one request is out share the next, so load adds no requests. */
+/** Asks Kafka where a partition ends. Callers that arrive while a request is under way share the next one. */
 import { sleep, systemClock } from '../api/clock.js';
-import { kafkaUnavailable, Stranded } from '../api/kafka-errors.js';
+import { FatalKafkaError, kafkaUnavailable } from '../api/kafka-errors.js';
 import type { PhysicalTopic } from './topic.js';
 
 const RETRY_MS = 100;
@@ -17,13 +17,14 @@ export class EndOffsets {
   }
 
   /** The answer to a request that was sent after the call. */
-  async next(patienceMs: number, signal: AbortSignal): Promise<number> {
-    for (const giveUpAt = performance.now() + patienceMs; ; ) {
+  async next(timeoutMs: number, signal: AbortSignal): Promise<number> {
+    for (const giveUpAtMs = performance.now() + timeoutMs; ; ) {
       try {
         this.#queued ??= this.#out.then(() => this.#ask());
         return await this.#queued;
       } catch (error) {
-        if (error instanceof Stranded || signal.aborted || performance.now() > giveUpAt) throw kafkaUnavailable(error);
+        if (error instanceof FatalKafkaError || signal.aborted || performance.now() > giveUpAtMs)
+          throw kafkaUnavailable(error);
       }
     }
   }

@@ -4,7 +4,7 @@
  * Invariant: once `soundness` is `sound`, the local state is what the partition's owner had at `position`.
  */
 
-import { brokerCodeOf, Stranded } from '../api/kafka-errors.js';
+import { brokerCodeOf, FatalKafkaError } from '../api/kafka-errors.js';
 import { ingest, skipTo } from '../engine/ingest.js';
 import type { OpenLog, Replica } from '../partition/host.js';
 import { type Bookmark, hasMissedNulls, readBookmark, type Soundness, writeBookmark } from './bookmark.js';
@@ -24,7 +24,7 @@ export interface FollowerOptions {
   replica: Replica;
   folder: string;
   nullsKeptMs(): number;
-  /** Hears that live subscribers may miss a deletion, or be offered what one has since covered. */
+  /** Called when live subscribers may have missed a deletion, or may be offered messages that have since been deleted. */
   announceStale(engine: OpenLog): void;
 }
 
@@ -33,14 +33,14 @@ export class Follower {
   soundness: Soundness;
   dropped: number[] = [];
   /** By `performance.now()`: the copy has all that Kafka had at this time. */
-  currentAt = -Infinity;
+  currentAtMs = -Infinity;
   readonly #options: FollowerOptions;
   readonly #assembler = new RecordAssembler();
   #saved: Bookmark;
-  #savedAt = -Infinity;
+  #savedAtMs = -Infinity;
   #saving: Promise<unknown> = Promise.resolve();
   #syncedAtMs: number;
-  #goal: { endOffset: number; askedAt: number } | undefined;
+  #goal: { endOffset: number; askedAtMs: number } | undefined;
 
   constructor(options: FollowerOptions) {
     this.#options = options;
@@ -62,22 +62,24 @@ export class Follower {
 
   /** Notes that the copy has all that Kafka had at that time. */
   confirm(at: number): void {
-    this.currentAt = Math.max(this.currentAt, at);
-    this.#syncedAtMs = this.#options.topic.clock.now() - (performance.now() - this.currentAt);
+    this.currentAtMs = Math.max(this.currentAtMs, at);
+    this.#syncedAtMs = this.#options.topic.clock.now() - (performance.now() - this.currentAtMs);
   }
 
   async step(engine: OpenLog, signal: AbortSignal): Promise<void> {
     const { topic, partition, nullsKeptMs, announceStale } = this.#options;
     // The local append of a commit can fail after Kafka has it.
     if (engine.log.sequence < this.position.sequence) this.#rewind(engine);
-    const askedAt = performance.now();
+    const askedAtMs = performance.now();
     const options = { lane: this.lane, maxBytes: FETCH_BYTES, waitMs: FETCH_WAIT_MS };
     const { batches, endOffset } = await topic.fetch(partition, this.position.offset, options).catch((error) => {
       if (brokerCodeOf(error) === 'OFFSET_OUT_OF_RANGE') return topic.lost(partition);
       throw error;
     });
     if (hasMissedNulls(this.#syncedAtMs, topic.clock.now(), nullsKeptMs())) {
-      throw new Stranded("This node is further behind than Kafka's delete.retention.ms. Restart it, and it rebuilds.");
+      throw new FatalKafkaError(
+        "This node is further behind than Kafka's delete.retention.ms. Restart it, and it rebuilds.",
+      );
     }
     signal.throwIfAborted();
 
@@ -89,7 +91,7 @@ export class Follower {
     const hasGap = missed > engine.log.sequence;
     if (hasGap && this.soundness === 'sound') this.soundness = 'gaps';
     await this.saveAhead(position);
-    const wasBehind = performance.now() - this.currentAt > 4 * FETCH_WAIT_MS;
+    const wasBehind = performance.now() - this.currentAtMs > 4 * FETCH_WAIT_MS;
     if (hasGap || (wasBehind && records.length > 0)) announceStale(engine);
     await ingest(engine, records);
     if (position.sequence > engine.log.sequence) await skipTo(engine, position.sequence);
@@ -102,9 +104,9 @@ export class Follower {
     if (this.dropped.length > MAX_DROPPED) await engine.eraser.erase(0);
     else if (held.length > 0) engine.eraser.wake();
     if (endOffset === undefined) return;
-    // Under steady load the end moves on before it is reached, so aim for where it was.
-    if (!this.#goal || hasGap || position.offset >= endOffset) this.#goal = { endOffset, askedAt };
-    if (position.offset >= this.#goal.endOffset) await this.#reachGoal(engine, this.#goal.askedAt);
+    // Under steady load the partition's end is never reached, so the goal is the end that an earlier fetch reported.
+    if (!this.#goal || hasGap || position.offset >= endOffset) this.#goal = { endOffset, askedAtMs };
+    if (position.offset >= this.#goal.endOffset) await this.#reachGoal(engine, this.#goal.askedAtMs);
     await this.saveNowAndThen();
   }
 
@@ -121,15 +123,15 @@ export class Follower {
   }
 
   async saveNowAndThen(): Promise<void> {
-    if (performance.now() - this.#savedAt > SAVE_MS) await this.save();
+    if (performance.now() - this.#savedAtMs > SAVE_MS) await this.save();
   }
 
-  /** A restart must meet again the nulls of what is still to be dropped, so this waits until there are none. */
+  /** Saves nothing while records are waiting to be dropped, because a restart must read their nulls again. */
   async save(): Promise<void> {
     const { position, soundness, dropped } = this;
     if (position.unfinished) return;
     if (dropped.length > 0 || (this.#options.replica.engine?.log.sequence ?? -1) < position.sequence) return;
-    this.#savedAt = performance.now();
+    this.#savedAtMs = performance.now();
     await this.#save({ position, soundness, syncedAtMs: this.#syncedAtMs });
   }
 
@@ -146,7 +148,7 @@ export class Follower {
     this.position = { ...(engine.log.sequence < position.sequence ? startPosition() : position), epochs };
   }
 
-  async #reachGoal(engine: OpenLog, askedAt: number): Promise<void> {
+  async #reachGoal(engine: OpenLog, askedAtMs: number): Promise<void> {
     const { topic, partition, replica, announceStale } = this.#options;
     if (engine.log.sequence > this.position.sequence) {
       // A fetch from a new leader can give an end that is too early, which this request never does.
@@ -160,7 +162,7 @@ export class Follower {
     }
     this.soundness = 'sound';
     this.#goal = undefined;
-    this.confirm(askedAt);
+    this.confirm(askedAtMs);
   }
 }
 

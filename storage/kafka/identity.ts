@@ -89,7 +89,7 @@ export async function readStore(topic: PhysicalTopic, control: number): Promise<
 
 /**
  * How many data partitions the store in the topic has, or undefined if it holds none. The control partition was the
- * topic's last when the store was founded, and others may have been added since.
+ * topic's last when the store was created, and others may have been added since.
  */
 export async function findPartitions(topic: PhysicalTopic, kafkaPartitions: number): Promise<number | undefined> {
   for (let control = Math.min(kafkaPartitions - 1, MAX_PARTITIONS); control > 0; control--) {
@@ -103,7 +103,7 @@ export function notThisStore(topic: string, problem: string): Error {
   return misconfigured(`The Kafka topic ${quote(topic)} ${problem}. ${remedy}`);
 }
 
-/** Finds the store in the topic, or founds one in an empty topic. It is safe to call again after a failure. */
+/** Finds the store in the topic, or creates one in an empty topic. It is safe to call again after a failure. */
 export async function loadIdentity(topic: PhysicalTopic, options: IdentityOptions): Promise<StoreIdentity> {
   const { partitions, adminKeys, sealingKeys, local, known } = options;
   const name = `The Kafka topic ${quote(topic.name)}`;
@@ -120,7 +120,7 @@ export async function loadIdentity(topic: PhysicalTopic, options: IdentityOption
     );
   };
 
-  // Asked before the search: any node writes the store's note before anything else.
+  // This is asked before searching for the store's note, since every node writes that note before anything else.
   const ends = await Promise.all(Array.from({ length: partitions + 1 }, (_, index) => topic.endOffset(index)));
   let first: StoreNote | undefined;
   let secret = known ? local.secret : undefined;
@@ -158,7 +158,7 @@ export async function loadIdentity(topic: PhysicalTopic, options: IdentityOption
     await addSeals({ id: first.id, secret }, unsealed);
   } else if (retired.length > 0) {
     // A rotation has ended, and the old key must not open the secret any more. The note of a node that lost the race
-    // to found the store would then come first, so that goes at one start and the old seals at a later one.
+    // to create the store would then come first, so that goes at one start and the old seals at a later one.
     await topic.note(
       partitions,
       (rivals.length > 0 ? rivals : retired).map((key) => [key]),

@@ -1,5 +1,6 @@
 /**
- * How the log's records appear in Kafka. `docs/kafka.md` is the reference.
+ * How the log's records appear in Kafka. `docs/kafka.md` is the reference. A *null* is a Kafka record with a
+ * key and no value, which Kafka calls a tombstone: it lets Kafka's cleaner remove the earlier record with that key.
  *
  * Invariant: a record's key is its writer's epoch and its sequence. No two records share one, so Kafka's cleaner
  * removes nothing until topicmux writes a null, and a key holds no name, because keys outlive values.

@@ -1,7 +1,8 @@
 /**
  * This node's place in the Kafka group that shares out the partitions.
  *
- * The group only advises: claims decide who may write. So a node keeps what it was given through a rebalance, and
+ * The group's assignment is only advice: the claims in each partition decide who may write.
+ * So a node keeps what it was given through a rebalance, and
  * while the coordinator is out of reach, and stops only when the partition has been given to another.
  */
 import { EventEmitter } from 'node:events';

@@ -12,14 +12,14 @@ import { isBookkeepingNull, noteIn, RecordAssembler, RecordKey } from './mapping
 
 export const CLAIM_PREFIX = 'claim:';
 export const NODE_PREFIX = 'node:';
-/** Keeps a partition's last sequence when the record that had it is dropped. It is true whoever wrote it. */
+/** This note keeps a partition's last sequence when that record is dropped. It counts even from a deposed writer. */
 export const SEQUENCE_PREFIX = 'sequence:';
 
 export const STORE_PREFIX = 'store:';
 /** These two surround a commit that takes several batches. Each has a key of its own, so the cleaner leaves both. */
 export const BEGIN_PREFIX = 'begin:';
 export const END_PREFIX = 'end:';
-/** Sets a position's `owedSinceMs`. */
+/** The note that sets `owedSinceMs`, which says since when Kafka may have held values that must be erased. */
 export const OWED_KEY = 'owed';
 
 /** It counts only in the epoch that it names. */

@@ -26,7 +26,7 @@ import type { TenantNames } from './mapping.js';
 import { Membership } from './membership.js';
 import { fingerprintOf, readNodeFile, writeNodeFile } from './node-file.js';
 import { NODE_PREFIX } from './replay.js';
-import { patiently, prepareTopic } from './setup.js';
+import { prepareTopic, retryAtStartup } from './setup.js';
 import { StoreWatch } from './store-watch.js';
 import { PhysicalTopic } from './topic.js';
 import { TopicConfig } from './topic-config.js';
@@ -67,7 +67,7 @@ export class KafkaReplication implements Replication {
   constructor(options: ReplicationOptions) {
     this.#options = options;
     this.watch = new StoreWatch(options.kafka, options.report);
-    // Brokers keep real time, even when the gateway is given another clock. That clock reports any step.
+    // Brokers keep real time, even when the gateway is given another clock. The gateway's clock already reports steps.
     this.topic = new PhysicalTopic(options.kafka, this.watch, new SteadyClock(systemClock, () => {}));
     const { folder } = options;
     this.nodeFile = {
@@ -119,11 +119,11 @@ export class KafkaReplication implements Replication {
     const { partitions, config: configFound } = await prepareTopic(topic, kafka, store, found?.partitions);
     const local = found ?? { ...newManifest(partitions), node: randomBytes(6).toString('hex') };
     const wanted = { partitions, adminKeys, sealingKeys, local, known: found !== undefined };
-    const identity = await patiently(kafka, () => loadIdentity(topic, wanted));
+    const identity = await retryAtStartup(kafka, () => loadIdentity(topic, wanted));
     watch.watch(identity.id, partitions);
-    await patiently(kafka, () => this.#checkNothingLost(partitions));
+    await retryAtStartup(kafka, () => this.#checkNothingLost(partitions));
     const config = new TopicConfig(topic, () => ({ ...kafka, ...store }), report);
-    await patiently(kafka, () => config.start());
+    await retryAtStartup(kafka, () => config.start());
     void config.keep(signal);
 
     const shared = { topic, watch, config, cleaner: new Cleaner(topic, config, report), tenantNames, report, signal };
@@ -153,7 +153,7 @@ export class KafkaReplication implements Replication {
     }
   }
 
-  /** A copy that may have missed nulls would keep what they erased. Returns whether it has made the folder a new one. */
+  /** Removes a copy that may have missed nulls, since it would keep what they erased. Returns whether it has done so. */
   #discardUnfit(partitions: number, nullsKeptMs: number): boolean {
     const { folder, report } = this.#options;
     const folders = partitionNumbers(partitions).map((partition) => logFolder(folder, partition));

@@ -2,7 +2,7 @@
 import { createTopicsV4 } from '@platformatic/kafka';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../api/clock.js';
-import { brokerCodeOf, explain, isRefusal, misconfigured, Stranded } from '../api/kafka-errors.js';
+import { brokerCodeOf, explain, FatalKafkaError, isRefusal, misconfigured } from '../api/kafka-errors.js';
 import { formatBroker, type KafkaSettings } from '../api/kafka-settings.js';
 import { DEFAULT_PARTITIONS, MAX_PARTITIONS, type StoreSettings } from '../api/settings.js';
 import { type Config, faultsOfPurpose, newTopicConfig, unfit } from './config-rules.js';
@@ -13,27 +13,27 @@ import { readConfig } from './topic-config.js';
 const UNKNOWN_TOPIC = 3;
 const TOPIC_DENIED = 29;
 /** A broker that is starting, or a topic just made, answers with errors for a moment. */
-const PATIENCE_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 const RETRY_MS = 200;
 
 export interface TopicLayout {
   /** Data partitions. Kafka's next partition is the control partition, and any after that are not used. */
   partitions: number;
-  /** As it was found. */
+  /** The topic's settings before any was corrected. */
   config: Config;
 }
 
 /** Repeats a step of the start until it succeeds, or fails in a way that waiting will not cure. */
-export async function patiently<T>(kafka: KafkaSettings, step: () => Promise<T>): Promise<T> {
-  const giveUpAt = performance.now() + PATIENCE_MS;
+export async function retryAtStartup<T>(kafka: KafkaSettings, step: () => Promise<T>): Promise<T> {
+  const giveUpAtMs = performance.now() + TIMEOUT_MS;
   for (;;) {
     try {
       return await step();
     } catch (error) {
       if (error instanceof TopicmuxError) throw error;
-      if (error instanceof Stranded) throw misconfigured(error.message);
+      if (error instanceof FatalKafkaError) throw misconfigured(error.message);
       const { remedy, lasting } = diagnose(kafka, error);
-      if (lasting || performance.now() > giveUpAt) {
+      if (lasting || performance.now() > giveUpAtMs) {
         const brokers = kafka.brokers.map(formatBroker).join(',');
         throw misconfigured(`Cannot use Kafka at ${brokers} (${explain(error)}). ${remedy}`, error);
       }
@@ -72,7 +72,7 @@ export function prepareTopic(
   store: StoreSettings,
   known?: number,
 ): Promise<TopicLayout> {
-  return patiently(kafka, async () => {
+  return retryAtStartup(kafka, async () => {
     const { brokers, topics } = await topic.describe();
     const [{ errorCode, partitions: all }] = topics;
     if (errorCode === TOPIC_DENIED) throw misconfigured(`Kafka denies access. ${deniedRemedy(topic.name)}`);
@@ -126,7 +126,7 @@ async function create(
   });
 }
 
-/** For a topic in which a store is about to be founded. */
+/** For a topic in which a store is about to be created. */
 function checkNewTopic(topic: string, partitions: number, config: Config): void {
   const has = `The Kafka topic ${quote(topic)} has ${partitions + 1} partition${partitions === 0 ? '' : 's'}`;
   if (partitions < 1 || partitions > MAX_PARTITIONS) {

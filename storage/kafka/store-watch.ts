@@ -9,20 +9,20 @@
  */
 import { quote } from '../../sdk/protocol/errors.js';
 import type { Report } from '../api/failures.js';
-import { brokerCodeOf, KEEP_FOLDERS, Stranded } from '../api/kafka-errors.js';
+import { brokerCodeOf, FatalKafkaError, KEEP_FOLDERS } from '../api/kafka-errors.js';
 import type { KafkaSettings } from '../api/kafka-settings.js';
 import { readStore } from './identity.js';
 import { type Gate, PhysicalTopic } from './topic.js';
 
 export class StoreWatch implements Gate {
   /** Why this node has stopped using the topic, until it is restarted. */
-  fault: Stranded | undefined;
-  /** Its requests do not pass the gate. */
+  fault: FatalKafkaError | undefined;
+  /** A way to the topic that needs no confirmation, for the requests that do the confirming. */
   readonly #topic: PhysicalTopic;
   readonly #report: Report;
   #store: { id: string; control: number } | undefined;
   #firstTimeMs: number | undefined;
-  #confirmedAt = -Infinity;
+  #confirmedAtMs = -Infinity;
   #asking: Promise<void> | undefined;
   /** Set while the brokers say that there is no such topic. */
   #missing: string | undefined;
@@ -36,14 +36,14 @@ export class StoreWatch implements Gate {
     return this.fault?.message ?? this.#missing;
   }
 
-  /** Until this is called, every request passes. */
+  /** Until this is called, requests need no confirmation. */
   watch(id: string, control: number): void {
     this.#store = { id, control };
   }
 
   async confirm(withinMs: number): Promise<void> {
     const since = performance.now() - withinMs;
-    while (this.#store && !this.fault && this.#confirmedAt < since) {
+    while (this.#store && !this.fault && this.#confirmedAtMs < since) {
       this.#asking ??= this.#ask(this.#store).finally(() => {
         this.#asking = undefined;
       });
@@ -53,11 +53,11 @@ export class StoreWatch implements Gate {
   }
 
   doubt(): void {
-    this.#confirmedAt = -Infinity;
+    this.#confirmedAtMs = -Infinity;
   }
 
   /** Stops all use of the topic. Returns the first reason that was given. */
-  halt(fault: Stranded): Stranded {
+  halt(fault: FatalKafkaError): FatalKafkaError {
     if (!this.fault) this.#report('error', 'Stopped using the Kafka topic', { reason: fault.message });
     this.fault ??= fault;
     return this.fault;
@@ -71,13 +71,13 @@ export class StoreWatch implements Gate {
     const topic = this.#topic;
     const name = `The Kafka topic ${quote(topic.name)}`;
     const replaced = `${name} no longer holds this node's store: it was deleted and made again. ${KEEP_FOLDERS}`;
-    const askedAt = performance.now();
+    const askedAtMs = performance.now();
     try {
       const firstTimeMs = await topic.firstTimeMs(control);
       if (firstTimeMs !== this.#firstTimeMs && (await readStore(topic, control))?.id !== id) {
-        this.halt(new Stranded(replaced));
+        this.halt(new FatalKafkaError(replaced));
       }
-      [this.#firstTimeMs, this.#confirmedAt, this.#missing] = [firstTimeMs, askedAt, undefined];
+      [this.#firstTimeMs, this.#confirmedAtMs, this.#missing] = [firstTimeMs, askedAtMs, undefined];
     } catch (error) {
       // One broker may not know the topic for a moment, so this does not halt the node.
       if (brokerCodeOf(error) === 'UNKNOWN_TOPIC_OR_PARTITION' && !this.#missing) {

@@ -32,11 +32,11 @@ export class TermEraser {
   /** What has been dropped since the verification under way began. */
   #droppedSince: number[][] | undefined;
   /** When the cleaner last ran. An earlier owner may have made it run just before this term. */
-  #cleanedAt = performance.now();
+  #cleanedAtMs = performance.now();
   #running = { offset: -1, progress: 0 };
   /** Where the latest erasure that a receipt asked for has to be verified to. Undefined during its local rewrite. */
   #askedTo: number | undefined;
-  #tending = false;
+  #verifyingUnasked = false;
   #overdueSinceMs: number | undefined;
 
   constructor(parts: Parts) {
@@ -51,7 +51,7 @@ export class TermEraser {
     return this.#running.offset >= offset ? this.#running.progress : REWRITTEN;
   }
 
-  /** Kafka is not made to clean for bookkeeping alone. */
+  /** Dropping only bookkeeping records starts no deadline, so it never forces Kafka's cleaner to run. */
   async drop(sequences: number[], isBookkeeping: boolean): Promise<void> {
     const { writer, engine } = this.#parts;
     this.#droppedSince?.push(sequences);
@@ -67,14 +67,14 @@ export class TermEraser {
     const { offset } = writer.position;
     this.#askedTo = offset;
     await this.#verifyTo(offset);
-    await sleep(systemClock, this.#cleanedAt + config.fileDelayMs - performance.now(), signal);
+    await sleep(systemClock, this.#cleanedAtMs + config.fileDelayMs - performance.now(), signal);
     if (signal.aborted) throw standingBy();
     this.#askedTo = undefined;
     return offset;
   }
 
   /** Call it every second or so. It starts a verification when one is due. */
-  tend(): void {
+  verifyIfDue(): void {
     const { engine, writer, cleaner, partition, report, signal } = this.#parts;
     const { clock, settings } = engine;
     const sinceMs = writer.position.owedSinceMs;
@@ -85,8 +85,8 @@ export class TermEraser {
       this.#overdueSinceMs = sinceMs;
       report('warn', "Erasure is past its deadline, and waits for Kafka's cleaner or for a quota", { partition });
     }
-    if (this.#tending || clock.now() < erasureStartsAt(settings.compactionWindow, sinceMs, deadlineMs)) return;
-    this.#tending = true;
+    if (this.#verifyingUnasked || clock.now() < erasureStartsAt(settings.compactionWindow, sinceMs, deadlineMs)) return;
+    this.#verifyingUnasked = true;
     engine.eraser
       .erase(deadlineMs)
       .then(() => this.#verifyTo(writer.position.offset))
@@ -96,7 +96,7 @@ export class TermEraser {
         return sleep(systemClock, Math.min(settings.eraseWithinMs / 16, 60_000), signal);
       })
       .finally(() => {
-        this.#tending = false;
+        this.#verifyingUnasked = false;
       });
   }
 
@@ -119,14 +119,14 @@ export class TermEraser {
     const isDropped = (sequence: number): boolean =>
       !engine.log.has(sequence) && !later.some((sequences) => includes(sequences, sequence));
     const scanned = (share: number): void => {
-      if (share === 0) this.#cleanedAt = performance.now();
+      if (share === 0) this.#cleanedAtMs = performance.now();
       running.progress = CLEANED + share * (SCANNED - CLEANED);
     };
     [this.#running, this.#droppedSince] = [running, later];
     try {
       const settle = writer.beginVerification();
       const everyReplica = await verify({ ...this.#parts, isDropped, scanned });
-      // A replica that is out of sync is cleaned only when asked, so it is owed another verification.
+      // A replica that is out of sync is cleaned only when asked, so it needs another verification later.
       await settle(everyReplica ? Infinity : engine.clock.now());
       this.#verifiedTo = running.offset;
     } catch (error) {

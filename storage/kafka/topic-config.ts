@@ -57,10 +57,10 @@ export class TopicConfig {
 
   /** Call it only once the topic is known to be topicmux's. It is safe to call again after a failure. */
   async start(): Promise<void> {
-    // Kafka refuses a longest lag below the shortest, so the question names both.
+    // Kafka refuses a longest lag below the shortest, so the trial request names both.
     const question = { [LAG]: String(SHORTEST_LAG_MS), 'min.compaction.lag.ms': '0' };
     this.canHurry = (await this.#alter(question, true)) === undefined;
-    // This also undoes the hurry of a node that crashed. A node that is still waiting will set it again.
+    // This also undoes a short lag that a crashed node left. A node that is still waiting for the cleaner sets it again.
     await this.setLag(undefined);
     await this.#correct();
   }
@@ -73,7 +73,7 @@ export class TopicConfig {
         await this.#correct();
         reported = '';
       } catch (error) {
-        // Others report it when Kafka is out of reach.
+        // The health check reports it when Kafka is out of reach.
         if (!(error instanceof TopicmuxError) || error.message === reported) continue;
         reported = error.message;
         this.#report('error', "Cannot correct the Kafka topic's settings", { reason: reported });
@@ -85,7 +85,7 @@ export class TopicConfig {
     return Number((await readConfig(this.#topic))[LAG]);
   }
 
-  /** Makes the cleaner rewrite whatever is older than this. Undefined lets it rest. */
+  /** Makes the cleaner rewrite whatever is older than this. Undefined stops it from running. */
   async setLag(lagMs: number | undefined): Promise<void> {
     if (!this.canHurry) return;
     const refusal = await this.#alter({ [LAG]: lagMs === undefined ? NEVER : String(lagMs) });

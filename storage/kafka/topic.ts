@@ -9,7 +9,7 @@ import { type Fetched, fetchBatches, produce } from './requests.js';
 
 const REPLICATION_TIMEOUT_MS = 5000;
 const [LATEST, EARLIEST] = [-1n, -2n];
-/** Deleting a topic and making it again takes longer than this, or fails a request on the way. */
+/** How long a confirmation of the topic is good for. Recreating a topic takes longer, or fails a request meanwhile. */
 const CONFIRMED_WITHIN_MS = 50;
 /** Asking for an offset writes nothing and copies nothing, so an older confirmation will do. */
 const QUESTION_CONFIRMED_WITHIN_MS = 1000;
@@ -68,7 +68,7 @@ export class PhysicalTopic {
     throw failure;
   }
 
-  /** Asks anew. The topic's own error, and those of its partitions, are in the answer. */
+  /** Asks a broker again. The topic's own error, and those of its partitions, are in the answer. */
   async describe(): Promise<Metadata> {
     const metadata = await this.askAny((connection) =>
       metadataV8.api.async(connection, [this.name], false).catch((error: { response?: Metadata }) => {
@@ -172,7 +172,7 @@ export class PhysicalTopic {
     } catch (error) {
       this.#gate?.doubt();
       if (this.#metadata === used) this.#metadata = undefined;
-      // The gate can tell why a topic has gone.
+      // If the topic has gone, the gate throws an error that says why.
       if (brokerCodeOf(error) === 'UNKNOWN_TOPIC_OR_PARTITION') await this.confirm();
       throw error;
     }

@@ -10,7 +10,7 @@ import { randomUUID } from 'node:crypto';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../api/clock.js';
 import { standingBy } from '../api/failures.js';
-import { brokerCodeOf, kafkaUnavailable, Stranded } from '../api/kafka-errors.js';
+import { brokerCodeOf, FatalKafkaError, kafkaUnavailable } from '../api/kafka-errors.js';
 import type { Claim, Owner } from '../api/replication.js';
 import { RecordView } from '../log/record.js';
 import { BatchWriter, placeBatch } from './batch.js';
@@ -29,11 +29,11 @@ import {
 } from './replay.js';
 import type { PhysicalTopic } from './topic.js';
 
-/** Giving up costs a replay. This outlasts a controller's election and a dead leader's default session. */
+/** Giving up costs a replay, so this outlasts a controller's election and a dead leader's default session. */
 const GIVE_UP_MS = 15_000;
 const RETRY_MS = 100;
 const GAP_BYTES = 2 ** 20;
-/** These take less than 1 MiB. */
+/** This many nulls take less than 1 MiB. */
 const NULLS_PER_BATCH = 12_000;
 /** A broker that compresses a batch can make it a little longer. */
 const FILLED_SHARE = 63 / 64;
@@ -57,7 +57,7 @@ export class PartitionWriter {
   position: Position;
   readonly #options: WriterOptions;
   readonly #owner: Owner | null;
-  /** Serves every commit. The client copies a request before it sends it. */
+  /** One buffer is reused for every commit, which is safe because the client copies a request before it sends it. */
   readonly #batch = new BatchWriter();
   #turn: Promise<unknown> = Promise.resolve();
   #failure: TopicmuxError | undefined;
@@ -111,7 +111,7 @@ export class PartitionWriter {
 
   /**
    * Begins to verify that Kafka has removed all that has a null by now. Call what it returns if that succeeds, with
-   * the time since which something is still owed, or Infinity.
+   * the time since which a replica may still hold dead values, or Infinity.
    */
   beginVerification(): (sinceMs: number) => Promise<unknown> {
     this.#lateSinceMs = Infinity;
@@ -140,13 +140,13 @@ export class PartitionWriter {
   /** Runs a step in its turn, again and again until it succeeds. Giving up ends the term. */
   #persist<T>(step: () => Promise<T>): Promise<T> {
     const run = async (): Promise<T> => {
-      for (const giveUpAt = performance.now() + GIVE_UP_MS; !this.#failure; await sleep(systemClock, RETRY_MS)) {
+      for (const giveUpAtMs = performance.now() + GIVE_UP_MS; !this.#failure; await sleep(systemClock, RETRY_MS)) {
         try {
           return await step();
         } catch (error) {
           const isTooLarge = brokerCodeOf(error)?.endsWith('_TOO_LARGE');
-          const lasting = error instanceof TopicmuxError || error instanceof Stranded || isTooLarge;
-          if (!lasting && performance.now() < giveUpAt) continue;
+          const lasting = error instanceof TopicmuxError || error instanceof FatalKafkaError || isTooLarge;
+          if (!lasting && performance.now() < giveUpAtMs) continue;
           if (this.#failure) break;
           this.#failure = error instanceof TopicmuxError ? error : kafkaUnavailable(error);
           this.#options.ended(error);
@@ -174,7 +174,7 @@ export class PartitionWriter {
       if (position.owner?.term !== this.#owner?.term) throw standingBy();
       if (position.offset === this.position.offset) throw new Error('Kafka has yet to show what it acknowledged');
       this.position = position;
-      // Plain consumers can see these. If this fails, the next verification finds them.
+      // Plain Kafka consumers can see rejected records, so they get nulls. If that fails, the next verification does it.
       this.dropKeys(rejected, topic.clock.now()).catch(() => {});
     }
   }

@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { resolveConfig } from '../../gateway/server/config/config.js';
 import { Cleaner } from '../../storage/kafka/cleaner.js';
 import { replay, startPosition } from '../../storage/kafka/replay.js';
-import { patiently, prepareTopic } from '../../storage/kafka/setup.js';
+import { prepareTopic, retryAtStartup } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
 import { TopicConfig } from '../../storage/kafka/topic-config.js';
 import { verify } from '../../storage/kafka/verification.js';
@@ -33,7 +33,7 @@ async function openPartition() {
   };
   const reader = connect();
   await prepareTopic(reader, cluster.kafka, store);
-  await patiently(cluster.kafka, () => reader.endOffset(0));
+  await retryAtStartup(cluster.kafka, () => reader.endOffset(0));
   const replayAll = async () =>
     replay(startPosition(), (await reader.fetch(0, 0, { lane: 'test', maxBytes: 2 ** 24 })).batches);
 

@@ -3,7 +3,7 @@ import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { resolveConfig } from '../../gateway/server/config/config.js';
-import { patiently } from '../../storage/kafka/setup.js';
+import { retryAtStartup } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
 import { temporaryFolder } from '../support/files.js';
 import { spawnCommand, spawnGateway } from '../support/process.js';
@@ -132,7 +132,7 @@ async function backUpTopic(place) {
     await createTopic(place, 2, { 'cleanup.policy': 'compact' });
     for (const [partition, batch] of batches) {
       batch.writeBigInt64BE(0n, 0);
-      await patiently(kafka, () => topic.produce(partition, batch));
+      await retryAtStartup(kafka, () => topic.produce(partition, batch));
     }
   };
 }

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { startGateway } from '../../gateway/index.js';
 import { resolveConfig } from '../../gateway/server/config/config.js';
 import { loadIdentity } from '../../storage/kafka/identity.js';
-import { patiently } from '../../storage/kafka/setup.js';
+import { retryAtStartup } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
 import { newManifest } from '../../storage/log/manifest.js';
 import { temporaryFolder } from '../support/files.js';
@@ -115,7 +115,7 @@ test('a store can rotate away from a short admin key, and the seal under the old
   const { kafka } = resolveConfig({ ...place, adminKey: ADMIN_KEY }).cluster;
   const topic = new PhysicalTopic(kafka);
   const founding = { partitions: 1, adminKeys: ['short'], sealingKeys: ['short'], local: newManifest(1), known: false };
-  await patiently(kafka, () => loadIdentity(topic, founding)).finally(() => topic.close());
+  await retryAtStartup(kafka, () => loadIdentity(topic, founding)).finally(() => topic.close());
   const seals = async () => (await readPhysical(place)).filter(({ key, value }) => key.startsWith('store:') && value);
   const [old] = await seals();
 

@@ -2,8 +2,7 @@
 /** The `topicmux` command. A failure that the user can fix is one line on standard error, and exit status 1. */
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { TopicmuxError } from '../../sdk/protocol/errors.js';
-import { visible } from '../codec/readable.js';
+import { TopicmuxError, visible } from '../../sdk/protocol/errors.js';
 import { addClientCommands } from './commands/index.js';
 import { addDataCommands } from './data/commands.js';
 import { addServeCommand } from './serve.js';

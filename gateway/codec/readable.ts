@@ -4,15 +4,6 @@ import type { GroupDefinition, StuckTopic } from '../../sdk/protocol/groups.js';
 
 const BYTE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
 const SPAN_UNITS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
-const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\ufeff]/gu;
-
-/** Writes out whatever a terminal would act on, or would reorder text by. Inside a JSON string it keeps the value. */
-export function visible(text: string): string {
-  return text.replace(UNSAFE, (character) => {
-    const short = JSON.stringify(character).slice(1, -1);
-    return short === character ? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}` : short;
-  });
-}
 
 /** Takes the line breaks and indentation out of JSON text. A string cannot hold either, so no value changes. */
 export function oneLine(json: string): string {

@@ -13,7 +13,7 @@ export interface TopicCursor {
   kind: 'topic';
   /** Identifies the store, the tenant and the topic's name. */
   scope: number;
-  /** The life of the topic, or 0 while the reader waits for it to exist. */
+  /** The topic's id, which names its generation, or 0 while the reader waits for it to exist. */
   topicId: number;
   /** The next offset to read. */
   offset: number;

@@ -98,8 +98,13 @@ export function shorten(text: string, length: number): string {
 /** Shows a user's text inside a message: quoted, shortened, and with nothing that a terminal would act on. */
 export function quote(text: string): string {
   const short = text.length > QUOTED_CHARACTERS ? `${shorten(text, QUOTED_CHARACTERS)}…` : text;
-  return JSON.stringify(short).replace(
-    /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\ufeff]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  return visible(JSON.stringify(short));
+}
+
+/** Writes out whatever a terminal would act on, or would reorder text by. Inside a JSON string it keeps the value. */
+export function visible(text: string): string {
+  return text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\ufeff]/gu, (character) => {
+    const short = JSON.stringify(character).slice(1, -1);
+    return short === character ? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}` : short;
+  });
 }

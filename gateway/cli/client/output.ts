@@ -4,7 +4,8 @@
  * Invariant: text reaches either only through `visible`. Stored bytes pass unchanged only to a pipe or a file.
  */
 import stringWidth from 'string-width';
-import { oneLine, visible } from '../../codec/readable.js';
+import { visible } from '../../../sdk/protocol/errors.js';
+import { oneLine } from '../../codec/readable.js';
 import { clearProgress } from './progress.js';
 import { UsageError } from './usage.js';
 

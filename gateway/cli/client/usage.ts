@@ -1,7 +1,6 @@
 /** Reading what the user typed. A mistake is found before anything is sent. */
 import { createInterface } from 'node:readline';
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { visible } from '../../codec/readable.js';
+import { quote, TopicmuxError, visible } from '../../../sdk/protocol/errors.js';
 import { integer } from '../../server/config/values.js';
 
 export class UsageError extends TopicmuxError {

@@ -42,7 +42,7 @@ export function addPublishCommand(program: Command): void {
     .option('--id <id>', 'store nothing if this id was published a short while ago')
     .option('--publisher <name>', 'who it is from')
     .option('--expected-offset <n>', 'store only at this offset', wholeNumber('--expected-offset'))
-    .option('--generation <generation>', 'store only in this life of the topic')
+    .option('--generation <generation>', 'store only in this generation of the topic')
     .option('--final', 'seal the topic with this message')
     .action(action(publish));
 }

@@ -42,9 +42,14 @@ export function refuseConnection(cause: Error & { code?: string }, socket: Duple
             'invalid_request',
             'The request is not valid HTTP. Percent-encode the URL, and check its scheme.',
           );
-    const body = JSON.stringify({ error });
-    const head = `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}\r\nconnection: close\r\ncontent-type: ${JSON_TYPE}`;
-    socket.write(`${head}\r\ncontent-length: ${Buffer.byteLength(body)}\r\n\r\n${body}`);
+    socket.write(rawFailure(error));
   }
   socket.destroy();
+}
+
+/** A whole HTTP response, for a socket that Fastify does not serve. */
+export function rawFailure(error: TopicmuxError): string {
+  const body = JSON.stringify({ error });
+  const headers = `connection: close\r\ncontent-type: ${JSON_TYPE}\r\ncontent-length: ${Buffer.byteLength(body)}`;
+  return `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}\r\n${headers}\r\n\r\n${body}`;
 }

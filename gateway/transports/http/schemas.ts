@@ -29,7 +29,7 @@ export const PublishQuery = Strict({
   key: text('What compaction by key, and deletion by key, go by.'),
   publisher: text('Whom the message is from. A token publishes as its subject.'),
   expectedOffset: offset('Store only at this offset.'),
-  generation: text('Store only in this life of the topic.'),
+  generation: text('Store only in this generation of the topic.'),
   final: Type.Optional(Type.Boolean({ description: 'Seal the topic with this message.' })),
   dedupe: Type.Optional(Type.Boolean({ description: 'false stores the message even if its id is a repeat.' })),
 });

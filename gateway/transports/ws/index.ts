@@ -1,5 +1,5 @@
 /** The WebSocket transport: accepts sockets at `/v1/ws`, checks that they are alive, and closes them at shutdown. */
-import { type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
+import type { IncomingMessage, Server } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type ServerOptions, type WebSocket, WebSocketServer } from 'ws';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
@@ -7,6 +7,7 @@ import { SOCKET_PATH } from '../../../sdk/protocol/frames.js';
 import type { LinkServer } from '../../cluster/link-server.js';
 import type { Core } from '../../core/api/core.js';
 import { drainingError } from '../../core/api/errors.js';
+import { rawFailure } from '../http/failures.js';
 import { Connection } from './connection.js';
 import { Handshake } from './handshake.js';
 import { IntakeTotals } from './intake.js';
@@ -97,14 +98,7 @@ function refusalOf({ url = '', headers }: IncomingMessage, origins: string[]): T
 }
 
 function refuse(stream: Duplex, error: TopicmuxError): void {
-  const body = JSON.stringify({ error });
-  const head = [
-    `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}`,
-    'Connection: close',
-    'Content-Type: application/json; charset=utf-8',
-    `Content-Length: ${Buffer.byteLength(body)}`,
-  ];
-  stream.on('error', () => {}).end(`${head.join('\r\n')}\r\n\r\n${body}`, () => stream.destroy());
+  stream.on('error', () => {}).end(rawFailure(error), () => stream.destroy());
 }
 
 /**

@@ -1,7 +1,8 @@
 /** Deletions: starting a wide one, and following each from its tombstone to its erasure. */
 import type { JSX } from 'preact';
 import type { Receipt } from '../../../../sdk/index.js';
-import { bytes, count, counted, target, time, visible } from '../../../codec/readable.js';
+import { visible } from '../../../../sdk/protocol/errors.js';
+import { bytes, count, counted, target, time } from '../../../codec/readable.js';
 import { useLoad, usePages } from '../loading.js';
 import { DeleteButton, ForceTick } from '../parts/delete.js';
 import { Field, splitNames, type Values } from '../parts/forms.js';

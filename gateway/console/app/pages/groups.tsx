@@ -1,7 +1,8 @@
 /** Consumer groups: how far each is behind, and which topics a failed message holds up. */
 import type { JSX } from 'preact';
 import type { GroupInfo, StuckTopic } from '../../../../sdk/index.js';
-import { count, failure, retries, visible } from '../../../codec/readable.js';
+import { visible } from '../../../../sdk/protocol/errors.js';
+import { count, failure, retries } from '../../../codec/readable.js';
 import type { Attempt } from '../action.js';
 import { unlessMissing, useLoad, usePages } from '../loading.js';
 import { DialogButton, Field, splitNames, type Values } from '../parts/forms.js';

@@ -2,7 +2,8 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Client, Grants, KeyInfo, Receipt } from '../../../../sdk/index.js';
-import { bytes, count, grants, quotas, visible } from '../../../codec/readable.js';
+import { visible } from '../../../../sdk/protocol/errors.js';
+import { bytes, count, grants, quotas } from '../../../codec/readable.js';
 import { type Attempt, useAction } from '../action.js';
 import { useLoad, usePages } from '../loading.js';
 import { DeleteButton } from '../parts/delete.js';

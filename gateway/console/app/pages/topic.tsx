@@ -1,7 +1,8 @@
 /** One topic: what it holds, its settings, and its messages from the newest back. */
 import type { JSX } from 'preact';
 import type { TopicInfo } from '../../../../sdk/index.js';
-import { bytes, count, settings, visible } from '../../../codec/readable.js';
+import { visible } from '../../../../sdk/protocol/errors.js';
+import { bytes, count, settings } from '../../../codec/readable.js';
 import { useLoad, usePages } from '../loading.js';
 import { DeleteButton, ForceTick } from '../parts/delete.js';
 import { Card, Facts, Heading, When } from '../parts/layout.js';

@@ -1,7 +1,7 @@
 /** The dialog of every deletion. It leads to the receipt. */
 import type { ComponentChildren, JSX } from 'preact';
 import type { Receipt } from '../../../../sdk/index.js';
-import { visible } from '../../../codec/readable.js';
+import { visible } from '../../../../sdk/protocol/errors.js';
 import type { Attempt } from '../action.js';
 import { goTo } from '../route.js';
 import { DialogButton, Field, Tick, type Values } from './forms.js';

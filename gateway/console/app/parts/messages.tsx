@@ -1,7 +1,8 @@
 /** Messages, newest first. A payload is shown as the text that was stored: it is never parsed, so no number is rounded. */
 import type { JSX } from 'preact';
 import type { Message } from '../../../../sdk/index.js';
-import { bytes, visible } from '../../../codec/readable.js';
+import { visible } from '../../../../sdk/protocol/errors.js';
+import { bytes } from '../../../codec/readable.js';
 import { linkTo } from '../route.js';
 import { Badge } from './layout.js';
 

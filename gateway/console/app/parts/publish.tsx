@@ -1,7 +1,7 @@
 /** The form that publishes one message. JSON goes as it was typed, so its numbers stay exact. */
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { visible } from '../../../codec/readable.js';
+import { visible } from '../../../../sdk/protocol/errors.js';
 import type { Attempt } from '../action.js';
 import { connectAs, useSession } from '../session.js';
 import { Field, Form, type Values } from './forms.js';

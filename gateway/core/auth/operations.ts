@@ -8,17 +8,7 @@ import { invalidRequest } from '../api/errors.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { COUNTERS, KEYS, type KeyFact } from '../control/facts.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
-import {
-  cutPage,
-  Duration,
-  Listing,
-  Nullable,
-  PAGE_QUERY,
-  pageSize,
-  Strict,
-  Text,
-  Time,
-} from '../operations/schemas.js';
+import { Duration, Listing, Nullable, PAGE_QUERY, pageOfFacts, Strict, Text, Time } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 import { missingTenant } from '../tenants/tenants.js';
 import { entriesOf, GrantsSchema, normalizeGrants, refuseUnescapedSubject } from './grants.js';
@@ -27,6 +17,7 @@ import { hashKey, makeKey } from './keys.js';
 import { prepareRevocation, revocationKey } from './subject-revocations.js';
 import { MAX_TOKEN_TTL_MS } from './tokens.js';
 
+const TENANT_KEYS = { path: '/v1/tenants/:tenant/keys', access: 'admin', params: Strict({ tenant: Text }) } as const;
 const KEY_FIELDS = { id: Text, name: Nullable(Text), grants: Nullable(GrantsSchema), createdAt: Time };
 
 function keyInfo(id: string, { name, grants, createdAt }: KeyFact): KeyInfo {
@@ -36,12 +27,10 @@ function keyInfo(id: string, { name, grants, createdAt }: KeyFact): KeyInfo {
 export function keyOperations({ store: { control }, clock, tenants, audit }: ControlPlane): Operation[] {
   return [
     defineOperation({
+      ...TENANT_KEYS,
       name: 'keys.create',
       method: 'POST',
-      path: '/v1/tenants/:tenant/keys',
       summary: 'Make a key, which is shown only this once',
-      access: 'admin',
-      params: Strict({ tenant: Text }),
       body: Strict({
         name: Type.Optional(Type.String({ minLength: 1, maxLength: 256 })),
         grants: Type.Optional(GrantsSchema),
@@ -58,18 +47,14 @@ export function keyOperations({ store: { control }, clock, tenants, audit }: Con
       },
     }),
     defineOperation({
+      ...TENANT_KEYS,
       name: 'keys.list',
       method: 'GET',
-      path: '/v1/tenants/:tenant/keys',
       summary: "List a tenant's keys",
-      access: 'admin',
-      params: Strict({ tenant: Text }),
       query: Strict(PAGE_QUERY),
       response: Listing('keys', Type.Object(KEY_FIELDS)),
       async run({ params, query }) {
-        const limit = pageSize(query.limit);
-        const found = KEYS.list(control, tenants.require(params.tenant).id, { after: query.after, limit: limit + 1 });
-        const { items, next } = cutPage(found, limit, ({ key }) => key);
+        const { items, next } = pageOfFacts(control, { space: KEYS, tenant: tenants.require(params.tenant).id }, query);
         return { body: { keys: items.map(({ key, value }) => keyInfo(key, value)), next } };
       },
     }),

@@ -41,8 +41,7 @@ export class Receipts {
     return RECEIPTS.get(this.#parts.store.control, tenant, numberKey(number));
   }
 
-  /** `progress` is that of the erasure under way. */
-  present({ tenant, number }: ReceiptRef, fact: ReceiptFact, progress = 0): Receipt {
+  present({ tenant, number }: ReceiptRef, fact: ReceiptFact): Receipt {
     const { clock, store, cipher } = this.#parts;
     const { target, requestedBy, requestedAt, eraseBy, erasedAt, bytesReclaimed, covered } = fact;
     const begun = number <= (COUNTERS.get(store.control, NO_TENANT, 'erasing') ?? 0);
@@ -57,7 +56,7 @@ export class Receipts {
       eraseBy,
       erasedAt,
       overdue: (erasedAt ?? clock.now()) > eraseBy,
-      progress: { tombstoned: 0, erasing: progress, erased: 1 }[state],
+      progress: state === 'erased' ? 1 : 0,
       topics: covered?.topics ?? null,
       messages: covered?.messages ?? null,
       bytesReclaimed,

@@ -5,14 +5,14 @@
  * read those topics without it, and to publish to its dead-letter topic.
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { GroupDefinition, GroupInfo, StuckTopic } from '../../../sdk/protocol/groups.js';
+import type { GroupInfo, StuckTopic } from '../../../sdk/protocol/groups.js';
 import { formatGeneration } from '../../../sdk/protocol/names.js';
 import { LAST_EPOCH, type Stuck } from '../../../storage/api/groups.js';
 import type { Caller } from '../api/caller.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { GROUPS, type GroupFact, TENANTS } from '../control/facts.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
-import { cutPage, invalidAfter, Listing, PAGE_QUERY, pageSize, Strict } from '../operations/schemas.js';
+import { invalidAfter, Listing, PAGE_QUERY, pageOfFacts, pageSize, Strict } from '../operations/schemas.js';
 import { checkSameStart, findStart, parseSettings, presentDefinition } from './definition.js';
 import { consumable, missingGroup } from './directory.js';
 import * as schemas from './schemas.js';
@@ -180,15 +180,9 @@ export function groupOperations(plane: ControlPlane): Operation[] {
       response: Listing('groups', schemas.Definition),
       async run({ caller, query }) {
         caller.require('consume', []);
-        const limit = pageSize(query.limit);
-        const found: GroupDefinition[] = [];
-        for (const facts of GROUPS.scan(control, caller.tenant.id, { after: query.after })) {
-          for (const { key, value } of facts)
-            if (caller.allows('consume', key)) found.push(presentDefinition(key, value));
-          if (found.length > limit) break;
-        }
-        const { items, next } = cutPage(found, limit, ({ group }) => group);
-        return { body: { groups: items, next } };
+        const visible = (name: string): boolean => caller.allows('consume', name);
+        const { items, next } = pageOfFacts(control, { space: GROUPS, tenant: caller.tenant.id, visible }, query);
+        return { body: { groups: items.map(({ key, value }) => presentDefinition(key, value)), next } };
       },
     }),
   ];

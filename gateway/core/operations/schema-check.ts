@@ -5,7 +5,8 @@ import type { Validator } from 'typebox/compile';
 import type { TLocalizedValidationError } from 'typebox/error';
 import { quote, type TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { invalidRequest } from '../api/errors.js';
-import { Compile, Type } from './typebox.js';
+import { Strict } from './schemas.js';
+import { Compile } from './typebox.js';
 
 /** The parts of JSON Schema that are read here. */
 interface Shape {
@@ -17,7 +18,7 @@ interface Shape {
   properties?: Record<string, Shape>;
 }
 
-const NO_FIELDS = Type.Object({}, { additionalProperties: false });
+const NO_FIELDS = Strict({});
 const validators = new WeakMap<TSchema, Validator>();
 
 /** Checks named parameters. Text becomes a number, a flag, a word or a list where the schema asks for one. */

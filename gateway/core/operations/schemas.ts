@@ -2,7 +2,9 @@
 
 import type { TNull, TObject, TProperties, TSchema, TUnion } from 'typebox';
 import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Control } from '../../../storage/api/control.js';
 import { invalidRequest } from '../api/errors.js';
+import type { FactSpace } from '../control/facts.js';
 import { Type } from './typebox.js';
 
 const DEFAULT_PAGE_ITEMS = 100;
@@ -47,4 +49,19 @@ export function pageSize(limit: number | undefined): number {
 
 export function invalidAfter(): TopicmuxError {
   return invalidRequest('"after" is not from this listing. Pass the "next" of the page before.');
+}
+
+/** One page of a tenant's facts in key order, leaving out those whose keys are not `visible`. */
+export function pageOfFacts<T>(
+  control: Control,
+  { space, tenant, visible }: { space: FactSpace<T>; tenant: number; visible?: (key: string) => boolean },
+  query: { after?: string; limit?: number },
+): { items: { key: string; value: T }[]; next: string | null } {
+  const limit = pageSize(query.limit);
+  const found: { key: string; value: T }[] = [];
+  for (const facts of space.scan(control, tenant, { after: query.after })) {
+    found.push(...(visible ? facts.filter(({ key }) => visible(key)) : facts));
+    if (found.length > limit) break;
+  }
+  return cutPage(found, limit, ({ key }) => key);
 }

@@ -11,12 +11,11 @@ import { ERASE_QUERY, ReceiptSchema } from '../deletions/schemas.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
 import {
   Count,
-  cutPage,
   Listing,
   Nullable,
   PAGE_QUERY,
   Positive,
-  pageSize,
+  pageOfFacts,
   Size,
   Strict,
   Text,
@@ -104,9 +103,7 @@ export function tenantOperations(plane: ControlPlane): Operation[] {
       query: Strict(PAGE_QUERY),
       response: Listing('tenants', Type.Object(TENANT_FIELDS)),
       async run({ query }) {
-        const limit = pageSize(query.limit);
-        const found = NAMES.list(store.control, NO_TENANT, { after: query.after, limit: limit + 1 });
-        const { items, next } = cutPage(found, limit, ({ key }) => key);
+        const { items, next } = pageOfFacts(store.control, { space: NAMES, tenant: NO_TENANT }, query);
         return { body: { tenants: items.map(({ key }) => present(tenants.require(key).fact)), next } };
       },
     }),

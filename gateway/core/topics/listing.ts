@@ -16,7 +16,7 @@ const SEEING_ACTIONS: Action[] = ['subscribe', 'manage'];
 const MAX_ROUNDS = 16;
 const MIN_TOPICS_PER_FILTERED_ROUND = 256;
 /** The prefix of an encrypted `next`. No topic name begins with it. */
-const SEALED = '*';
+const ENCRYPTED = '*';
 
 export function canSee(caller: Caller, topic: string): boolean {
   return SEEING_ACTIONS.some((action) => caller.allows(action, topic));
@@ -61,8 +61,8 @@ export async function listTopics(
 ): Promise<{ states: TopicState[]; next: string | null }> {
   const tenant = caller.tenant.id;
   let after = range.after?.normalize('NFC') || undefined;
-  if (after?.startsWith(SEALED)) {
-    after = cipher.decrypt(tenant, after.slice(SEALED.length));
+  if (after?.startsWith(ENCRYPTED)) {
+    after = cipher.decrypt(tenant, after.slice(ENCRYPTED.length));
     if (after === undefined) throw invalidAfter();
   }
   // One more than the page shows whether another follows.
@@ -80,7 +80,7 @@ export async function listTopics(
       more = found.length === limit;
       if (!more) continue;
       after = found[limit - 1].topic;
-      if (++rounds === MAX_ROUNDS) return { states, next: SEALED + cipher.encrypt(tenant, after) };
+      if (++rounds === MAX_ROUNDS) return { states, next: ENCRYPTED + cipher.encrypt(tenant, after) };
     }
   }
   return { states, next: null };

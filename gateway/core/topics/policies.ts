@@ -8,7 +8,7 @@ import type { Caller } from '../api/caller.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { POLICIES } from '../control/facts.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
-import { cutPage, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text } from '../operations/schemas.js';
+import { Listing, Nullable, PAGE_QUERY, pageOfFacts, Strict, Text } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 import { canRemoveData, formatSettings, parseSettings, TOPIC_CONFIG, unreserved } from './settings.js';
 
@@ -124,14 +124,9 @@ export function policyOperations({ store, tenants, quotas, audit, intents }: Con
       response: Listing('policies', PolicySchema),
       async run({ caller, query }) {
         caller.require('manage', []);
-        const limit = pageSize(query.limit);
-        const found: Policy[] = [];
-        for (const facts of POLICIES.scan(control, caller.tenant.id, { after: query.after })) {
-          for (const { key, value } of facts) if (caller.allows('manage', key)) found.push(present(key, value));
-          if (found.length > limit) break;
-        }
-        const { items, next } = cutPage(found, limit, ({ pattern }) => pattern);
-        return { body: { policies: items, next } };
+        const visible = (pattern: string): boolean => caller.allows('manage', pattern);
+        const { items, next } = pageOfFacts(control, { space: POLICIES, tenant: caller.tenant.id, visible }, query);
+        return { body: { policies: items.map(({ key, value }) => present(key, value)), next } };
       },
     }),
   ];

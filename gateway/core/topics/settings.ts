@@ -64,14 +64,8 @@ export function parseSettings(config: PolicyConfig<number | string>): TopicSetti
   });
 }
 
-export function formatSettings({
-  maxAgeMs,
-  maxMessages,
-  maxBytes,
-  compact,
-  idleTtlMs,
-  autoCreate,
-}: TopicSettings): PolicyConfig {
+export function formatSettings(settings: TopicSettings): PolicyConfig {
+  const { maxAgeMs, maxMessages, maxBytes, compact, idleTtlMs, autoCreate } = settings;
   const retention = withoutAbsent({ maxAge: convert(maxAgeMs, formatDuration), maxMessages, maxBytes });
   return withoutAbsent({
     retention: Object.keys(retention).length > 0 ? retention : undefined,

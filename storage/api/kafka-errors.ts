@@ -30,7 +30,11 @@ export function explain(error: unknown): string {
 }
 
 export function kafkaUnavailable(cause?: unknown): TopicmuxError {
-  return new TopicmuxError('unavailable', 'The gateway cannot reach Kafka. Try again shortly.', { cause });
+  const message =
+    cause instanceof FatalKafkaError
+      ? 'This node has stopped using its Kafka topic, and needs an operator. Its log and /readyz say why.'
+      : 'The gateway cannot reach Kafka. Try again shortly.';
+  return new TopicmuxError('unavailable', message, { cause });
 }
 
 /** Whether a broker has refused a request that it would refuse again. */

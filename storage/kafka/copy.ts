@@ -129,7 +129,7 @@ export class Copy implements PartitionCopy, ReplicaUpstream {
     let timeout: AbortSignal | undefined;
     while (!this.has(offset)) {
       timeout ??= AbortSignal.timeout(TIMEOUT_MS);
-      if (signal.aborted || timeout.aborted || this.#halted) throw kafkaUnavailable();
+      if (signal.aborted || timeout.aborted || this.#halted) throw kafkaUnavailable(this.#options.watch.fault);
       if (this.leading) await this.#term?.writer.reach(offset).catch(() => {});
       else await once(this.events, 'moved', { signal: timeout }).catch(() => {});
     }

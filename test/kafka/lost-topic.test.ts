@@ -33,6 +33,8 @@ test('nodes write nothing to a topic that was deleted and made again, and their 
     await expect.poll(() => node.output().stderr).toMatch(/was deleted and made again/);
     expect(node.output().stderr).toMatch(KEEP);
     expect((await node.http.get('/readyz')).status).toBe(503);
+    expect((await node.http.get(`/v1/topics/${topics[0]}/messages`)).text).toMatch(/stopped using its Kafka topic/);
+    expect((await node.http.post('/v1/topics/any/messages', 'refused')).text).toMatch(/stopped using its Kafka topic/);
   }
   const data = temporaryFolder();
   expect((await recover(nodes[0].data, '--data', data)).stderr).toMatch(/is locked/);

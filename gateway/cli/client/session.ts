@@ -17,7 +17,7 @@ export interface ListOptions {
   all?: boolean;
 }
 
-export interface ListRequest<Name extends string, Row> extends ListOptions {
+export interface ListRequest<Name extends string, Row> {
   path: string;
   query?: Query;
   /** The member of the answer that holds the rows. */
@@ -139,9 +139,9 @@ export class Session {
     }
   }
 
-  async list<Name extends string, Row>(request: ListRequest<Name, Row>): Promise<void> {
-    const shortened = request.limit === undefined && !request.all && !this.json && process.stdout.isTTY;
-    const most = request.limit ?? (shortened ? TERMINAL_ROWS : Number.POSITIVE_INFINITY);
+  async list<Name extends string, Row>({ limit, all }: ListOptions, request: ListRequest<Name, Row>): Promise<void> {
+    const shortened = limit === undefined && !all && !this.json && process.stdout.isTTY;
+    const most = limit ?? (shortened ? TERMINAL_ROWS : Number.POSITIVE_INFINITY);
     const table = new TablePrinter(request.columns);
     let seen = 0;
     const query = { ...request.query, limit: Math.min(PAGE_ROWS, most + 1) };

@@ -43,12 +43,10 @@ function keysOf({ remote }: Session): string {
   return route`/v1/tenants/${remote.tenant}/keys`;
 }
 
-function listKeys(session: Session, { limit, all }: ListOptions): Promise<void> {
-  return session.list<'keys', KeyInfo>({
+function listKeys(session: Session, flags: ListOptions): Promise<void> {
+  return session.list<'keys', KeyInfo>(flags, {
     path: keysOf(session),
     name: 'keys',
-    limit,
-    all,
     empty: 'No keys. Make one with: topicmux keys create',
     columns: [
       { title: 'id', value: ({ id }) => id },

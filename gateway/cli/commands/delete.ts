@@ -147,13 +147,11 @@ function coverageOf({ state, topics, messages }: Receipt): string {
     : `${readable.counted(messages, 'message')} in ${readable.counted(topics, 'topic')}`;
 }
 
-function listReceipts(session: Session, { limit, all }: ListOptions): Promise<void> {
-  return session.list<'deletions', Receipt>({
+function listReceipts(session: Session, flags: ListOptions): Promise<void> {
+  return session.list<'deletions', Receipt>(flags, {
     path: '/v1/deletions',
     query: { order: 'newest' },
     name: 'deletions',
-    limit,
-    all,
     empty: 'Nothing has been deleted.',
     columns: [
       { title: 'receipt', value: ({ id }) => id },
@@ -167,13 +165,11 @@ function listReceipts(session: Session, { limit, all }: ListOptions): Promise<vo
   });
 }
 
-function listAudit(session: Session, { limit, all }: ListOptions): Promise<void> {
-  return session.list<'entries', AuditEntry>({
+function listAudit(session: Session, flags: ListOptions): Promise<void> {
+  return session.list<'entries', AuditEntry>(flags, {
     path: '/v1/audit',
     query: { order: 'newest' },
     name: 'entries',
-    limit,
-    all,
     empty: 'Nothing has been changed.',
     columns: [
       { title: 'time', value: ({ at }) => readable.time(at) },

@@ -84,12 +84,10 @@ function describe({ remote }: Session, group: string): Promise<GroupInfo> {
   return remote.call('GET', route`/v1/groups/${group}`);
 }
 
-function list(session: Session, { limit, all }: ListOptions): Promise<void> {
-  return session.list<'groups', GroupInfo>({
+function list(session: Session, flags: ListOptions): Promise<void> {
+  return session.list<'groups', GroupInfo>(flags, {
     path: '/v1/groups',
     name: 'groups',
-    limit,
-    all,
     complete: ({ group }) => describe(session, group),
     empty: "No groups. Make one with: topicmux groups put billing 'orders.*'",
     columns: [
@@ -138,12 +136,10 @@ async function put(
   await session.show(definition, fieldsOf(definition));
 }
 
-function listStuck(session: Session, group: string, { limit, all }: ListOptions): Promise<void> {
-  return session.list<'topics', StuckTopic>({
+function listStuck(session: Session, group: string, flags: ListOptions): Promise<void> {
+  return session.list<'topics', StuckTopic>(flags, {
     path: route`/v1/groups/${group}/topics`,
     name: 'topics',
-    limit,
-    all,
     empty: 'No topic is stuck.',
     columns: [
       { title: 'topic', value: ({ topic }) => topic },

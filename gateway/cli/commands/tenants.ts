@@ -65,12 +65,10 @@ function fieldsOf(info: TenantInfo): Record<string, string> {
   };
 }
 
-function list(session: Session, { limit, all }: ListOptions): Promise<void> {
-  return session.list<'tenants', TenantInfo>({
+function list(session: Session, flags: ListOptions): Promise<void> {
+  return session.list<'tenants', TenantInfo>(flags, {
     path: '/v1/tenants',
     name: 'tenants',
-    limit,
-    all,
     empty: 'No tenants.',
     columns: [
       { title: 'tenant', value: ({ tenant }) => tenant },

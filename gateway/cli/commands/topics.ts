@@ -67,13 +67,11 @@ function configOf(flags: SettingFlags): PolicyConfig<string> {
   };
 }
 
-function listTopics(session: Session, { prefix, limit, all }: ListOptions & { prefix?: string }): Promise<void> {
-  return session.list<'topics', TopicInfo>({
+function listTopics(session: Session, { prefix, ...flags }: ListOptions & { prefix?: string }): Promise<void> {
+  return session.list<'topics', TopicInfo>(flags, {
     path: '/v1/topics',
     query: { prefix: prefix || undefined },
     name: 'topics',
-    limit,
-    all,
     empty: prefix ? `No topic's name begins with ${prefix}` : 'No topics. Make one with: topicmux publish hello world',
     columns: [
       { title: 'topic', value: ({ topic }) => topic },
@@ -105,12 +103,10 @@ function showTopic(session: Session, info: TopicInfo): Promise<void> {
   });
 }
 
-function listPolicies(session: Session, { limit, all }: ListOptions): Promise<void> {
-  return session.list<'policies', Policy>({
+function listPolicies(session: Session, flags: ListOptions): Promise<void> {
+  return session.list<'policies', Policy>(flags, {
     path: '/v1/policies',
     name: 'policies',
-    limit,
-    all,
     empty: "No policies. Make one with: topicmux policies put 'logs.**' --max-age 7d",
     columns: [
       { title: 'pattern', value: ({ pattern }) => pattern },

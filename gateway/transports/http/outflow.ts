@@ -3,12 +3,12 @@
  *
  * Invariant: every byte handed to the socket is charged until it has left, or until the socket has closed.
  */
-
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { waitFor } from '../../../storage/api/clock.js';
 import type { Core } from '../../core/api/core.js';
 import type { SendAccount } from '../../scheduling/send-budget.js';
 import type { Exchange } from './exchange.js';
+import { JSON_TYPE } from './failures.js';
 
 /** How long a client has to read the end of a stream that was cut short, before its socket is destroyed. */
 const FAREWELL_MS = 1000;
@@ -73,4 +73,11 @@ export class Outflow {
   abort(): void {
     this.#response.destroy();
   }
+}
+
+export function sendMessagesJson(exchange: Exchange, json: string): void {
+  const body = Buffer.from(json);
+  const outflow = new Outflow(exchange, { 'content-type': JSON_TYPE, 'content-length': body.length });
+  outflow.write(body);
+  outflow.end();
 }

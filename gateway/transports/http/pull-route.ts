@@ -8,9 +8,8 @@ import { requireAccess } from '../../core/operations/run.js';
 import { checkBody, checkParameters } from '../../core/operations/schema-check.js';
 import { Strict } from '../../core/operations/schemas.js';
 import type { Authenticated, Exchange } from './exchange.js';
-import { JSON_TYPE } from './failures.js';
 import { describeRoute } from './openapi.js';
-import { Outflow } from './outflow.js';
+import { sendMessagesJson } from './outflow.js';
 import { PullAnswer, TopicReadQuery } from './schemas.js';
 
 const PullBody = Strict({ ...PULL_FIELDS, encoding: TopicReadQuery.properties.encoding });
@@ -40,8 +39,5 @@ async function pull(exchange: Exchange): Promise<void> {
     (message, index) =>
       `{${messageMembers(message, encoding)},"delivery":"${handles[index]}","attempt":${attempts[index]}}`,
   );
-  const body = Buffer.from(`{"messages":[${items.join(',')}]}`);
-  const outflow = new Outflow(exchange, { 'content-type': JSON_TYPE, 'content-length': body.length });
-  outflow.write(body);
-  outflow.end();
+  sendMessagesJson(exchange, `{"messages":[${items.join(',')}]}`);
 }

@@ -13,9 +13,9 @@ import { Type } from '../../core/operations/typebox.js';
 import { prefersEventStream } from './accept.js';
 import { streamEvents } from './event-stream.js';
 import type { Authenticated, Exchange } from './exchange.js';
-import { JSON_TYPE, reportFailure } from './failures.js';
+import { reportFailure } from './failures.js';
 import { content, describeRoute } from './openapi.js';
-import { Outflow } from './outflow.js';
+import { Outflow, sendMessagesJson } from './outflow.js';
 import { BatchMessage, ExportQuery, ManyReadQuery, PageAnswer, TopicParams, TopicReadQuery } from './schemas.js';
 
 const EXPORT_HEADERS = { 'content-type': 'application/x-ndjson; charset=utf-8' };
@@ -77,10 +77,7 @@ async function read(exchange: Exchange, topics: ReadRequest['topics'], query: Re
   const page = await core.messaging
     .read(caller, { topics, ...rest, before, limit, waitMs }, signal)
     .finally(disconnect);
-  const body = Buffer.from(pageJson(page, encoding));
-  const outflow = new Outflow(exchange, { 'content-type': JSON_TYPE, 'content-length': body.length });
-  outflow.write(body);
-  outflow.end();
+  sendMessagesJson(exchange, pageJson(page, encoding));
 }
 
 function pageJson(page: Page, encoding: PayloadEncoding): string {

@@ -30,7 +30,7 @@ export function payloadTooLarge(limits: Limits): TopicmuxError {
 
 export function checkBatchCount(messages: number, limits: Limits): void {
   if (messages <= limits.batchMessages) return;
-  const message = `The batch has more than ${limits.batchMessages} messages. Split it, or raise --max-batch-messages.`;
+  const message = `A batch holds at most ${limits.batchMessages} messages. Split it, or raise --max-batch-messages.`;
   throw new TopicmuxError('too_large', message);
 }
 

@@ -1,28 +1,22 @@
 /** How this node is doing, for `/readyz` and the metrics. Checks run in the background, so no answer waits for Kafka. */
+
 import type { ClusterStats } from '../../sdk/protocol/stats.js';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import { explain } from '../../storage/api/kafka-errors.js';
-import type { GroupMembership, Replication } from '../../storage/api/replication.js';
 import type { Log } from '../core/api/services.js';
-import type { Agreement } from './agreement.js';
 import type { ClockCheck } from './clock-check.js';
 import { MAX_CONTROL_LAG_MS } from './local-node.js';
 import type { Participation } from './participation.js';
-import type { Registration } from './registration.js';
 import { OWNER_TIMEOUT_MS } from './route.js';
+import type { Routing } from './routing.js';
 
 const CHECK_MS = 1000;
 export const CATCHING_UP = 'This node is catching up with Kafka. Try again shortly, or another.';
 
-interface Parts {
-  replication: Replication;
-  registration: Registration;
-  membership: GroupMembership;
+interface Parts extends Pick<Routing, 'replication' | 'registration' | 'agreement' | 'membership' | 'closing'> {
   participation: Participation;
   clocks: ClockCheck;
-  agreement: Agreement;
   log: Log;
-  closing: AbortSignal;
 }
 
 export class Health {

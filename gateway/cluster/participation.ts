@@ -3,15 +3,15 @@
  * the group only while its copies are current, since a partition given to a node that is far behind would go unserved,
  * and only while its clock agrees with the cluster's.
  */
+
 import { isDeepStrictEqual } from 'node:util';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import { brokerCodeOf, explain } from '../../storage/api/kafka-errors.js';
-import type { GroupMembership, NodeAddress, Replication } from '../../storage/api/replication.js';
+import type { NodeAddress } from '../../storage/api/replication.js';
 import type { Log } from '../core/api/services.js';
-import type { Agreement } from './agreement.js';
 import type { ClockCheck } from './clock-check.js';
 import { type Duty, Ownership } from './ownership.js';
-import type { Registration } from './registration.js';
+import type { Routing } from './routing.js';
 
 const JOIN_LAG_MS = 3000;
 const LEAVE_LAG_MS = 30_000;
@@ -20,13 +20,9 @@ const RETRY_MS = 500;
 const TIMESTAMPS_REFUSED =
   "Kafka refuses this node's timestamps, because its clock disagrees with the brokers'. Correct it, and restart the node.";
 
-interface Parts {
-  replication: Replication;
-  registration: Registration;
-  agreement: Agreement;
+interface Parts extends Pick<Routing, 'replication' | 'registration' | 'agreement' | 'membership'> {
   clocks: ClockCheck;
   url: string;
-  membership: GroupMembership;
   controlDuty: Duty;
   log: Log;
 }

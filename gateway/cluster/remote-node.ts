@@ -5,7 +5,10 @@ import type * as calls from './calls.js';
 import type { Link } from './link.js';
 import { asMoved, Moved } from './link-protocol.js';
 
-export interface CallOptions {
+type Arguments<Name extends keyof calls.LinkCalls> = Parameters<calls.LinkCalls[Name]>;
+type Answer<Name extends keyof calls.LinkCalls> = Awaited<ReturnType<calls.LinkCalls[Name]>>;
+
+interface CallOptions {
   /** When it aborts, answers are no longer waited for. */
   abandon: AbortSignal;
   /** Whether the node is known to have lost the partition that it was reached for. */
@@ -13,6 +16,13 @@ export interface CallOptions {
 }
 
 export class RemoteNode implements calls.PartitionCalls, calls.GatewayCalls {
+  readonly erase = this.#sender('erase');
+  readonly progress = this.#sender('progress');
+  readonly purge = this.#sender('purge');
+  readonly catchUp = this.#sender('catchUp');
+  readonly serves = this.#sender('serves');
+  readonly subscribed = this.#sender('subscribed');
+  readonly status = this.#sender('status');
   readonly #link: Link;
   readonly #replication: Replication;
   readonly #options: CallOptions;
@@ -43,44 +53,20 @@ export class RemoteNode implements calls.PartitionCalls, calls.GatewayCalls {
     return (batch) => this.#call('publish', [index, lane, batch]);
   }
 
-  erase(index: number, deadlineMs: number): Promise<number> {
-    return this.#call('erase', [index, deadlineMs]);
-  }
-
-  progress(index: number): Promise<number> {
-    return this.#call('progress', [index]);
-  }
-
-  purge(index: number, offset: number, deadlineMs: number): Promise<void> {
-    return this.#call('purge', [index, offset, deadlineMs]);
-  }
-
-  catchUp(index: number): Promise<void> {
-    return this.#call('catchUp', [index]);
-  }
-
-  serves(index: number): Promise<boolean> {
-    return this.#call('serves', [index]);
-  }
-
   operation(operation: calls.ForwardedOperation, signal: AbortSignal | undefined): Promise<OperationResult> {
     return this.#call('operation', [operation], signal);
   }
 
-  subscribed(tenant: number, pattern: string): Promise<string[]> {
-    return this.#call('subscribed', [tenant, pattern]);
-  }
-
-  status(): Promise<calls.NodeStatus> {
-    return this.#call('status', []);
+  #sender<Name extends keyof calls.LinkCalls>(name: Name): (...args: Arguments<Name>) => Promise<Answer<Name>> {
+    return (...args) => this.#call(name, args);
   }
 
   /** Each call says how far this node has read the control partition. */
   async #call<Name extends keyof calls.LinkCalls>(
     name: Name,
-    args: Parameters<calls.LinkCalls[Name]>,
+    args: Arguments<Name>,
     cancel?: AbortSignal,
-  ): Promise<Awaited<ReturnType<calls.LinkCalls[Name]>>> {
+  ): Promise<Answer<Name>> {
     const { control, packing } = this.#replication;
     const { abandon, deposed } = this.#options;
     if (deposed?.()) throw new Moved();
@@ -88,6 +74,6 @@ export class RemoteNode implements calls.PartitionCalls, calls.GatewayCalls {
       cancel,
       abandon,
     });
-    return packing.unpack(answer) as Awaited<ReturnType<calls.LinkCalls[Name]>>;
+    return packing.unpack(answer) as Answer<Name>;
   }
 }

@@ -144,6 +144,7 @@ export async function openCore(
   const receipts = new Receipts({ ...base, cipher, publishInternal: messaging.publishInternal.bind(messaging) });
   const subscribedNames = messaging.subscribedNames.bind(messaging);
   const groups = new GroupService({ ...base, sendBudget, meters });
+  const shared = { ...base, messaging, groups, tenants, quotas, tokens, cipher, audit, receipts };
   const openPlane = (): Plane => {
     const intents = new Intents({
       ...base,
@@ -152,20 +153,10 @@ export async function openCore(
     const eraser = new Eraser({ ...base, receipts });
     const configurations = new Configurations({ ...base, audit, clustered: routing !== undefined });
     const plane: ControlPlane = {
-      ...{
-        ...base,
-        messaging,
-        groups,
-        tenants,
-        quotas,
-        tokens,
-        cipher,
-        audit,
-        configurations,
-        intents,
-        receipts,
-        eraser,
-      },
+      ...shared,
+      configurations,
+      intents,
+      eraser,
       searches: new Permits(),
       subscribedNames: async (tenant, pattern) =>
         cluster?.subscribedNames(tenant, pattern) ?? subscribedNames(tenant, pattern),

@@ -3,11 +3,11 @@
  *
  * Invariant: the local log holds every record before the saved position, and none that has a null before it.
  */
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { nodeDisk } from '../platform/disk.js';
-import { writeFileAtomically } from '../platform/files.js';
+import { readCheckedJson, writeFileAtomically } from '../platform/files.js';
 import type { Position } from './replay.js';
 
 export const BOOKMARK_FILE = 'kafka.json';
@@ -30,13 +30,8 @@ export interface Bookmark {
 export function readBookmark(folder: string): Bookmark | undefined {
   const path = join(folder, BOOKMARK_FILE);
   if (!existsSync(path)) return undefined;
-  const text = readFileSync(path, 'utf8');
-  try {
-    const { checksum, ...bookmark } = JSON.parse(text);
-    return checksum === crc32(JSON.stringify(bookmark)) ? bookmark : undefined;
-  } catch {
-    return undefined;
-  }
+  const { fields, intact } = readCheckedJson<Bookmark>(nodeDisk, path);
+  return intact ? (fields as Bookmark) : undefined;
 }
 
 export function writeBookmark(folder: string, bookmark: Bookmark): Promise<void> {

@@ -23,8 +23,7 @@ const PINNED_FULL = 0.95;
 const MIN_HEAD_FILE_SHARE = 1 / 64;
 const MIN_CHANGED_SHARE = 1 / 8;
 
-export interface CheckpointerParts {
-  context: StoreContext;
+export interface CheckpointerParts extends Pick<StoreContext, 'clock' | 'jobs' | 'checkpointQueue'> {
   log: Log;
   state: State;
   saved: CheckpointReader;
@@ -88,7 +87,7 @@ export class Checkpointer {
   }
 
   save({ committer, signal, quiet = false }: SaveOptions = {}): Promise<void> {
-    return this.#parts.context.checkpointQueue.run(async (room) => {
+    return this.#parts.checkpointQueue.run(async (room) => {
       signal?.throwIfAborted();
       this.#parts.state.tallies.close();
       if (this.#changed(quiet)) await this.#write(room, !quiet && this.#prefersHeadFile(), committer);
@@ -104,15 +103,15 @@ export class Checkpointer {
   }
 
   #changed(quiet: boolean): boolean {
-    const { state, context } = this.#parts;
+    const { state, clock } = this.#parts;
     if (this.#scrubWanted || this.#retired.length > 0 || this.pressure > 0) return true;
     if (state.catalog.cache.dirtyBytes > 0 || (quiet && this.#headFile)) return true;
     const moved = state.sequence > this.sequence || state.garbage.version !== this.#garbageVersion;
-    return moved || this.idleDueAt <= context.clock.now();
+    return moved || this.idleDueAt <= clock.now();
   }
 
   async #write(room: (bytes: number) => Uint8Array, toHeadFile: boolean, committer?: Committer): Promise<void> {
-    const { context, log, state, databasePath } = this.#parts;
+    const { jobs, clock, log, state, databasePath } = this.#parts;
     this.#parts.saved.admitWriter();
     const { index } = state;
     const scrub = this.#scrubWanted;
@@ -120,7 +119,7 @@ export class Checkpointer {
     const retired = this.#retired.length;
     const summary = state.summary();
     // During a replay, a record not yet applied may renew a fact. So facts expire only up to the last applied time.
-    const now = Math.min(state.sequence < log.sequence ? state.time : Infinity, context.clock.now());
+    const now = Math.min(state.sequence < log.sequence ? state.time : Infinity, clock.now());
     const pinned = state.catalog.freeze(room);
     const headFile = toHeadFile ? newHeadFile(summary.sequence, pinned.length) : undefined;
     const heads = headFile ? new Uint8Array() : pinned;
@@ -133,12 +132,11 @@ export class Checkpointer {
       await committer?.flush();
       summary.garbage = state.garbage.summary();
       const { version } = state.garbage;
-      if (rows > 0) run.rows = await context.jobs.run('writeRun', { cells, target: index.fileOf(run) });
+      if (rows > 0) run.rows = await jobs.run('writeRun', { cells, target: index.fileOf(run) });
       if (run.rows > 0) summary.runs.push(run);
-      if (headFile)
-        headFile.checksum = await context.jobs.run('writeHeadFile', { path: pathOf(headFile), heads: pinned });
+      if (headFile) headFile.checksum = await jobs.run('writeHeadFile', { path: pathOf(headFile), heads: pinned });
       summary.headFile = headFile;
-      await context.jobs.run('writeCheckpoint', { databasePath, heads, facts, removedFacts, now, summary, scrub });
+      await jobs.run('writeCheckpoint', { databasePath, heads, facts, removedFacts, now, summary, scrub });
       if (run.rows > 0) index.runs.push(index.open(run));
       this.#garbageVersion = version;
     } catch (error) {

@@ -67,7 +67,7 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
     if (strays.length > 0 || options.rebuild) await disk.syncFolder(folder);
     if (headFile) state.catalog.restore(headFile.bytes, (into) => readHeadFile(disk, folder, headFile, into));
     state.catalog.warm();
-    const checkpointer = new Checkpointer({ context, log, state, saved, databasePath, records, headFile });
+    const checkpointer = new Checkpointer({ ...context, log, state, saved, databasePath, records, headFile });
     let canSave = true;
     await replay(log, state, report, async () => {
       await nextTurn();

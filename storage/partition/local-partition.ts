@@ -3,7 +3,6 @@
 import type * as group from '../api/groups.js';
 import type * as api from '../api/partition.js';
 import type { Rules, TopicSettings } from '../api/rules.js';
-import { noteConfiguration, takeConfigurations } from '../engine/configurations.js';
 import type { StoreContext } from '../engine/context.js';
 import { CoverageCounter } from '../erasure/deletion/coverage.js';
 import { Guards } from '../erasure/deletion/guards.js';
@@ -16,6 +15,7 @@ import { placeOf } from '../log/layout.js';
 import { EventStream } from './event-stream.js';
 import { Groups } from './groups/groups.js';
 import { EngineHost, type OpenLog, type ReplicaUpstream } from './host.js';
+import { noteConfiguration, takeConfigurations } from './publish/configurations.js';
 import { PartitionPublisher } from './publish/publisher.js';
 import type { UsageBoard } from './publish/usage-board.js';
 import { Watchers } from './publish/watchers.js';

@@ -21,15 +21,21 @@ export function readWholeFile(disk: Disk, path: string): Buffer {
   }
 }
 
-/** After a crash the file has its old contents, or is absent as it was, or has all of the new. */
-export async function writeFileAtomically(disk: Disk, path: string, bytes: Uint8Array): Promise<void> {
-  const file = disk.open(path + TEMPORARY_SUFFIX, 'create');
+/** Makes a file, lets `fill` write it, and syncs it. Its name is durable once the caller has synced the folder. */
+export async function createFile<T>(disk: Disk, path: string, fill: (file: DiskFile) => Promise<T>): Promise<T> {
+  const file = disk.open(path, 'create');
   try {
-    await writeFully(file, bytes, 0);
+    const result = await fill(file);
     await file.sync();
+    return result;
   } finally {
     await file.close();
   }
+}
+
+/** After a crash the file has its old contents, or is absent as it was, or has all of the new. */
+export async function writeFileAtomically(disk: Disk, path: string, bytes: Uint8Array): Promise<void> {
+  await createFile(disk, path + TEMPORARY_SUFFIX, (file) => writeFully(file, bytes, 0));
   disk.rename(path + TEMPORARY_SUFFIX, path);
   await disk.syncFolder(dirname(path));
 }

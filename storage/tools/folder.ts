@@ -5,7 +5,7 @@ import { partitionNumbers, placeOf, refuseLostManifest } from '../log/layout.js'
 import { type Manifest, readManifest } from '../log/manifest.js';
 import type { LogPlace } from '../log/segment.js';
 import type { Disk, DiskFile } from '../platform/disk.js';
-import { FilePool, writeFully } from '../platform/files.js';
+import { createFile, FilePool, writeFully } from '../platform/files.js';
 import { BlockCache } from '../platform/table.js';
 
 export interface ToolOptions {
@@ -26,11 +26,11 @@ export const REBUILD_REMEDY =
 const CHUNK_BYTES = 2 ** 20;
 
 /** The manifest of a folder that must already hold a store. */
-export function requireManifest(disk: Disk, folder: string): Manifest {
+export function requireManifest(disk: Disk, folder: string, remedy = 'Name its folder with --data.'): Manifest {
   const manifest = readManifest(disk, folder);
   if (manifest) return manifest;
   refuseLostManifest(disk, folder);
-  throw new TopicmuxError('not_found', `There is no topicmux data in ${quote(folder)}. Name its folder with --data.`);
+  throw new TopicmuxError('not_found', `There is no topicmux data in ${quote(folder)}. ${remedy}`);
 }
 
 export function refuseClusterCopy(folder: string, manifest: Manifest): void {
@@ -73,23 +73,18 @@ export async function sumFile(
 }
 
 /** The copy's bytes are durable afterwards, and its name once the caller has synced the folder. */
-export async function copyFile(
+export function copyFile(
   disk: Disk,
   source: { file: DiskFile; bytes: number },
   path: string,
   copied: (bytes: number) => void = () => {},
 ): Promise<FileSum> {
-  const copy = disk.open(path, 'create');
-  try {
-    const sum = await sumFile(source.file, source.bytes, async (chunk, position) => {
+  return createFile(disk, path, (copy) =>
+    sumFile(source.file, source.bytes, async (chunk, position) => {
       await writeFully(copy, chunk, position);
       copied(chunk.length);
-    });
-    await copy.sync();
-    return sum;
-  } finally {
-    await copy.close();
-  }
+    }),
+  );
 }
 
 export async function withFile<T>(

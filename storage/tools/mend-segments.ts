@@ -10,7 +10,8 @@ import { RecordBuffer } from '../log/record-buffer.js';
 import { type ScannedFile, Scanner, Step } from '../log/scanner.js';
 import { type LogPlace, type SequenceRange, segmentName } from '../log/segment.js';
 import { encodeSegmentHeader, newSegmentHeader, SEGMENT_HEADER_BYTES } from '../log/segment-header.js';
-import { TEMPORARY_SUFFIX, writeFully } from '../platform/files.js';
+import type { DiskFile } from '../platform/disk.js';
+import { createFile, TEMPORARY_SUFFIX, writeFully } from '../platform/files.js';
 import { type Harm, readablePart } from './inspect-log.js';
 import { nameOf, PinnedLog } from './pinned-log.js';
 
@@ -54,17 +55,16 @@ async function rewrite(
   const { disk, folder } = place;
   const header = newSegmentHeader(place, range.base, true);
   const path = join(folder, segmentName(range));
-  const file = disk.open(path + TEMPORARY_SUFFIX, 'create');
   const output = new RecordBuffer();
   let position = SEGMENT_HEADER_BYTES;
   let twinCount = 0;
   let timeMs = earlierMs;
-  const write = async (): Promise<void> => {
+  const write = async (file: DiskFile): Promise<void> => {
     await writeFully(file, output.bytes, position);
     position += output.length;
     output.clear();
   };
-  try {
+  await createFile(disk, path + TEMPORARY_SUFFIX, async (file) => {
     await writeFully(file, encodeSegmentHeader(header), 0);
     const scanner = source && new Scanner(source, SEGMENT_HEADER_BYTES);
     for (let step = scanner?.next(); scanner && step !== Step.End; step = scanner.next()) {
@@ -74,15 +74,12 @@ async function rewrite(
       output.addCopy(scanner.record);
       output.record.flags &= ~(Flag.CommitStart | Flag.CommitEnd);
       twinCount = output.record.seal(header.salt, twinCount);
-      if (output.length >= WRITE_BYTES) await write();
+      if (output.length >= WRITE_BYTES) await write(file);
     }
     addMark(output, range.end, timeMs);
     output.record.seal(header.salt, twinCount);
-    await write();
-    await file.sync();
-  } finally {
-    await file.close();
-  }
+    await write(file);
+  });
   disk.rename(path + TEMPORARY_SUFFIX, path);
   await disk.syncFolder(folder);
 }

@@ -4,13 +4,12 @@ import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { FactChange } from '../api/control.js';
 import { codeOf } from '../api/failures.js';
 import { factKeyOf } from '../log/extensions.js';
-import { refuseLostManifest } from '../log/layout.js';
-import { type Manifest, readManifest } from '../log/manifest.js';
+import type { Manifest } from '../log/manifest.js';
 import { refuseUnfinished } from '../log/markers.js';
 import { RecordType, type RecordView } from '../log/record.js';
 import type { Disk } from '../platform/disk.js';
 import { parseFactKey } from '../state/fact-keys.js';
-import { logPlaces, type ToolOptions } from './folder.js';
+import { logPlaces, requireManifest, type ToolOptions } from './folder.js';
 import { type Harm, losesRecords } from './inspect-log.js';
 import { type Findings, verifyLog } from './verify.js';
 
@@ -26,11 +25,7 @@ export interface LaterFacts {
 /** Refuses a folder that is not a later state of the backup's store, or that a gateway may still be writing to. */
 export function checkOldFolder(disk: Disk, folder: string, backup: Manifest): Manifest {
   refuseUnfinished(disk, folder);
-  const manifest = readManifest(disk, folder);
-  if (!manifest) {
-    refuseLostManifest(disk, folder);
-    throw new TopicmuxError('not_found', `There is no topicmux data in ${quote(folder)}. Name the old data folder.`);
-  }
+  const manifest = requireManifest(disk, folder, 'Name the old data folder.');
   if (manifest.id !== backup.id) {
     const message = `${quote(folder)} holds another store than the backup does. Name the folder that was backed up.`;
     throw new TopicmuxError('invalid_request', message);

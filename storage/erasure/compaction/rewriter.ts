@@ -19,7 +19,7 @@ import { Segment } from '../../log/segment.js';
 import { encodeSegmentHeader, newSegmentHeader, SEGMENT_HEADER_BYTES } from '../../log/segment-header.js';
 import { MapBuilder } from '../../log/segment-map.js';
 import type { DiskFile } from '../../platform/disk.js';
-import { TEMPORARY_SUFFIX, writeFully } from '../../platform/files.js';
+import { createFile, TEMPORARY_SUFFIX, writeFully } from '../../platform/files.js';
 import { isBookkeeping } from './bookkeeping.js';
 import { Fate, fateOf } from './liveness.js';
 
@@ -77,7 +77,7 @@ export class Rewrite {
     const temporary = target.path + TEMPORARY_SUFFIX;
     state.garbage.beginRewrite(this.#sources);
     try {
-      await this.#copyInto(disk.open(temporary, 'create'));
+      await createFile(disk, temporary, (file) => this.#copyInto(file));
       await committer.flush();
       if (this.#untold) await this.#parts.upstream?.drop(this.#untold, this.#onlyBookkeeping);
       this.#parts.signal.throwIfAborted();
@@ -92,27 +92,22 @@ export class Rewrite {
   }
 
   async #copyInto(file: DiskFile): Promise<void> {
-    try {
-      await writeFully(file, this.#header, 0);
-      let time = 0;
-      for (const source of this.#sources) {
-        time = source.lastTime();
-        if (time === Infinity) throw corruptRecord(source.name, source.bytes);
-        const scanner = new Scanner(source, SEGMENT_HEADER_BYTES);
-        while (scanner.nextPosition < source.bytes) {
-          const start = scanner.nextPosition;
-          this.#parts.saved.inTransaction(() => this.#copySlice(source, scanner));
-          await this.#write(file);
-          await this.#options.pace(scanner.nextPosition - start);
-        }
+    await writeFully(file, this.#header, 0);
+    let time = 0;
+    for (const source of this.#sources) {
+      time = source.lastTime();
+      if (time === Infinity) throw corruptRecord(source.name, source.bytes);
+      const scanner = new Scanner(source, SEGMENT_HEADER_BYTES);
+      while (scanner.nextPosition < source.bytes) {
+        const start = scanner.nextPosition;
+        this.#parts.saved.inTransaction(() => this.#copySlice(source, scanner));
+        await this.#write(file);
+        await this.#options.pace(scanner.nextPosition - start);
       }
-      addMark(this.#output, this.#target.end, time);
-      this.#output.record.seal(this.#target.salt, this.#twinCount);
-      await this.#write(file);
-      await file.sync();
-    } finally {
-      await file.close();
     }
+    addMark(this.#output, this.#target.end, time);
+    this.#output.record.seal(this.#target.salt, this.#twinCount);
+    await this.#write(file);
   }
 
   #copySlice(source: Segment, scanner: Scanner): void {

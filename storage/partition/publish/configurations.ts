@@ -3,10 +3,10 @@
  * until the audit trail has it. It holds no topic's name, so erasure need not look here.
  */
 
-import type { Configuration } from '../api/partition.js';
-import { fromSortable, sortable } from '../platform/numbers.js';
-import { factKey } from '../state/fact-keys.js';
-import type { Uses } from './parts.js';
+import type { Configuration } from '../../api/partition.js';
+import type { Uses } from '../../engine/parts.js';
+import { fromSortable, sortable } from '../../platform/numbers.js';
+import { factKey } from '../../state/fact-keys.js';
 
 type Parts = Uses<'log' | 'state' | 'journal' | 'writable'>;
 

@@ -38,8 +38,6 @@ interface Parts extends Pick<Core, 'config' | 'log' | 'authenticate'> {
   openPlane(): Plane;
   /** The names within a pattern that this node's own subscribers spell out. */
   subscribedNames(tenant: number, pattern: string): string[];
-  /** Whether the first owner of the control partition has made the default tenant. */
-  isFounded(): boolean;
 }
 
 export class Cluster {
@@ -84,11 +82,10 @@ export class Cluster {
   }
 
   async authenticate(credential: string | undefined, options?: AuthenticateOptions): Promise<Caller> {
-    const { authenticate, isFounded } = this.#parts;
     // The metrics key opens nothing else, so its socket need not wait for Kafka either.
     const isMetricsKey = (hash: Buffer): boolean => sameHash(hash, hashKey(credential ?? ''));
     const monitoring = options?.monitoring || this.#metricsHashes.some(isMetricsKey);
-    if (monitoring && isFounded()) return authenticate(credential, options);
+    if (monitoring && this.#routing.isFounded()) return this.#parts.authenticate(credential, options);
     const problem = this.#hasBeenReady ? this.#joined?.participation.clockProblem : this.problem();
     if (problem) throw new TopicmuxError('unavailable', problem);
     return this.#duty.authenticate(credential, options);
@@ -115,7 +112,7 @@ export class Cluster {
   problem(): string | undefined {
     if (!this.#joined) return CATCHING_UP;
     const { health } = this.#joined;
-    const problem = health.problem ?? (this.#hasBeenReady || this.#parts.isFounded() ? undefined : CATCHING_UP);
+    const problem = health.problem ?? (this.#hasBeenReady || this.#routing.isFounded() ? undefined : CATCHING_UP);
     this.#hasBeenReady ||= problem === undefined;
     return problem;
   }

@@ -21,11 +21,13 @@ export class LocalNode implements PartitionCalls {
   readonly #copies: readonly PartitionCopy[];
   readonly #control: PartitionCopy;
   readonly #partitions: readonly Partition[];
+  readonly #isFounded: () => boolean;
 
-  constructor({ copies, control }: Replication, partitions: readonly Partition[]) {
+  constructor({ copies, control }: Replication, partitions: readonly Partition[], isFounded: () => boolean) {
     this.#copies = copies;
     this.#control = control;
     this.#partitions = partitions;
+    this.#isFounded = isFounded;
   }
 
   partition<M extends OwnerMethod>(index: number, method: M, args: ArgumentsOf<M>): Promise<ResultOf<M>> {
@@ -85,7 +87,8 @@ export class LocalNode implements PartitionCalls {
   }
 
   #isServing(index: number): boolean {
-    return this.#copies[index].serving && this.#control.lagMs < MAX_CONTROL_LAG_MS;
+    // Another node can read the default tenant from Kafka, and publish, before it is durable on the node that made it.
+    return this.#copies[index].serving && this.#control.lagMs < MAX_CONTROL_LAG_MS && this.#isFounded();
   }
 
   #requireServing(index: number): void {

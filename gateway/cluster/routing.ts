@@ -4,7 +4,7 @@ import type { Control } from '../../storage/api/control.js';
 import type { GroupMembership, NodeAddress, Replication } from '../../storage/api/replication.js';
 import type { Store } from '../../storage/api/store.js';
 import type { Core } from '../core/api/core.js';
-import type { Tenants } from '../core/tenants/tenants.js';
+import { DEFAULT_TENANT, type Tenants } from '../core/tenants/tenants.js';
 import type { Agreement } from './agreement.js';
 import type { NodeStatus, PartitionCalls } from './calls.js';
 import { clusterPartition } from './cluster-partition.js';
@@ -24,7 +24,7 @@ export interface RoutingParts extends Pick<Core, 'config' | 'log' | 'tls'> {
   store: Store;
   replication: Replication;
   agreement: Agreement;
-  tenants: Pick<Tenants, 'tenant'>;
+  tenants: Pick<Tenants, 'tenant' | 'find'>;
 }
 
 export class Routing {
@@ -41,6 +41,7 @@ export class Routing {
   readonly #parts: RoutingParts;
   readonly #peers: Peers;
   readonly #closing = new AbortController();
+  #founded = false;
 
   constructor(parts: RoutingParts) {
     const { config, log, tls, store, replication, agreement } = parts;
@@ -50,7 +51,7 @@ export class Routing {
     this.agreement = agreement;
     this.keys = new LinkKeys(store.deriveSecret('link'), config.adminKeys);
     this.#peers = new Peers(this.keys, tls?.cert, log);
-    this.local = new LocalNode(replication, store.partitions);
+    this.local = new LocalNode(replication, store.partitions, () => this.isFounded());
     const runAt = async (node: NodeAddress): Promise<string | undefined> => (await this.statusOf(node))?.run;
     const self = new Registration({ replication, agreement, log, runAt });
     this.registration = self;
@@ -68,6 +69,13 @@ export class Routing {
   /** Aborts when the node closes. */
   get closing(): AbortSignal {
     return this.#closing.signal;
+  }
+
+  /** Whether the default tenant, which the first owner of the control partition makes, has reached the partitions here. */
+  isFounded(): boolean {
+    const { tenants, store } = this.#parts;
+    this.#founded ||= store.hasRules(tenants.find(DEFAULT_TENANT)?.id ?? 0);
+    return this.#founded;
   }
 
   /** Links to a node. What the result gives has a few seconds to answer. `quiet` leaves a failure out of the log. */

@@ -35,7 +35,7 @@ import type { Operation } from '../core/operations/operation.js';
 import { tenantOperations } from '../core/tenants/operations.js';
 import { QuotaKeeper } from '../core/tenants/quotas.js';
 import { feedRules } from '../core/tenants/rule-feed.js';
-import { DEFAULT_TENANT, Tenants } from '../core/tenants/tenants.js';
+import { Tenants } from '../core/tenants/tenants.js';
 import { topicOperations } from '../core/topics/operations.js';
 import { policyOperations } from '../core/topics/policies.js';
 import { Permits } from '../scheduling/permits.js';
@@ -176,10 +176,9 @@ export async function openCore(
     };
   };
   const authenticate: Core['authenticate'] = (credential, options) => authenticator.authenticate(credential, options);
-  const isFounded = (): boolean => tenants.find(DEFAULT_TENANT) !== undefined;
   const advertise = own.cluster?.advertise;
   const cluster: Cluster | undefined =
-    routing && new Cluster(routing, { ...base, advertise, openPlane, authenticate, subscribedNames, isFounded });
+    routing && new Cluster(routing, { ...base, advertise, openPlane, authenticate, subscribedNames });
   closers.add(() => cluster?.close());
   closers.add(() => groups.close());
   const planeOperations = cluster?.operations() ?? (await runAlone(openPlane(), closers));

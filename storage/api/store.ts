@@ -13,6 +13,8 @@ export interface Store {
   /** Whether only the room kept for deleting is left. */
   readonly diskFull: boolean;
   partitionOf(tenant: number, topic: string): Partition;
+  /** Whether the tenant's rules have been pushed. That happens only once its creation is durable on this machine. */
+  hasRules(tenant: number): boolean;
   /** What the tenant's policies give a topic of this name, or the fixed settings of a `$` topic. */
   inheritedSettings(tenant: number, topic: string): TopicSettings;
   /** Stands for a text that may not be kept. Nobody can test a guess against it without the store's secret. */

@@ -111,6 +111,10 @@ export class LocalStore implements Store {
     return this.partitions[partitionOfTopic(tenant, topic, this.partitions.length)];
   }
 
+  hasRules(tenant: number): boolean {
+    return this.#parts.rules.tenant(tenant) !== undefined;
+  }
+
   inheritedSettings(tenant: number, topic: string): TopicSettings {
     const { rules } = this.#parts;
     return isReserved(topic) ? rules.reserved : (rules.tenant(tenant)?.policy?.(topic) ?? {});

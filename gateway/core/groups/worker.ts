@@ -4,6 +4,7 @@
  *
  * Invariant: a message is blamed for a disconnection only if the connection held no other. It is blamed for a time-out
  * only if that was so, or if it was a suspect and the process was still running late in its lease.
+ * A frozen process still has pulls waiting. What they get after its leases have run out is never blamed.
  */
 import { randomUUID } from 'node:crypto';
 import type { Abandonment } from '../../../storage/api/groups.js';
@@ -36,6 +37,11 @@ export class Worker {
   #sole: Held | undefined;
   /** The suspects that it was given, oldest first, each with the time at which half of its lease is over. */
   readonly #suspects: { held: Held; halfwayAtMs: number }[] = [];
+  #heardAtMs = 0;
+  /** The `ackWait` of its last delivery, or `Infinity` once it is known to have settled everything. */
+  #answerWithinMs = Infinity;
+  /** Whether its last delivery came after it had fallen silent, so that the process may never have seen it. */
+  #frozen = false;
   #counting: Promise<Held[]> | undefined;
   #cancelCount: (() => void) | undefined;
 
@@ -46,6 +52,8 @@ export class Worker {
   /** Call it for each pull or ping. A suspect that has been held this long is slow, but has not stopped the process. */
   heardFrom(): void {
     const { clock, store } = this.#parts;
+    this.#heardAtMs = clock.monotonic();
+    this.#frozen = false;
     while (this.#suspects[0]?.halfwayAtMs <= clock.monotonic()) {
       setAlone(store.partitions, this.#suspects[0].held, 'always');
       this.#suspects.shift();
@@ -89,7 +97,7 @@ export class Worker {
     this.#cancelCount?.();
     // A count that is under way may have begun before the last settlement.
     await this.#counting;
-    const alone = (await this.#count()).length === 1 && !this.#heldSeveral;
+    const alone = (await this.#count()).length === 1 && !this.#heldSeveral && !this.#frozen;
     return { groups: [...this.#groups.values()], outcome: alone ? 'blame' : 'suspect' };
   }
 
@@ -101,12 +109,19 @@ export class Worker {
     this.#groups.set(group.name, group);
     this.#taken++;
     this.#heldSeveral = false;
-    this.#setSole(this.#empty ? only : undefined);
+    this.#frozen = this.#isSilent();
+    this.#answerWithinMs = ackWaitMs;
+    this.#setSole(this.#empty && !this.#frozen ? only : undefined);
     this.#empty = false;
-    if (suspect && only) this.#suspects.push({ held: only, halfwayAtMs: clock.monotonic() + ackWaitMs / 2 });
+    if (suspect && only && !this.#frozen)
+      this.#suspects.push({ held: only, halfwayAtMs: clock.monotonic() + ackWaitMs / 2 });
     this.#cancelCount?.();
     this.#cancelCount = clock.after(Math.min(QUIET_MS, ackWaitMs / 4), () => void this.#countWhenQuiet());
     return taken;
+  }
+
+  #isSilent(): boolean {
+    return this.#parts.clock.monotonic() - this.#heardAtMs >= this.#answerWithinMs;
   }
 
   async #countWhenQuiet(): Promise<void> {
@@ -115,7 +130,7 @@ export class Worker {
     const held = await this.#count();
     if (this.#taken !== taken) return;
     this.#heldSeveral = held.length > 1;
-    if (held.length === 1 && !this.#sole) this.#setSole(held[0]);
+    if (held.length === 1 && !this.#sole && !this.#frozen) this.#setSole(held[0]);
   }
 
   #setSole(held: Held | undefined): void {
@@ -134,6 +149,7 @@ export class Worker {
       const held = shares.flat();
       this.#counting = undefined;
       if (held.length > 0 || this.#taken !== taken) return held;
+      if (!this.#isSilent()) this.#answerWithinMs = Infinity;
       this.#empty = true;
       this.#sole = undefined;
       this.#suspects.length = 0;

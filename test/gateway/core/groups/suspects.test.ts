@@ -115,6 +115,27 @@ test.each([
   expect(await deadLetters(gateway)).toEqual([`${POISON} 0 3 ${worker.fate}`]);
 });
 
+test('what a frozen process is sent after its leases have run out is not blamed for its end', async () => {
+  const { group, fill, clock, ...gateway } = await startGroup({ ...CONFIG, ackWait: '10s' });
+  const relay = await startRelay(gateway);
+  const client = await connectTo(relay);
+  const next = () => take(client.group('workers').consume({ prefetch: 0 }), 1);
+  await fill(['a', 'b']);
+  await next();
+  await next();
+  next().catch(() => {});
+  // Its answer shows that the third pull is waiting at the gateway.
+  await client.groups.get('workers');
+  relay.refusing = true;
+  relay.freeze();
+  clock.jump(12_000);
+  await expect.poll(() => group.info()).toMatchObject({ stuck: 2, inFlight: 1 });
+  relay.cut();
+  await expect.poll(() => group.info()).toMatchObject({ inFlight: 0 });
+  expect((await group.stuck()).map(({ attempts }) => attempts)).toEqual([0, 0]);
+  await client.close({ timeoutMs: 0 });
+});
+
 test('a message that hangs one loop of a busy connection is blamed, and holds up no other loop', async () => {
   const gateway = await startGroup({ ...CONFIG, maxDeliveries: 2 });
   const client = await connectTo(gateway);

@@ -6,7 +6,7 @@ import type { Restrictions } from '../core/control/control-plane.js';
 import type { OperationResult } from '../core/operations/operation.js';
 import type { ClockReading } from './clock-check.js';
 
-/** The methods of a partition that simply run on its owner. The others need more, or stay on the calling node. */
+/** The methods that are forwarded unchanged to a partition's owner. `cluster-partition.ts` handles the others. */
 export type OwnerMethod = Exclude<keyof Partition, 'index' | 'publish' | 'erase' | 'watch' | 'stats'>;
 export type ArgumentsOf<M extends OwnerMethod> = Parameters<Partition[M]>;
 export type ResultOf<M extends OwnerMethod> = Awaited<ReturnType<Partition[M]>>;

@@ -57,7 +57,7 @@ export class ControlDuty implements Duty {
     return caller;
   }
 
-  /** The plane's operations, each run where it must be. */
+  /** The control plane's operations. Those that `needsOwner` picks run on the control partition's owner. */
   operations(): Operation[] {
     const { controlRoute } = this.#routing;
     return this.#parts

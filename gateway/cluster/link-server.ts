@@ -65,7 +65,7 @@ export class LinkServer {
     return undefined;
   }
 
-  /** The caller closes each link, so that a call that is on its way gets an answer. */
+  /** Says goodbye, and lets the node at the other end close each link, so that calls on their way get an answer. */
   close(): void {
     this.#closed = true;
     for (const socket of this.#upgrader.clients) {

@@ -56,7 +56,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   readonly #takers: Deferred<IteratorResult<Job>>[] = [];
   readonly #pace = { startedAt: 0, current: 0, previous: 0 };
   #failures = 0;
-  /** It has handed jobs back, and takes no more until the loop asks for one. */
+  /** Set when unread jobs were handed back. No more are pulled until the application's loop asks for one. */
   #stalled = false;
   #retryTimer: ReturnType<typeof setTimeout> | undefined;
   #staleTimer: ReturnType<typeof setTimeout> | undefined;

@@ -86,7 +86,7 @@ export interface PublishBatch {
 export interface SessionMark {
   /** Chosen by the client: up to 64 characters of ASCII. */
   id: string;
-  /** Rises from 1. A partition need not see every number. */
+  /** The batch's number in its session, rising from 1. A partition need not see every number. */
   number: number;
   /** The client has the results of every batch up to this number. */
   confirmed: number;
@@ -121,7 +121,7 @@ export const Outcome = {
   Forgotten: 13,
   /** Its `id` was seen before, but that message has since been deleted. The offset is that message's. */
   IdDeleted: 14,
-  /** As `TopicQuota` and `BytesQuota`, where what is left is kept for keys. */
+  /** A token has reached the part of the tenant's quota that only keys may use. See `keptForKeys`. */
   TokenTopicQuota: 15,
   TokenBytesQuota: 16,
 } as const;

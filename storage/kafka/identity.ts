@@ -157,8 +157,8 @@ export async function loadIdentity(topic: PhysicalTopic, options: IdentityOption
   if (unsealed.length > 0) {
     await addSeals({ id: first.id, secret }, unsealed);
   } else if (retired.length > 0) {
-    // A rotation has ended, and the old key must not open the secret any more. The note of a node that lost the race
-    // to create the store would then come first, so that goes at one start and the old seals at a later one.
+    // Delete the notes sealed with a retired admin key. The first note names the store, so those of `rivals` (nodes
+    // that lost the race to create it) must not become the first: they go now, and the retired ones at a later start.
     await topic.note(
       partitions,
       (rivals.length > 0 ? rivals : retired).map((key) => [key]),

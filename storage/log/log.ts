@@ -137,7 +137,7 @@ export class Log {
     return this.sequence;
   }
 
-  /** The stretches of log past a position, without the wide gaps in the sequence that restores leave. */
+  /** The ranges of sequences after the sequence `position`, without the wide gaps that restores leave. */
   spansAfter(position: number): { after: number; through: number }[] {
     const spans = [{ after: position, through: this.sequence }];
     for (const segment of this.segments.slice(0, -1)) {

@@ -127,7 +127,7 @@ export class EngineHost<Service> implements Replica {
         return await work(current.service);
       } catch (error) {
         const refusal = this.#refusal(current.engine, error);
-        // With an upstream, the next engine only stands by.
+        // On Kafka, the engine that replaces a failed one does not lead the partition, so it cannot take the retry.
         if (this.#current === current || attempt === ATTEMPTS || current.parts.upstream) throw refusal;
       }
     }

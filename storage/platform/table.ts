@@ -72,7 +72,7 @@ export class TableReader implements Rows {
   /** Without a cache, every block is read into this. A merge would otherwise leave tens of megabytes to be collected. */
   #reused: Uint8Array<ArrayBuffer> | undefined;
 
-  /** `tag` binds the file to what it describes. Here and in `get`, failure is a `DamagedCheckpoint`. */
+  /** `tag` must be the number that the file was written with. This and `get` throw `DamagedCheckpoint` on failure. */
   constructor(source: TableSource, path: string, shape: TableShape, tag: number) {
     this.path = path;
     this.#source = source;

@@ -18,7 +18,7 @@ import type { Holes } from './holes.js';
 export interface DeadRange extends IndexedTopic {
   start: number;
   end: number;
-  /** How many dead bytes each of its own stands for, if more than one. */
+  /** Multiplies its bytes when it is a sample, which also stands for small ranges that were not recorded. */
   weight?: number;
 }
 
@@ -91,7 +91,7 @@ export class DeadRanges {
     return ranges.length < RANGES_PER_SLICE;
   }
 
-  /** The weight comes from the messages that the topic still held, so those removed earlier count only once. */
+  /** A sample's weight was worked out without the topic's holes, so a hole's bytes are not multiplied. */
   #weightOf({ weight }: DeadRange, sequence: number): number {
     return weight === undefined || this.#holes.has(sequence) ? 1 : weight;
   }

@@ -14,7 +14,7 @@ type Filler = 'backup' | 'restore' | 'recover';
 /** What a fresh volume, or a start that was refused, leaves in a folder. */
 const HARMLESS = ['lost+found', 'lock', RESERVE_FILE];
 
-/** Locks a folder that is new, empty but for `tolerated`, or left unfinished by the same tool. Returns the release. */
+/** Locks a folder that is new, holds only `tolerated` files, or that `tool` left unfinished. The result unlocks it. */
 export function claimFolder(disk: Disk, folder: string, tool: Filler, tolerated: string[]): () => void {
   const check = (): void => {
     const names = disk.list(folder);

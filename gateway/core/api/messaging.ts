@@ -83,7 +83,7 @@ export interface FeedBounds {
 export interface Feed {
   /** The position after the last page returned, and after any messages that were filtered out since. */
   readonly cursor: Cursor;
-  /** Whether that is past a sealed topic's last message. */
+  /** Whether `cursor` is past a sealed topic's last message. */
   readonly ended: boolean;
   /**
    * Waits for a page that has messages, has `ended`, or is the first to be `upToDate`. Resolves undefined once closed,

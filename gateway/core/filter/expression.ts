@@ -1,4 +1,4 @@
-/** A compiled expression, and the calls, lists and maps that are made of such. */
+/** A compiled expression, and the calls, lists and maps that are built from other expressions. */
 
 import type { Evaluation } from './evaluation.js';
 import type { Argument, Overload } from './functions/overload.js';

@@ -104,7 +104,7 @@ export class MessagingService implements Messaging {
     const { waitMs = 0 } = request;
     if (!(waitMs >= 0 && waitMs <= MAX_WAIT_MS)) throw malformed('wait', 'from 0s to 60s');
     const plan = await this.#plan(caller, request, 'earliest');
-    // A reserved topic is there from the start, as far as a reader can tell.
+    // A missing topic fails a read that does not wait, but a reserved topic reads as empty before its first message.
     if (plan.single && waitMs === 0 && !isReserved(plan.topics[0])) plan.ifMissing ??= 'fail';
     const subscription = this.#start(caller, request, plan, await this.#openReader(plan, waitMs > 0), 'close');
     const start = subscription.cursor;

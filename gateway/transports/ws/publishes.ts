@@ -33,7 +33,7 @@ export class Publishes {
   #retried = false;
   #onIdle: (() => void) | undefined;
 
-  /** `held` is called with a frame's size when the core takes it, and with the negative when the core is done. */
+  /** `held` gets a frame's size and 1 when the core takes its batch, and both negated when the core is done. */
   constructor(peer: Peer, session: string | undefined, held: (bytes: number, batches: number) => void) {
     this.#peer = peer;
     this.#session = session;

@@ -123,7 +123,7 @@ export class Leases {
     return this.inFlight < before;
   }
 
-  /** Takes back all that is held of the delivery's topic. Any of those messages may be what broke the worker. */
+  /** Takes back and fails all of the topic's messages that the worker holds, since any of them may have broken it. */
   #lose(first: Delivery, failure: DeliveryFailure): void {
     const { topic } = first;
     const { held } = topic;

@@ -1,5 +1,7 @@
 /**
- * One pull. It takes retries that are due, then topics that have more behind the scan, and then moves the scan on.
+ * One pull. The scan is the group's one pass through the log, in order. A pull takes the retries that are due, then
+ * the messages that the scan has passed but not delivered, and then moves the scan on.
+ *
  * Retries get at most half while there is other work, so no number of failing topics can starve the rest. A pull
  * that asks for a suspect takes that one message and nothing else.
  *

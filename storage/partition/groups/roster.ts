@@ -12,9 +12,9 @@ import { LoadedGroup } from './loaded-group.js';
 
 type Parts = Uses<'log' | 'state' | 'journal' | 'tasks' | 'signal' | 'clock' | 'partitions'>;
 
-/** Shared out over the partitions. A group that has this many starts no further topic until one finishes. */
+/** The most unfinished topics of one group, divided among the partitions. At the limit it starts no other topic. */
 const UNFINISHED_PER_GROUP = 2 ** 19;
-/** When all groups together have twice that, each is still allowed this many in a partition. */
+/** All groups together are limited to twice that, but each may always have this many in a partition. */
 const GUARANTEED_UNFINISHED = 1024;
 const IDLE_MS = 60_000;
 /** Changes are remembered only to refuse calls that were already under way, so the recent ones are enough. */

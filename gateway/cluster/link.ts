@@ -27,7 +27,7 @@ export function linkLost(): TopicmuxError {
   return new TopicmuxError('unavailable', 'The node that had this request stopped answering. Try again.');
 }
 
-export class Link {
+export class NodeLink {
   /** Rejects with what went wrong, in words for the operator. */
   readonly opened: Promise<void>;
   readonly #socket: WebSocket;

@@ -4,7 +4,7 @@ import { createSecureContext, rootCertificates, type SecureContext } from 'node:
 import { reasonOf } from '../../storage/api/failures.js';
 import type { NodeAddress } from '../../storage/api/replication.js';
 import type { Log } from '../core/api/services.js';
-import { Link, linkLost } from './link.js';
+import { linkLost, NodeLink } from './link.js';
 import type { LinkKeys } from './link-protocol.js';
 
 /** Besides the usual authorities, a node trusts its own certificate chain, which its peers often share. */
@@ -18,7 +18,7 @@ export class Peers {
   readonly #keys: LinkKeys;
   readonly #log: Log;
   readonly #trust: SecureContext | undefined;
-  readonly #links = new Map<string, { url: string; link: Link }>();
+  readonly #links = new Map<string, { url: string; link: NodeLink }>();
   /** Nodes whose failure has been logged, until they answer again. */
   readonly #failing = new Set<string>();
   #closed = false;
@@ -30,14 +30,14 @@ export class Peers {
   }
 
   /** `quiet` is for a routine check, which may well find that a node has been stopped. */
-  async link(node: NodeAddress, { quiet = false } = {}): Promise<Link> {
+  async link(node: NodeAddress, { quiet = false } = {}): Promise<NodeLink> {
     if (this.#closed) throw linkLost();
     let entry = this.#links.get(node.id);
     try {
       if (!entry || entry.link.closed || entry.url !== node.url) {
         // A link that is already closing is left alone, since answers may still arrive on it.
         if (entry && !entry.link.closed) entry.link.close();
-        entry = { url: node.url, link: new Link(node, this.#keys, this.#trust) };
+        entry = { url: node.url, link: new NodeLink(node, this.#keys, this.#trust) };
         this.#links.set(node.id, entry);
       }
       await entry.link.opened;

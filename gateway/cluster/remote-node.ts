@@ -2,7 +2,7 @@
 import type { Replication } from '../../storage/api/replication.js';
 import type { OperationResult } from '../core/operations/operation.js';
 import type * as calls from './calls.js';
-import type { Link } from './link.js';
+import type { NodeLink } from './link.js';
 import { asMoved, Moved } from './link-protocol.js';
 
 type Arguments<Name extends keyof calls.LinkCalls> = Parameters<calls.LinkCalls[Name]>;
@@ -23,11 +23,11 @@ export class RemoteNode implements calls.PartitionCalls, calls.GatewayCalls {
   readonly serves = this.#sender('serves');
   readonly subscribed = this.#sender('subscribed');
   readonly status = this.#sender('status');
-  readonly #link: Link;
+  readonly #link: NodeLink;
   readonly #replication: Replication;
   readonly #options: CallOptions;
 
-  constructor(link: Link, replication: Replication, options: CallOptions) {
+  constructor(link: NodeLink, replication: Replication, options: CallOptions) {
     this.#link = link;
     this.#replication = replication;
     this.#options = options;

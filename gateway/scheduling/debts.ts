@@ -21,7 +21,7 @@ export class Debts<Name, Debt> {
   /** Drops the paid debts whenever the map has doubled in size, so the cost for each entry is constant. */
   set(name: Name, debt: Debt, nowMs: number): void {
     if (this.#debts.size >= this.#sweepAtSize) {
-      for (const [other, owed] of this.#debts) if (this.#isPaid(owed, nowMs)) this.#debts.delete(other);
+      for (const [other, existing] of this.#debts) if (this.#isPaid(existing, nowMs)) this.#debts.delete(other);
       this.#sweepAtSize = Math.max(MIN_SWEPT_SIZE, 2 * this.#debts.size);
     }
     this.#debts.set(name, debt);

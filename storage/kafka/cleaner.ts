@@ -11,7 +11,7 @@ import { explain, isRefusal } from '../api/kafka-errors.js';
 import { BatchReader } from './batch.js';
 import { LAG } from './config-rules.js';
 import type { PhysicalTopic } from './topic.js';
-import { SHORTEST_LAG_MS, type TopicConfig } from './topic-config.js';
+import { type PhysicalTopicConfig, SHORTEST_LAG_MS } from './topic-config.js';
 import type { PartitionWriter } from './writer.js';
 
 const FIRST_POLL_MS = 250;
@@ -20,7 +20,7 @@ const PROBE_PREFIX = 'probe:';
 
 export class Cleaner {
   readonly #topic: PhysicalTopic;
-  readonly #config: TopicConfig;
+  readonly #config: PhysicalTopicConfig;
   readonly #report: Report;
   readonly #probes = new Set<{ writtenAtMs: number }>();
   /** The lag that this node last set. */
@@ -28,7 +28,7 @@ export class Cleaner {
   #changing: Promise<void> = Promise.resolve();
   #warned = false;
 
-  constructor(topic: PhysicalTopic, config: TopicConfig, report: Report) {
+  constructor(topic: PhysicalTopic, config: PhysicalTopicConfig, report: Report) {
     this.#topic = topic;
     this.#config = config;
     this.#report = report;

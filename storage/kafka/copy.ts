@@ -21,7 +21,7 @@ import type { Position } from './replay.js';
 import type { StoreWatch } from './store-watch.js';
 import { TermEraser } from './term-eraser.js';
 import type { PhysicalTopic } from './topic.js';
-import type { TopicConfig } from './topic-config.js';
+import type { PhysicalTopicConfig } from './topic-config.js';
 import { claimNote, PartitionWriter } from './writer.js';
 
 const RETRY_MS = 100;
@@ -31,7 +31,7 @@ const MAX_STAGED_BYTES = 4 * 2 ** 20;
 export interface CopyOptions {
   topic: PhysicalTopic;
   watch: StoreWatch;
-  config: TopicConfig;
+  config: PhysicalTopicConfig;
   cleaner: Cleaner;
   index: number;
   isControl: boolean;

@@ -20,7 +20,7 @@ export const STORE_PREFIX = 'store:';
 export const BEGIN_PREFIX = 'begin:';
 export const END_PREFIX = 'end:';
 /** The note that sets `owedSinceMs`, which says since when Kafka may have held values that must be erased. */
-export const OWED_KEY = 'owed';
+export const DEADLINE_NOTE_KEY = 'owed';
 
 /** It counts only in the epoch that it names. */
 export interface EpochNote {
@@ -156,7 +156,7 @@ function readNote(position: Position, reader: BatchReader): void {
     const node = noteIn<RegisteredNode>(reader);
     const others = position.nodes.filter((other) => other.id !== id);
     position.nodes = typeof node?.url === 'string' ? [...others, { ...node, id }] : others;
-  } else if (key === OWED_KEY) {
+  } else if (key === DEADLINE_NOTE_KEY) {
     const note = noteIn<EpochNote>(reader);
     if (note?.epoch === position.epoch) position.owedSinceMs = note.sinceMs ?? null;
   } else if (key.startsWith(STORE_PREFIX) && !reader.hasValue) {

@@ -29,7 +29,7 @@ import { NODE_PREFIX } from './replay.js';
 import { prepareTopic, retryAtStartup } from './setup.js';
 import { StoreWatch } from './store-watch.js';
 import { PhysicalTopic } from './topic.js';
-import { TopicConfig } from './topic-config.js';
+import { PhysicalTopicConfig } from './topic-config.js';
 
 export interface KafkaOptions {
   kafka: KafkaSettings;
@@ -122,7 +122,7 @@ export class KafkaReplication implements Replication {
     const identity = await retryAtStartup(kafka, () => loadIdentity(topic, wanted));
     watch.watch(identity.id, partitions);
     await retryAtStartup(kafka, () => this.#checkNothingLost(partitions));
-    const config = new TopicConfig(topic, () => ({ ...kafka, ...store }), report);
+    const config = new PhysicalTopicConfig(topic, () => ({ ...kafka, ...store }), report);
     await retryAtStartup(kafka, () => config.start());
     void config.keep(signal);
 

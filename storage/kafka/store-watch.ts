@@ -52,7 +52,7 @@ export class StoreWatch implements Gate {
     if (this.fault) throw this.fault;
   }
 
-  doubt(): void {
+  invalidate(): void {
     this.#confirmedAtMs = -Infinity;
   }
 

@@ -12,7 +12,7 @@ import { standingBy } from '../api/failures.js';
 import { explain, kafkaUnavailable } from '../api/kafka-errors.js';
 import type { OpenLog } from '../partition/host.js';
 import { bisect } from '../platform/numbers.js';
-import type { TopicConfig } from './topic-config.js';
+import type { PhysicalTopicConfig } from './topic-config.js';
 import { type Verification, verify } from './verification.js';
 
 /** How much of an erasure is done after the local rewrite, after the cleaner's pass, and after the reading. */
@@ -20,7 +20,7 @@ const [REWRITTEN, CLEANED, SCANNED] = [0.1, 0.2, 0.95];
 
 interface Parts extends Omit<Verification, 'isDropped' | 'scanned'> {
   engine: Pick<OpenLog, 'log' | 'state' | 'eraser' | 'clock' | 'settings'>;
-  config: TopicConfig;
+  config: PhysicalTopicConfig;
 }
 
 export class TermEraser {

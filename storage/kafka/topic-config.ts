@@ -25,7 +25,7 @@ export async function readConfig(topic: PhysicalTopic): Promise<Config> {
   return Object.fromEntries(results[0].configs.map(({ name, value }) => [name, value ?? undefined]));
 }
 
-export class TopicConfig {
+export class PhysicalTopicConfig {
   /** Whether this Kafka user may shorten the compaction lag to make the cleaner run. */
   canHurry = false;
   readonly #topic: PhysicalTopic;

@@ -30,7 +30,7 @@ export interface Gate {
   /** Rejects unless the topic has been seen to be the right one within that time. */
   confirm(withinMs: number): Promise<void>;
   /** A request has failed, so earlier confirmations no longer count. */
-  doubt(): void;
+  invalidate(): void;
 }
 
 export class PhysicalTopic {
@@ -170,7 +170,7 @@ export class PhysicalTopic {
       await this.#gate?.confirm(lane === QUESTIONS ? QUESTION_CONFIRMED_WITHIN_MS : CONFIRMED_WITHIN_MS);
       return await request(connection, led?.leaderEpoch);
     } catch (error) {
-      this.#gate?.doubt();
+      this.#gate?.invalidate();
       if (this.#metadata === used) this.#metadata = undefined;
       // If the topic has gone, the gate throws an error that says why.
       if (brokerCodeOf(error) === 'UNKNOWN_TOPIC_OR_PARTITION') await this.confirm();

@@ -19,10 +19,10 @@ import {
   advance,
   BEGIN_PREFIX,
   CLAIM_PREFIX,
+  DEADLINE_NOTE_KEY,
   END_PREFIX,
   type EpochNote,
   epochOf,
-  OWED_KEY,
   type Position,
   replay,
   SEQUENCE_PREFIX,
@@ -74,11 +74,11 @@ export class PartitionWriter {
   /** After a failure the commit may or may not count. Only a replay can tell. */
   append(records: Buffer): Promise<void> {
     const first = new RecordView(records).sequence;
-    let doubtful = false;
+    let mayHaveLanded = false;
     return this.#persist(async () => {
-      if (doubtful) await this.#renew();
+      if (mayHaveLanded) await this.#renew();
       if (this.position.sequence >= first) return;
-      doubtful = true;
+      mayHaveLanded = true;
       await this.#produceCommit(records, first);
       if (this.position.sequence < first) throw new Error('Kafka stored a commit that does not count');
     });
@@ -104,7 +104,7 @@ export class PartitionWriter {
         if (diedAtMs === undefined) return this.#produceNotes(nulls, true);
         this.#lateSinceMs = Math.min(this.#lateSinceMs, diedAtMs);
         const isOlder = diedAtMs < (this.position.owedSinceMs ?? Infinity);
-        return this.#produceNotes(isOlder ? [this.#owedNote(diedAtMs), ...nulls] : nulls);
+        return this.#produceNotes(isOlder ? [this.#deadlineNote(diedAtMs), ...nulls] : nulls);
       });
     }
   }
@@ -115,7 +115,8 @@ export class PartitionWriter {
    */
   beginVerification(): (sinceMs: number) => Promise<unknown> {
     this.#lateSinceMs = Infinity;
-    return (sinceMs) => this.#persist(() => this.#produceNotes([this.#owedNote(Math.min(sinceMs, this.#lateSinceMs))]));
+    return (sinceMs) =>
+      this.#persist(() => this.#produceNotes([this.#deadlineNote(Math.min(sinceMs, this.#lateSinceMs))]));
   }
 
   /** Resolves with the offset of the first note. They may be written more than once. */
@@ -183,9 +184,9 @@ export class PartitionWriter {
     return encodeNotes(notes, this.#options.topic.clock.now(), isBookkeeping);
   }
 
-  #owedNote(sinceMs: number): Note {
+  #deadlineNote(sinceMs: number): Note {
     const note: EpochNote = { epoch: this.position.epoch, sinceMs: sinceMs === Infinity ? null : sinceMs };
-    return [OWED_KEY, note];
+    return [DEADLINE_NOTE_KEY, note];
   }
 
   async #produceNotes(notes: Note[], isBookkeeping = false): Promise<number> {

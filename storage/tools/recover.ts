@@ -25,7 +25,7 @@ export interface Source {
   folder: string;
   log: LogFindings;
   /** Why it may lack acknowledged writes, or hold what was deleted. */
-  doubt: string | undefined;
+  defect: string | undefined;
 }
 
 export interface RecoveryPlan {
@@ -79,14 +79,14 @@ async function choose(folders: string[], options: RecoverOptions): Promise<Recov
   const copies: Source[][] = [];
   for (const folder of folders) {
     const { logs } = await verify(folder, options);
-    copies.push(logs.map((log) => ({ folder, log, doubt: doubtAbout(folder, log) })));
+    copies.push(logs.map((log) => ({ folder, log, defect: defectOf(folder, log) })));
   }
   const sources = copies[0].map((_, index): Source => {
     const longestFirst = copies.map((each) => each[index]).sort((a, b) => b.log.sequence - a.log.sequence);
     const [longest] = longestFirst;
-    const chosen = longestFirst.find(({ doubt }) => !doubt) ?? longest;
+    const chosen = longestFirst.find(({ defect }) => !defect) ?? longest;
     if (chosen.log.sequence === longest.log.sequence) return chosen;
-    return { ...chosen, doubt: `it is shorter than the copy in ${quote(longest.folder)}, but ${longest.doubt}` };
+    return { ...chosen, defect: `it is shorter than the copy in ${quote(longest.folder)}, but ${longest.defect}` };
   });
   const nodes = registeredIds(folders);
   const named = folders.map((folder) => readNodeFile(folder)?.id ?? requireManifest(options.disk, folder).node);
@@ -100,7 +100,7 @@ function registeredIds(folders: string[]): string[] {
   return latest?.nodes.map(({ id }) => id) ?? [];
 }
 
-function doubtAbout(folder: string, { partition, harms }: LogFindings): string | undefined {
+function defectOf(folder: string, { partition, harms }: LogFindings): string | undefined {
   if (harms.some(losesRecords)) return 'that copy is damaged';
   const soundness = readBookmark(logFolder(folder, partition))?.soundness;
   return soundness === 'sound' ? undefined : 'that copy was still catching up with Kafka';

@@ -5,7 +5,7 @@ import { Cleaner } from '../../storage/kafka/cleaner.js';
 import { replay, startPosition } from '../../storage/kafka/replay.js';
 import { prepareTopic, retryAtStartup } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
-import { TopicConfig } from '../../storage/kafka/topic-config.js';
+import { PhysicalTopicConfig } from '../../storage/kafka/topic-config.js';
 import { verify } from '../../storage/kafka/verification.js';
 import { claimNote, PartitionWriter } from '../../storage/kafka/writer.js';
 import { encodeFields } from '../../storage/log/extensions.js';
@@ -59,7 +59,7 @@ async function openPartition() {
 }
 
 async function verifyKept(topic: PhysicalTopic, writer: PartitionWriter, kept: number[]) {
-  const config = new TopicConfig(
+  const config = new PhysicalTopicConfig(
     topic,
     () => ({ eraseWithinMs: 60_000, maxRecordBytes: 2 ** 20 }),
     () => {},

@@ -148,8 +148,8 @@ export class Remote {
     }
     if (!['ECONNRESET', 'EPIPE', 'ETIMEDOUT'].includes(code)) return failure(code || cause.message, check);
     const problem = code === 'ETIMEDOUT' ? 'it did not answer in time' : 'it closed the connection';
-    const doubt = method === 'GET' ? '' : ', so the request may or may not have taken effect';
-    return failure(problem + doubt, `${check}; a gateway that serves TLS needs https://`);
+    const caution = method === 'GET' ? '' : ', so the request may or may not have taken effect';
+    return failure(problem + caution, `${check}; a gateway that serves TLS needs https://`);
   }
 }
 

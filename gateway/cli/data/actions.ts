@@ -121,12 +121,12 @@ export function runRecover(folders: string[], { data, partial }: DataFlags): Pro
   return run(async (report) => {
     const review = async ({ sources, nodes, missing }: RecoveryPlan): Promise<void> => {
       await print(
-        sources.map(({ log, folder, doubt }) => `${log.name}: from ${quote(folder)}${doubt ? `; ${doubt}` : ''}.`),
+        sources.map(({ log, folder, defect }) => `${log.name}: from ${quote(folder)}${defect ? `; ${defect}` : ''}.`),
       );
       const problem =
         missing.length > 0
           ? `The cluster had ${counted(nodes, 'node')}, and those not named (${missing.join(', ')}) may hold later writes and deletions. Name every node's folder`
-          : sources.some(({ doubt }) => doubt) && 'Some partition has no sound and complete copy. Name more folders';
+          : sources.some(({ defect }) => defect) && 'Some partition has no sound and complete copy. Name more folders';
       if (problem && !partial) throw damaged(`${problem}, or add --partial to go on with these.`);
     };
     const mended = await recover(folders, data, { ...OPTIONS, onFact: report.noteFact, review });

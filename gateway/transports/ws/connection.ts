@@ -28,23 +28,23 @@ import { Outlet } from './outlet.js';
 import type { Peer } from './peer.js';
 import { MAX_OPEN_BATCHES, Publishes } from './publishes.js';
 import { Pulls } from './pulls.js';
-import { MAX_OPEN_REQUESTS, Requests } from './requests.js';
-import { Subscriptions } from './subscriptions.js';
+import { MAX_OPEN_REQUESTS, SocketRequests } from './requests.js';
+import { SocketSubscriptions } from './subscriptions.js';
 
 const MAX_JSON_BYTES = 2 ** 20;
 /** A silent socket is pinged after the first number of heartbeats, and dropped after the second. */
 const PING_AFTER_BEATS = 2;
 const DROP_AFTER_BEATS = 5;
 
-export class Connection implements Peer {
+export class SocketConnection implements Peer {
   readonly core: Core;
   readonly outlet: Outlet;
   caller: Caller;
   readonly #socket: WebSocket;
   readonly #intake: Intake;
   readonly #publishes: Publishes;
-  readonly #subscriptions = new Subscriptions(this);
-  readonly #requests = new Requests(this);
+  readonly #subscriptions = new SocketSubscriptions(this);
+  readonly #requests = new SocketRequests(this);
   readonly #pulls = new Pulls(this);
   readonly #closing = new AbortController();
   readonly #releaseQuota: () => void;

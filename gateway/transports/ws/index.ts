@@ -8,7 +8,7 @@ import type { LinkServer } from '../../cluster/link-server.js';
 import type { Core } from '../../core/api/core.js';
 import { drainingError } from '../../core/api/errors.js';
 import { rawFailure } from '../http/failures.js';
-import { Connection } from './connection.js';
+import { SocketConnection } from './connection.js';
 import { Handshake } from './handshake.js';
 import { IntakeTotals } from './intake.js';
 
@@ -34,7 +34,7 @@ export function attachWebSocket(server: Server, core: Core, links?: LinkServer):
   } as ServerOptions);
   const totals = new IntakeTotals(config.limits.requestBytes, core.scheduler);
   const handshakes = new Map<WebSocket, Handshake>();
-  const connections = new Map<WebSocket, Connection>();
+  const connections = new Map<WebSocket, SocketConnection>();
   let closed: Promise<void> | undefined;
 
   const accept = (socket: WebSocket, stream: Duplex): void => {
@@ -48,7 +48,7 @@ export function attachWebSocket(server: Server, core: Core, links?: LinkServer):
     socket.once('close', () => handshakes.delete(socket) || connections.delete(socket));
     const handshake = new Handshake(core, socket, stream, (accepted) => {
       handshakes.delete(socket);
-      connections.set(socket, new Connection(core, socket, stream, accepted, totals));
+      connections.set(socket, new SocketConnection(core, socket, stream, accepted, totals));
     });
     handshakes.set(socket, handshake);
   };

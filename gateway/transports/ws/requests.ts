@@ -25,7 +25,7 @@ interface Running {
   done?: Promise<void>;
 }
 
-export class Requests {
+export class SocketRequests {
   readonly #peer: Peer;
   readonly #running = new Map<number, Running>();
   #permits: Permits | undefined;

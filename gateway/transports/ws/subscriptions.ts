@@ -28,7 +28,7 @@ interface Subscription {
   sent?: Pick<Page, 'cursor' | 'upToDate'>;
 }
 
-export class Subscriptions {
+export class SocketSubscriptions {
   readonly #peer: Peer;
   readonly #active = new Map<number, Subscription>();
   /** How many subscriptions are opening. Cancelled ones count, so subscribing and cancelling cannot pile up work. */

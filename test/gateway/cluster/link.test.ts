@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import { Link } from '../../../gateway/cluster/link.js';
+import { NodeLink } from '../../../gateway/cluster/link.js';
 import { LinkKeys, Moved } from '../../../gateway/cluster/link-protocol.js';
 import { LinkServer } from '../../../gateway/cluster/link-server.js';
 import { createLog } from '../../../gateway/server/log.js';
@@ -18,7 +18,7 @@ test('a call that crosses the goodbye of a node that leaves is answered, and lat
   });
   const server = createServer().on('upgrade', (...args) => links.upgrade(...args));
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  const link = new Link(
+  const link = new NodeLink(
     { id: 'a', url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` },
     keys,
     undefined,

@@ -10,10 +10,6 @@ export default defineConfig({
   },
   test: {
     server: { deps: { external: [/\/dist\//] } },
-    // A worker keeps its modules from one file to the next. Each test makes its own gateway and folder.
-    isolate: false,
-    restoreMocks: true,
-    unstubEnvs: true,
     include: ['test/**/*.test.ts'],
     // These need Java: see vitest.kafka.config.ts. `npm test` also leaves out the other folders that need a program.
     exclude: ['test/kafka/**'],

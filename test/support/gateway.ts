@@ -23,7 +23,8 @@ async function startPeer(settings: GatewayOptions): Promise<GatewayOptions> {
 /** `embedded` is for a promise that only a single gateway makes. */
 export async function startTestGateway({ embedded = false, ...options }: GatewayOptions & { embedded?: boolean } = {}) {
   const data = options.data ?? temporaryFolder();
-  const settings = { port: 0, adminKey: ADMIN_KEY, logLevel: 'error' as const, ...options, data };
+  // Reserving the default cache costs a third of a start, in garbage collection.
+  const settings = { port: 0, adminKey: ADMIN_KEY, logLevel: 'error' as const, cacheSize: '16MiB', ...options, data };
   if (!embedded) Object.assign(settings, await startPeer(settings));
   let gateway = await startGateway(settings);
   // These hooks run newest first, so the gateway closes before its folder goes.

@@ -45,7 +45,7 @@ async function answer(method, { pathname, searchParams }) {
   if (pathname === '/') return ['text/html', await file('index.html')];
   if (pathname === '/app.js') return ['text/javascript', await file('app.js')];
   // The SDK is plain ES modules, so a page can load it without a bundler.
-  const module = /^\/sdk\/((?:protocol\/)?[a-z-]+\.js)$/.exec(pathname)?.[1];
+  const module = /^\/sdk\/((?:[a-z]+\/)?[a-z-]+\.js)$/.exec(pathname)?.[1];
   return module && ['text/javascript', await file(module, import.meta.resolve('topicmux/sdk'))];
 }
 

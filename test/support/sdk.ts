@@ -59,9 +59,9 @@ export async function startRelay(target: { url: string }) {
         near.unpipe(far).pause();
       }
     },
-    /** After `freeze`, delivers what was held up. */
+    /** After `freeze`, delivers what was held up. A connection made since then is flowing already. */
     thaw() {
-      for (const { near, far } of pairs) near.pipe(far).pipe(near);
+      for (const { near, far } of pairs) near.unpipe(far).pipe(far).unpipe(near).pipe(near);
     },
     cut() {
       for (const { near } of pairs) near.destroy();

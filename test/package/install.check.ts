@@ -88,7 +88,7 @@ describe.each([
   });
 
   test('the command serves, with its console and its worker', async () => {
-    expect(existsSync(join(project, 'node_modules/topicmux/dist/storage/jobs/worker.js'))).toBe(true);
+    expect(existsSync(join(project, 'node_modules/topicmux/dist/storage/engine/jobs/worker.js'))).toBe(true);
     await tryOut(project, join(project, 'node_modules/.bin/topicmux'));
   });
 

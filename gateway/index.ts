@@ -11,6 +11,7 @@ export type { Gateway };
 export interface GatewayOptions extends ConfigOptions, Injections {}
 
 /** Resolves when the gateway is listening. Rejects with a `TopicmuxError` that says what to change if it cannot. */
-export async function startGateway({ clock, disk, ...options }: GatewayOptions = {}): Promise<Gateway> {
-  return runGateway(resolveConfig(options), { clock, disk });
+export async function startGateway(options: GatewayOptions = {}): Promise<Gateway> {
+  const { clock, disk, ...settings } = options;
+  return runGateway(resolveConfig(settings), { clock, disk });
 }

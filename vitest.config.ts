@@ -11,8 +11,8 @@ export default defineConfig({
   test: {
     server: { deps: { external: [/\/dist\//] } },
     include: ['test/**/*.test.ts'],
-    // These need Java: see vitest.kafka.config.ts. `npm test` also leaves out the other folders that need a program.
-    exclude: ['test/kafka/**'],
+    // These need Java, and have configurations of their own. `npm test` leaves out a few more folders.
+    exclude: ['test/kafka/**', 'test/clients/**'],
     // Tests start real processes and wait for real syncs; these bounds only catch a hang.
     testTimeout: 300_000,
     hookTimeout: 300_000,

@@ -5,9 +5,11 @@ import base from './vitest.config.js';
 const END_TO_END = [
   'test/gateway/transports/http/{batch,export,publish,read-many,read-topic,stream}.test.ts',
   'test/sdk/{credentials,operations,publish,subscribe}.test.ts',
-  'test/gateway/core/*/{credentials,grants,receipts,tenants,topics}.test.ts',
-  'test/gateway/core/deletions/deletion.test.ts',
-  'test/gateway/core/groups/delivery.test.ts',
+  'test/gateway/core/*/{credentials,grants,provider,receipts,tenants,topics}.test.ts',
+  'test/gateway/core/deletions/{deletion,pending}.test.ts',
+  'test/gateway/core/groups/{delivery,seek-preview}.test.ts',
+  'test/gateway/console/{deletions,groups,live,messages,settings,tenants,topic}.test.ts',
+  'test/gateway/console/{kafka-clients,members,scheduled,watching}.test.ts',
 ];
 
 export default defineConfig({

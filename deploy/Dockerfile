@@ -11,7 +11,7 @@ COPY . .
 RUN npm ci && npm prune --omit=dev --ignore-scripts
 
 FROM node:24-bookworm-slim
-COPY --from=build /app/package.json /app/LICENSE /app/
+COPY --from=build /app/package.json /app/LICENSE /app/deploy/healthcheck.mjs /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
 RUN chmod +x /app/dist/gateway/cli/main.js \
@@ -21,6 +21,6 @@ USER node
 ENV TOPICMUX_DATA=/data TOPICMUX_HOST=0.0.0.0
 VOLUME /data
 EXPOSE 4884
-HEALTHCHECK CMD ["node", "-e", "fetch('http://127.0.0.1:4884/readyz').then((answer) => process.exit(answer.ok ? 0 : 1))"]
+HEALTHCHECK CMD ["node", "/app/healthcheck.mjs"]
 ENTRYPOINT ["topicmux"]
 CMD ["serve"]

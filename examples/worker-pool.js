@@ -16,28 +16,13 @@ const client = await connect({ url: gateway.url, key: adminKey });
 const billed = { ana: [], ben: [], cho: [] };
 const stopping = new AbortController();
 
+// Returning acks the order, and throwing nacks it. After a lost connection an order can come again, so real billing
+// must be safe to repeat.
 async function bill(job) {
   const { customer, amount } = job.json();
   await sleep(5);
   if (amount < 0) throw new Error('The amount is negative');
   billed[customer].push(amount);
-}
-
-async function work() {
-  try {
-    for await (const job of client.group('billing').consume({ signal: stopping.signal })) {
-      // A nack records the reason and keeps the loop going. An exception would count an attempt too, but end the loop.
-      const settled = bill(job).then(
-        () => job.ack(),
-        (error) => job.nack({ reason: error.message }),
-      );
-      // If the lease or the connection was lost, the order comes again. So real billing must be safe to repeat.
-      await settled.catch((error) => console.warn(`${job.topic} at ${job.offset} may come again: ${error.code}`));
-    }
-  } catch (error) {
-    // An abort hands back the jobs that the loop had fetched, with no attempt counted, and then throws.
-    if (!stopping.signal.aborted) throw error;
-  }
 }
 
 try {
@@ -47,7 +32,7 @@ try {
     backoff: ['50ms', '200ms'],
     deadLetter: 'billing.failed',
   });
-  const workers = Promise.all([work(), work(), work(), work()]);
+  const workers = client.group('billing').work(bill, { concurrency: 4, signal: stopping.signal });
 
   for (const [customer, amounts] of Object.entries({ ana: [1, 2, 3], ben: [1, -2, 3], cho: [1, 2, 3] })) {
     await Promise.all(amounts.map((amount) => client.publish(`orders.${customer}`, { customer, amount })));

@@ -15,15 +15,22 @@ import {
 import { socketOpener } from './connection/socket.js';
 import { type Abortable, abortable, MAX_TIMER_MS } from './connection/waiting.js';
 import { Consumers, type Group } from './groups/group.js';
+import { work } from './groups/work.js';
 import type { Page } from './messages/message.js';
 import { durationOf, type ReadOptions, type SubscribeOptions, type Topics } from './messages/selection.js';
+import { LivePresence, type Presence } from './presence/presence.js';
+import { type SignalOptions, Signals } from './presence/signals.js';
 import { TopicmuxError } from './protocol/errors.js';
+import type { ImportState, TextChunks } from './protocol/exact-export.js';
 import { ClientFrame } from './protocol/frames.js';
-import type { Acknowledgement } from './publish/batch.js';
+import { normalizeTopic } from './protocol/names.js';
+import type { ScheduledAcknowledgement } from './protocol/scheduled.js';
+import type { Acknowledgement, AcknowledgementOf } from './publish/batch.js';
 import { Batcher, type BatchMessage, type BatchResults } from './publish/batcher.js';
-import type { PublishOptions } from './publish/draft.js';
+import type { PublishOptions, ScheduleOptions } from './publish/draft.js';
 import { exportMessages } from './read/export.js';
 import { type Subscription, Subscriptions } from './read/subscription.js';
+import { exportExact, importExact } from './requests/exact-export.js';
 import { Renewal } from './requests/renewal.js';
 import { Requests } from './requests/requests.js';
 import * as resources from './requests/resources.js';
@@ -49,19 +56,28 @@ export async function connect(options: ConnectOptions, ...extra: []): Promise<Cl
 export class Client {
   readonly topics: resources.TopicsResource;
   readonly messages: resources.MessagesResource;
+  readonly scheduled: resources.ScheduledResource;
+  readonly members: resources.MembersResource;
+  readonly subjects: resources.SubjectsResource;
   readonly policies: resources.PoliciesResource;
+  readonly views: resources.ViewsResource;
   readonly groups: resources.GroupsResource;
+  readonly kafkaGroups: resources.KafkaGroupsResource;
   readonly deletions: resources.DeletionsResource;
   readonly audit: resources.AuditResource;
   readonly tenants: resources.TenantsResource;
   readonly keys: resources.KeysResource;
+  readonly credential: resources.CredentialResource;
   readonly tokens: resources.TokensResource;
+  readonly connections: resources.ConnectionsResource;
   readonly stats: resources.StatsResource;
   readonly nodes: resources.NodesResource;
   readonly #connection: Connection;
+  readonly #settings: Settings;
   readonly #batcher: Batcher;
   readonly #requests: Requests;
   readonly #subscriptions: Subscriptions;
+  readonly #signals: Signals;
   readonly #consumers: Consumers;
   readonly #renewal: Renewal | undefined;
   #closing: Promise<void> | undefined;
@@ -70,20 +86,29 @@ export class Client {
   constructor(connection: Connection, settings: Settings) {
     const requests = new Requests(connection);
     this.#connection = connection;
+    this.#settings = settings;
     this.#requests = requests;
     this.#subscriptions = new Subscriptions(connection);
+    this.#signals = new Signals(connection);
     this.#consumers = new Consumers(connection, requests);
     this.#batcher = new Batcher(connection, settings.maxBufferedBytes);
     this.#renewal = settings.getToken && new Renewal(connection, requests);
     this.topics = new resources.TopicsResource(requests);
     this.messages = new resources.MessagesResource(requests);
+    this.scheduled = new resources.ScheduledResource(requests);
+    this.members = new resources.MembersResource(requests);
+    this.subjects = new resources.SubjectsResource(requests);
     this.policies = new resources.PoliciesResource(requests);
+    this.views = new resources.ViewsResource(requests);
     this.groups = new resources.GroupsResource(requests);
+    this.kafkaGroups = new resources.KafkaGroupsResource(requests);
     this.deletions = new resources.DeletionsResource(requests);
     this.audit = new resources.AuditResource(requests);
     this.tenants = new resources.TenantsResource(requests);
     this.keys = new resources.KeysResource(requests);
+    this.credential = new resources.CredentialResource(requests);
     this.tokens = new resources.TokensResource(requests);
+    this.connections = new resources.ConnectionsResource(requests);
     this.stats = new resources.StatsResource(requests);
     this.nodes = new resources.NodesResource(requests);
   }
@@ -97,7 +122,9 @@ export class Client {
     return this.#connection.credential.user?.tenant as string;
   }
 
-  /** While `reconnecting`, why the latest attempt failed. Once `closed`, why it closed, unless that was by `close()`. */
+  /**
+   * While `reconnecting`, why the latest attempt failed. Once `closed`, why it closed, unless that was by `close()`.
+   */
   get error(): TopicmuxError | undefined {
     return this.#connection.error;
   }
@@ -115,13 +142,19 @@ export class Client {
     return () => this.#connection.listeners.delete(listener);
   }
 
-  /** Stores bytes, a string (as text) or any other JSON value. Resolves when the message is durable. */
-  publish(topic: string, data: unknown, options?: PublishOptions, ...extra: []): Promise<Acknowledgement> {
+  /** Stores bytes, a string (as text) or any other JSON value. Resolves when the message or its schedule is durable. */
+  publish(topic: string, data: unknown, options: ScheduleOptions): Promise<ScheduledAcknowledgement>;
+  publish(topic: string, data: unknown, options?: PublishOptions): Promise<Acknowledgement>;
+  publish(topic: string, data: unknown, options?: PublishOptions, ...extra: []): Promise<object> {
     return abortable(this.#batcher.publish(topic, data, options, extra), options?.signal);
   }
 
   /** Stores each topic's messages together or not at all. One malformed message refuses them all. */
-  async publishBatch(messages: readonly BatchMessage[], options: Abortable = {}, ...extra: []): Promise<BatchResults> {
+  publishBatch<Message extends BatchMessage>(
+    messages: readonly Message[],
+    options?: Abortable,
+  ): Promise<BatchResults<AcknowledgementOf<Message>>>;
+  async publishBatch(messages: readonly BatchMessage[], options: Abortable = {}, ...extra: []): Promise<object> {
     checkNoMoreArguments(extra);
     const signal = signalOf(options);
     signal?.throwIfAborted();
@@ -150,10 +183,41 @@ export class Client {
     return this.#subscriptions.open(topics, options);
   }
 
+  /**
+   * Sends up to 4 KiB to the topic's subscriptions that have `signals: true`, without storing it. Resolves true once
+   * the gateway has taken it, and false if there was no connection: a signal is never sent late.
+   */
+  async signal(topic: string, data: unknown, options: SignalOptions = {}, ...extra: []): Promise<boolean> {
+    checkNoMoreArguments(extra);
+    return this.#signals.signal(topic, data, options);
+  }
+
+  /** Makes the token's subject present in a topic, with a JSON value for others to see. Resolves with who is there. */
+  async presence<Data = unknown>(
+    topic: string,
+    data?: Data,
+    options: Abortable = {},
+    ...extra: []
+  ): Promise<Presence<Data>> {
+    checkNoMoreArguments(extra);
+    const signal = signalOf(options);
+    signal?.throwIfAborted();
+    const presence = new LivePresence(this.#signals, normalizeTopic(topic), data);
+    await abortable(presence.ready.promise, signal).catch((error) => {
+      presence.leave();
+      throw error;
+    });
+    return presence as Presence<Data>;
+  }
+
   /** A consumer group to take work from. `groups.put` defines one. */
   group(name: string, ...extra: []): Group {
     checkNoMoreArguments(extra);
     return {
+      work: async (handler, options, ...more: []) => {
+        checkNoMoreArguments(more);
+        return work((each) => this.#consumers.open(name, each), handler, options);
+      },
       consume: (options, ...more: []) => {
         checkNoMoreArguments(more);
         return this.#consumers.open(name, options);
@@ -176,10 +240,33 @@ export class Client {
   /** Every message that these topics had when it began, in the form that `publishBatch` takes. */
   export(
     topics: Topics = '**',
-    options: Abortable = {},
+    options: Abortable & { filter?: string } = {},
     ...extra: []
   ): AsyncIterableIterator<BatchMessage & { data: Uint8Array }> {
-    return exportMessages((page) => this.read([topics].flat(), { ...page, signal: signalOf(options) }, ...extra));
+    const list = [topics].flat();
+    return exportMessages({
+      read: (page, topic) => {
+        checkOptionNames(options, ['filter', 'signal']);
+        return this.read(topic ?? list, { ...options, ...page }, ...extra);
+      },
+      listOvertaken: (query) => {
+        const call = { operation: 'overtaken.list', query: { ...query, topics: list.join(',') } };
+        return this.#requests.send(ClientFrame.Request, call, { repeatable: true, signal: options.signal });
+      },
+    });
+  }
+
+  /** The bytes of an exact export: the tenant's messages with their offsets and times, its settings and its groups. */
+  exportExact(options: Abortable & { topics?: Topics; filter?: string } = {}, ...extra: []): AsyncIterable<Uint8Array> {
+    checkNoMoreArguments(extra);
+    const { signal, ...query } = checkOptions(options);
+    return exportExact(this.#http(), { ...query, exact: true }, signal);
+  }
+
+  /** Imports an exact export into this tenant, which must be empty. The same export resumes one that was cut short. */
+  async importExact(chunks: TextChunks, options: Abortable = {}, ...extra: []): Promise<ImportState> {
+    checkNoMoreArguments(extra);
+    return importExact(this.#http(), chunks, signalOf(options));
   }
 
   /** Calls `getToken` now, for when the user's rights have changed. Work that the new token forbids is ended. */
@@ -192,8 +279,9 @@ export class Client {
   }
 
   /**
-   * Ends subscriptions and consumers, and closes the socket. While connected, it first waits up to `timeoutMs` for the publishes
-   * made so far. Whatever is still outstanding rejects with `closed`, or `outcome_unknown` if it had been sent.
+   * Ends subscriptions and consumers, and closes the socket. While connected, it first waits up to `timeoutMs` for the
+   * publishes made so far. Whatever is still outstanding rejects with `closed`, or `outcome_unknown` if it had been
+   * sent.
    */
   async close(options: { timeoutMs?: number } = {}, ...extra: []): Promise<void> {
     checkNoMoreArguments(extra);
@@ -202,6 +290,10 @@ export class Client {
     if (typeof timeoutMs !== 'number' || !(timeoutMs >= 0)) throw invalid('timeoutMs must be a number, 0 or more.');
     this.#closing ??= this.#close(timeoutMs);
     await this.#closing;
+  }
+
+  #http(): Settings {
+    return { ...this.#settings, key: this.#connection.credential.accepted };
   }
 
   async #close(timeoutMs: number): Promise<void> {

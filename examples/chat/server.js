@@ -1,72 +1,78 @@
-// The backend of a chat for several companies. It serves the page and mints tokens, and never sees a message:
-// browsers talk straight to the gateway. Run it with `node examples/chat/server.js`. PORT chooses the port.
-import { randomUUID } from 'node:crypto';
+// Runs the chat: a gateway, the backend, and the page's files. docs/chat.md explains it step by step.
+// Start it with `node examples/chat/server.js`. PORT, GATEWAY_PORT and DATA choose its ports and its folder.
 import { once } from 'node:events';
-import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { readFile, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { extname, join } from 'node:path';
 import { startGateway } from 'topicmux';
 import { connect } from 'topicmux/sdk';
+import { actions, Refusal, userOf } from './backend.js';
 
-const COMPANIES = ['acme', 'globex'];
-const MAX_NAME_CHARACTERS = 40;
+const { PORT = '4880', GATEWAY_PORT = '4881', DATA = 'chat-data' } = process.env;
+const TYPES = { '.html': 'text/html', '.css': 'text/css', '.js': 'text/javascript' };
 
-const data = await mkdtemp(join(tmpdir(), 'topicmux-chat-'));
-const adminKey = randomUUID();
-const gateway = await startGateway({ data, port: 0, adminKey, logLevel: 'warn' });
-
-// Each company is a tenant, so the same room names are different rooms.
-const backends = new Map();
-const admin = await connect({ url: gateway.url, key: adminKey });
-for (const company of COMPANIES) {
-  await admin.tenants.put(company, { quotas: { messagesPerSecond: 100, connections: 1000 } });
-  const { key } = await admin.keys.create(company, { name: 'chat backend' });
-  const backend = await connect({ url: gateway.url, key });
-  await backend.policies.put('room.*', { retention: { maxMessages: 1000 } });
-  backends.set(company, backend);
-}
-await admin.close();
-
-async function mintToken(query) {
-  // This believes whoever asks. A real backend takes the company and the name from its own sign-in.
-  const backend = backends.get(query.get('company'));
-  const subject = query.get('name')?.trim();
-  if (!backend || !subject || subject.length > MAX_NAME_CHARACTERS) return undefined;
-  const grants = { publish: ['room.*'], subscribe: ['room.*'] };
-  return (await backend.tokens.create({ subject, ttl: '10m', grants })).token;
+/** The first start makes a tenant and its key. Nothing else uses the admin key. */
+async function backendKey({ url, adminKeyFile }) {
+  const file = join(DATA, 'backend.key');
+  if (!existsSync(file)) {
+    const admin = await connect({ url, key: await readFile(adminKeyFile, 'utf8') });
+    await admin.tenants.put('chat', { quotas: { perSubject: { messagesPerSecond: 20, connections: 20 } } });
+    const { key } = await admin.keys.create('chat', { name: 'chat backend' });
+    await writeFile(file, key, { mode: 0o600, flush: true });
+    await admin.close();
+  }
+  return readFile(file, 'utf8');
 }
 
-/** Resolves with a content type and a body, or with undefined for a request that has no answer. */
-async function answer(method, { pathname, searchParams }) {
-  const file = (name, base = import.meta.url) => readFile(new URL(name, base));
-  if (method === 'POST' && pathname === '/token') return ['text/plain', await mintToken(searchParams)];
-  if (pathname === '/config') return ['application/json', JSON.stringify({ url: gateway.url, companies: COMPANIES })];
-  if (pathname === '/') return ['text/html', await file('index.html')];
-  if (pathname === '/app.js') return ['text/javascript', await file('app.js')];
-  // The SDK is plain ES modules, so a page can load it without a bundler.
-  const module = /^\/sdk\/((?:[a-z]+\/)?[a-z-]+\.js)$/.exec(pathname)?.[1];
-  return module && ['text/javascript', await file(module, import.meta.resolve('topicmux/sdk'))];
+/** The SDK is plain ES modules, so the page loads it without a bundler. */
+function fileOf(path) {
+  const [, sdk, name] = /^\/(sdk\/)?((?:[a-z]+\/)?[a-z-]+\.(?:html|css|js))$/.exec(path) ?? [];
+  const file = name && new URL(name, import.meta.resolve(sdk ? 'topicmux/sdk' : './page/index.html'));
+  if (!file || !existsSync(file)) throw new Refusal(404, 'There is no such page.');
+  return file;
 }
+
+/** Resolves with a content type and a body. */
+async function answer(request) {
+  const { pathname, searchParams } = new URL(request.url, 'http://localhost');
+  const action = request.method === 'POST' && actions[pathname];
+  if (action) {
+    const result = await action(client, userOf(request), Object.fromEntries(searchParams));
+    return ['application/json', JSON.stringify(result ?? {})];
+  }
+  if (pathname === '/config') return ['application/json', JSON.stringify({ url: gateway.url })];
+  const file = fileOf(pathname === '/' ? '/index.html' : pathname);
+  return [TYPES[extname(file.pathname)], await readFile(file)];
+}
+
+// Open tabs reconnect to the address that they know, so the gateway's port is fixed.
+const gateway = await startGateway({
+  data: join(DATA, 'gateway'),
+  port: Number(GATEWAY_PORT),
+  maxPayloadSize: '4KiB',
+  logLevel: 'warn',
+});
+const client = await connect({ url: gateway.url, key: await backendKey(gateway) });
 
 const server = createServer(async (request, response) => {
+  const send = (status, type, body) =>
+    response.writeHead(status, { 'content-type': `${type}; charset=utf-8` }).end(body);
   try {
-    const [type, body] = (await answer(request.method, new URL(request.url, 'http://localhost'))) || [];
-    if (body === undefined) response.writeHead(404).end();
-    else response.writeHead(200, { 'content-type': `${type}; charset=utf-8` }).end(body);
+    send(200, ...(await answer(request)));
   } catch (error) {
+    if (error instanceof Refusal) return send(error.status, 'text/plain', error.message);
     console.error(error);
-    response.writeHead(500).end();
+    send(500, 'text/plain', 'The server failed. Try again.');
   }
 });
 
 try {
-  await once(server.listen(Number(process.env.PORT ?? 4880), '127.0.0.1'), 'listening');
-  console.log(`Open http://127.0.0.1:${server.address().port} in two windows. Ctrl-C stops it and removes its data.`);
+  await once(server.listen(Number(PORT), '127.0.0.1'), 'listening');
+  console.log(`Open http://127.0.0.1:${server.address().port} in two tabs. The chat is kept in ${DATA}.`);
   await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
 } finally {
   server.close().closeAllConnections();
-  await Promise.all([...backends.values()].map((backend) => backend.close()));
+  await client.close();
   await gateway.close();
-  await rm(data, { recursive: true });
 }

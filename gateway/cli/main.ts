@@ -29,9 +29,16 @@ function remedyFor(mistake: string, words: string[]): string {
   return `${quotes}Add --help to see what it takes.`;
 }
 
+/** An error that a command has reworded has the gateway's own as its cause. */
+function requestOf(error: unknown): string {
+  const { requestId, cause } = (error ?? {}) as { requestId?: string; cause?: unknown };
+  if (requestId) return ` (request ${requestId})`;
+  return cause ? requestOf(cause) : '';
+}
+
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(error instanceof TopicmuxError ? `error: ${visible(error.message)}` : error);
+  console.error(error instanceof TopicmuxError ? `error: ${visible(error.message + requestOf(error))}` : error);
   process.exitCode = 1;
 }

@@ -43,8 +43,6 @@ async function serve(flags: ConfigOptions): Promise<void> {
   // Listening from now on makes a signal that arrives during recovery a clean stop too.
   const stopped = nextStopSignal();
   steerHeapGrowth(config);
-  // SQLite reads this once, at its first use. Its temporary files hold names, and /var/tmp may be small or read-only.
-  process.env.SQLITE_TMPDIR ||= absolutePath(config.data);
   // Loaded here, so that the other commands start without the server.
   const { runGateway } = await import('../server/gateway.js');
   const gateway = await runGateway(config);
@@ -70,13 +68,14 @@ function shellWord(text: string): string {
   return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }
 
-function greeting({ url, adminKeyFile }: Gateway): string {
+function greeting({ url, kafkaAddress, adminKeyFile }: Gateway): string {
   const key = adminKeyFile === undefined ? '$TOPICMUX_ADMIN_KEY' : `$(cat ${shellWord(absolutePath(adminKeyFile))})`;
   const curl = `curl -H "Authorization: Bearer ${key}"`;
   const messages = `${url}/v1/topics/hello/messages`;
   return [
     `topicmux is listening on ${url}`,
     `The console is at ${url}/console`,
+    ...(kafkaAddress ? [`Kafka clients connect to ${kafkaAddress}`] : []),
     '',
     'Publish a first message, then read it back:',
     `  ${curl} -d 'Hello, world' ${messages}`,

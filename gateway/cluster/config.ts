@@ -4,4 +4,6 @@ export interface ClusterConfig {
   kafka: KafkaSettings;
   /** Where other nodes reach this one. Undefined means where it listens. */
   advertise: string | undefined;
+  /** How many nodes hold a copy of each partition beside its owner. */
+  standbys: number;
 }

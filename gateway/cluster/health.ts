@@ -1,14 +1,16 @@
-/** How this node is doing, for `/readyz` and the metrics. Checks run in the background, so no answer waits for Kafka. */
+/** This node's health, for `/readyz` and the metrics. Checks run in the background, so no answer waits for Kafka. */
 
 import type { ClusterStats } from '../../sdk/protocol/stats.js';
 import { sleep, systemClock } from '../../storage/api/clock.js';
 import { explain } from '../../storage/api/kafka-errors.js';
 import type { Log } from '../core/api/services.js';
-import type { ClockCheck } from './clock-check.js';
-import { MAX_CONTROL_LAG_MS } from './local-node.js';
-import type { Participation } from './participation.js';
-import { OWNER_TIMEOUT_MS } from './route.js';
-import type { Routing } from './routing.js';
+import type { ClockCheck } from './clocks/clock-check.js';
+import type { Reachability } from './links/reachability.js';
+import { presentLag } from './nodes.js';
+import type { Participation } from './ownership/participation.js';
+import { MAX_CONTROL_LAG_MS } from './routing/local-node.js';
+import { OWNER_TIMEOUT_MS } from './routing/route.js';
+import type { Routing } from './routing/routing.js';
 
 const CHECK_MS = 1000;
 export const CATCHING_UP = 'This node is catching up with Kafka. Try again shortly, or another.';
@@ -16,6 +18,7 @@ export const CATCHING_UP = 'This node is catching up with Kafka. Try again short
 interface Parts extends Pick<Routing, 'replication' | 'registration' | 'agreement' | 'membership' | 'closing'> {
   participation: Participation;
   clocks: ClockCheck;
+  reachability: Reachability;
   log: Log;
 }
 
@@ -32,13 +35,13 @@ export class Health {
   }
 
   /**
-   * Why the node is not ready. A short outage of Kafka and a partition that is between two owners are no reason: requests
-   * wait those out, and a load balancer must not drop every node at each handover.
+   * Why the node is not ready. A short outage of Kafka and a partition that is between two owners are no reason:
+   * requests wait those out, and a load balancer must not drop every node at each handover.
    */
   get problem(): string | undefined {
-    const { membership, participation } = this.#parts;
+    const { membership, participation, reachability } = this.#parts;
     const { clockProblem, lagMs, ownedAtMs } = participation;
-    const known = this.#parts.replication.problem ?? clockProblem;
+    const known = this.#parts.replication.problem ?? participation.loss ?? clockProblem ?? reachability.problem;
     if (known) return known;
     if (lagMs >= MAX_CONTROL_LAG_MS) {
       if (!this.#kafkaReachable) return 'This node cannot reach Kafka. Its log has the cause.';
@@ -52,11 +55,10 @@ export class Health {
 
   get stats(): ClusterStats {
     const { registration, participation, clocks, agreement } = this.#parts;
-    const { lagMs } = participation;
     return {
       node: registration.id,
       kafkaReachable: this.#kafkaReachable,
-      kafkaLagMs: lagMs === Infinity ? null : Math.round(lagMs),
+      kafkaLagMs: presentLag(participation.lagMs),
       clockSkewMs: clocks.skewMs,
       differingSettings: agreement.differences.map(({ flag }) => flag),
     };
@@ -87,6 +89,10 @@ export class Health {
     if (!registration.holds || text === this.#loggedDifferences) return;
     this.#loggedDifferences = text;
     if (differences.length === 0) log.info('The nodes agree in their settings again');
-    else log.warn('Nodes differ in settings. All use the safest value until they are given the same', { differences });
+    else
+      log.warn(
+        'Nodes differ in settings. Give them the same; until then, all use the safest value where there is one',
+        { differences },
+      );
   }
 }

@@ -126,6 +126,8 @@ export function scanColon(bytes: Buffer, start: number, end: number): number {
 function scanString(bytes: Buffer, start: number, end: number): number {
   let ascii = true;
   for (let at = start + 1; ; at++) {
+    while (at + 4 <= end && PLAIN[bytes[at]] & PLAIN[bytes[at + 1]] & PLAIN[bytes[at + 2]] & PLAIN[bytes[at + 3]])
+      at += 4;
     while (at < end && PLAIN[bytes[at]] === 1) at++;
     const byte = at < end ? bytes[at] : 0;
     if (byte === Byte.Quote) {

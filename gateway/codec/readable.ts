@@ -1,6 +1,8 @@
 /** Figures and settings as people read them, rounded. The command line and the console share these words. */
-import type { Grants, PolicyConfig, ReceiptTarget, TenantQuotas } from '../../sdk/protocol/api.js';
-import type { GroupDefinition, StuckTopic } from '../../sdk/protocol/groups.js';
+import type { AuditEntry, Grants, PolicyConfig, ReceiptTarget, TenantQuotas } from '../../sdk/protocol/api.js';
+import type { GroupDefinition, SeekPreview, StuckTopic } from '../../sdk/protocol/groups.js';
+import type { KafkaGroupSummary, KafkaSeekPreview } from '../../sdk/protocol/kafka-groups.js';
+import type { Member } from '../../sdk/protocol/members.js';
 
 const BYTE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
 const SPAN_UNITS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
@@ -53,10 +55,41 @@ export function target(what: ReceiptTarget): string {
       return `message ${what.offset} of ${what.topic}`;
     case 'oldest':
       return `messages before ${what.before} of ${what.topic}`;
+    case 'subject':
+      return "one subject's tokens, memberships and messages";
     case 'tenant':
       return `tenant ${what.tenant}`;
     default:
       return JSON.stringify(what);
+  }
+}
+
+export function auditTarget(what: AuditEntry['target']): string {
+  const named = (kind: string, name: string | null): string =>
+    name === null ? `a deleted ${kind}` : `${kind} ${name}`;
+  switch (what.kind) {
+    case 'topic':
+      return named('topic', what.topic);
+    case 'policy':
+      return named('policy', what.pattern);
+    case 'view':
+      return named('view', what.view);
+    case 'group':
+      return named('group', what.group);
+    case 'kafkaGroup':
+      return named('Kafka group', what.group);
+    case 'apiKey':
+      return `key ${what.id} of ${what.tenant}`;
+    case 'connection':
+    case 'node':
+    case 'receipt':
+      return `${what.kind} ${what.id}`;
+    case 'memberships':
+      return `memberships: ${count(what.added)} added, ${count(what.removed)} removed`;
+    case 'subject':
+      return `the subject with the hash ${what.hash}`;
+    default:
+      return target(what);
   }
 }
 
@@ -103,9 +136,29 @@ export function grants(given: Grants | null): string {
   );
 }
 
+export function memberRights({ publish, history }: Omit<Member, 'subject'>): string {
+  return listed([history === false ? 'read since joining' : 'read', publish && 'publish'], '');
+}
+
+export function kafkaLag({ lag, lagIsLowerBound }: Pick<KafkaGroupSummary, 'lag' | 'lagIsLowerBound'>): string {
+  return lagIsLowerBound ? `at least ${count(lag)}` : count(lag);
+}
+
+export function kafkaPassedOver({ passesOver, isLowerBound }: KafkaSeekPreview): string {
+  if (isLowerBound) return `at least ${counted(passesOver, 'unread message')}`;
+  return passesOver === 0 ? 'no unread message' : counted(passesOver, 'unread message');
+}
+
 export function retries({ backoff, deadLetter, maxDeliveries }: GroupDefinition): string {
   const pause = backoff.length > 0 ? `retried after ${backoff.join(', ')}` : 'retried at once';
   return `${pause}; ${deadLetter === null ? 'never given up' : `moved to ${deadLetter} after ${counted(maxDeliveries, 'attempt')}`}`;
+}
+
+/** A small count is exact. */
+export function passedOver({ passesOver }: SeekPreview, { filter }: GroupDefinition): string {
+  if (passesOver === 0) return 'no unfinished message';
+  const amount = `${passesOver > 500 ? 'about ' : ''}${counted(passesOver, 'unfinished message')}`;
+  return filter === null ? amount : `${amount}, counted before the filter`;
 }
 
 export function failure({ cause, reason }: StuckTopic): string {

@@ -6,14 +6,18 @@ import encodings from 'encoding-japanese';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { hasByteOrderMark, MARK_BYTES } from './json-scan.js';
 
-/** Converts a text's chunks in order. `head` is the first of them, and must hold any mark whole. Invalid UTF-16 throws. */
-export function utf8Converter(head: Buffer): (chunk: Buffer, isLast: boolean) => Buffer {
+/**
+ * Converts a text's chunks in order. `head` is the first of them, and must hold any mark whole. `encoding` is for a
+ * text that does not show its own. Bytes that are invalid in it, or in UTF-16, throw.
+ */
+export function utf8Converter(head: Buffer, encoding?: string): (chunk: Buffer, isLast: boolean) => Buffer {
   // The library takes any zero byte for a sign of UTF-16, so it sees only the first character, and not if that is all
   // zeros: a log that was truncated while it was open begins with those.
   const first = head.subarray(0, 2);
   const utf16 = first.some(Boolean) && encodings.detect(first, ['UTF16BE', 'UTF16LE']);
-  const decoder = utf16 && new TextDecoder(utf16.replace('UTF', 'utf-'), { fatal: true });
   let markBytes = hasByteOrderMark(head, 0) ? MARK_BYTES : 0;
+  const label = utf16 ? utf16.replace('UTF', 'utf-') : markBytes === 0 && encoding;
+  const decoder = label && new TextDecoder(label, { fatal: true });
   return (chunk, isLast) => {
     if (decoder) return Buffer.from(decoder.decode(chunk, { stream: !isLast }));
     const text = markBytes > 0 ? chunk.subarray(markBytes) : chunk;

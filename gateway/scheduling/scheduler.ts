@@ -14,6 +14,9 @@ import { LONG_STEP_MS, Throttle } from './throttle.js';
 const REQUEST_SLICE_MS = 1.5;
 const SUBJECT_STEP_MS = 0.5;
 const READ_SLICES_PER_TURN = 256;
+/** For this long after a publish, reads may be cut into slices as short as this. */
+const WRITING_MS = 1000;
+const SHORT_READ_SLICE_MS = 0.25;
 /** Background work may hold the event loop for this share of the time that it has just waited for it. */
 const BACKGROUND_SHARE = 1 / 3;
 const BACKGROUND_SLICES_PER_TURN = 64;
@@ -22,6 +25,13 @@ const NOBODY: Party = { tenant: { id: 0 }, subject: undefined };
 /** A deletion starts once in so many turns, and also once in so many milliseconds, because turns can be long. */
 const TURNS_PER_DELETION = 8;
 const MS_PER_DELETION = 8;
+
+interface Step {
+  party: Party;
+  resume(): void;
+  /** Whether the step is over when `resume` returns. Otherwise it goes on in microtasks. */
+  synchronous: boolean;
+}
 
 /** A fair queue that calls `serve` for as long as it has items. Each call begins by waiting for the event loop. */
 class ServedQueue<T extends object> extends FairQueue<T> {
@@ -35,7 +45,7 @@ class ServedQueue<T extends object> extends FairQueue<T> {
 
   override add(party: Party, item: T): void {
     super.add(party, item);
-    void this.wake();
+    if (!this.#serving) void this.wake();
   }
 
   async wake(): Promise<void> {
@@ -49,8 +59,9 @@ class ServedQueue<T extends object> extends FairQueue<T> {
 export class Scheduler implements StorageScheduler {
   /** The eraser sets this while a pass is under way, which slows new deletions down. */
   erasing = false;
+  readSliceMs = READ_SLICE_MS;
   readonly #clock: Clock;
-  readonly #requests = new ServedQueue<{ party: Party; resume: () => void }>(() => this.#serveRequests());
+  readonly #requests = new ServedQueue<Step>(() => this.#serveRequests());
   readonly #reads = new ServedQueue<() => void>(() => this.#serveReads());
   readonly #background = new ServedQueue<() => void>(() => this.#serveBackground());
   readonly #deletions = new ServedQueue<() => void>(() => this.#serveDeletions());
@@ -58,6 +69,10 @@ export class Scheduler implements StorageScheduler {
   /** The pauses that are in force. Calling one ends it. */
   readonly #pauses = new Set<() => void>();
   #stepEndsAtMs = 0;
+  #wroteAtMs = -Infinity;
+  /** Whose step is running. */
+  #working: Party | undefined;
+  #storageCaughtUp = Promise.resolve();
   /** How many deletions may start, with the fraction that earlier turns left over. */
   #deletionCredit = 0;
 
@@ -68,7 +83,12 @@ export class Scheduler implements StorageScheduler {
 
   /** Resolves when the party may work. Long work then checks `turnIsOver` between its steps. */
   takeTurn(party: Party): Promise<void> {
-    return new Promise((resume) => this.#requests.add(party, { party, resume }));
+    return new Promise((resume) => this.#requests.add(party, { party, resume, synchronous: false }));
+  }
+
+  /** The same, but cheaper, for work that awaits nothing and never throws. */
+  inTurn(party: Party, work: () => void): void {
+    this.#requests.add(party, { party, resume: work, synchronous: true });
   }
 
   turnIsOver(): boolean {
@@ -89,6 +109,23 @@ export class Scheduler implements StorageScheduler {
     }
   }
 
+  /** Resolves in a later turn of the event loop, once storage has caught up with the writes that it was behind on. */
+  async nextIntake(): Promise<void> {
+    await nextTurn();
+    await this.#storageCaughtUp;
+  }
+
+  holdBack(caughtUp: Promise<void>): void {
+    this.#storageCaughtUp = this.#storageCaughtUp.then(() => caughtUp);
+    if (!this.#working) return;
+    this.#stepEndsAtMs = 0;
+    const resume = this.#requests.pause(this.#working, 'party');
+    void caughtUp.then(() => {
+      resume();
+      void this.#requests.wake();
+    });
+  }
+
   /** Call it at shutdown, which waits for open requests and would otherwise wait for their pauses too. */
   stopThrottling(): void {
     this.#throttle = undefined;
@@ -105,6 +142,10 @@ export class Scheduler implements StorageScheduler {
         }
       });
     });
+  }
+
+  noteWrite(): void {
+    this.#wroteAtMs = this.#clock.monotonic();
   }
 
   backgroundTurn(): Promise<void> {
@@ -128,19 +169,29 @@ export class Scheduler implements StorageScheduler {
     while (nowMs < sliceEndsAtMs) {
       const waiter = this.#requests.take();
       if (!waiter) break;
+      this.#working = waiter.party;
       this.#stepEndsAtMs = waiter.party.subject === undefined ? sliceEndsAtMs : nowMs + SUBJECT_STEP_MS;
-      await runStep(waiter.resume);
+      if (waiter.synchronous) waiter.resume();
+      else await runStep(waiter.resume);
       const tookMs = performance.now() - nowMs;
       nowMs += tookMs;
       this.countTime(waiter.party, tookMs > LONG_STEP_MS ? Math.min(tookMs, cpuMsSince(usage)) : tookMs);
     }
     this.#stepEndsAtMs = 0;
+    this.#working = undefined;
   }
 
-  /** Only a few slices run in a turn, so that no tenant's reads can starve another's, or a write. */
+  /**
+   * Only a few slices run in a turn, so that no tenant's reads can starve another's, or a write. A publish waits for
+   * several turns. So beside publishers, reads hold the loop only for about as long as they have just waited for it.
+   */
   async #serveReads(): Promise<void> {
+    const sinceMs = this.#clock.monotonic();
     await nextTurn();
-    const endMs = this.#clock.monotonic() + READ_SLICE_MS;
+    const startMs = this.#clock.monotonic();
+    const shareMs = startMs - this.#wroteAtMs < WRITING_MS ? startMs - sinceMs : Infinity;
+    this.readSliceMs = Math.min(Math.max(shareMs, SHORT_READ_SLICE_MS), READ_SLICE_MS);
+    const endMs = startMs + this.readSliceMs;
     for (let slices = 0; slices < READ_SLICES_PER_TURN && !this.#reads.empty; slices++) {
       this.#reads.take()?.();
       if (this.#clock.monotonic() >= endMs) break;

@@ -46,32 +46,30 @@ export class SendBudget {
   /** Opens a socket's account. `evict` is called if the socket stalls while others wait, and must destroy it. */
   open(party: Party, evict: () => void): SendAccount {
     const holder: Holder = { party, progressAtMs: 0, evict };
-    let held = 0;
     let closed = false;
     const release = (bytes: number): void => {
       if (closed) return;
-      held -= bytes;
-      if (held === 0) this.#holders.delete(holder);
+      account.queuedBytes -= bytes;
+      if (account.queuedBytes === 0) this.#holders.delete(holder);
       else holder.progressAtMs = this.#clock.monotonic();
       this.#add(party, -bytes);
     };
-    return {
-      get queuedBytes(): number {
-        return held;
-      },
-      charge: (bytes) => {
+    const account = {
+      queuedBytes: 0,
+      charge: (bytes: number): (() => void) => {
         if (closed) return () => {};
-        if (held === 0) holder.progressAtMs = this.#clock.monotonic();
-        held += bytes;
+        if (account.queuedBytes === 0) holder.progressAtMs = this.#clock.monotonic();
+        account.queuedBytes += bytes;
         this.#holders.add(holder);
         this.#add(party, bytes);
         return () => release(bytes);
       },
-      close: () => {
-        release(held);
+      close: (): void => {
+        release(account.queuedBytes);
         closed = true;
       },
     };
+    return account;
   }
 
   /** How large the party's next page may be. At 0 it must wait; a page always holds at least one message. */

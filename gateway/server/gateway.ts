@@ -15,6 +15,7 @@ import type { Cluster } from '../cluster/cluster.js';
 import type { Core } from '../core/api/core.js';
 import type { Log } from '../core/api/services.js';
 import { createHttpServer } from '../transports/http/server.js';
+import type { KafkaTransport } from '../transports/kafka/index.js';
 import { attachWebSocket } from '../transports/ws/index.js';
 import { Closers } from './closers.js';
 import type { Config } from './config/config.js';
@@ -27,6 +28,8 @@ import { loadTls } from './tls.js';
 export interface Gateway {
   /** Such as `http://127.0.0.1:4884`. */
   readonly url: string;
+  /** Where Kafka's clients connect, such as `127.0.0.1:9092`, if they are served. */
+  readonly kafkaAddress: string | undefined;
   /** The file that holds the admin key, when none was given. */
   readonly adminKeyFile: string | undefined;
   /** Stops listening, answers what was accepted, and releases the data folder. Calling it again is harmless. */
@@ -52,26 +55,53 @@ export async function runGateway(config: Config, injections: Injections = {}): P
   // Every request that waits listens to it.
   setMaxListeners(0, drain.signal);
   try {
-    const surroundings = { config, clock, log, disk, draining: drain.signal, tls: await loadTls(config.tls) };
+    // A worker thread cannot share what is injected.
+    const threads = disk || injections.clock ? 0 : config.threads;
+    const surroundings = {
+      config: { ...config, threads },
+      clock,
+      log,
+      disk,
+      draining: drain.signal,
+      tls: await loadTls(config.tls),
+    };
     const { core, cluster, adminKeyFile } = await openCore(surroundings, closers).catch((error: unknown) => {
       throw explainFolderError(error, config);
     });
     const app = await createHttpServer(core);
     addConsoleRoutes(app);
-    closers.add(serveSockets(app, core, cluster));
+    const kafka = await serveKafkaClients(core, config, cluster);
+    const closeSockets = serveSockets(app, core, cluster);
+    closers.add(() => Promise.all([closeSockets(), kafka?.close()]));
     closers.add(() => cluster?.handOver());
     closers.add(() => drain.abort());
     await app.listen({ host: config.host, port: config.port }).catch((error: unknown) => {
-      throw explainListenError(error, config);
+      throw explainListenError(error, config.host, config.port, '--port');
     });
-    const host = isIPv6(config.host) ? `[${config.host}]` : config.host;
-    const url = `${core.tls ? 'https' : 'http'}://${host}:${(app.server.address() as AddressInfo).port}`;
-    await cluster?.join(url);
-    return { url, adminKeyFile, close: () => closers.close() };
+    const { port } = app.server.address() as AddressInfo;
+    const url = `${core.tls ? 'https' : 'http'}://${formatAddress({ host: config.host, port })}`;
+    await cluster?.join(url, kafka);
+    return { url, kafkaAddress: kafka && formatAddress(kafka.address), adminKeyFile, close: () => closers.close() };
   } catch (error) {
     await closers.close().catch((cause: unknown) => log.error('Could not undo a failed start', { error: cause }));
     throw error;
   }
+}
+
+function formatAddress({ host, port }: { host: string; port: number }): string {
+  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+}
+
+async function serveKafkaClients(
+  core: Core,
+  { host, kafkaApi }: Config,
+  cluster: Cluster | undefined,
+): Promise<KafkaTransport | undefined> {
+  if (!kafkaApi) return undefined;
+  const { listenForKafka } = await import('../transports/kafka/index.js');
+  return listenForKafka(core, host, kafkaApi, cluster).catch((error: unknown) => {
+    throw explainListenError(error, host, kafkaApi.port, '--kafka-api-port');
+  });
 }
 
 /** Adds the WebSocket to the server, and returns what closes both. A client cannot hold that up past the timeout. */

@@ -15,6 +15,7 @@ export function createLog(level: Config['logLevel'], clock: Clock): Log {
   const writer =
     (level: keyof Log): Log[keyof Log] =>
     (message, fields = {}) => {
+      if (!logger.isLevelEnabled(level)) return;
       const shown = Object.entries(fields).map(([name, value]) => [name, showError(value)]);
       logger[level]({ message, ...Object.fromEntries(shown) });
     };

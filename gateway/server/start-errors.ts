@@ -7,12 +7,12 @@ function codeOf(error: unknown): string | undefined {
   return syscall === undefined ? undefined : code;
 }
 
-export function explainListenError(error: unknown, { host, port }: Config): unknown {
+export function explainListenError(error: unknown, host: string, port: number, flag: string): unknown {
   const code = codeOf(error);
   if (code === undefined) return error;
   const reasons: Record<string, string> = {
-    EADDRINUSE: 'it is already in use. Stop what is using it, or choose another with --port',
-    EACCES: 'permission was denied. Choose one above 1023 with --port',
+    EADDRINUSE: `it is already in use. Stop what is using it, or choose another with ${flag}`,
+    EACCES: `permission was denied. Choose one above 1023 with ${flag}`,
   };
   const reason = reasons[code] ?? `that is not an address of this machine (${code}). Check --host`;
   return new TopicmuxError('unavailable', `Cannot listen on port ${port} of ${quote(host)}: ${reason}.`, {

@@ -21,8 +21,8 @@ export type StateListener = (state: ConnectionState, error: TopicmuxError | unde
 /** A part of the client that uses the connection, such as publishing, requests or subscriptions. */
 export interface Channel {
   opened(link: Link): void;
-  /** Every channel gets every frame, and reads only those that are its own. */
-  frame?(type: number, id: number, reader: Reader): void;
+  /** A channel reads only the frames that are its own. It may return true for those, so that no other need be asked. */
+  frame?(type: number, id: number, reader: Reader): unknown;
   /** `orderly` says that the gateway answered everything that had an effect. */
   lost(orderly: boolean): void;
   /** `getToken` gave a token of another user, and no link was opened with it. */
@@ -59,6 +59,8 @@ export class Connection {
   #urlIndex = 0;
   #failures = 0;
   #heartbeatFactor = 1;
+  /** The channel that last said a frame was its own. It is asked first. */
+  #lastOwner: Channel | undefined;
   #lastId = 0;
 
   constructor(settings: Settings, openSocket: OpenSocket) {
@@ -98,7 +100,11 @@ export class Connection {
       const link: Link = new Link(this.#openSocket(url), url, hello, heartbeatMs * this.#heartbeatFactor, {
         welcomed: () => this.#welcomed(link, credential),
         frame: (type, id, reader) => {
-          for (const channel of this.channels) channel.frame?.(type, id, reader);
+          const likely = this.#lastOwner;
+          if (likely?.frame?.(type, id, reader) === true) return;
+          for (const channel of this.channels) {
+            if (channel !== likely && channel.frame?.(type, id, reader) === true) this.#lastOwner = channel;
+          }
         },
         ended: (error, ending) => this.#ended(link, credential, error, ending),
       });

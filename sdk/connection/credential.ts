@@ -37,7 +37,10 @@ export class Credential {
     return cleanCredential(getToken ? await this.#ask(getToken) : (key ?? token));
   }
 
-  /** Whether a Welcome is for the tenant and subject of the first one. Otherwise one user's calls would run as another's. */
+  /**
+   * Whether a Welcome is for the tenant and subject of the first one.
+   * Otherwise one user's calls would run as another's.
+   */
   isSameUser({ tenant, actor }: Welcome): boolean {
     this.user ??= { tenant, actor };
     return tenant === this.user.tenant && actor === this.user.actor;

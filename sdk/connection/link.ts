@@ -46,9 +46,16 @@ export class Link {
     this.#socket = socket;
     this.#listener = listener;
     this.#timer = setInterval(() => this.#tick(), heartbeatMs / TICKS_PER_PING);
-    socket.binaryType = 'arraybuffer';
     socket.onopen = () => this.send(jsonFrame(ClientFrame.Hello, 0, hello));
-    socket.onmessage = ({ data }) => this.#receive(data);
+    if (socket.binaryType === 'nodebuffer' && socket.on) {
+      socket.on('message', ({ buffer, byteOffset, length }) =>
+        this.#receive(new Uint8Array(buffer, byteOffset, length)),
+      );
+    } else {
+      socket.binaryType = 'arraybuffer';
+      socket.onmessage = ({ data }) =>
+        this.#receive(new Uint8Array(typeof data === 'string' ? [] : (data as ArrayBuffer)));
+    }
     socket.onerror = ({ message }) => this.#lose(message || 'the socket failed', 'lost');
     socket.onclose = ({ code }) => this.#lose(`the socket closed with code ${code}`, 'lost');
   }
@@ -78,11 +85,11 @@ export class Link {
     else if (this.welcome && this.ticks % TICKS_PER_PING === 0) this.send(startFrame(ClientFrame.Ping, 0).view());
   }
 
-  #receive(data: unknown): void {
+  #receive(frame: Uint8Array): void {
     if (!this.#listener) return;
     this.#silentTicks = 0;
     try {
-      const reader = new Reader(new Uint8Array(typeof data === 'string' ? [] : (data as ArrayBuffer)));
+      const reader = new Reader(frame);
       const type = reader.byte();
       const id = reader.number();
       if (type === ServerFrame.Goodbye) this.end(errorFrom(reader.json()), 'goodbye');

@@ -48,7 +48,7 @@ export function checkNoMoreArguments(extra: readonly unknown[]): void {
   }
 }
 
-/** `Date`, `Map`, `Array` and so on. It is `Object` for a plain object and for an instance of the caller's own class. */
+/** `Date`, `Map`, `Array` and so on. `Object` for a plain object and for an instance of the caller's own class. */
 export function kindOf(value: unknown): string {
   return Object.prototype.toString.call(value).slice('[object '.length, -1);
 }

@@ -1,4 +1,6 @@
-/** Finds a WebSocket class, and the address to give it. A bundle for Node takes in `ws`, and one for browsers does not. */
+/**
+ * Finds a WebSocket class, and the address to give it. A bundle for Node takes in `ws`, and one for browsers does not.
+ */
 import { TopicmuxError } from '../protocol/errors.js';
 import { SOCKET_PATH } from '../protocol/frames.js';
 
@@ -13,6 +15,8 @@ export interface Socket {
   close(code?: number): void;
   /** Only in `ws`: closes without waiting for the other side. */
   terminate?(): void;
+  /** Only in `ws`: gives each frame as it was read, without making an event or a copy. */
+  on?(event: 'message', listener: (data: Uint8Array) => void): void;
 }
 
 /** A class like the browser's `WebSocket`. */

@@ -29,6 +29,12 @@ const PULL_WAIT = '30s';
 const PACE_MS = 250;
 const MAX_PACED_PREFETCH = 2000;
 /**
+ * In a group over all tenants, a tenant's new job waits for the next pull, so pulls are frequent: the buffer covers
+ * only three round trips, and at least this share of `PACE_MS`. Small pulls keep the round trips short.
+ */
+const MIN_PACE_SHARE = 1 / 16;
+const MAX_SHARED_PREFETCH = 250;
+/**
  * Shares of `ackWait` that a job may spend in the buffer before it is extended, and before it is handed back. The
  * gateway adds a tenth to each lease, so a job has a whole `ackWait` from when it is handed out.
  */
@@ -42,6 +48,8 @@ const DONE = { done: true, value: undefined } as const;
 export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   /** The pull that awaits its answer. */
   pullId: number | undefined;
+  /** The group's `ackWait`, as of the last answer. */
+  ackWaitMs = 0;
   readonly #parts: ConsumerParts;
   readonly #settler: Settler;
   readonly #stopListening: () => void;
@@ -52,9 +60,10 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   /** The last job handed out, until the loop asks for another. */
   #inHand: ReceivedJob | undefined;
   #pulledAtMs = 0;
-  #ackWaitMs = 0;
   readonly #takers: Deferred<IteratorResult<Job>>[] = [];
   readonly #pace = { startedAt: 0, current: 0, previous: 0 };
+  #paceShare = 1;
+  #maxPaced = MAX_PACED_PREFETCH;
   #failures = 0;
   /** Set when unread jobs were handed back. No more are pulled until the application's loop asks for one. */
   #stalled = false;
@@ -104,10 +113,16 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     return DONE;
   }
 
+  /** Whether a job that it handed out is still to be settled. */
+  holds(job: Job): boolean {
+    return this.#unsettled.has(job as ReceivedJob);
+  }
+
   settle(job: ReceivedJob, verb: Verb, details?: NackDetails): Promise<void> {
     const wasUnsettled = verb !== 'extend' && this.#unsettled.delete(job);
-    // The gateway takes back the topic's later messages too, and will deliver them again after this one.
-    if (verb === 'nack' || verb === 'release') this.#dropBuffered((other) => isBehind(other, job));
+    // The gateway takes back the topic's later messages too, and will deliver them again after this one. They are
+    // released all the same, because a redriven message looks like one of its topic's, but is leased apart from them.
+    if (verb === 'nack' || verb === 'release') this.#releaseBuffered((other) => isBehind(other, job));
     const settled = this.#settler.add(job.delivery, verb, details);
     if (verb === 'nack' && wasUnsettled) {
       // A nack with a bad option has settled nothing.
@@ -122,7 +137,8 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     if (this.pullId !== undefined || this.#retryTimer || !connection.link) return;
     if (this.#stalled || this.#failure || this.#stopping) return;
     const { current, previous } = this.#pace;
-    const window = this.#parts.prefetch ?? Math.min(Math.max(current, previous) - 1, MAX_PACED_PREFETCH);
+    const paced = Math.ceil(Math.max(current, previous) * this.#paceShare);
+    const window = this.#parts.prefetch ?? Math.min(paced - 1, this.#maxPaced);
     const buffered = this.#buffer.length - this.#next;
     const limit = Math.max(window - buffered, Math.min(this.#takers.length, MAX_PACED_PREFETCH));
     if (limit <= 0 || 2 * buffered > Math.max(window, 0) || this.#takers.length + current + previous === 0) return;
@@ -149,10 +165,17 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
       extendAtMs: this.#pulledAtMs + EXTEND_AFTER_SHARE * ackWaitMs,
       staleAtMs: now + staleMs,
     };
-    this.#ackWaitMs = ackWaitMs;
+    this.ackWaitMs = ackWaitMs;
     this.#buffer = this.#buffer.slice(this.#next);
     this.#next = 0;
-    for (let count = reader.number(); count > 0; count--) this.#buffer.push(new ReceivedJob(reader, arrival));
+    const jobs = Array.from({ length: reader.number() }, () => new ReceivedJob(reader, arrival));
+    this.#buffer.push(...jobs);
+    if (reader.position < reader.buffer.length) {
+      for (const job of jobs) job.tenant = reader.text();
+      this.#buffer = inTurns(this.#buffer);
+      this.#maxPaced = MAX_SHARED_PREFETCH;
+      this.#paceShare = Math.min(Math.max((3 * (now - this.#pulledAtMs)) / PACE_MS, MIN_PACE_SHARE), 1);
+    }
     this.#failures = 0;
     this.#pullEnded();
     if (this.#failure || this.#stopping) this.#releaseBuffered(() => true);
@@ -260,7 +283,7 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
   /** Sends the extension at once, because the loop may block the process before the settler's next round. */
   #extendBuffered(now: number): void {
     for (const job of this.#buffer.slice(this.#next)) {
-      ReceivedJob.arrivalOf(job).extendAtMs = now + EXTEND_AFTER_SHARE * this.#ackWaitMs;
+      ReceivedJob.arrivalOf(job).extendAtMs = now + EXTEND_AFTER_SHARE * this.ackWaitMs;
       void job.extend();
     }
     this.#settler.flush();
@@ -303,6 +326,19 @@ export class Consumer implements AsyncIterableIterator<Job>, JobOwner {
     this.#buffer.length -= dropped.length;
     return dropped;
   }
+}
+
+/** Every tenant's first job, then every tenant's second, and so on. */
+function inTurns(jobs: ReceivedJob[]): ReceivedJob[] {
+  const rounds: ReceivedJob[][] = [];
+  const counts = new Map<string | undefined, number>();
+  for (const job of jobs) {
+    const round = counts.get(job.tenant) ?? 0;
+    counts.set(job.tenant, round + 1);
+    rounds[round] ??= [];
+    rounds[round].push(job);
+  }
+  return rounds.flat();
 }
 
 function isBehind(job: ReceivedJob, earlier: ReceivedJob): boolean {

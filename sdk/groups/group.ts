@@ -9,6 +9,7 @@ import { ServerFrame } from '../protocol/frames.js';
 import type { Requests } from '../requests/requests.js';
 import { Consumer } from './consumer.js';
 import type { Job } from './job.js';
+import type { JobHandler, WorkOptions } from './work.js';
 
 export interface ConsumeOptions extends Abortable {
   /** How many jobs to hold ready for the loop, from 0 to 10,000. Without it, that follows the pace of the loop. */
@@ -16,6 +17,12 @@ export interface ConsumeOptions extends Abortable {
 }
 
 export interface Group {
+  /**
+   * Calls `handler` for each job. It acks when the handler resolves, nacks with the error's message when it rejects,
+   * and extends the lease meanwhile. It resolves once `signal` or `client.close()` has stopped it and its handlers have
+   * ended. It carries on across lost connections, and rejects with an error that no retry would cure.
+   */
+  work(handler: JobHandler, options?: WorkOptions): Promise<void>;
   /**
    * Jobs, for as long as the loop asks for them. Leaving the loop with the job in hand unsettled counts an attempt
    * against it, and hands back the other unsettled jobs. An abort hands back all of them, and counts none.

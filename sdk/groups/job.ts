@@ -21,6 +21,8 @@ export interface NackOptions {
  * ended, and `outcome_unknown` if the connection was lost first. A promise that nobody awaits fails quietly.
  */
 export interface Job extends Omit<Message, 'cursor'> {
+  /** Whose message it is. Only the jobs of a group over all tenants have it. */
+  readonly tenant?: string;
   /** The opaque handle, which the HTTP routes take too. */
   readonly delivery: string;
   /** Which attempt at the message this is, counting from 1. */
@@ -53,6 +55,7 @@ export interface Arrival {
 export class ReceivedJob extends MessageContent implements Job {
   readonly delivery: string;
   readonly attempt: number;
+  declare tenant?: string;
   readonly #arrival: Arrival;
 
   constructor(reader: Reader, arrival: Arrival) {

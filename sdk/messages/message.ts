@@ -2,7 +2,7 @@
 import { checkNoMoreArguments } from '../connection/options.js';
 import type { Reader } from '../protocol/bytes.js';
 import { advanceCursor, type Cursor, formatCursor, type MessagePlace, parseCursor } from '../protocol/cursor.js';
-import { CONTENT_TYPES, readFields } from '../protocol/fields.js';
+import { CONTENT_TYPES, type KafkaFields, readFields } from '../protocol/fields.js';
 import { PageFlag } from '../protocol/frames.js';
 import { formatGeneration } from '../protocol/names.js';
 
@@ -10,14 +10,22 @@ export interface Message {
   readonly topic: string;
   readonly generation: string;
   readonly offset: number;
-  /** The gateway's time of storing it, in milliseconds since 1970. */
+  /** When the gateway stored it, or the time that an import gave it, in milliseconds since 1970. */
   readonly timestamp: number;
   readonly headers: Readonly<Record<string, string>>;
   readonly contentType: string;
   readonly key?: string;
+  /** In place of `key`, for a key that is binary or empty. */
+  readonly keyBase64?: string;
+  /** On a message from a Kafka client. */
+  readonly kafka?: KafkaFields;
   readonly id?: string;
   readonly publisher?: string;
   readonly final?: boolean;
+  /** On a correction: the offset of the message that it deleted. With an empty payload it is a retraction. */
+  readonly replaces?: number;
+  /** On a correction: the offset of the first version. */
+  readonly original?: number;
   /** The payload. It shares memory with its neighbours, so copy it to keep it for long. */
   readonly data: Uint8Array;
   /** Continues after this message. */
@@ -40,9 +48,15 @@ export interface Page {
 
 const textDecoder = new TextDecoder('utf-8', { ignoreBOM: true });
 
+/** The next message of the same topic takes its names from here, and need not decode them. */
+interface NamedPlace extends MessagePlace {
+  topic: string;
+  generation: string;
+}
+
 /** The cursors of one page. Asking for them in order costs one step each. */
 class PageCursors {
-  readonly places: MessagePlace[] = [];
+  readonly places: NamedPlace[] = [];
   #cursor: Cursor | undefined;
   #passed = 0;
 
@@ -68,19 +82,27 @@ export class MessageContent {
   readonly contentType: string;
   readonly data: Uint8Array;
 
-  constructor(reader: Reader, places?: MessagePlace[]) {
+  constructor(reader: Reader, places?: NamedPlace[]) {
     const partition = reader.byte();
     const sequence = reader.number();
     const topicId = reader.number();
     this.offset = reader.number();
     this.timestamp = reader.number();
-    this.topic = reader.text();
-    this.generation = formatGeneration(partition, topicId);
+    const last = places?.at(-1);
+    if (last?.topicId === topicId && last.partition === partition) {
+      reader.skip();
+      this.topic = last.topic;
+      this.generation = last.generation;
+    } else {
+      this.topic = reader.text();
+      this.generation = formatGeneration(partition, topicId);
+    }
     this.contentType = CONTENT_TYPES[reader.byte()] ?? CONTENT_TYPES[0];
     const fields = readFields(reader);
     if (fields) Object.assign(this, fields);
     this.data = reader.bytes();
-    places?.push({ partition, sequence, topicId, offset: this.offset });
+    const { offset, topic, generation } = this;
+    places?.push({ partition, sequence, topicId, offset, topic, generation });
   }
 
   text(...extra: []): string {

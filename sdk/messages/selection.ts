@@ -7,7 +7,9 @@ export type Topics = string | readonly string[];
 export interface Selection extends Abortable {
   /** `earliest`, `latest`, a time (a `Date` or RFC 3339 text) or, for one topic, an offset. */
   from?: 'earliest' | 'latest' | (string & {}) | number | Date;
-  /** Continues from an earlier page or message. It overrides `from` and `last`. Null, as from empty storage, is none. */
+  /**
+   * Continues from an earlier page or message. It overrides `from` and `last`. Null, as from empty storage, is none.
+   */
   cursor?: string | null;
   /** One topic: start with the newest this many matching messages. */
   last?: number;
@@ -31,9 +33,11 @@ export interface ReadOptions extends Selection {
 export interface SubscribeOptions extends Selection {
   /** How far the gateway may send ahead of the consumer (1 MiB). */
   bufferBytes?: number;
+  /** Also get the signals that are sent to these topics, through `onSignal`. */
+  signals?: boolean;
 }
 
-export const SUBSCRIBE_OPTIONS = 'from cursor last lastPerTopic filter ifMissing bufferBytes signal'.split(' ');
+export const SUBSCRIBE_OPTIONS = 'from cursor last lastPerTopic filter ifMissing bufferBytes signals signal'.split(' ');
 
 /** The gateway takes durations only with a unit. */
 export function durationOf(duration: string | number | undefined): string | undefined {

@@ -9,8 +9,12 @@ const encoder = new TextEncoder();
 // A leading U+FEFF is part of a key or a name, so the decoder must not strip it.
 const strictDecoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 
-/** Up to this many characters, a loop beats a call into the runtime's encoder. */
+/** Up to this many characters, a loop beats a call into the runtime's encoder or decoder. */
 const SHORT_TEXT = 48;
+/** V8 keeps an array this small on its heap. A view of it would cost a native allocation, and a copy does not. */
+const ON_HEAP_BYTES = 64;
+/** For each length of a short text, room for its characters. */
+const CODES = Array.from({ length: SHORT_TEXT + 1 }, (_, length) => Array.from({ length }, () => 0));
 
 export function malformed(reason: string): TopicmuxError {
   return new TopicmuxError('invalid_request', `The frame is malformed: ${reason}. See docs/protocol.md.`);
@@ -20,9 +24,12 @@ export function malformed(reason: string): TopicmuxError {
 export class Writer {
   buffer: Uint8Array;
   length = 0;
+  /** The last source of `part`, with its memory: asking a view for that is a call into the runtime. */
+  #source: { bytes: Uint8Array; memory: ArrayBufferLike } | undefined;
 
-  constructor(capacityBytes = 64) {
-    this.buffer = new Uint8Array(capacityBytes);
+  /** It starts with room for that many bytes, or with that buffer. */
+  constructor(room: number | Uint8Array = ON_HEAP_BYTES) {
+    this.buffer = typeof room === 'number' ? new Uint8Array(room) : room;
   }
 
   byte(value: number): this {
@@ -49,6 +56,20 @@ export class Writer {
     return this.number(bytes.length).raw(bytes);
   }
 
+  /** The same for a part of `bytes`. */
+  part(bytes: Uint8Array, start: number, end: number): this {
+    if (end - start > SHORT_TEXT) {
+      if (this.#source?.bytes !== bytes) this.#source = { bytes, memory: bytes.buffer };
+      return this.bytes(new Uint8Array(this.#source.memory, bytes.byteOffset + start, end - start));
+    }
+    this.number(end - start).#reserve(end - start);
+    const { buffer } = this;
+    let at = this.length;
+    for (let from = start; from < end; from++) buffer[at++] = bytes[from];
+    this.length = at;
+    return this;
+  }
+
   text(text: string): this {
     this.#reserve(MAX_VARINT_BYTES + 3 * text.length);
     if (text.length <= SHORT_TEXT && this.#ascii(text)) return this;
@@ -62,8 +83,9 @@ export class Writer {
     return this;
   }
 
-  /** What has been written. It shares the buffer. */
+  /** What has been written. It may share the buffer. */
   view(): Uint8Array {
+    if (this.buffer.length <= ON_HEAP_BYTES) return this.buffer.slice(0, this.length);
     return this.buffer.subarray(0, this.length);
   }
 
@@ -91,6 +113,9 @@ export class Writer {
 export class Reader {
   position = 0;
 
+  /** Asking a view for this is a call into the runtime, which `bytes` would make for every payload. */
+  #memory: ArrayBufferLike | undefined;
+
   constructor(readonly buffer: Uint8Array) {}
 
   byte(): number {
@@ -116,11 +141,14 @@ export class Reader {
   }
 
   bytes(): Uint8Array {
-    return this.buffer.subarray(this.skip(), this.position);
+    const start = this.skip();
+    this.#memory ??= this.buffer.buffer;
+    return new Uint8Array(this.#memory, this.buffer.byteOffset + start, this.position - start);
   }
 
   text(): string {
-    return decode(this.bytes());
+    const start = this.skip();
+    return shortAscii(this.buffer, start, this.position) ?? decode(this.buffer.subarray(start, this.position));
   }
 
   /** The rest of the frame, as JSON. */
@@ -138,6 +166,16 @@ export class Reader {
   end(): void {
     if (this.position < this.buffer.length) throw malformed('bytes follow its last field');
   }
+}
+
+function shortAscii(bytes: Uint8Array, start: number, end: number): string | undefined {
+  if (end - start > SHORT_TEXT) return undefined;
+  const codes = CODES[end - start];
+  for (let at = start; at < end; at++) {
+    if (bytes[at] > 127) return undefined;
+    codes[at - start] = bytes[at];
+  }
+  return String.fromCharCode.apply(null, codes);
 }
 
 function decode(bytes: Uint8Array): string {

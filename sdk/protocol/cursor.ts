@@ -8,8 +8,13 @@
 import { TopicmuxError } from './errors.js';
 import { decodeVarints, putVarint } from './varint.js';
 
+interface LowerBound {
+  /** The time that the read began at, if it named one. An older message may still be imported, and is left out. */
+  since?: number;
+}
+
 /** A place in one topic. */
-export interface TopicCursor {
+export interface TopicCursor extends LowerBound {
   kind: 'topic';
   /** Identifies the store, the tenant and the topic's name. */
   scope: number;
@@ -22,7 +27,7 @@ export interface TopicCursor {
 }
 
 /** A place in many topics. */
-export interface ManyCursor {
+export interface ManyCursor extends LowerBound {
   kind: 'many';
   /** Identifies the store and the tenant. */
   scope: number;
@@ -45,32 +50,53 @@ export interface MessagePlace {
 const TOPIC = 1;
 const MANY = 2;
 const MANY_NEWEST = 3;
+/** Added to the kind when `since` follows it. */
+const HAS_SINCE = 16;
 const MAX_CHARACTERS = 1500;
 const ALPHABET = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_';
+/** The bytes of the cursor that is being formatted. */
+const scratch = new Uint8Array(MAX_CHARACTERS);
 
 /** The cursor that continues after `message`, the next one delivered from `cursor`. */
 export function advanceCursor(cursor: Cursor, message: MessagePlace): Cursor {
+  const { scope, since } = cursor;
   if (cursor.kind === 'topic') {
     const sequence = Math.max(cursor.sequence, message.sequence);
-    return { kind: 'topic', scope: cursor.scope, topicId: message.topicId, offset: message.offset + 1, sequence };
+    return { kind: 'topic', scope, topicId: message.topicId, offset: message.offset + 1, sequence, since };
   }
   const positions = cursor.positions.slice();
   positions[message.partition] = message.sequence;
-  return { kind: 'many', scope: cursor.scope, positions, newest: cursor.newest };
+  return { kind: 'many', scope, positions, newest: cursor.newest, since };
+}
+
+/** False, too, for the cursors of an unfinished `lastPerTopic` read, unless they are of the same read. */
+export function isSameCursor(one: Cursor, other: Cursor): boolean {
+  if (one.scope !== other.scope || one.since !== other.since) return false;
+  if (one.kind === 'topic') {
+    const { topicId, offset, sequence } = one;
+    return (
+      other.kind === 'topic' && other.topicId === topicId && other.offset === offset && other.sequence === sequence
+    );
+  }
+  if (other.kind !== 'many' || other.newest !== one.newest) return false;
+  return one.positions.every((position, index) => position === other.positions[index]);
 }
 
 export function formatCursor(cursor: Cursor): string {
-  const bytes: number[] = [];
-  for (const value of numbersOf(cursor)) putVarint(bytes, bytes.length, value);
-  const sum = checksum(bytes);
-  bytes.push(sum & 255, (sum >>> 8) & 255, (sum >>> 16) & 255, sum >>> 24);
+  const numbers = numbersOf(cursor);
+  if (cursor.since) numbers.splice(0, 1, numbers[0] + HAS_SINCE, cursor.since);
+  let length = 0;
+  for (const value of numbers) length = putVarint(scratch, length, value);
+  const sum = checksum(scratch, length);
+  for (let shift = 0; shift < 32; shift += 8) scratch[length++] = sum >>> shift;
+  scratch[length] = 0;
 
-  let text = '';
-  for (let bit = 0; bit < bytes.length * 8; bit += 6) {
-    const pair = (bytes[bit >> 3] << 8) | (bytes[(bit >> 3) + 1] ?? 0);
-    text += ALPHABET[(pair >> (10 - (bit & 7))) & 63];
+  const codes = new Array<number>(Math.ceil((length * 8) / 6));
+  for (let index = 0, bit = 0; index < codes.length; index++, bit += 6) {
+    const pair = (scratch[bit >> 3] << 8) | scratch[(bit >> 3) + 1];
+    codes[index] = ALPHABET.charCodeAt((pair >> (10 - (bit & 7))) & 63);
   }
-  return text;
+  return String.fromCharCode(...codes);
 }
 
 /** Throws `invalid_cursor` for anything that `formatCursor` did not write. */
@@ -90,6 +116,10 @@ function numbersOf(cursor: Cursor): number[] {
 function cursorOf(numbers: number[]): Cursor | undefined {
   if (numbers.length < 3 || !numbers.every(Number.isSafeInteger)) return undefined;
   const [kind, scope, ...rest] = numbers;
+  if (kind > HAS_SINCE) {
+    const cursor = kind < 2 * HAS_SINCE ? cursorOf([kind - HAS_SINCE, ...rest]) : undefined;
+    return cursor && { ...cursor, since: numbers[1] };
+  }
   if (kind === TOPIC && rest.length === 3) {
     return { kind: 'topic', scope, topicId: rest[0], offset: rest[1], sequence: rest[2] };
   }
@@ -108,8 +138,8 @@ function readNumbers(text: string): number[] {
   return decodeVarints(bytes).values;
 }
 
-function checksum(bytes: number[]): number {
+function checksum(bytes: Uint8Array, length: number): number {
   let hash = 0x811c9dc5;
-  for (const byte of bytes) hash = Math.imul(hash ^ byte, 0x01000193);
+  for (let at = 0; at < length; at++) hash = Math.imul(hash ^ bytes[at], 0x01000193);
   return hash >>> 0;
 }

@@ -44,6 +44,8 @@ export interface ErrorDetails {
   index?: number;
   /** With a refused NDJSON batch: the line at fault, from 1. */
   line?: number;
+  /** Finds the refusal in the gateway's log. An error that arose in the SDK has none. */
+  requestId?: string;
 }
 
 /** The `error` member of a failure, on every transport. */
@@ -62,6 +64,7 @@ export class TopicmuxError extends Error implements ErrorDetails {
   declare readonly retryAfterMs?: number;
   declare readonly index?: number;
   declare readonly line?: number;
+  declare readonly requestId?: string;
   readonly #details: ErrorDetails;
 
   constructor(code: ErrorCode, message: string, options: ErrorDetails & { cause?: unknown; retryable?: boolean } = {}) {

@@ -19,6 +19,9 @@ export const ClientFrame = {
   Read: 0x08,
   Request: 0x09,
   Pull: 0x0a,
+  Signal: 0x0b,
+  Enter: 0x0c,
+  Update: 0x0d,
 } as const;
 
 export const ServerFrame = {
@@ -35,12 +38,18 @@ export const ServerFrame = {
   Failure: 0x89,
   /** The answer to a Pull, with its id. */
   Deliveries: 0x8a,
+  /** With a subscription's id. */
+  Signal: 0x8b,
+  /** With the id of an Enter. */
+  Presence: 0x8c,
 } as const;
 
 export const BatchFlag = { Atomic: 1 } as const;
-/** The first byte of an acknowledgement. Its low six bits are the partition. */
-export const AckFlag = { Partition: 0x3f, Duplicate: 0x40, Failed: 0x80 } as const;
+/** The first byte of an acknowledgement. Its low six bits are the partition. `Scheduled` is a whole byte. */
+export const AckFlag = { Partition: 0x3f, Duplicate: 0x40, Failed: 0x80, Scheduled: 0xc0 } as const;
 export const PageFlag = { UpToDate: 1, Ended: 2, Before: 4 } as const;
+/** The first byte of a Signal from the gateway indexes this. */
+export const SIGNAL_TYPES = ['signal', 'joined', 'left'] as const;
 
 export interface Hello {
   version: number;

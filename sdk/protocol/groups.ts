@@ -5,6 +5,8 @@ import type { ErrorBody } from './errors.js';
 export const MAX_REASON_CHARACTERS = 1024;
 
 export interface GroupConfig {
+  /** For the admin key: a group over every tenant, present and future. */
+  tenants?: '*';
   /** Names and patterns. */
   topics: readonly string[];
   /** A CEL expression. A message that it refuses, or cannot evaluate, counts as finished. */
@@ -26,7 +28,7 @@ export interface GroupConfig {
   deadLetter?: string | null;
 }
 
-export interface GroupDefinition extends Required<GroupConfig> {
+export interface GroupDefinition extends Required<Omit<GroupConfig, 'tenants'>>, Pick<GroupConfig, 'tenants'> {
   group: string;
   createdAt: number;
 }
@@ -38,11 +40,13 @@ export interface GroupInfo extends GroupDefinition {
   inFlight: number;
   /** Topics with a message that has failed and is not finished. */
   stuck: number;
-  /** Messages that the group passed over because its filter could not evaluate them. A seek or a new filter resets it. */
+  /** Messages that the group skipped because its filter could not evaluate them. A seek or a new filter resets it. */
   filterFailures: number;
 }
 
 export interface StuckTopic {
+  /** Only in a group over all tenants. */
+  tenant?: string;
   topic: string;
   generation: string;
   /** The message that holds the topic up. */
@@ -56,6 +60,33 @@ export interface StuckTopic {
   state: 'waiting' | 'inFlight' | 'deadLettering';
   /** While it is waiting: when it may be delivered again. */
   retryAt: number | null;
+}
+
+export interface RetryOptions {
+  /** In a group over all tenants: whose topic it is. */
+  tenant?: string;
+  /** Acts only if the message at this offset holds the topic up, so that a repeated request does no harm. */
+  offset?: number;
+}
+
+export interface RedriveRequest {
+  /** Names and patterns of the originals' topics. */
+  topics?: readonly string[];
+  /** A CEL expression. It sees the original's topic, and the dead letter's headers. */
+  filter?: string;
+}
+
+/** The message that was retried or skipped. */
+export interface FreedTopic {
+  topic: string;
+  offset: number;
+}
+
+/** What a seek would do, if it were made now. */
+export interface SeekPreview {
+  from: string;
+  /** The part of the group's `lag` that it would never deliver. Like the lag, it is an estimate before filtering. */
+  passesOver: number;
 }
 
 export interface PullRequest {

@@ -2,6 +2,8 @@
 import { quote, TopicmuxError } from './errors.js';
 
 export const MAX_TOPIC_BYTES = 255;
+/** In a read of many topics, it stands for all that the token's subject is a member of. */
+export const MINE = '$mine';
 
 const FORBIDDEN = /[\s\p{Cc}\p{Cs}*,/]/u;
 const PLAIN_NAME = /^[\w-]+(?:\.[\w-]+)*$/;
@@ -50,6 +52,11 @@ export function hasWildcard(pattern: string): boolean {
   return pattern.includes('*');
 }
 
+/** Whether a read of this alone is a read of many topics. */
+export function standsForMany(text: string): boolean {
+  return hasWildcard(text) || text === MINE;
+}
+
 /** Whether only the gateway may write to this topic. */
 export function isReserved(topic: string): boolean {
   return topic.startsWith('$');
@@ -68,6 +75,17 @@ export function covers(outer: string, inner: string): boolean {
     if (other === undefined || other === '**' || (part !== '*' && part !== other)) return false;
   }
   return wide.length === narrow.length;
+}
+
+/** Whether some topic matches both patterns. */
+export function overlap(one: string, other: string): boolean {
+  const [left, right] = [one.split('.'), other.split('.')];
+  for (let index = 0; index < Math.max(left.length, right.length); index++) {
+    const pair = [left[index], right[index]];
+    if (pair.includes('**')) return true;
+    if (pair.some((part) => part === undefined) || (pair[0] !== pair[1] && !pair.includes('*'))) return false;
+  }
+  return true;
 }
 
 /** The segments before a pattern's first wildcard, joined: every match starts with this text. */

@@ -13,6 +13,8 @@ export interface SegmentSpan {
 
 export interface PartitionSummary {
   partition: number;
+  /** Set on a cluster's node that has no whole copy of the partition. The figures are then its owner's. */
+  elsewhere?: true;
   /** Why writes are refused, or null while they are taken. */
   refusing: 'storage_full' | 'unavailable' | null;
   topics: number;

@@ -4,7 +4,9 @@ import type { Reader } from '../protocol/bytes.js';
 import { TopicmuxError } from '../protocol/errors.js';
 import { AckFlag, ClientFrame, startFrame } from '../protocol/frames.js';
 import { formatGeneration } from '../protocol/names.js';
+import type { ScheduledAcknowledgement } from '../protocol/scheduled.js';
 import { MAX_VARINT_BYTES } from '../protocol/varint.js';
+import type { ScheduleOptions } from './draft.js';
 
 export interface Acknowledgement {
   topic: string;
@@ -13,6 +15,9 @@ export interface Acknowledgement {
   /** The message's `id` was seen before, and `offset` is that of the first. */
   duplicate: boolean;
 }
+
+/** What a publish with these options resolves with. */
+export type AcknowledgementOf<Options> = Options extends ScheduleOptions ? ScheduledAcknowledgement : Acknowledgement;
 
 /** Room left before the drafts for the frame's header: two bytes and four numbers. */
 export const HEADER_BYTES = 2 + 4 * MAX_VARINT_BYTES;
@@ -49,6 +54,10 @@ export class Batch {
     const { topics, resolvers, rejecters } = this;
     for (let index = 0; index < topics.length; index++) {
       const flags = reader.byte();
+      if (flags === AckFlag.Scheduled) {
+        resolvers[index]({ topic: topics[index], ...JSON.parse(reader.text()) });
+        continue;
+      }
       if (flags & AckFlag.Failed) {
         const error = errorFrom(JSON.parse(reader.text()));
         // After a server error, an earlier attempt may still have stored the message.
@@ -71,6 +80,6 @@ export class Batch {
   #explain(cause: TopicmuxError): TopicmuxError {
     if (!this.uncertain || cause.code === 'outcome_unknown') return cause;
     const message = `The publish was sent, but may or may not be stored. Read the topic to see. ${cause.message}`;
-    return new TopicmuxError('outcome_unknown', message, { cause });
+    return new TopicmuxError('outcome_unknown', message, { cause, requestId: cause.requestId });
   }
 }

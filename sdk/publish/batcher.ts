@@ -21,9 +21,9 @@ export interface BatchMessage extends MessageOptions {
   data: unknown;
 }
 
-export interface BatchResults {
+export interface BatchResults<Result = Acknowledgement> {
   /** One for each message, in order. */
-  results: (Acknowledgement | { error: TopicmuxError })[];
+  results: (Result | { error: TopicmuxError })[];
   failed: number;
 }
 

@@ -3,11 +3,15 @@ import { checkOptionNames, invalid, kindOf } from '../connection/options.js';
 import type { Abortable } from '../connection/waiting.js';
 import type { Writer } from '../protocol/bytes.js';
 import { quote, TopicmuxError } from '../protocol/errors.js';
-import { PayloadFormat, TEXT_FIELDS, writeFields } from '../protocol/fields.js';
+import { type KafkaFields, PayloadFormat, TEXT_FIELDS, writeFields } from '../protocol/fields.js';
 import type { SocketLimits } from '../protocol/frames.js';
 
 export interface MessageOptions {
   key?: string;
+  /** In place of `key`, for a key that is binary or empty. */
+  keyBase64?: string;
+  /** For an import: what a message from a Kafka client has. */
+  kafka?: KafkaFields;
   /** A repeat of this id within the gateway's window stores nothing. The client's own retries need none. */
   id?: string;
   /** `false` stores the message even if its `id` is a repeat. An export sets it where two messages share an id. */
@@ -23,12 +27,26 @@ export interface MessageOptions {
   generation?: string;
   /** Seals the topic. */
   final?: boolean;
+  /** Deletes the message at this offset in the same commit. With an empty payload it is a retraction. */
+  replaces?: number;
+  /** Keys only: the message's own time, for an import. Milliseconds since 1970, RFC 3339 text or a `Date`. */
+  timestamp?: number | string | Date;
+  /** Holds the message back until this time. */
+  deliverAt?: number | string | Date;
+  /** Holds the message back for this long: a duration such as `30s`, or milliseconds. */
+  delay?: number | string;
 }
 
 /** Aborting stops the wait, not the publish: the message may still be stored. */
 export interface PublishOptions extends MessageOptions, Abortable {}
 
-const OPTIONS = [...TEXT_FIELDS, 'headers', 'expectedOffset', 'final', 'dedupe', 'signal'];
+/** The options of a publish that is held back. */
+export type ScheduleOptions = PublishOptions & ({ deliverAt: number | string | Date } | { delay: number | string });
+
+const OFFSETS = ['expectedOffset', 'replaces'] as const;
+const TIMES = ['timestamp', 'deliverAt', 'delay'] as const;
+const TEXTS = [...TEXT_FIELDS, 'keyBase64'] as const;
+const OPTIONS = [...TEXTS, ...OFFSETS, ...TIMES, 'headers', 'kafka', 'final', 'dedupe', 'signal'];
 const LONE_SURROGATE = /\p{Cs}/u;
 
 /** The method is several times faster on long text, but older browsers lack it. */
@@ -44,14 +62,22 @@ function checkText(what: string, value: unknown): void {
 
 function checkMessageOptions(options: PublishOptions): void {
   checkOptionNames(options, OPTIONS);
-  for (const name of TEXT_FIELDS) if (options[name] !== undefined) checkText(name, options[name]);
-  const { headers, expectedOffset, final, dedupe, signal } = options;
+  for (const name of TEXTS) if (options[name] !== undefined) checkText(name, options[name]);
+  const { headers, kafka, final, dedupe, signal } = options;
   signal?.throwIfAborted();
-  if (expectedOffset !== undefined && !(Number.isSafeInteger(expectedOffset) && expectedOffset >= 0)) {
-    throw invalid('expectedOffset must be a whole number, 0 or more.');
+  for (const name of OFFSETS) {
+    const offset = options[name];
+    if (offset !== undefined && !(Number.isSafeInteger(offset) && offset >= 0)) {
+      throw invalid(`${name} must be a whole number, 0 or more.`);
+    }
+  }
+  for (const name of TIMES) {
+    const time = options[name];
+    if (time !== undefined && typeof time !== 'number' && !(time instanceof Date)) checkText(name, time);
   }
   if (final !== undefined && typeof final !== 'boolean') throw invalid('final must be true or false.');
   if (dedupe !== undefined && typeof dedupe !== 'boolean') throw invalid('dedupe must be true or false.');
+  if (kafka !== undefined) jsonOf(kafka);
   if (headers === undefined) return;
   if (typeof headers !== 'object' || headers === null || Symbol.iterator in headers) {
     throw invalid('headers must be a plain object of strings.');
@@ -63,7 +89,7 @@ function checkMessageOptions(options: PublishOptions): void {
   }
 }
 
-function jsonOf(data: unknown): string {
+export function jsonOf(data: unknown): string {
   let json: string | undefined;
   try {
     json = JSON.stringify(data);

@@ -7,10 +7,12 @@
  */
 import type { Channel, Connection } from '../connection/connection.js';
 import { errorFrom } from '../connection/link.js';
-import { checkNoMoreArguments, checkOptionNames, checkPositive } from '../connection/options.js';
-import { type Deferred, deferred, onAbort, retryDelayMs } from '../connection/waiting.js';
+import { Listeners } from '../connection/listeners.js';
+import { checkNoMoreArguments, checkOptionNames, checkPositive, invalid } from '../connection/options.js';
+import { deferred, onAbort, retryDelayMs } from '../connection/waiting.js';
 import { type Message, type Page, readPage } from '../messages/message.js';
 import { SUBSCRIBE_OPTIONS, type SubscribeOptions, type Topics } from '../messages/selection.js';
+import { readSignal, type Signal } from '../messages/signal.js';
 import type { Reader } from '../protocol/bytes.js';
 import { TopicmuxError } from '../protocol/errors.js';
 import { ClientFrame, ServerFrame, startFrame } from '../protocol/frames.js';
@@ -23,9 +25,15 @@ export interface Subscription extends AsyncIterableIterator<Message> {
   readonly cursor: string | undefined;
   /** Whether all that was stored when the gateway last sent something has been handed out. */
   readonly upToDate: boolean;
+  /**
+   * Calls `listener` with each signal as it arrives, until the returned function is called. It needs `signals: true`.
+   */
+  onSignal(listener: (signal: Signal) => void): () => void;
   /** Unsubscribes, and ends the iteration. Leaving a `for await` loop does the same. */
   close(): void;
 }
+
+type Result = IteratorResult<Message, undefined>;
 
 const DEFAULT_BUFFER_BYTES = 2 ** 20;
 const DONE = { done: true, value: undefined } as const;
@@ -46,9 +54,14 @@ export class Subscriptions implements Channel {
     for (const stream of this.active.values()) stream.subscribe();
   }
 
-  frame(type: number, id: number, reader: Reader): void {
-    if (type === ServerFrame.Page) this.active.get(id)?.received(readPage(reader), reader.buffer.length);
-    else if (type === ServerFrame.Failure) this.active.get(id)?.failed(errorFrom(reader.json()));
+  frame(type: number, id: number, reader: Reader): boolean {
+    const stream = this.active.get(id);
+    if (!stream) return false;
+    if (type === ServerFrame.Page) stream.received(readPage(reader), reader.buffer.length);
+    else if (type === ServerFrame.Signal) stream.listeners.call(readSignal(reader));
+    else if (type === ServerFrame.Failure) stream.failed(errorFrom(reader.json()));
+    else return false;
+    return true;
   }
 
   lost(): void {
@@ -64,6 +77,7 @@ export class Subscriptions implements Channel {
 }
 
 class Stream implements Subscription {
+  readonly listeners = new Listeners<[Signal]>();
   readonly #owner: Subscriptions;
   readonly #id: number;
   readonly #ready = deferred();
@@ -79,7 +93,8 @@ class Stream implements Subscription {
   /** Whether the gateway is serving it on the present link. */
   #live = false;
   #ending: { error?: unknown } | undefined;
-  #arrival: Deferred<void> | undefined;
+  /** The calls of `next` that have found no message. */
+  readonly #waiting: ((result: Result | Promise<Result>) => void)[] = [];
   #failures = 0;
   /** When the gateway first refused to resume it because too many subscriptions were open. */
   #crowdedSinceMs: number | undefined;
@@ -119,26 +134,23 @@ class Stream implements Subscription {
     return this;
   }
 
-  async next(): Promise<IteratorResult<Message, undefined>> {
-    while (this.#pages.length === 0) {
-      if (this.#ending) {
-        const ending = this.#ending;
-        this.#discard({});
-        if ('error' in ending) throw ending.error;
-        return DONE;
-      }
-      this.#arrival ??= deferred();
-      await this.#arrival.promise;
-    }
-    const value = this.#pages[0].page.messages[this.#nextIndex++];
-    this.#passed = value;
-    this.#dropConsumed();
-    return { done: false, value };
+  next(): Promise<Result> {
+    if (this.#pages.length > 0) return Promise.resolve(this.#take());
+    const ending = this.#ending;
+    if (!ending) return new Promise((resolve) => this.#waiting.push(resolve));
+    this.#discard({});
+    return 'error' in ending ? Promise.reject(ending.error) : Promise.resolve(DONE);
   }
 
-  async return(): Promise<IteratorResult<Message, undefined>> {
+  async return(): Promise<Result> {
     this.close();
     return DONE;
+  }
+
+  onSignal(listener: (signal: Signal) => void, ...extra: []): () => void {
+    // One that has ended may have refused its options, and the iteration reports that.
+    if (!this.#request.signals && !this.#ending) throw invalid('Subscribe with { signals: true } to get signals.');
+    return this.listeners.add(listener, extra);
   }
 
   close(...extra: []): void {
@@ -148,8 +160,8 @@ class Stream implements Subscription {
 
   subscribe(): void {
     const { connection } = this.#owner;
-    const { topics, filter } = this.#request;
-    const request = this.#resumeCursor ? { topics, filter, cursor: this.#resumeCursor } : this.#request;
+    const { topics, filter, signals } = this.#request;
+    const request = this.#resumeCursor ? { topics, filter, signals, cursor: this.#resumeCursor } : this.#request;
     // With a full buffer this is zero or less. That much must be consumed before any credit is returned.
     const room = this.#windowBytes - this.#bufferedBytes;
     this.#consumedBytes = Math.min(0, room);
@@ -171,11 +183,11 @@ class Stream implements Subscription {
   received(page: Page, bytes: number): void {
     if (page.messages.length > 0 || page.upToDate) this.#failures = 0;
     this.#crowdedSinceMs = undefined;
+    if (this.#resumeCursor === undefined) this.#ready.resolve();
     this.#resumeCursor = page.cursor;
     this.#pages.push({ page, bytes });
     this.#bufferedBytes += bytes;
     this.#dropConsumed();
-    this.#ready.resolve();
     if (page.ended) {
       this.suspend();
       this.end({});
@@ -213,9 +225,18 @@ class Stream implements Subscription {
     this.end(ending);
   }
 
+  #take(): Result {
+    const { messages } = this.#pages[0].page;
+    const value = messages[this.#nextIndex++];
+    this.#passed = value;
+    if (this.#nextIndex === messages.length) this.#dropConsumed();
+    return { done: false, value };
+  }
+
   #dropConsumed(): void {
     while (this.#pages.length > 0 && this.#nextIndex === this.#pages[0].page.messages.length) {
-      const [{ page, bytes }] = this.#pages.splice(0, 1);
+      const { page, bytes } = this.#pages[0];
+      this.#pages.shift();
       this.#passed = { cursor: page.cursor, upToDate: page.upToDate };
       this.#nextIndex = 0;
       this.#bufferedBytes -= bytes;
@@ -227,8 +248,9 @@ class Stream implements Subscription {
   }
 
   #wake(): void {
-    this.#arrival?.resolve();
-    this.#arrival = undefined;
+    while (this.#waiting.length > 0 && (this.#pages.length > 0 || this.#ending)) {
+      this.#waiting.shift()?.(this.#pages.length > 0 ? this.#take() : this.next());
+    }
   }
 }
 

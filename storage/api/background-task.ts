@@ -27,7 +27,7 @@ export class BackgroundTask {
     this.#signal = signal;
     this.#work = work;
     this.#failed = failed;
-    signal.addEventListener('abort', () => this.#cancel?.());
+    if (!signal.aborted) signal.addEventListener('abort', () => this.#cancel?.());
   }
 
   wakeAt(timeMs: number): void {

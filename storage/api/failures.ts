@@ -22,11 +22,14 @@ export const REPAIR_REMEDY = 'Restore a backup, or run "topicmux repair" to drop
 
 /** A log stops short of what its checkpoint has seen. Rebuilding would use its offsets again, so it needs a repair. */
 export class LostEnd extends TopicmuxError {
+  readonly loss: [log: string, sequence: number, reached: number];
+
   constructor(log: string, sequence: number, reached: number) {
     super(
       'data_corrupt',
       `The log ${log} has lost records ${sequence + 1} to ${reached}, at its end. ${REPAIR_REMEDY}`,
     );
+    this.loss = [log, sequence, reached];
   }
 }
 
@@ -64,7 +67,7 @@ export function unlessDamaged<T>(read: () => T, fallback: T): T {
 }
 
 export function storageFull(): TopicmuxError {
-  const remedy = 'Delete topics with erase=now or free space on it; writes then resume by themselves.';
+  const remedy = 'Delete topics and have them erased now, or free space on it; writes then resume by themselves.';
   return new TopicmuxError('storage_full', `The gateway's disk is full. ${remedy}`);
 }
 

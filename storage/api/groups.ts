@@ -19,19 +19,29 @@ export interface PartitionGroups {
   abandonGroup(group: GroupSpec, request: Abandonment): Promise<LetterNotice & SuspectNotice>;
   /** What a connection has leased. With no holder: what pulls without one have leased in `Isolation.OwnWorker`. */
   groupHoldings(group: GroupSpec, holder: string | undefined): Promise<Holdings>;
-  describeGroup(group: GroupSpec): Promise<GroupCounts & LetterNotice>;
+  /** With `seek`, the `lag` is of only those messages that the group would never deliver if it started there. */
+  describeGroup(group: GroupSpec, seek?: GroupStart): Promise<GroupCounts & LetterNotice>;
   /** In order of topic id. */
   stuckTopics(group: GroupSpec, range: { after: number; limit: number }): Promise<StuckPage>;
+  /** Resolves, when that is durable, with the offset of the message that held the topic up, if one did. */
+  freeTopic(group: GroupSpec, request: Freeing): Promise<LetterNotice & { offset?: number }>;
+  /** One durable slice of a redrive. Call it on the partition that has the dead-letter topic. */
+  redriveGroup(group: GroupSpec, request: Redrive): Promise<Redrove>;
   /** The name of a topic that matches, and of which a worker holds a delivery. */
   leasedTopic(tenant: number, pattern: string): Promise<string | undefined>;
-  /** Finishes the dead letters numbered up to `stored`, and gives the next ones in order. */
-  takeLetters(group: GroupSpec, stored: number): Promise<Letters>;
+  /**
+   * Finishes the dead letters numbered up to `stored`, and gives the next ones in order. It leaves some tenants' alone.
+   */
+  takeLetters(group: GroupSpec, stored: number, except?: number[]): Promise<Letters>;
   /**
    * Stores copies of another partition's dead letters, or its own, but none whose number it has seen. False means
    * that it has carried out a deletion that the source had not, and stored nothing: take the letters again.
    */
   storeLetters(group: GroupSpec, request: LetterCopies): Promise<boolean>;
 }
+
+/** The `tenant` of a group over every tenant. No tenant has this id. */
+export const ALL_TENANTS = 0;
 
 export interface GroupSpec {
   tenant: number;
@@ -43,6 +53,8 @@ export interface GroupSpec {
   revision: number;
   /** For each partition, the last sequence before the epoch's first message. */
   start: number[];
+  /** The time that the epoch started from, unless it is the earliest. An older import is passed over. */
+  since?: number;
   topics: string[];
   /** Compiled by `Rules.compileFilter`. */
   filter?: string;
@@ -54,6 +66,8 @@ export interface GroupSpec {
   backoffMs: number[];
   deadLetter?: string;
 }
+
+export type GroupStart = Pick<GroupSpec, 'start' | 'since'>;
 
 /**
  * Ends a group's progress in the epochs below `epoch`, and wakes whoever waits on it. The id of its intent is the
@@ -117,6 +131,8 @@ export interface Pulled extends LetterNotice, SuspectNotice {
   messages: StoredMessage[];
   /** For each message, from 1. */
   attempts: number[];
+  /** The slots of the messages that are redriven dead letters, which `originalOf` must turn back. */
+  redriven?: number[];
   /** Whether the call stopped before it had looked everywhere. */
   more: boolean;
   /** How long the group's filter held the event loop during the call. */
@@ -161,8 +177,9 @@ export interface Failure {
 }
 
 export interface Stuck extends Failure {
+  tenant: number;
   topic: string;
-  topicId: number;
+  generation: string;
   offset: number;
   state: 'waiting' | 'inFlight' | 'deadLettering';
   retryAt: number;
@@ -174,15 +191,41 @@ export interface StuckPage {
   next: number | undefined;
 }
 
+export interface Freeing {
+  tenant: number;
+  topic: string;
+  action: 'retry' | 'skip';
+  /** If it is given, no other message is retried or skipped. */
+  offset?: number;
+}
+
+export interface Redrive {
+  tenant: number;
+  /** The group's name, which its dead letters carry. */
+  name: string;
+  /** These select by the original's topic. */
+  topics?: string[];
+  filter?: string;
+  /** From the last slice's answer. */
+  resume?: { topicId: number; offset: number; end: number };
+}
+
+export interface Redrove extends Pick<Redrive, 'resume'> {
+  redriven: number;
+  /** Whether it stopped because the group may have no more unfinished topics. */
+  full?: boolean;
+}
+
 export interface Letters extends LetterNotice {
   messages: StoredMessage[];
   /** For each message. Numbers rise within a group's epoch in one partition, and are durable. */
-  failures: (Failure & { number: number })[];
+  failures: (Failure & { number: number; redriven?: boolean })[];
   /** The last intent that the partition had carried out when it read the messages. */
   applied: number;
 }
 
 export interface LetterCopies {
+  tenant: number;
   topic: string;
   source: number;
   applied: number;

@@ -49,9 +49,14 @@ export class FatalKafkaError extends Error {}
 export const KEEP_FOLDERS =
   'Keep every node\'s data folder, since they may be the only copy. "topicmux recover" makes a store from them.';
 
-export function recordsLost(partition: number): FatalKafkaError {
-  const without = 'To go on without those records, start each node with a new --data.';
-  return new FatalKafkaError(`Kafka has lost records of partition ${partition}. ${KEEP_FOLDERS} ${without}`);
+export class RecordsLost extends FatalKafkaError {
+  readonly partition: number;
+
+  constructor(partition: number) {
+    const without = 'To go on without those records, start each node with a new --data.';
+    super(`Kafka has lost records of partition ${partition}. ${KEEP_FOLDERS} ${without}`);
+    this.partition = partition;
+  }
 }
 
 /** A reason not to start, which trying again will not cure. */

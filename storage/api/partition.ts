@@ -4,13 +4,35 @@
  *
  * A call fails only with a `TopicmuxError`: `unavailable`, `storage_full` or `data_corrupt`, unless it says otherwise.
  */
+import type { OvertakenTopic } from '../../sdk/protocol/api.js';
+import type { PartitionCommits } from './commits.js';
+import type { PartitionCorrections, ReplacedTarget } from './corrections.js';
 import type { GroupChange, PartitionGroups } from './groups.js';
+import type { PartitionHistory } from './history.js';
+import type { Audience, MemberRemovals, MemberSelection, MembershipEvent, PartitionMembers } from './members.js';
 import type { Draft, StoredMessage } from './message.js';
+import type { ProducerMark } from './producers.js';
 import type { TopicSettings } from './rules.js';
+import type { PartitionSchedule } from './scheduled.js';
+import type { PartitionTraffic } from './traffic.js';
+import type { Want } from './wants.js';
 
-export interface Partition extends PartitionGroups {
+export interface Partition
+  extends PartitionTopics,
+    PartitionDeletions,
+    PartitionHistory,
+    PartitionCommits,
+    PartitionCorrections,
+    PartitionGroups,
+    PartitionSchedule,
+    PartitionTraffic,
+    PartitionMembers {
   readonly index: number;
+  /** Opens a stream of what becomes durable from now on. */
+  watch(): PartitionStream;
+}
 
+export interface PartitionTopics {
   /**
    * Stores the drafts in order, and resolves when they and all that came before are durable. Calls take
    * effect in the order in which they were made. If one fails, so does every call made before it failed.
@@ -19,31 +41,37 @@ export interface Partition extends PartitionGroups {
 
   /** Reads forwards or backwards in one topic. */
   readTopic(request: TopicRead): Promise<TopicSlice>;
+  /** Reads named topics forwards, in the order given. It gives a result for each, until `maxBytes` is used up. */
+  readTopics(request: TopicsRead): Promise<TopicBatch[]>;
   /** Reads many topics in log order. The work of one call is bounded, so a slice may be empty before the end. */
   readMany(request: ManyRead): Promise<ManySlice>;
   /** The position just before the first record at or after `timeMs`; without it, the end of the durable log. */
   position(timeMs?: number): Promise<number>;
-  /** Opens a stream of what becomes durable from now on. */
-  watch(): PartitionStream;
 
-  describe(tenant: number, topic: string): Promise<TopicState | undefined>;
+  /** With `subjectHash`, this and `listTopics` know only that subject's topics, and only the part that it may read. */
+  describe(tenant: number, topic: string, subjectHash?: string): Promise<TopicState | undefined>;
   /** Up to `limit` topics in byte order of their names, reserved ones left out. Fewer means that there are no more. */
-  listTopics(tenant: number, range: { prefix: string; after?: string; limit: number }): Promise<TopicState[]>;
+  listTopics(tenant: number, range: TopicRange, subjectHash?: string): Promise<TopicState[]>;
   /**
    * Creates a topic, guarded or not, or replaces its own settings. It can fail with `quota_exceeded`. With `by`, the
-   * same commit logs the change for `takeConfigurations`.
+   * same commit logs the change for `takeConfigurations`. With `only`, it fails with `conflict` rather than replace
+   * settings, or with `topic_not_found` rather than create a topic.
    */
   configure(
     tenant: number,
     topic: string,
     settings: TopicSettings,
     by?: Author,
+    only?: 'create' | 'replace',
   ): Promise<{ created: boolean; state: TopicState }>;
   /** Forgets the changes up to the number `recorded`, and returns up to `limit` durable ones after it, in order. */
   takeConfigurations(recorded: number, limit: number): Promise<Configuration[]>;
   /** The name of each topic that `configure` has touched, for as long as that life of it lasts. */
   namesOf(tenant: number, topicIds: number[]): Promise<(string | undefined)[]>;
   usage(tenant: number): Promise<Usage>;
+}
+
+export interface PartitionDeletions {
   /** Makes durable whatever has expired by now. Call it before a policy changes, so that nothing expired returns. */
   expire(): Promise<void>;
 
@@ -72,18 +100,38 @@ export interface PublishBatch {
   drafts: Draft[];
   /** Whether a topic's drafts are stored together or not at all. Otherwise each stands alone. */
   atomic: boolean;
+  /** In an atomic batch: but for their size, whatever refuses one of a topic's drafts refuses them all. */
+  alike?: boolean;
+  producers?: ProducerMark[];
   /** The gateway's own messages pass quotas, guards and `autoCreate`, and use the room kept on a full disk. */
   internal?: boolean;
   /** Tokens stop short of the tenant's quotas on topics and stored bytes: the rest is kept for keys. */
   byToken?: boolean;
-  session?: SessionMark;
+  /** These drafts are `Refused` unless the subject is a member of their topic, and may publish there. */
+  asMember?: { subject: string; indexes: number[] };
+  /** In a cluster the owner checks it, since the batch may have been long on its way. */
+  revocation?: RevocationCheck;
+  session?: SessionBatch;
+}
+
+/** What shows that a sender's credential has been revoked. */
+export interface RevocationCheck {
+  /** The tenant's key that it is, or that made it. */
+  keyId?: string;
+  marks: RevocationMark[];
+}
+
+/** A token is void once its tenant's revocation under `key` has reached `value`. */
+export interface RevocationMark {
+  key: string;
+  value: number;
 }
 
 /**
  * Makes a batch safe to send again. A batch whose number is not above the session's highest is not stored again: it
  * gets the results of its first time, or `Outcome.Forgotten`. It must hold the same drafts each time.
  */
-export interface SessionMark {
+export interface SessionBatch {
   /** Chosen by the client: up to 64 characters of ASCII. */
   id: string;
   /** The batch's number in its session, rising from 1. A partition need not see every number. */
@@ -114,7 +162,7 @@ export const Outcome = {
   Companion: 8,
   TopicQuota: 9,
   BytesQuota: 10,
-  /** The draft came marked as `refused`. */
+  /** The draft came marked as `refused`, or needed a membership that its publisher lacks. */
   Refused: 11,
   TenantGone: 12,
   /** The session sent this batch before, and has since confirmed it. */
@@ -124,6 +172,26 @@ export const Outcome = {
   /** A token has reached the part of the tenant's quota that only keys may use. See `keptForKeys`. */
   TokenTopicQuota: 15,
   TokenBytesQuota: 16,
+  /** It needs room under a quota, and no node can tell what the tenant stores in one of the partitions. */
+  UsageUnknown: 17,
+  /** It waits for its time, which stands in place of the offset. The topic id is the sequence of its record. */
+  Scheduled: 40,
+  /** The topic has no message at the offset in `replaces`. */
+  NotReplaceable: 30,
+  /** That message has another publisher, and the corrector may replace only its own. */
+  NotOwn: 31,
+  /** The draft's `timestamp` is before that of the topic's last message. */
+  TooEarly: 32,
+  /** A message with the draft's id waits for another time, and the sender may not replace it. */
+  StillWaiting: 41,
+  /** The token that sent it was revoked before the batch reached the partition's owner. */
+  Revoked: 33,
+  /** The producer's batch is neither its next nor one of its last five. */
+  OutOfOrder: 50,
+  /** The producer has since stored a batch with a higher epoch. */
+  StaleEpoch: 51,
+  /** The topic is missing, and a view has its name. */
+  IsView: 52,
 } as const;
 export type Outcome = (typeof Outcome)[keyof typeof Outcome];
 
@@ -132,6 +200,16 @@ export interface PublishResults {
   outcomes: Uint8Array;
   offsets: Float64Array;
   topicIds: Float64Array;
+  /** By index: the ids of the scheduled drafts that came without one. */
+  madeIds?: Map<number, string>;
+}
+
+export interface TopicRange {
+  prefix: string;
+  after?: string;
+  limit: number;
+  /** Only the topics in which a message may have given way to one after this sequence. Each has `overtaken`. */
+  overtakenSince?: number;
 }
 
 export interface TopicState {
@@ -147,6 +225,8 @@ export interface TopicState {
   sealed: boolean;
   createdAt: number;
   lastPublishAt: number | null;
+  /** Only `describe` tells this: a deletion by content awaits its sweep, so the counts may include what it hides. */
+  deleting?: true;
   /** The topic's own settings. */
   settings: TopicSettings;
   /**
@@ -154,6 +234,8 @@ export interface TopicState {
    * `sequence` has missed it.
    */
   droppedMarker?: { offset: number; sequence: number };
+  /** In a listing with `overtakenSince`. The later messages begin at `offset`. */
+  overtaken?: { offset: number } & Pick<OvertakenTopic, 'edited' | 'compacted' | 'expired'>;
 }
 
 /** Who changes a topic's settings. */
@@ -194,11 +276,41 @@ interface ReadBounds {
 
 export interface TopicRead extends ReadBounds {
   topic: string;
+  /** Reads as this member: `firstOffset` is the first that it may read, and the topic is missing if it is no member. */
+  subjectHash?: string;
   /**
    * Forwards from an offset or a time, or backwards from below an offset. Offsets are clamped to the topic's range,
    * so `{ offset: Infinity }` is its end. With `limit` 0 the read only finds the place.
    */
   start: { offset: number } | { timeMs: number } | { before: number };
+  /** Even the first message must fit `maxBytes`, so the slice may be empty before the end. */
+  strict?: boolean;
+}
+
+/** Its `limit` is for each topic, and its `maxBytes` for all of them. */
+export interface TopicsRead extends ReadBounds {
+  topics: TopicStart[];
+}
+
+export interface TopicStart extends Pick<TopicRead, 'topic' | 'subjectHash' | 'maxBytes'> {
+  offset: number;
+}
+
+export interface TopicBatch {
+  state: TopicState | undefined;
+  /** Undefined if the offset is the topic's end, or outside it, or the read's `limit` is 0. */
+  batch: FetchedBatch | undefined;
+}
+
+/** Messages in the form of Kafka's record batches. It has none if all from the offset on have been removed. */
+export interface FetchedBatch {
+  bytes: Buffer;
+  messages: number;
+  /** What they take in the log. */
+  recordBytes: number;
+  payloadBytes: number;
+  /** The offset that a consumer fetches next. */
+  continueOffset: number;
 }
 
 export interface TopicSlice {
@@ -217,6 +329,8 @@ export interface TopicSlice {
 export interface ManyRead extends ReadBounds {
   /** Names and patterns. */
   topics: readonly string[];
+  /** What it reads besides, through memberships. */
+  member?: MemberSelection;
   /** The last sequence already passed. */
   after: number;
   /** Up to the sequence `through`, leave out all but each topic's newest `count`. */
@@ -233,17 +347,26 @@ export interface ManySlice {
 
 /**
  * Each step gives all the events since the step before, in order. An event is queued before the call that caused it
- * resolves. Nothing bounds the queue, so the reader must not wait for anything else between steps.
+ * resolves. On one machine nothing bounds the queue, so the reader must not wait for anything else between steps.
  */
 export interface PartitionStream extends AsyncIterable<PartitionEvent[]> {
-  /** A stream starts with no tenant. The change takes effect before any later call to the partition does. */
-  setWanted(tenant: number, wanted: boolean): void;
+  /** A stream starts with no wants. The change takes effect before any later read of the partition does. */
+  want(want: Want, wanted: boolean): void;
+  /** In a cluster, it resolves when the changes so far hold for the calls of other nodes too. */
+  settled?(): Promise<void>;
+  /** The hashes of a topic's members who are reading. */
+  readingMembers(tenant: number, topic: string): Promise<string[]>;
   close(): void;
 }
 
 export type PartitionEvent =
-  /** One commit's messages of the wanted tenants, in order. */
-  | { kind: 'published'; messages: StoredMessage[] }
+  /**
+   * Consecutive messages of the wanted tenants from one commit. `audiences` is undefined if they could not be found.
+   */
+  | { kind: 'published'; messages: StoredMessage[]; audiences: Audience[] | undefined }
+  | MembershipEvent
+  /** Events may have been lost, so only the log can tell what has happened since the one before. */
+  | { kind: 'gap' }
   /**
    * Something was deleted from this topic, or the topic itself; without a name, from any of the tenant's. If `ending`
    * is given, only topics that match one of its names and patterns can have ended: the rest lost messages at most.
@@ -251,11 +374,17 @@ export type PartitionEvent =
   | { kind: 'removed'; tenant: number; topic: string | undefined; ending?: readonly string[] };
 
 export type DeletionTarget =
-  /** One life of a name. If that has already ended, only the guard and the dead letters of it and earlier lives are left. */
+  /**
+   * One life of a name.
+   * If that has already ended, only the guard and the dead letters of it and earlier lives are left.
+   */
   | { kind: 'topic'; topic: string; topicId: number; generation: string; guardUntilMs: number }
   | { kind: 'pattern'; pattern: string; guardUntilMs: number }
-  /** `hash` is `Store.keyedHash` of the tenant and the key or the publisher. */
-  | { kind: 'key' | 'publisher'; topics: string[]; hash: string }
+  /**
+   * `hash` is `Store.keyedHash` of the tenant and the key or the publisher.
+   * `forgets` also ends that publisher's memberships.
+   */
+  | { kind: 'key' | 'publisher'; topics: string[]; hash: string; forgets?: true }
   /** Offsets from `start` up to, but not including, `end`. One message leaves a hole; the oldest raise the floor. */
   | { kind: 'message' | 'oldest'; topic: string; topicId: number; generation: string; start: number; end: number }
   | { kind: 'tenant' };
@@ -267,10 +396,12 @@ export type DeletionTarget =
 export interface Intent {
   id: number;
   tenant: number;
-  target: DeletionTarget | { kind: 'review'; pattern: string } | GroupChange;
+  target: DeletionTarget | ReplacedTarget | { kind: 'review'; pattern: string } | GroupChange | MemberRemovals;
 }
 
 export interface PartitionStats {
+  /** Set on a node that has no whole copy. All but `counters` is then what the owner last said. */
+  elsewhere?: true;
   /** Why writes are refused, if they are. */
   refusing: 'storage_full' | 'unavailable' | undefined;
   sequence: number;

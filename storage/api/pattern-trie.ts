@@ -52,7 +52,7 @@ export class PatternTrie<T> {
     else this.#names.delete(pattern);
   }
 
-  /** The value of each entry that matches, most specific first: from the left, a literal beats `*`, which beats `**`. */
+  /** The value of each matching entry, most specific first: from the left, a literal beats `*`, which beats `**`. */
   match(topic: string): T[] {
     const exact = this.#names.get(topic);
     const found = exact === undefined ? [] : [exact];

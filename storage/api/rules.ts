@@ -17,17 +17,22 @@ export interface TenantLimits {
   name: string;
   maxTopics: number | undefined;
   maxStoredBytes: number | undefined;
+  /** An exact import is unfinished. Meanwhile no scheduled message is appended, and a sealed topic takes them too. */
+  importing?: boolean;
 }
 
 /** What the gateway pushes to storage. Undefined `limits` or `settings` remove the tenant or the policy. */
 export type RuleChange =
   | { kind: 'tenant'; tenant: number; limits: TenantLimits | undefined }
   | { kind: 'policy'; tenant: number; pattern: string; settings: TopicSettings | undefined }
+  | { kind: 'view'; tenant: number; name: string; exists: boolean }
   | { kind: 'clear' };
 
 export interface TenantRules extends Omit<TenantLimits, 'name'> {
   /** Resolves the tenant's policies for one name. Undefined when it has none, which spares decoding the name. */
   policy?: (topic: string) => TopicSettings;
+  /** The names of its views, if it has any. No topic can be created under one. */
+  views?: ReadonlySet<string>;
 }
 
 /** A partition's view of what has been pushed. It reads this on the write path and during recovery. */
@@ -36,6 +41,11 @@ export interface Rules {
   tenant(id: number): TenantRules | undefined;
   /** The settings of every `$` topic. No policy reaches those, and they count towards no usage. */
   readonly reserved: TopicSettings;
+  /**
+   * Resolves once the partitions have the deletions that a crash or a restore left unfinished. Until then no scheduled
+   * message is appended, since one of them may cover it.
+   */
+  readonly started?: Promise<void>;
   /**
    * Turns a group's filter, which was checked when the group was defined, into a test that never throws. If the test
    * cannot be evaluated on a message, it calls `onFailure` and returns false.

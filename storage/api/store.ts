@@ -18,7 +18,7 @@ export interface Store {
   /** What the tenant's policies give a topic of this name, or the fixed settings of a `$` topic. */
   inheritedSettings(tenant: number, topic: string): TopicSettings;
   /** Stands for a text that may not be kept. Nobody can test a guess against it without the store's secret. */
-  keyedHash(tenant: number, text: string): string;
+  keyedHash(tenant: number, text: string | Buffer): string;
   /** 32 bytes that are the same at every start, and differ for each purpose. */
   deriveSecret(purpose: string): Buffer;
   /** Whether a restore from a backup has lost this sequence. */

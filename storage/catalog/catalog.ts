@@ -1,33 +1,38 @@
-/** Every topic's head, by tenant and name: the cache, and behind it the last checkpoint in SQLite. */
-
-import { DamagedCheckpoint } from '../api/failures.js';
-import { topicHash } from '../api/topic-hash.js';
+/**
+ * Every topic's head, by tenant and name: the cache, and behind it the runs of the last checkpoint.
+ * A head that is not cached costs one read. A name that no run has usually costs none, because each run has a filter.
+ */
+import { randomInt } from 'node:crypto';
+import { nextTurn } from '../api/clock.js';
+import type { LogPlace } from '../log/segment.js';
 import { bisect } from '../platform/numbers.js';
-import type { CheckpointReader } from './checkpoint-reader.js';
 import {
+  HASH_AT,
   HEAD_NUMBERS,
-  Head,
+  type Head,
   HeadFlag,
-  headBytes,
-  headChecksum,
-  KEY_AT,
+  isGone,
+  MAX_HEAD_BYTES,
+  MAX_NAME_BYTES,
   NAME_AT,
   NAME_BYTES_AT,
-  STAMP_AT,
+  numbersAt,
+  viewsOf,
 } from './head.js';
 import { HeadCache } from './head-cache.js';
+import { ABSENT, foundBlock, type HeadRun, type HeadRunSummary } from './head-run.js';
+import { HeadRuns } from './head-runs.js';
+import { HeadScan } from './head-scan.js';
+import { compareKeys, type HashSeed, hashKey, setKey } from './keys.js';
 
-const WARMING_ROWS = 4096;
-const SLOW_LISTING_HEADS = 16_384;
-/** The heads of deleted topics are cleared out of a cache that has room once they are this many, and a quarter of it. */
-const MIN_GONE_HEADS = 4096;
-/** No UTF-8 has this byte, so it sorts after every continuation of a name. */
-const AFTER_ALL = Buffer.from([255]);
-const AFTER_SAME = Buffer.from([0]);
+const HEADS_PER_PAGE = 4096;
+/** Reading this many heads in order costs about as much as looking one up. */
+const HEADS_PER_LOOKUP = 5;
+const SLOW_LISTING_TOPICS = 16_384;
 
-/** One row of SQLite at a time, aligned so that it can be checked. */
-const row = Buffer.from(new ArrayBuffer(headBytes(255)));
-const rowWords = new Int32Array(row.buffer);
+/** Heads that hold only a key: the one that is being looked for, and the last that a listing may give. */
+const wanted = viewsOf(new Uint8Array(MAX_HEAD_BYTES));
+const highest = viewsOf(new Uint8Array(MAX_HEAD_BYTES));
 
 export interface NameRange {
   prefix: string;
@@ -35,65 +40,66 @@ export interface NameRange {
   limit: number;
 }
 
+export interface CatalogSummary {
+  topics: number;
+  seed: HashSeed;
+  runs: HeadRunSummary[];
+}
+
 export class Catalog {
   readonly cache: HeadCache;
+  readonly runs: HeadRuns;
   count: number;
-  /** Whether a listing has had to look through many heads that SQLite lacks. */
+  /** Whether a listing has had to look through many names that no run has. */
   listsSlowly = false;
-  readonly #saved: CheckpointReader;
-  /** While this equals `count`, every topic is cached, so a miss needs no look-up in SQLite. */
-  #cached = 0;
-  /** The starts of the heads that SQLite may lack, and how many of them the running checkpoint holds. */
-  #unsaved: number[] = [];
-  #frozen = 0;
-  #cluttered = false;
+  readonly #seed: HashSeed;
 
-  constructor(saved: CheckpointReader, count: number, budgetBytes: number) {
-    this.#saved = saved;
-    this.count = count;
+  constructor(place: LogPlace, summary: CatalogSummary | undefined, budgetBytes: number) {
+    this.#seed = summary?.seed ?? [randomInt(2 ** 32) | 0, randomInt(2 ** 32) | 0];
+    this.count = summary?.topics ?? 0;
+    this.runs = new HeadRuns(place, summary?.runs ?? []);
     this.cache = new HeadCache(budgetBytes);
+    this.cache.lend(this.runs.memoryBytes);
   }
 
-  /** Takes back, before anything else, the heads that a checkpoint wrote to a file and not to SQLite. */
-  restore(size: number, read: (into: Uint8Array) => void): void {
-    const { pinned, topics } = this.cache.restore(size, read);
-    this.#unsaved = pinned;
-    this.#cached = topics;
+  summary(): CatalogSummary {
+    return { topics: this.count, seed: this.#seed, runs: this.runs.all.map((run) => ({ ...run.summary })) };
   }
 
-  /** Fills the cache in bulk, which is many times cheaper than a miss for each head. */
-  warm(): void {
-    if (this.#cached > 0 && this.#cached === this.count) return;
-    for (const heads of this.savedPages()) {
-      if (heads.length === WARMING_ROWS && this.cache.usedBytes > this.cache.budgetBytes * 0.9) return;
-    }
-    if (this.#cached !== this.count) throw new DamagedCheckpoint('The catalog has lost or gained topics');
-  }
-
-  /** The head of each topic in the checkpoint. The cache may be trimmed between pages. */
+  /** The head of each topic in the checkpoint. The cache may be trimmed, and runs merged, between pages. */
   *savedPages(): Generator<Head[]> {
-    for (let from: Buffer | undefined = Buffer.alloc(1); from; ) {
-      const heads = this.#admit(this.#saved.headsIn(from, Buffer.alloc(8, 255), WARMING_ROWS));
-      from = heads.length === WARMING_ROWS ? this.#keyAfter(heads[WARMING_ROWS - 1]) : undefined;
+    for (let last: { tenant: number; name: Buffer } | undefined; ; ) {
+      if (last) setKey(wanted, last.tenant, last.name, 0, last.name.length);
+      const scan = new HeadScan(this.runs.all, last && wanted.words);
+      const heads: Head[] = [];
+      while (heads.length < HEADS_PER_PAGE && scan.next()) {
+        if (last && compareKeys(scan.memory.words, scan.start, wanted.words, 0) === 0) continue;
+        const head = this.#admit(scan);
+        if (head && !(head.flags & HeadFlag.Gone)) heads.push(head);
+      }
+      if (heads.length === 0) return;
+      const { tenant, nameBytes } = heads[heads.length - 1];
+      last = { tenant, name: Buffer.from(nameBytes) };
       yield heads;
     }
   }
 
-  /** The heads that `savedPages` leaves out, because SQLite has no row for them yet. */
-  unsavedHeads(): Head[] {
-    const heads = [...new Set(this.#unsaved)].map((start) => new Head(this.cache.memory, start));
-    return heads.filter((head) => !this.#saved.head(keyOf(head.tenant, head.nameBytes)));
+  /** Fills the cache in one pass, if that is cheaper than so many look-ups. The runs must not change meanwhile. */
+  async preload(lookups: number): Promise<void> {
+    if (lookups * HEADS_PER_LOOKUP < this.count) return;
+    const scan = new HeadScan(this.runs.all);
+    while (this.#preloadPage(scan)) await nextTurn();
   }
 
-  find(tenant: number, name: Uint8Array, start: number, end: number, hash?: number): Head | undefined {
-    let head = this.cache.find(tenant, name, start, end, hash ?? topicHash(tenant, name, start, end));
-    if (!head && this.#cached < this.count) {
-      const key = keyOf(tenant, name.subarray(start, end));
-      const found = this.#saved.head(key);
-      if (found) [head] = this.#admit(found);
-      else this.#checkAround(key);
-    }
-    return head && !(head.flags & HeadFlag.Gone) ? head : undefined;
+  find(tenant: number, name: Uint8Array, start: number, end: number): Head | undefined {
+    if (end - start > MAX_NAME_BYTES) return undefined;
+    const { cache, runs } = this;
+    this.#want(tenant, name, start, end);
+    const head = cache.find(wanted.words, 0);
+    if (head) return head.flags & HeadFlag.Gone ? undefined : head;
+    if (cache.topics === this.count) return undefined;
+    const found = runs.find(wanted.words);
+    return found === ABSENT || isGone(foundBlock, found) ? undefined : cache.add(foundBlock, found);
   }
 
   named(tenant: number, topic: string): Head | undefined {
@@ -102,17 +108,21 @@ export class Catalog {
   }
 
   /** Gives a blank head to a name that `find` has just failed to find. */
-  create(tenant: number, name: Uint8Array, start: number, end: number, hash: number): Head {
-    let head = this.cache.find(tenant, name, start, end, hash);
+  create(tenant: number, name: Uint8Array, start: number, end: number): Head {
+    const { cache } = this;
+    this.#want(tenant, name, start, end);
+    let head = cache.find(wanted.words, 0);
     if (head) {
-      this.cache.memory.numbers.fill(0, head.start >> 3, (head.start >> 3) + HEAD_NUMBERS);
+      const first = numbersAt(cache.memory, head.start) >> 3;
+      cache.memory.numbers.fill(0, first, first + HEAD_NUMBERS);
       head.flags = 0;
+      cache.topics++;
     } else {
-      head = this.cache.add(tenant, name, start, end, hash);
+      // With widths of 0 after it, the key is a saved head whose numbers are all 0.
+      wanted.words[numbersAt(wanted, 0) >> 2] = 0;
+      head = cache.add(wanted, 0);
     }
-    this.cache.touch(head);
-    this.#unsaved.push(head.start);
-    this.#cached++;
+    cache.pinned.addCreated(head.start);
     this.count++;
     return head;
   }
@@ -120,123 +130,95 @@ export class Catalog {
   remove(head: Head): void {
     this.cache.touch(head);
     head.flags = HeadFlag.Gone;
-    this.#cached--;
+    this.cache.topics--;
     this.count--;
   }
 
   /** Heads in byte order of their names. A page may be short; `next` is undefined only at the end. */
   list(tenant: number, { prefix, after, limit }: NameRange): { heads: Head[]; next: string | undefined } {
-    const lowest = keyOf(tenant, Buffer.from(prefix));
-    const following = after === undefined ? lowest : Buffer.concat([keyOf(tenant, Buffer.from(after)), AFTER_SAME]);
-    const from = following.compare(lowest) > 0 ? following : lowest;
-    const to = Buffer.concat([lowest, AFTER_ALL]);
-    const heads = this.#admit(this.#saved.headsIn(from, to, limit));
-    this.#checkAround(from);
-    if (heads.length > 0 && heads.length < limit) this.#checkAround(this.#keyAfter(heads[heads.length - 1]));
-    this.listsSlowly ||= this.#unsaved.length > SLOW_LISTING_HEADS;
-    const { memory } = this.cache;
-    const { bytes } = memory;
-    for (const start of this.#unsaved) {
-      if (compareKey(bytes, start, from, 0, from.length) < 0 || compareKey(bytes, start, to, 0, to.length) >= 0)
-        continue;
-      const compare = (index: number): number => {
-        const other = heads[index].start;
-        return compareKey(bytes, start, bytes, other + KEY_AT, other + NAME_AT + bytes[other + NAME_BYTES_AT]);
-      };
-      if (heads.length === limit && compare(limit - 1) >= 0) continue;
-      const place = bisect(heads.length, (index) => compare(index) <= 0);
-      if (heads[place]?.start === start) continue;
-      heads.splice(place, 0, new Head(memory, start));
-      if (heads.length > limit) heads.pop();
+    const lowest = Buffer.from(prefix);
+    if (lowest.length > MAX_NAME_BYTES) return { heads: [], next: undefined };
+    const skipped = Buffer.from(after ?? '').subarray(0, MAX_NAME_BYTES);
+    const resumes = after !== undefined && skipped.compare(lowest) >= 0;
+    const from = resumes ? skipped : lowest;
+    setKey(wanted, tenant, from, 0, from.length);
+    // No UTF-8 has the byte 255, so this sorts after every continuation of the prefix.
+    const to = Buffer.concat([lowest, Buffer.from([255])]);
+    setKey(highest, tenant, to, 0, Math.min(to.length, MAX_NAME_BYTES));
+    const isEarly = (words: Int32Array, start: number): boolean =>
+      compareKeys(words, start, wanted.words, 0) < (resumes ? 1 : 0);
+    const isLate = (words: Int32Array, start: number): boolean => compareKeys(words, start, highest.words, 0) > 0;
+
+    const heads: Head[] = [];
+    // A page ends at a dropped topic too, so that a long stretch of them is not read in one turn.
+    const scan = new HeadScan(this.runs.all, wanted.words);
+    let next: string | undefined;
+    for (let count = 0; next === undefined && scan.next() && !isLate(scan.memory.words, scan.start); ) {
+      const { memory, start } = scan;
+      if (isEarly(memory.words, start)) continue;
+      const head = this.#admit(scan);
+      if (head) heads.push(head);
+      if (++count < limit) continue;
+      setKey(highest, tenant, memory.bytes, start + NAME_AT, start + NAME_AT + memory.bytes[start + NAME_BYTES_AT]);
+      next = highest.bytes.toString('utf8', NAME_AT, NAME_AT + highest.bytes[NAME_BYTES_AT]);
     }
-    const next = heads.length === limit ? heads[limit - 1].name : undefined;
+    this.#addCreated(heads, limit, (words, start) => !isLate(words, start) && !isEarly(words, start));
+    if (heads.length === limit) next = heads[limit - 1].name;
     return { heads: heads.filter((head) => !(head.flags & HeadFlag.Gone)), next };
   }
 
   /** Brings the cache back within its budget. Every `Head` handed out before is then invalid. */
   trim(): void {
-    if (!this.cache.needsEviction && !this.#cluttered) return;
-    this.#cluttered = false;
-    const { pinned, topics } = this.cache.evict();
-    this.#unsaved = pinned;
-    this.#frozen = 0;
-    this.#cached = topics;
-  }
-
-  /** Runs work that may miss often. Misses cost half as much inside one transaction. */
-  together<T>(work: () => T): T {
-    return this.#cached < this.count ? this.#saved.inTransaction(work) : work();
+    this.cache.trim();
   }
 
   freeze(room: (bytes: number) => Uint8Array): Uint8Array {
-    this.#frozen = this.#unsaved.length;
     return this.cache.freeze(room);
   }
 
-  saved(): void {
-    this.#unsaved = this.#unsaved.slice(this.#frozen);
-    this.#frozen = 0;
+  /** Call it once a checkpoint has the heads that the last `freeze` copied, with the run that it wrote, if any. */
+  saved(run: HeadRun | undefined): void {
+    if (run) this.runs.all.push(run);
     this.listsSlowly = false;
     this.cache.saved();
-    const { entries } = this.cache;
-    this.#cluttered = entries - this.#cached >= Math.max(MIN_GONE_HEADS, entries / 4);
+    this.cache.lend(this.runs.memoryBytes);
   }
 
-  /** The cached head for each row, loaded from the row unless the cache has a newer one. */
-  #admit(rows: Buffer): Head[] {
-    const heads: Head[] = [];
-    for (let at = 0; at < rows.length; ) {
-      const end = loadRow(rows, at);
-      at += end;
-      const tenant = row.readUInt32BE(KEY_AT);
-      const hash = topicHash(tenant, row, NAME_AT, end);
-      let head = this.cache.find(tenant, row, NAME_AT, end, hash);
-      if (!head) {
-        head = this.cache.add(tenant, row, NAME_AT, end, hash);
-        rowWords[STAMP_AT / 4] = 0;
-        const { words } = this.cache.memory;
-        for (let word = 0; word < KEY_AT / 4; word++) words[(head.start >> 2) + word] = rowWords[word];
-        this.#cached++;
-      }
-      heads.push(head);
+  #want(tenant: number, name: Uint8Array, start: number, end: number): void {
+    setKey(wanted, tenant, name, start, end);
+    wanted.words[HASH_AT >> 2] = hashKey(this.#seed, wanted.words, 0);
+  }
+
+  /** Returns false once the cache is full or the scan has ended. */
+  #preloadPage(scan: HeadScan): boolean {
+    for (let count = 0; count < HEADS_PER_PAGE; count++) {
+      if (this.cache.usedBytes >= this.cache.budgetBytes || !scan.next()) return false;
+      this.#admit(scan);
     }
-    return heads;
+    return true;
   }
 
-  /** Throws if a search that found nothing at this key may have been misled by a damaged one. */
-  #checkAround(key: Buffer): void {
-    const rows = this.#saved.headsAround(key);
-    for (let at = 0; at < rows.length; ) at += loadRow(rows, at);
+  /** The cached head with the key that the scan is at, or else a copy of the scan's, unless its topic was dropped. */
+  #admit({ memory, start }: HeadScan): Head | undefined {
+    const cached = this.cache.find(memory.words, start);
+    return cached ?? (isGone(memory, start) ? undefined : this.cache.add(memory, start));
   }
 
-  #keyAfter(head: Head): Buffer {
-    return Buffer.concat([keyOf(head.tenant, head.nameBytes), AFTER_SAME]);
+  /** Puts the unsaved topics that are in range among `heads`, in order, and keeps the first `limit`. */
+  #addCreated(heads: Head[], limit: number, inRange: (words: Int32Array, start: number) => boolean): void {
+    const { memory, pinned } = this.cache;
+    const { words } = memory;
+    this.listsSlowly ||= pinned.created > SLOW_LISTING_TOPICS;
+    const insert = (start: number): void => {
+      const compare = (index: number): number => compareKeys(words, start, words, heads[index].start);
+      if (heads.length === limit && compare(limit - 1) >= 0) return;
+      const place = bisect(heads.length, (index) => compare(index) <= 0);
+      if (place < heads.length && compare(place) === 0) return;
+      heads.splice(place, 0, this.cache.find(words, start) as Head);
+      if (heads.length > limit) heads.pop();
+    };
+    pinned.forEachCreated((start) => {
+      if (inRange(words, start)) insert(start);
+    });
   }
-}
-
-/** Copies one of the rows to `row`, checks it, and returns its length. */
-function loadRow(rows: Buffer, at: number): number {
-  const length = NAME_AT + rows[at + NAME_BYTES_AT];
-  const whole = at + length <= rows.length && rows.copy(row, 0, at, at + length) === length;
-  if (!whole || rowWords[STAMP_AT / 4] !== headChecksum(row, rowWords, 0)) {
-    throw new DamagedCheckpoint('A row of the catalog is damaged');
-  }
-  return length;
-}
-
-function keyOf(tenant: number, name: Uint8Array): Buffer {
-  const key = Buffer.allocUnsafe(4 + name.length);
-  key.writeUInt32BE(tenant, 0);
-  key.set(name, 4);
-  return key;
-}
-
-/** Compares the key of the head at `start` with other bytes. A call into native code would cost more than this. */
-function compareKey(bytes: Uint8Array, start: number, other: Uint8Array, from: number, to: number): number {
-  const length = NAME_AT - KEY_AT + bytes[start + NAME_BYTES_AT];
-  for (let index = 0; index < length && from + index < to; index++) {
-    const difference = bytes[start + KEY_AT + index] - other[from + index];
-    if (difference !== 0) return difference;
-  }
-  return length - (to - from);
 }

@@ -4,17 +4,16 @@
  * A damaged key can send SQLite's search the wrong way, so that it misses rows that exist. Such a search ends next to
  * the damaged row. So "not found" is believed only when the rows on either side pass their checksums.
  */
+import { closeSync, openSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
 import Database from 'better-sqlite3';
 import { DamagedCheckpoint, isOutOfSpace } from '../api/failures.js';
-import { type FactRow, factChecksum, SCHEMA, SCHEMA_VERSION } from './schema.js';
+import { type FactRow, factChecksum, PAGE_BYTES, SCHEMA, SCHEMA_VERSION } from './schema.js';
 
 type CheckedRow = FactRow & { checksum: number };
 type FactQuery = 'fact' | 'ascending' | 'descending' | 'expiring' | 'derivedExpiry' | 'factsAround';
-type Query = FactQuery | 'begin' | 'commit' | 'head' | 'heads' | 'headsAround' | 'summary';
+type Query = FactQuery | 'begin' | 'commit' | 'summary';
 
-/** Four times SQLite's default: a checkpoint of many heads takes a third less, and the tree's upper levels stay cached. */
-const PAGE_BYTES = 16_384;
 const PAGE_CACHE_KIB = 4096;
 const FACTS_PER_PAGE = 1024;
 /** Up to this many facts are checked at every start, so that a lost row is noticed. Each is checked when read. */
@@ -24,18 +23,11 @@ const FACTS_CHECKED_AT_START = 20_000;
 function prepareStatements(database: Database.Database): Record<Query, Database.Statement> {
   const column = (sql: string): Database.Statement => database.prepare(sql).pluck();
   const range = 'FROM facts WHERE key > ? AND key < ? ORDER BY key';
-  const around = (
-    table: string,
-  ): string => `SELECT * FROM (SELECT * FROM ${table} WHERE key < ? ORDER BY key DESC LIMIT 1)
-    UNION ALL SELECT * FROM (SELECT * FROM ${table} WHERE key >= ? ORDER BY key LIMIT 1)`;
   return {
     begin: database.prepare('BEGIN'),
     commit: database.prepare('COMMIT'),
-    head: column('SELECT CAST(head || key AS BLOB) FROM topics WHERE key = ?'),
-    heads: column(`SELECT CAST(group_concat(head || key, '') AS BLOB)
-      FROM (SELECT key, head FROM topics WHERE key >= ? AND key < ? ORDER BY key LIMIT +?)`),
-    headsAround: column(`SELECT CAST(group_concat(head || key, '') AS BLOB) FROM (${around('topics')})`),
-    factsAround: database.prepare(around('facts')),
+    factsAround: database.prepare(`SELECT * FROM (SELECT * FROM facts WHERE key < ? ORDER BY key DESC LIMIT 1)
+      UNION ALL SELECT * FROM (SELECT * FROM facts WHERE key >= ? ORDER BY key LIMIT 1)`),
     fact: database.prepare('SELECT * FROM facts WHERE key = ?'),
     ascending: database.prepare(`SELECT * ${range} LIMIT +?`),
     descending: database.prepare(`SELECT * ${range} DESC LIMIT +?`),
@@ -45,6 +37,9 @@ function prepareStatements(database: Database.Database): Record<Query, Database.
     summary: database.prepare('SELECT text, checksum FROM summary'),
   };
 }
+
+/** Another release wrote it. Nothing is wrong with the data, but the checkpoint must be rebuilt all the same. */
+export class OutdatedCheckpoint extends DamagedCheckpoint {}
 
 interface Connection {
   database: Database.Database;
@@ -57,6 +52,8 @@ function connect(path: string, { exclusive = false } = {}): Connection {
   try {
     if (exclusive) database.pragma('locking_mode = EXCLUSIVE');
     database.pragma(`page_size = ${PAGE_BYTES}`);
+    // The file gives back the space of deleted facts at each commit. Setting this is a write, so only a new file does.
+    if (!exclusive && database.pragma('page_count', { simple: true }) === 0) database.pragma('auto_vacuum = FULL');
     if (!exclusive) database.pragma('journal_mode = WAL');
     // An empty checkpoint that a crash tears is made again.
     database.pragma('synchronous = OFF');
@@ -66,7 +63,7 @@ function connect(path: string, { exclusive = false } = {}): Connection {
       return connect(':memory:');
     }
     if (version === 0) database.transaction(() => database.exec(SCHEMA))();
-    else if (version !== SCHEMA_VERSION) throw new DamagedCheckpoint(`${path} is of version ${version}`);
+    else if (version !== SCHEMA_VERSION) throw new OutdatedCheckpoint(`${path} is of version ${version}`);
     database.pragma('synchronous = FULL');
     database.pragma(`cache_size = -${PAGE_CACHE_KIB}`);
     return { database, statements: prepareStatements(database) };
@@ -84,6 +81,7 @@ export class CheckpointReader {
   #noRoom: unknown;
   /** Whether there were more facts than a start checks. */
   #hasUncheckedFacts = false;
+  #descriptor: number | undefined;
 
   /** Creates the file if there is none. It opens on a full disk too. */
   constructor(path: string) {
@@ -106,7 +104,11 @@ export class CheckpointReader {
   /** What the checkpoint says of itself, or undefined if none has been written. */
   summary<T>(): T | undefined {
     const row = this.#statements.summary.get() as { text: string; checksum: number } | undefined;
-    const facts = this.factsIn('', '\uffff', false, FACTS_CHECKED_AT_START).length;
+    let facts = 0;
+    for (const page of this.factPages()) {
+      facts = Math.min(facts + page.length, FACTS_CHECKED_AT_START);
+      if (facts === FACTS_CHECKED_AT_START) break;
+    }
     if (!row && facts === 0) return undefined;
     if (typeof row?.text !== 'string' || crc32(row.text) !== row.checksum) {
       throw new DamagedCheckpoint('The summary of the checkpoint is damaged');
@@ -117,21 +119,6 @@ export class CheckpointReader {
     }
     this.#hasUncheckedFacts = stored.facts > facts;
     return stored.summary;
-  }
-
-  /** A head followed by its key. */
-  head(key: Buffer): Buffer | undefined {
-    return this.#statements.head.get(key) as Buffer | undefined;
-  }
-
-  /** The heads from one key up to another, each followed by its key, end to end. */
-  headsIn(from: Buffer, to: Buffer, limit: number): Buffer {
-    return (this.#statements.heads.get(from, to, limit) as Buffer | null) ?? Buffer.alloc(0);
-  }
-
-  /** The same for the heads on either side of a key's place. */
-  headsAround(key: Buffer): Buffer {
-    return (this.#statements.headsAround.get(key, key) as Buffer | null) ?? Buffer.alloc(0);
   }
 
   fact(key: string): FactRow | undefined {
@@ -179,8 +166,16 @@ export class CheckpointReader {
     }
   }
 
+  /** For a scrub. It stays open as long as the connection, because closing it would end that one's locks. */
+  descriptor(): number {
+    this.#descriptor ??= openSync(this.#path, 'r+');
+    return this.#descriptor;
+  }
+
   close(): void {
     this.#database.close();
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    this.#descriptor = undefined;
   }
 
   #checkFactsAround(key: string): void {

@@ -1,231 +1,184 @@
 /**
- * The heads in memory: packed end to end in one buffer, and found through an open-addressing table.
+ * The heads in memory: packed end to end in the pages of one buffer, and found through a `HeadTable`.
  *
- * A head that has changed is pinned until a checkpoint has saved it. The others are evicted together when the budget
- * is passed, those not used since the last eviction first.
+ * Past the budget, the oldest page is emptied, so eviction costs only as much as was added. A head in it moves to the
+ * newest page if it has been used since it came there, or if it is pinned: changed, and not yet saved by a checkpoint.
  */
-import { topicHash } from '../api/topic-hash.js';
 import {
-  FLAGS_AT,
+  copyHead,
   Head,
-  HeadFlag,
   type HeadMemory,
   headBytes,
-  KEY_AT,
-  NAME_AT,
+  isGone,
+  MAX_HEAD_BYTES,
   NAME_BYTES_AT,
-  STAMP_AT,
+  newMemory,
+  sizeAt,
   USED_AT,
+  viewsOf,
 } from './head.js';
+import { HeadTable } from './head-table.js';
+import { hashAt } from './keys.js';
+import { PinnedHeads } from './pinned-heads.js';
+import { MAX_PACKING_BYTES, packHead, unpackHead } from './saved-head.js';
 
-const MIN_SLOTS = 256;
+/** The most that one cache can be given. The start of a head must fit in 31 bits, even past the budget. */
+export const MAX_CACHE_BYTES = 2 ** 30;
 /** Room past the budget for what one operation adds. Untouched pages cost no memory. */
 const SLACK_BYTES = 4 * 2 ** 20;
-const MAX_BUDGET_BYTES = 2 ** 30;
 /** The part of the budget left to heads; the table takes the rest. */
 const HEADS_SHARE = 7 / 8;
-const KEPT_SHARE = 3 / 4;
+const MAX_PAGE_BYTES = 64 * 1024;
+const MIN_PAGES = 32;
+/** One trim spares used heads in only this many pages, and clears dropped topics out of only this many. */
+const PAGES_PER_TRIM = 16;
+/**
+ * The heads of dropped topics are cleared out of a cache that has room once they are this many, and a quarter of it.
+ */
+const MIN_GONE_HEADS = 4096;
 
-function memoryOf(size: number): HeadMemory {
-  const bytes = Buffer.allocUnsafeSlow(Math.ceil(size / 8) * 8);
-  return { bytes, words: new Int32Array(bytes.buffer), numbers: new Float64Array(bytes.buffer) };
+interface Page {
+  start: number;
+  end: number;
 }
 
 export class HeadCache {
-  readonly budgetBytes: number;
   readonly memory: HeadMemory;
+  readonly pinned: PinnedHeads;
   usedBytes = 0;
-  /** The bytes of the heads changed since the last `freeze`, and of those changed before it but not yet saved. */
-  dirtyBytes = 0;
-  frozenBytes = 0;
-  /** Each is a head's start in units of 8 bytes, plus 1. */
-  #slots = new Int32Array(MIN_SLOTS);
-  #entries = 0;
-  /** A head is stamped with the epoch in which it last changed. */
-  #epoch = 1;
-  #savedEpoch = 0;
+  /** How many of the heads are of topics that exist. The catalog reports each topic that it creates or drops. */
+  topics = 0;
+  readonly #fullBudgetBytes: number;
+  #lentBytes = 0;
+  readonly #table = new HeadTable();
+  readonly #pageBytes: number;
+  /** Oldest first. */
+  readonly #pages: Page[] = [];
+  readonly #freePages: number[] = [];
+  #newest: Page | undefined;
+  #pagesMade = 0;
+  #pagesToClear = 0;
 
   constructor(budgetBytes: number) {
-    this.budgetBytes = Math.min(budgetBytes * HEADS_SHARE, MAX_BUDGET_BYTES);
-    this.memory = memoryOf(this.budgetBytes + Math.min(this.budgetBytes, SLACK_BYTES));
+    this.#fullBudgetBytes = budgetBytes * HEADS_SHARE;
+    this.#pageBytes = Math.max(MAX_HEAD_BYTES, Math.min(budgetBytes / MIN_PAGES, MAX_PAGE_BYTES) & ~7);
+    this.memory = newMemory(this.#fullBudgetBytes + Math.min(this.#fullBudgetBytes, SLACK_BYTES));
+    this.pinned = new PinnedHeads(this.memory);
+  }
+
+  get pinnedBytes(): number {
+    return this.pinned.bytes;
+  }
+
+  get budgetBytes(): number {
+    return this.#fullBudgetBytes - this.#lentBytes;
   }
 
   /** How many heads the cache holds, counting those of dropped topics. */
   get entries(): number {
-    return this.#entries;
+    return this.#table.entries;
   }
 
-  get pinnedBytes(): number {
-    return this.dirtyBytes + this.frozenBytes;
+  /**
+   * Leaves that much of the budget, but no more than half, to the runs' directories. An eighth is left from the start,
+   * because a page that has once held heads is never given back to the system.
+   */
+  lend(bytes: number): void {
+    this.#lentBytes = Math.min(Math.max(bytes, this.#fullBudgetBytes / 8), this.#fullBudgetBytes / 2);
   }
 
-  /** It also finds the head of a dropped topic. */
-  find(tenant: number, name: Uint8Array, start: number, end: number, hash: number): Head | undefined {
-    const { bytes } = this.memory;
-    const slots = this.#slots;
-    const mask = slots.length - 1;
-    const length = end - start;
-    for (let slot = hash & mask; slots[slot] !== 0; slot = (slot + 1) & mask) {
-      const at = (slots[slot] - 1) << 3;
-      if (bytes[at + NAME_BYTES_AT] !== length) continue;
-      let index = length - 1;
-      while (index >= 0 && bytes[at + NAME_AT + index] === name[start + index]) index--;
-      if (index < 0 && tenantAt(bytes, at) === tenant) return new Head(this.memory, at);
-    }
-    return undefined;
-  }
-
-  /** Adds a blank head for a name that `find` does not have. */
-  add(tenant: number, name: Uint8Array, start: number, end: number, hash: number): Head {
-    const at = this.usedBytes;
-    const size = headBytes(end - start);
-    if (at + size > this.memory.bytes.length) this.#resize(2 * (at + size));
-    if (2 * ++this.#entries > this.#slots.length) this.#rehash();
-    this.usedBytes += size;
-    const { bytes, words } = this.memory;
-    for (let word = at >> 2; word < (at + size) >> 2; word++) words[word] = 0;
-    bytes[at + NAME_BYTES_AT] = end - start;
-    bytes.writeUInt32BE(tenant, at + KEY_AT);
-    for (let from = start, to = at + NAME_AT; from < end; ) bytes[to++] = name[from++];
-    this.#link(at, hash);
+  /** The head that has the key of the one at `start` in `key`. It also finds the head of a dropped topic. */
+  find(key: Int32Array, start: number): Head | undefined {
+    const at = this.#table.find(this.memory.words, key, start, hashAt(key, start));
+    if (at < 0) return undefined;
+    this.memory.bytes[at + USED_AT] = 1;
     return new Head(this.memory, at);
   }
 
-  markUsed(head: Head): void {
-    this.memory.bytes[head.start + USED_AT] = 1;
+  /** Copies in a saved head that `find` does not have. It must not be of a dropped topic. */
+  add(from: HeadMemory, start: number): Head {
+    const at = this.#makeRoom(headBytes(from.bytes[start + NAME_BYTES_AT]));
+    unpackHead(from, start, this.memory, at);
+    this.#table.add(hashAt(from.words, start), at);
+    this.topics++;
+    return new Head(this.memory, at);
   }
 
   /** Call it for every change to a head. */
   touch(head: Head): void {
-    const { words } = this.memory;
-    const stamp = (head.start + STAMP_AT) >> 2;
-    if (words[stamp] === this.#epoch) return;
-    const size = headBytes(head.nameLength);
-    if (words[stamp] > this.#savedEpoch) this.frozenBytes -= size;
-    this.dirtyBytes += size;
-    words[stamp] = this.#epoch;
+    this.pinned.add(head.start);
   }
 
-  /** Copies every pinned head, end to end, into a buffer that `room` provides. */
+  /** Packs every pinned head, end to end, into a buffer that `room` provides. */
   freeze(room: (bytes: number) => Uint8Array): Uint8Array {
-    this.frozenBytes += this.dirtyBytes;
-    this.dirtyBytes = 0;
-    this.#epoch++;
-    const copy = room(this.frozenBytes);
-    const { bytes } = this.memory;
-    for (let at = 0, filled = 0; filled < copy.length; ) {
-      while (!this.#pinned(at)) at += this.#sizeAt(at);
-      const start = at;
-      while (at < this.usedBytes && this.#pinned(at)) at += this.#sizeAt(at);
-      filled += bytes.copy(copy, filled, start, at);
-    }
-    return copy;
+    const { pinned, memory } = this;
+    const copy = viewsOf(room(pinned.bytes + pinned.places * MAX_PACKING_BYTES));
+    let filled = 0;
+    pinned.freeze((start) => {
+      filled += packHead(memory, start, copy, filled);
+    });
+    return copy.bytes.subarray(0, filled);
   }
 
-  /** Fills an empty cache with what a freeze once copied. Returns as `evict` does. */
-  restore(size: number, read: (into: Uint8Array) => void): { pinned: number[]; topics: number } {
-    if (size > this.memory.bytes.length) this.#resize(size);
-    const { bytes, words } = this.memory;
-    read(bytes.subarray(0, size));
-    const pinned: number[] = [];
-    let topics = 0;
-    for (let at = 0; at < size; at += this.#sizeAt(at)) {
-      words[(at + STAMP_AT) >> 2] = this.#epoch;
-      pinned.push(at);
-      if (!(bytes[at + FLAGS_AT] & HeadFlag.Gone)) topics++;
-    }
-    this.#epoch++;
-    this.#entries = pinned.length;
-    this.usedBytes = size;
-    this.frozenBytes = size;
-    this.#rehash();
-    return { pinned, topics };
-  }
-
-  /** Call it once SQLite has the heads that the last `freeze` copied. */
+  /** Call it once a checkpoint has the heads that the last `freeze` copied. */
   saved(): void {
-    this.#savedEpoch = this.#epoch - 1;
-    this.frozenBytes = 0;
+    this.pinned.dropFrozen();
+    const gone = this.entries - this.topics;
+    if (gone >= Math.max(MIN_GONE_HEADS, this.entries / 4)) this.#pagesToClear = this.#pages.length;
   }
 
-  get needsEviction(): boolean {
-    const evictableBytes = this.usedBytes - this.pinnedBytes;
-    return this.usedBytes > this.budgetBytes && evictableBytes > this.budgetBytes / 8;
-  }
-
-  /** Slides the heads that stay to the front. Returns where the pinned ones now are, and how many topics are left. */
-  evict(): { pinned: number[]; topics: number } {
-    const { bytes } = this.memory;
-    let excess = this.usedBytes - this.budgetBytes * KEPT_SHARE;
-    let goneBytes = 0;
-    let idleBytes = 0;
-    for (let at = 0; at < this.usedBytes; at += this.#sizeAt(at)) {
-      if (this.#pinned(at)) continue;
-      if (bytes[at + FLAGS_AT] & HeadFlag.Gone) goneBytes += this.#sizeAt(at);
-      else if (bytes[at + USED_AT] === 0) idleBytes += this.#sizeAt(at);
+  /** Brings the cache back within its budget, unless nearly all of it is pinned. */
+  trim(): void {
+    const { budgetBytes } = this;
+    for (let count = 0; this.usedBytes > budgetBytes && this.usedBytes - this.pinnedBytes > budgetBytes / 8; count++) {
+      this.#emptyOldestPage(count < PAGES_PER_TRIM ? 1 : Infinity);
     }
-    excess -= goneBytes;
-    const toEvict = [Math.min(excess, idleBytes), excess - idleBytes];
+    for (let count = 0; this.#pagesToClear > 0 && count < PAGES_PER_TRIM; count++) this.#emptyOldestPage(0);
+  }
 
-    const pinned: number[] = [];
-    let topics = 0;
-    let end = 0;
-    this.#entries = 0;
-    for (let at = 0, size = 0; at < this.usedBytes; at += size) {
-      size = this.#sizeAt(at);
-      const gone = (bytes[at + FLAGS_AT] & HeadFlag.Gone) !== 0;
-      const used = bytes[at + USED_AT];
-      if (this.#pinned(at)) {
-        pinned.push(end);
-      } else if (gone || toEvict[used] > 0) {
-        if (!gone) toEvict[used] -= size;
-        continue;
+  /** Keeps the pinned heads, and those of existing topics that have been used that often. */
+  #emptyOldestPage(minUses: number): void {
+    const { memory } = this;
+    const page = this.#pages.shift();
+    this.#pagesToClear = Math.min(this.#pagesToClear - 1, this.#pages.length);
+    if (!page) return;
+    if (page === this.#newest) this.#newest = undefined;
+    for (let at = page.start; at < page.end; at += sizeAt(memory, at)) {
+      const hash = hashAt(memory.words, at);
+      const gone = isGone(memory, at);
+      if (this.pinned.has(at) || (!gone && memory.bytes[at + USED_AT] >= minUses)) {
+        memory.bytes[at + USED_AT] = 0;
+        const moved = this.#makeRoom(sizeAt(memory, at));
+        copyHead(memory, at, memory, moved);
+        this.#table.move(hash, at, moved);
+        this.pinned.move(at, moved);
+      } else {
+        this.#table.remove(hash, at);
+        if (!gone) this.topics--;
       }
-      bytes[at + USED_AT] = 0;
-      if (end < at) bytes.copyWithin(end, at, at + size);
-      end += size;
-      this.#entries++;
-      if (!gone) topics++;
     }
-    this.usedBytes = end;
-    if (bytes.length > 4 * Math.max(end, this.budgetBytes)) this.#resize(2 * Math.max(end, this.budgetBytes));
-    this.#rehash();
-    return { pinned, topics };
+    this.usedBytes -= page.end - page.start;
+    this.#freePages.push(page.start);
   }
 
-  #pinned(at: number): boolean {
-    return this.memory.words[(at + STAMP_AT) >> 2] > this.#savedEpoch;
+  #makeRoom(size: number): number {
+    let page = this.#newest;
+    if (!page || page.end + size > page.start + this.#pageBytes) page = this.#addPage();
+    const at = page.end;
+    page.end += size;
+    this.usedBytes += size;
+    return at;
   }
 
-  #sizeAt(at: number): number {
-    return headBytes(this.memory.bytes[at + NAME_BYTES_AT]);
-  }
-
-  #resize(size: number): void {
-    const resized = memoryOf(size);
-    this.memory.bytes.copy(resized.bytes, 0, 0, this.usedBytes);
-    Object.assign(this.memory, resized);
-  }
-
-  #rehash(): void {
-    const wanted = Math.max(MIN_SLOTS, 2 ** Math.ceil(Math.log2(2 * this.#entries + 1)));
-    if (wanted > this.#slots.length) this.#slots = new Int32Array(wanted);
-    else this.#slots.fill(0);
-    const { bytes } = this.memory;
-    for (let at = 0; at < this.usedBytes; at += this.#sizeAt(at)) {
-      this.#link(at, topicHash(tenantAt(bytes, at), bytes, at + NAME_AT, at + NAME_AT + bytes[at + NAME_BYTES_AT]));
+  #addPage(): Page {
+    const start = this.#freePages.pop() ?? this.#pageBytes * this.#pagesMade++;
+    if (start + this.#pageBytes > this.memory.bytes.length) {
+      const grown = newMemory(1.25 * (start + this.#pageBytes));
+      grown.bytes.set(this.memory.bytes);
+      Object.assign(this.memory, grown);
     }
+    this.#newest = { start, end: start };
+    this.#pages.push(this.#newest);
+    return this.#newest;
   }
-
-  #link(at: number, hash: number): void {
-    const mask = this.#slots.length - 1;
-    let slot = hash & mask;
-    while (this.#slots[slot] !== 0) slot = (slot + 1) & mask;
-    this.#slots[slot] = (at >> 3) + 1;
-  }
-}
-
-function tenantAt(bytes: Uint8Array, at: number): number {
-  const key = at + KEY_AT;
-  return ((bytes[key] << 24) | (bytes[key + 1] << 16) | (bytes[key + 2] << 8) | bytes[key + 3]) >>> 0;
 }

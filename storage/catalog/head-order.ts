@@ -1,76 +1,58 @@
-/** Sorts packed heads by key, so that SQLite meets each of its pages once. */
-import { headBytes, KEY_AT, NAME_AT, NAME_BYTES_AT } from './head.js';
+/** Sorts packed heads by key: by its first word, and then each group that shares that word by the next. */
+import { type HeadMemory, sizeAt } from './head.js';
+import { MAX_KEY_WORDS, sortableWord } from './keys.js';
 
-/** Fewer heads than this fit in a page or two, so they are not worth sorting. */
-const UNSORTED_HEADS = 32;
-/** How much of a key is fetched at a time. Each fetch misses the processor's cache. */
-const WORD_BYTES = 4;
-
-/** The start of each head, nearly in key order. */
-export function orderHeads(heads: Uint8Array): Uint32Array {
+/** The start of each head, in key order. */
+export function orderHeads(heads: HeadMemory): Uint32Array {
+  const { length } = heads.bytes;
   let count = 0;
-  for (let at = 0; at < heads.length; at += headBytes(heads[at + NAME_BYTES_AT])) count++;
-  const starts = new Uint32Array(count);
-  for (let at = 0, index = 0; at < heads.length; at += headBytes(heads[at + NAME_BYTES_AT])) starts[index++] = at;
-  new HeadSorter(heads, starts).sort(0, count, KEY_AT);
-  return starts;
+  for (let at = 0; at < length; at += sizeAt(heads, at)) count++;
+  // Each pair has a word of the key above the head's start, so that the engine can sort it as one number.
+  const pairs = new BigUint64Array(count);
+  const halves = new Uint32Array(pairs.buffer);
+  for (let at = 0, half = 0; at < length; at += sizeAt(heads, at), half += 2) halves[half] = at;
+  sortByWord(heads.words, pairs, halves, 0, count, 0);
+  for (let index = 0; index < count; index++) halves[index] = halves[2 * index];
+  return halves.subarray(0, count);
 }
 
-/** A radix sort from the most significant byte. */
-class HeadSorter {
-  readonly #heads: Uint8Array;
-  readonly #starts: Uint32Array;
-  /** For each of `starts`, the part of its key that is being sorted by. */
-  readonly #words: Int32Array;
-  readonly #movedStarts: Uint32Array;
-  readonly #movedWords: Int32Array;
+/** Sorting fewer than this by insertion is quicker than a call into the engine. */
+const MIN_NATIVE_SORT = 24;
 
-  constructor(heads: Uint8Array, starts: Uint32Array) {
-    this.#heads = heads;
-    this.#starts = starts;
-    this.#words = new Int32Array(starts.length);
-    this.#movedStarts = new Uint32Array(starts.length);
-    this.#movedWords = new Int32Array(starts.length);
+/** Sorts a range of heads whose keys agree before that word. */
+function sortByWord(
+  heads: Int32Array,
+  pairs: BigUint64Array,
+  halves: Uint32Array,
+  first: number,
+  end: number,
+  word: number,
+): void {
+  let sorted = true;
+  for (let half = 2 * first, previous = 0; half < 2 * end; half += 2) {
+    halves[half + 1] = sortableWord(heads, halves[half], word);
+    sorted &&= halves[half + 1] >= previous;
+    previous = halves[half + 1];
   }
-
-  /** Sorts a range of heads whose keys agree before `position`. */
-  sort(first: number, end: number, position: number): void {
-    if (end - first <= UNSORTED_HEADS || position >= NAME_AT + 255) return;
-    const heads = this.#heads;
-    for (let index = first; index < end; index++) {
-      const start = this.#starts[index];
-      const keyEnd = start + NAME_AT + heads[start + NAME_BYTES_AT];
-      let word = 0;
-      for (let at = start + position; at < start + position + WORD_BYTES; at++) {
-        word = (word << 8) | (at < keyEnd ? heads[at] : 0);
-      }
-      this.#words[index] = word;
-    }
-    this.#split(first, end, position);
+  if (end - first < MIN_NATIVE_SORT) sortByInsertion(halves, first, end);
+  else if (!sorted) pairs.subarray(first, end).sort();
+  if (word + 1 === MAX_KEY_WORDS) return;
+  for (let from = first, to = first + 1; from < end; from = to++) {
+    while (to < end && halves[2 * to + 1] === halves[2 * from + 1]) to++;
+    if (to - from > 1) sortByWord(heads, pairs, halves, from, to, word + 1);
   }
+}
 
-  /** Groups the range by the first byte in which its words differ, and goes on in each group. */
-  #split(first: number, end: number, position: number): void {
-    const words = this.#words;
-    let differences = 0;
-    for (let index = first; index < end; index++) differences |= words[index] ^ words[first];
-    if (differences === 0) {
-      this.sort(first, end, position + WORD_BYTES);
-      return;
+function sortByInsertion(halves: Uint32Array, first: number, end: number): void {
+  for (let next = 2 * first + 2; next < 2 * end; next += 2) {
+    const start = halves[next];
+    const word = halves[next + 1];
+    let half = next;
+    for (; half > 2 * first && halves[half - 1] > word; half -= 2) {
+      halves[half] = halves[half - 2];
+      halves[half + 1] = halves[half - 1];
     }
-    const shift = 24 - (Math.clz32(differences) & 24);
-    const ends = new Array<number>(256).fill(0);
-    for (let index = first; index < end; index++) ends[(words[index] >>> shift) & 255]++;
-    for (let byte = 0, next = first; byte < 256; byte++) [ends[byte], next] = [next, next + ends[byte]];
-    for (let index = first; index < end; index++) {
-      const place = ends[(words[index] >>> shift) & 255]++;
-      this.#movedStarts[place] = this.#starts[index];
-      this.#movedWords[place] = words[index];
-    }
-    this.#starts.set(this.#movedStarts.subarray(first, end), first);
-    words.set(this.#movedWords.subarray(first, end), first);
-    for (let byte = 0, from = first; byte < 256; from = ends[byte++]) {
-      if (ends[byte] - from > UNSORTED_HEADS) this.#split(from, ends[byte], position);
-    }
+    halves[half] = start;
+    halves[half + 1] = word;
   }
 }

@@ -3,7 +3,7 @@
  * A million objects would take several times that, and slow every garbage collection.
  */
 
-/** The numbers, as doubles, in the order in which they start a head. */
+/** The numbers, as doubles, in the order in which they end a head. */
 const TOPIC_ID = 0;
 const NEXT_OFFSET = 1;
 const FIRST_OFFSET = 2;
@@ -17,39 +17,44 @@ const EXPIRES_AT = 9;
 const COMPACT_AT = 10;
 export const HEAD_NUMBERS = 11;
 
-/** Byte positions of the rest. The key is the tenant, big-endian so that it sorts, and then the name. */
-export const STAMP_AT = 88;
-export const FLAGS_AT = 92;
-export const USED_AT = 93;
-export const NAME_BYTES_AT = 94;
-export const KEY_AT = 96;
-export const NAME_AT = 100;
+/**
+ * Byte positions of what comes before them. The hash is the key's. The stamp is the cache's own, and in a file it is
+ * the checksum. The key is the tenant, big-endian so that it sorts, and then the name, padded with zeros.
+ */
+export const HASH_AT = 0;
+export const STAMP_AT = 4;
+export const FLAGS_AT = 8;
+export const USED_AT = 9;
+export const NAME_BYTES_AT = 10;
+export const SIZE_AT = 11;
+export const KEY_AT = 12;
+export const NAME_AT = 16;
+/** A head's size counts these, and its start and its numbers are aligned to them. */
+export const SIZE_UNIT_BYTES = 8;
 
 export const HeadFlag = {
-  /** The topic has been dropped, and SQLite may not know yet. */
+  /** The topic has been dropped, and an older run may still have its head. */
   Gone: 1,
   Sealed: 2,
   /** A fact holds more about it: see `TopicDetails`. */
   Detailed: 4,
   DeadLetters: 8,
+  /** It has had a correction. */
+  Corrected: 16,
+  /** It has been compacted by key, which its settings may no longer say. This is not logged. */
+  Compacted: 32,
+  /** A publish has expired its old messages since background expiry last came by. */
+  ExpiredByPublish: 128,
 } as const;
 
 const DOLLAR = 0x24;
 
-export function headBytes(nameBytes: number): number {
-  return (NAME_AT + nameBytes + 7) & ~7;
+function bytesBeforeNumbers(nameBytes: number): number {
+  return (NAME_AT + nameBytes + SIZE_UNIT_BYTES - 1) & -SIZE_UNIT_BYTES;
 }
 
-/** Covers a head and its key, but for the stamp, where SQLite's copy keeps the result. */
-export function headChecksum(bytes: Uint8Array, words: Int32Array, start: number): number {
-  let sum = 0x811c9dc5;
-  for (let word = start / 4; word < (start + STAMP_AT) / 4; word++) {
-    sum = Math.imul(sum ^ words[word], 0x9e3779b1);
-    sum ^= sum >>> 15;
-  }
-  const end = start + NAME_AT + bytes[start + NAME_BYTES_AT];
-  for (let at = start + FLAGS_AT; at < end; at++) sum = Math.imul(sum ^ bytes[at], 0x01000193);
-  return sum | 0;
+export function headBytes(nameBytes: number): number {
+  return bytesBeforeNumbers(nameBytes) + HEAD_NUMBERS * Float64Array.BYTES_PER_ELEMENT;
 }
 
 /** Three views of one buffer of heads. */
@@ -57,6 +62,43 @@ export interface HeadMemory {
   bytes: Buffer;
   words: Int32Array;
   numbers: Float64Array;
+}
+
+export const MAX_NAME_BYTES = 255;
+export const MAX_HEAD_BYTES = headBytes(MAX_NAME_BYTES);
+
+export function viewsOf(array: Uint8Array): HeadMemory {
+  const { buffer, byteOffset, length } = array;
+  return {
+    bytes: Buffer.from(buffer, byteOffset, length),
+    words: new Int32Array(buffer, byteOffset, length >>> 2),
+    numbers: new Float64Array(buffer, byteOffset, length >>> 3),
+  };
+}
+
+export function newMemory(bytes: number): HeadMemory {
+  return viewsOf(Buffer.allocUnsafeSlow(Math.ceil(bytes / 8) * 8));
+}
+
+export function sizeAt({ bytes }: HeadMemory, start: number): number {
+  return bytes[start + SIZE_AT] * SIZE_UNIT_BYTES;
+}
+
+export function numbersAt({ bytes }: HeadMemory, start: number): number {
+  return start + bytesBeforeNumbers(bytes[start + NAME_BYTES_AT]);
+}
+
+export function isGone({ bytes }: HeadMemory, start: number): boolean {
+  return (bytes[start + FLAGS_AT] & HeadFlag.Gone) !== 0;
+}
+
+/** Returns the head's size. A call into native code would cost more than this loop. */
+export function copyHead(from: HeadMemory, start: number, to: HeadMemory, at: number): number {
+  const size = sizeAt(from, start);
+  const source = from.words;
+  const target = to.words;
+  for (let word = 0; word < size >> 2; word++) target[(at >> 2) + word] = source[(start >> 2) + word];
+  return size;
 }
 
 /** Points at a head in the cache. It is valid until the cache is next trimmed, so never across an `await`. */
@@ -68,7 +110,7 @@ export class Head {
   constructor(memory: HeadMemory, start: number) {
     this.#memory = memory;
     this.start = start;
-    this.#first = start >> 3;
+    this.#first = numbersAt(memory, start) >> 3;
   }
 
   /** The sequence of the record that created the topic. */

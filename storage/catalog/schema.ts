@@ -6,10 +6,11 @@ import { crc32 } from 'node:zlib';
 
 export const CHECKPOINT_FILE = 'catalog.sqlite';
 export const CHECKPOINT_FILE_SUFFIXES = ['-wal', '-shm', '-journal', ''];
-export const SCHEMA_VERSION = 1;
+export const SCHEMA_VERSION = 4;
+/** Four times SQLite's default: a large checkpoint takes a third less, and the tree's upper levels stay cached. */
+export const PAGE_BYTES = 16_384;
 
 export const SCHEMA = `
-  CREATE TABLE topics (key BLOB PRIMARY KEY, head BLOB NOT NULL) WITHOUT ROWID;
   CREATE TABLE facts (
     key TEXT PRIMARY KEY, text TEXT NOT NULL, sequence INTEGER NOT NULL, bytes INTEGER NOT NULL,
     expiresAt INTEGER NOT NULL, checksum INTEGER NOT NULL

@@ -7,7 +7,7 @@ import type { Committer } from './committer.js';
 import type { StoreContext } from './context.js';
 import type { Tasks } from './tasks.js';
 
-/** A checkpoint comes soon after writes stop. While they go on it waits longer, as it rewrites a page for each head. */
+/** A checkpoint comes soon after writes stop. While they go on it waits longer, so that it saves more at once. */
 const QUIET_MS = 5000;
 const MAX_UNSAVED_MS = 60_000;
 
@@ -69,7 +69,7 @@ export class CheckpointSchedule extends EventEmitter<{ saved: [] }> {
     this.#firstChangeMs = Infinity;
     this.#saving = true;
     try {
-      await checkpointer.save({ committer, signal, quiet: this.#lastChangeMs + QUIET_MS <= clock.monotonic() });
+      await checkpointer.save({ committer, signal });
     } catch (error) {
       this.#firstChangeMs = Math.min(firstChangeMs, clock.monotonic());
       throw error;
@@ -78,8 +78,6 @@ export class CheckpointSchedule extends EventEmitter<{ saved: [] }> {
     }
     signal.throwIfAborted();
     this.emit('saved');
-    // Heads that were only written to a file go to SQLite in the next quiet moment.
-    if (checkpointer.hasHeadFile) this.#firstChangeMs = Math.min(this.#firstChangeMs, clock.monotonic());
     return this.#dueAt();
   }
 }

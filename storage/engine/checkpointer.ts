@@ -1,12 +1,12 @@
 /**
  * Saves the state, so that a restart replays only the log after it, and memory holds only what has changed since.
  *
- * A checkpoint is one SQLite transaction that names its index runs, and perhaps a head file. It is written after those
+ * A checkpoint is one SQLite transaction that names the runs of the index and of the catalog. It is written after those
  * and after the records that it covers, so a crash leaves the old checkpoint or the new, and files that nothing names.
  */
-import { join } from 'node:path';
 import type { CheckpointReader } from '../catalog/checkpoint-reader.js';
-import { type HeadFile, newHeadFile } from '../catalog/head-file.js';
+import type { CheckpointChanges } from '../catalog/checkpoint-writer.js';
+import type { HeadRun } from '../catalog/head-run.js';
 import type { Log } from '../log/log.js';
 import type { State } from '../state/state.js';
 import type { Committer } from './committer.js';
@@ -16,12 +16,8 @@ import type { StoreContext } from './context.js';
 const FACT_BYTES = 4 * 2 ** 20;
 /** Expired ids and sessions are harmless, so an idle partition clears them out lazily. */
 const DERIVED_EXPIRY_SLACK_MS = 60_000;
-/** Unsaved heads cannot be evicted. At one share of the cache a checkpoint is due, and at the other writers wait. */
-const PINNED_DUE = 0.8;
-const PINNED_FULL = 0.95;
-/** A head file is written only if it holds this share of the cache, and this share of it has changed since the last. */
-const MIN_HEAD_FILE_SHARE = 1 / 64;
-const MIN_CHANGED_SHARE = 1 / 8;
+/** Unsaved heads cannot be evicted. At this share of the cache a checkpoint is due, and at twice that writers wait. */
+const PINNED_DUE = 0.45;
 
 export interface CheckpointerParts extends Pick<StoreContext, 'clock' | 'jobs' | 'checkpointQueue'> {
   log: Log;
@@ -30,16 +26,12 @@ export interface CheckpointerParts extends Pick<StoreContext, 'clock' | 'jobs' |
   databasePath: string;
   /** How many records make a checkpoint due. */
   records: number;
-  /** The head file that the last checkpoint names. */
-  headFile: HeadFile | undefined;
 }
 
 interface SaveOptions {
   /** Makes the staged records durable first. Recovery has none, because it stages nothing. */
   committer?: Committer;
   signal?: AbortSignal;
-  /** There is time to put every head in SQLite. */
-  quiet?: boolean;
 }
 
 export class Checkpointer {
@@ -49,13 +41,14 @@ export class Checkpointer {
   readonly #parts: CheckpointerParts;
   #garbageVersion: number;
   #scrubWanted = false;
-  #headFile: HeadFile | undefined;
+  /** SQLite's pages that have been written since the last scrub. After a start or a failure they are not known. */
+  #unscrubbed: Set<number> | undefined;
+  #headRunsVersion = 0;
   /** Files that have been replaced. They go once a checkpoint no longer names them. */
   readonly #retired: string[] = [];
 
   constructor(parts: CheckpointerParts) {
     this.#parts = parts;
-    this.#headFile = parts.headFile;
     this.sequence = parts.state.sequence;
     this.#garbageVersion = parts.state.garbage.version;
   }
@@ -64,12 +57,8 @@ export class Checkpointer {
   get pressure(): number {
     const { state, records } = this.#parts;
     const { pinnedBytes, budgetBytes } = state.catalog.cache;
-    const heads = 1 + (pinnedBytes / budgetBytes - PINNED_DUE) / (PINNED_FULL - PINNED_DUE);
+    const heads = pinnedBytes / budgetBytes / PINNED_DUE;
     return Math.max(state.index.memtable.length / records, heads, state.facts.changedBytes / FACT_BYTES);
-  }
-
-  get hasHeadFile(): boolean {
-    return this.#headFile !== undefined;
   }
 
   /** When the passing of time alone will have given a checkpoint something to do. */
@@ -86,43 +75,36 @@ export class Checkpointer {
     this.#retired.push(...runPaths);
   }
 
-  save({ committer, signal, quiet = false }: SaveOptions = {}): Promise<void> {
+  save({ committer, signal }: SaveOptions = {}): Promise<void> {
     return this.#parts.checkpointQueue.run(async (room) => {
       signal?.throwIfAborted();
       this.#parts.state.tallies.close();
-      if (this.#changed(quiet)) await this.#write(room, !quiet && this.#prefersHeadFile(), committer);
+      if (this.#changed()) await this.#write(room, committer);
       for (const segment of [...this.#parts.log.segments]) if (segment.hasUnsavedMap) await segment.saveMap();
     });
   }
 
-  #prefersHeadFile(): boolean {
-    const { catalog } = this.#parts.state;
-    const { dirtyBytes, pinnedBytes, budgetBytes } = catalog.cache;
-    if (this.#scrubWanted || catalog.listsSlowly || dirtyBytes < pinnedBytes * MIN_CHANGED_SHARE) return false;
-    return pinnedBytes >= budgetBytes * MIN_HEAD_FILE_SHARE && pinnedBytes < budgetBytes * PINNED_DUE;
-  }
-
-  #changed(quiet: boolean): boolean {
+  #changed(): boolean {
     const { state, clock } = this.#parts;
     if (this.#scrubWanted || this.#retired.length > 0 || this.pressure > 0) return true;
-    if (state.catalog.cache.dirtyBytes > 0 || (quiet && this.#headFile)) return true;
+    if (state.catalog.runs.version !== this.#headRunsVersion) return true;
     const moved = state.sequence > this.sequence || state.garbage.version !== this.#garbageVersion;
     return moved || this.idleDueAt <= clock.now();
   }
 
-  async #write(room: (bytes: number) => Uint8Array, toHeadFile: boolean, committer?: Committer): Promise<void> {
+  async #write(room: (bytes: number) => Uint8Array, committer?: Committer): Promise<void> {
     const { jobs, clock, log, state, databasePath } = this.#parts;
     this.#parts.saved.admitWriter();
-    const { index } = state;
+    const { index, catalog } = state;
     const scrub = this.#scrubWanted;
-    const pathOf = (file: HeadFile): string => join(log.place.folder, file.name);
     const retired = this.#retired.length;
     const summary = state.summary();
     // During a replay, a record not yet applied may renew a fact. So facts expire only up to the last applied time.
     const now = Math.min(state.sequence < log.sequence ? state.time : Infinity, clock.now());
-    const pinned = state.catalog.freeze(room);
-    const headFile = toHeadFile ? newHeadFile(summary.sequence, pinned.length) : undefined;
-    const heads = headFile ? new Uint8Array() : pinned;
+    const heads = catalog.freeze(room);
+    const headRunsVersion = catalog.runs.version;
+    const headTarget = catalog.runs.plan(summary.sequence, catalog.runs.all.length === 0);
+    let headRun: HeadRun | undefined;
     const { facts, removedFacts, saved } = state.facts.freeze();
     const cells = index.memtable.share();
     const rows = index.memtable.length;
@@ -134,29 +116,40 @@ export class Checkpointer {
       const { version } = state.garbage;
       if (rows > 0) run.rows = await jobs.run('writeRun', { cells, target: index.fileOf(run) });
       if (run.rows > 0) summary.runs.push(run);
-      if (headFile) headFile.checksum = await jobs.run('writeHeadFile', { path: pathOf(headFile), heads: pinned });
-      summary.headFile = headFile;
-      await jobs.run('writeCheckpoint', { databasePath, heads, facts, removedFacts, now, summary, scrub });
+      const written = heads.length > 0 && (await jobs.run('writeHeadRun', { heads, target: headTarget }));
+      if (written) {
+        headRun = catalog.runs.open(written);
+        summary.catalog.runs.push(written);
+      }
+      await this.#commit({ databasePath, facts, removedFacts, now, summary }, scrub);
       if (run.rows > 0) index.runs.push(index.open(run));
       this.#garbageVersion = version;
     } catch (error) {
       this.#scrubWanted ||= scrub;
       if (run.rows > 0) this.#retired.push(index.fileOf(run).path);
-      if (headFile) this.#retired.push(pathOf(headFile));
+      if (heads.length > 0) this.#retired.push(headTarget.path);
       throw error;
     }
     index.memtable.discard(rows);
-    if (!headFile) state.catalog.saved();
+    catalog.saved(headRun);
+    this.#headRunsVersion = headRunsVersion;
     saved();
     this.sequence = summary.sequence;
     this.count++;
-    const unused = this.#retired.splice(0, retired);
-    if (this.#headFile) unused.push(pathOf(this.#headFile));
-    this.#headFile = headFile;
-    await this.#remove(unused, scrub);
+    await this.#remove(this.#retired.splice(0, retired), scrub);
   }
 
-  /** A head file holds names, so a scrub is not done until the removal of all earlier ones is durable. */
+  async #commit(changes: Omit<CheckpointChanges, 'scrub'>, scrubs: boolean): Promise<void> {
+    const { jobs, saved } = this.#parts;
+    const pages = this.#unscrubbed;
+    this.#unscrubbed = undefined;
+    const scrub = scrubs ? { descriptor: saved.descriptor(), pages } : undefined;
+    const written = await jobs.run('writeCheckpoint', { ...changes, scrub });
+    for (const page of written) pages?.add(page);
+    this.#unscrubbed = scrubs ? new Set() : pages;
+  }
+
+  /** The catalog's runs hold names, so a scrub is not done until the removal of all replaced ones is durable. */
   async #remove(paths: string[], durably: boolean): Promise<void> {
     const { disk, files, folder } = this.#parts.log.place;
     try {

@@ -12,6 +12,17 @@ import type { Upstream } from './upstream.js';
 /** After this long without a commit, a mark record is appended to show that the last commit was synced whole. */
 const MARK_DELAY_MS = 200;
 const MAX_STAGED_BYTES = 32 * 2 ** 20;
+/** A commit is alone if it is this small, its turn was this short, and no other commit or job is under way. */
+const LONE_BYTES = 16 * 1024;
+const LONE_TURN_MS = 0.5;
+/** A commit that goes upstream, unless it is small, waits while more keeps coming: until it is this old or large. */
+const GATHER_MS = 50;
+const GATHER_BYTES = { least: 4 * 1024, most: 512 * 1024 };
+/** A large request takes a few turns of the event loop to arrive. Idle turns take microseconds. */
+const QUIET_TURNS = 4;
+
+/** How many committers have work. It is kept per thread, since a sync that holds the thread holds up all of them. */
+let running = 0;
 
 class Commit {
   readonly durable: Promise<void>;
@@ -21,7 +32,7 @@ class Commit {
   resolve!: () => void;
   reject!: (error: unknown) => void;
 
-  constructor() {
+  constructor(readonly beganAtMs: number) {
     this.durable = new Promise((resolve, reject) => {
       this.resolve = resolve;
       this.reject = reject;
@@ -37,6 +48,8 @@ export interface CommitListener {
   failed(error: unknown): void;
   /** Whether the disk is full. An idle log then gets no mark. */
   isFull(): boolean;
+  /** Whether a checkpoint or a merge is writing, which can make a sync slow. */
+  hasJobs(): boolean;
 }
 
 export class Committer {
@@ -107,6 +120,11 @@ export class Committer {
     return this.#staging.record;
   }
 
+  /** A record that the partition's own writer has staged, and that is not yet durable. */
+  findStaged(sequence: number): RecordView | undefined {
+    return this.#staging.find(sequence) ?? this.#spare.find(sequence);
+  }
+
   /** Resolves when all that is staged is durable. */
   flush(): Promise<void> {
     if (this.#refusal) return Promise.reject(this.#refusal.error);
@@ -151,7 +169,7 @@ export class Committer {
 
   #begin(): Commit {
     if (this.#refusal) throw this.#refusal.error;
-    this.#open ??= new Commit();
+    this.#open ??= new Commit(this.#clock.monotonic());
     return this.#open;
   }
 
@@ -163,21 +181,44 @@ export class Committer {
   }
 
   async #run(): Promise<void> {
+    const sinceMs = performance.now();
+    running++;
     // Everything that the sockets have ready joins this commit.
     await nextTurn();
     try {
       if (this.#markWanted && !this.#open?.wanted && !this.#log.marked) await this.#log.mark();
       this.#markWanted = false;
-      while (this.#open?.wanted) await this.#write(this.#open);
+      if (this.#open?.wanted) await this.#write(this.#open, this.#isAlone(sinceMs));
+      while (this.#open?.wanted) await this.#write(this.#open, false);
     } catch (error) {
       this.#writing?.reject(error);
       this.#listener.failed(error);
     }
+    running--;
     this.#loop = undefined;
     this.markWhenIdle();
   }
 
-  async #write(commit: Commit): Promise<void> {
+  #isAlone(sinceMs: number): boolean {
+    if (running > 1 || this.#upstream || this.#staging.length > LONE_BYTES) return false;
+    return performance.now() - sinceMs <= LONE_TURN_MS && !this.#listener.hasJobs();
+  }
+
+  /** A commit costs a broker as much as hundreds of messages do, so a thread that is behind makes fewer. */
+  async #gather(commit: Commit): Promise<void> {
+    for (let quiet = 0; quiet < QUIET_TURNS && this.#clock.monotonic() - commit.beganAtMs < GATHER_MS; ) {
+      const { length } = this.#staging;
+      if (length < GATHER_BYTES.least || length >= GATHER_BYTES.most || this.overfull) return;
+      await nextTurn();
+      quiet = this.#staging.length > length ? 0 : quiet + 1;
+    }
+  }
+
+  async #write(commit: Commit, alone: boolean): Promise<void> {
+    if (this.#upstream && this.leading) {
+      await this.#gather(commit);
+      if (this.#refusal) return;
+    }
     const buffer = this.#staging;
     this.#staging = this.#spare;
     this.#spare = buffer;
@@ -189,12 +230,13 @@ export class Committer {
     }
     if (buffer.length > 0) {
       const startMs = performance.now();
-      if (this.#upstream && this.leading) await this.#upstream.append(buffer.bytes);
-      await this.#log.append(buffer.bytes);
+      const { bytes } = buffer;
+      if (this.#upstream && this.leading) await this.#upstream.append(bytes);
+      await this.#log.append(bytes, alone);
       this.counters.syncs++;
       this.counters.syncMs += performance.now() - startMs;
       this.counters.bytesAppended += buffer.length;
-      this.#listener.durable(buffer.bytes);
+      this.#listener.durable(bytes);
       buffer.clear();
     }
     for (const callback of commit.callbacks) callback();

@@ -1,4 +1,4 @@
-/** What the partitions of one store share. */
+/** What the logs that are open in one thread share. */
 
 import type { Clock } from '../api/clock.js';
 import type { Report } from '../api/failures.js';
@@ -7,7 +7,7 @@ import type { StoreSettings } from '../api/settings.js';
 import { MAX_CORRECTION_MS } from '../api/steady-clock.js';
 import type { Disk } from '../platform/disk.js';
 import { FilePool } from '../platform/files.js';
-import type { Space } from '../platform/space.js';
+import type { DiskRoom } from '../platform/space.js';
 import { BlockCache } from '../platform/table.js';
 import type { KeyedHash } from '../state/message-ids.js';
 import { JobRunner } from './jobs/job-runner.js';
@@ -22,7 +22,7 @@ export interface ContextOptions {
   clock: Clock;
   scheduler: StorageScheduler;
   report: Report;
-  space: Space;
+  space: DiskRoom;
   keyedHash: KeyedHash;
   jobs: 'worker' | 'inline';
 }
@@ -31,7 +31,7 @@ export interface StoreContext extends Omit<ContextOptions, 'jobs'> {
   files: FilePool;
   cache: BlockCache;
   jobs: JobRunner;
-  pacer: Pacer;
+  pacer: Pick<Pacer, 'spend'>;
   checkpointQueue: CheckpointQueue;
   /** Hears the time of the last record of each log that opens, and reports one that is ahead of the clock. */
   checkLogTime(timeMs: number): void;
@@ -78,7 +78,7 @@ export function createContext(options: ContextOptions): StoreContext {
     cache: new BlockCache(),
     jobs: new JobRunner(disk, options.jobs),
     pacer: new Pacer(clock, settings.compactionBytesPerSecond),
-    checkpointQueue: new CheckpointQueue(Math.min(Math.ceil(settings.cacheBytes / partitions), 2 ** 30)),
+    checkpointQueue: new CheckpointQueue(Math.ceil(settings.cacheBytes / partitions)),
     checkLogTime: logTimeCheck(options),
   };
 }

@@ -10,8 +10,9 @@ import { type FailedSync, isCheckpointDamage, isOutOfSpace, partitionClosed, rea
 import { CONTROL_PARTITION } from '../log/layout.js';
 import { Log, type LogOptions } from '../log/log.js';
 import type { LogPlace } from '../log/segment.js';
+import { CatalogMerger } from './catalog-merger.js';
 import { CheckpointSchedule } from './checkpoint-schedule.js';
-import { Committer } from './committer.js';
+import { type CommitListener, Committer } from './committer.js';
 import type { StoreContext } from './context.js';
 import { FlowControl } from './flow-control.js';
 import { Journal } from './journal.js';
@@ -39,22 +40,25 @@ export class Engine {
     const { clock, space } = context;
     const { failedSync, upstream } = options;
     const { signal } = this.#abort;
-    setMaxListeners(0, signal);
+    const tasksSignal = failedSync ? AbortSignal.abort(failedSync) : signal;
+    setMaxListeners(0, signal, tasksSignal);
     const failed = (error: unknown): void => this.fail(error);
     const durable = (records: Buffer): void => this.#durable(records);
-    const committer = new Committer(log, clock, { durable, failed, isFull: () => space.full }, upstream);
+    const listener: CommitListener = { durable, failed, isFull: () => space.full, hasJobs: () => context.jobs.busy };
+    const committer = new Committer(log, clock, listener, upstream);
     const journal = new Journal(recovered.state, committer, clock, failed);
     const tasks = new Tasks({
       clock,
       committer,
-      signal: failedSync ? AbortSignal.abort(failedSync) : signal,
+      signal: tasksSignal,
       failed: (name, error) => this.#taskFailed(name, error),
     });
     const base = { ...context, ...recovered, log, committer, journal, tasks, signal, upstream };
     const checkpoints = new CheckpointSchedule(base);
     const flow = new FlowControl({ ...base, checkpoints });
     this.#options = options;
-    this.parts = { ...base, checkpoints, flow, writable: !failedSync };
+    const catalogMerger = new CatalogMerger({ ...base, checkpoints });
+    this.parts = { ...base, checkpoints, flow, catalogMerger, writable: !failedSync };
     if (failedSync) void committer.stop(failedSync);
     startMerging(this.parts);
     committer.markWhenIdle();

@@ -23,7 +23,7 @@ export async function ingest(parts: Parts, records: Buffer): Promise<void> {
         if (record.sequence > state.sequence) state.apply(committer.stageCopy(record), true);
       }
     };
-    journal.atomically(() => state.catalog.together(applyAll));
+    journal.atomically(applyAll);
     await committer.flush();
   }
 }

@@ -1,6 +1,7 @@
 import type { CheckpointReader } from '../catalog/checkpoint-reader.js';
 import type { Log } from '../log/log.js';
 import type { State } from '../state/state.js';
+import type { CatalogMerger } from './catalog-merger.js';
 import type { CheckpointSchedule } from './checkpoint-schedule.js';
 import type { Checkpointer } from './checkpointer.js';
 import type { Committer } from './committer.js';
@@ -19,6 +20,7 @@ export interface EngineParts extends StoreContext {
   committer: Committer;
   checkpointer: Checkpointer;
   checkpoints: CheckpointSchedule;
+  catalogMerger: CatalogMerger;
   flow: FlowControl;
   tasks: Tasks;
   /** Aborts when the engine fails or closes. */

@@ -5,7 +5,6 @@ import { nextTurn } from '../api/clock.js';
 import { DamagedCheckpoint, isCheckpointDamage, LostEnd, reasonOf } from '../api/failures.js';
 import type { Rules } from '../api/rules.js';
 import { CheckpointReader } from '../catalog/checkpoint-reader.js';
-import { readHeadFile, strayHeadFiles } from '../catalog/head-file.js';
 import { CHECKPOINT_FILE, CHECKPOINT_FILE_SUFFIXES } from '../catalog/schema.js';
 import type { Log } from '../log/log.js';
 import { State, type StateSummary } from '../state/state.js';
@@ -57,17 +56,15 @@ async function load(context: StoreContext, log: Log, options: RecoveryOptions): 
     const stateOptions = { clock, rules, keyedHash, cacheBytes, memtableRows, dedupeWindowMs, eraseWithinMs };
     const state = new State(log, saved, summary, stateOptions);
     const { folder } = log.place;
-    const headFile = summary?.headFile;
-    const strays = [...state.index.strayFiles(), ...strayHeadFiles(disk, folder, headFile)];
+    const strays = [...state.index.strayFiles(), ...state.catalog.runs.strayFiles()];
     for (const path of strays) {
       context.files.forget(path);
       await disk.remove(path);
     }
     // The removed files may hold deleted names, and no later erasure would look for them, so they must stay gone.
     if (strays.length > 0 || options.rebuild) await disk.syncFolder(folder);
-    if (headFile) state.catalog.restore(headFile.bytes, (into) => readHeadFile(disk, folder, headFile, into));
-    state.catalog.warm();
-    const checkpointer = new Checkpointer({ ...context, log, state, saved, databasePath, records, headFile });
+    const checkpointer = new Checkpointer({ ...context, log, state, saved, databasePath, records });
+    await state.catalog.preload(log.sequence - state.sequence);
     let canSave = true;
     await replay(log, state, report, async () => {
       await nextTurn();

@@ -24,7 +24,7 @@ export async function replay(log: Log, state: State, report: Report, between: ()
       }
       return true;
     };
-    while (state.catalog.together(replaySlice)) await between();
+    while (replaySlice()) await between();
     if (segment.end !== Infinity && scanner.damage === undefined && segment.lastTime() === Infinity) {
       throw unsafeToServe(segment, segment.bytes);
     }
@@ -36,7 +36,9 @@ export async function replay(log: Log, state: State, report: Report, between: ()
 function applyIfNew(state: State, record: RecordView): void {
   // A mark keeps the time of records that compaction has dropped.
   if (record.type === RecordType.Mark) state.time = Math.max(state.time, record.time);
-  else if (record.sequence > state.sequence) state.apply(record, true);
+  else if (record.sequence <= state.sequence) return;
+  else if (record.type === RecordType.Blank) state.garbage.countBlank(record.sequence, record.length);
+  else state.apply(record, true);
 }
 
 /** A damaged message keeps its place in its topic, so that reading it fails and its offset is not used again. */

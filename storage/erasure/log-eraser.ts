@@ -1,21 +1,24 @@
 /**
- * Decides when a log is compacted, and takes an erasure through its steps: settle the deletions, checkpoint, rewrite
- * every segment that holds anything dead, and scrub SQLite.
+ * Decides when a log is compacted, and takes an erasure through its steps: settle the deletions, checkpoint, blank
+ * the dead records or rewrite their segments, and scrub SQLite.
  *
  * An erasure runs when it is asked for, when a deadline nears, or when the disk is full. Between erasures, segments
  * that are mostly dead are rewritten for their space.
  */
+import { join } from 'node:path';
 import type { BackgroundTask } from '../api/background-task.js';
 import { Deadline } from '../api/clock.js';
 import { erasureStartsAt, windowOpensAt } from '../api/erasure-timing.js';
 import type { Uses } from '../engine/parts.js';
+import { CHECKED_COPY_PREFIX } from '../log/markers.js';
 import type { Segment } from '../log/segment.js';
 import { bisect } from '../platform/numbers.js';
-import { Compactor, type CompactorParts } from './compaction/compactor.js';
+import { Compactor, type CompactorParts, type Plan } from './compaction/compactor.js';
 
-type Parts = CompactorParts & Uses<'tasks'>;
+type Parts = CompactorParts & Uses<'tasks' | 'catalogMerger'>;
 
 const RECLAIMED_SHARE = 1 / 2;
+const SEGMENT_SHARE = 1 / 8;
 /** On a full disk, erasures follow each other no faster than this. */
 const FULL_DISK_PAUSE_MS = 250;
 
@@ -46,8 +49,14 @@ export class LogEraser {
     const wakeWhenDue = (): void => this.#task.wakeAt(this.#erasureDueAt());
     state.garbage.on('deadline', wakeWhenDue);
     checkpoints.on('saved', () => this.wake());
+    const sealing = tasks.replicaTask('Sealing a segment', () => this.#sealEarly());
+    state.garbage.on('turnover', () => {
+      sealing.wakeAt(0);
+      this.wake();
+    });
     space.listeners.add(wakeWhenDue);
     signal.addEventListener('abort', () => space.listeners.delete(wakeWhenDue));
+    if (parts.log.overwriter.unfinished) state.garbage.startErasureDeadline(clock.now());
     wakeWhenDue();
   }
 
@@ -57,6 +66,7 @@ export class LogEraser {
 
   erase(deadlineMs: number): Promise<void> {
     this.#askedByMs = Math.min(this.#askedByMs ?? Infinity, deadlineMs);
+    this.compactor.hurry();
     return this.#task.run();
   }
 
@@ -69,7 +79,7 @@ export class LogEraser {
       if (!committer.leading) return clock.now() + this.#scrubBy.leftMs;
       if (askedByMs !== undefined || this.#erasureDueAt() <= clock.now()) await this.#erase(askedByMs ?? Infinity);
       const { horizon, nextExpiryMs } = await this.compactor.findGarbage();
-      const opensAt = await this.#reclaim(horizon);
+      const opensAt = await this.#reclaim(horizon, askedByMs ?? Infinity);
       // The next pass comes a little after the next fact expires, so that it finds many at once.
       const expiryMs = nextExpiryMs + Math.min(settings.eraseWithinMs / 8, 60_000);
       const scrubAtMs = clock.now() + this.#scrubBy.leftMs;
@@ -79,20 +89,32 @@ export class LogEraser {
     }
   }
 
-  /** Rewrites the segments that are mostly dead. If they must wait for the compaction window, returns when it opens. */
-  async #reclaim(horizon: number): Promise<number> {
+  /** Space comes back a segment at a time. So while records die, each segment is kept to a small part of its log. */
+  async #sealEarly(): Promise<number> {
+    const { log, committer, space } = this.#parts;
+    const logBytes = log.segments.reduce((sum, segment) => sum + segment.bytes, 0);
+    const limitBytes = Math.max(log.segmentBytes / 4, logBytes * SEGMENT_SHARE);
+    if (log.active.bytes >= limitBytes && !space.full) await committer.roll();
+    return Infinity;
+  }
+
+  /**
+   * Rewrites the segments that are mostly dead. If they must wait for the compaction window, returns when it opens.
+   * Whoever asked for this pass is still waiting, so their deadline holds here too.
+   */
+  async #reclaim(horizon: number, askedByMs: number): Promise<number> {
     const { state, clock, settings } = this.#parts;
     const isMostlyDead = (segment: Segment): boolean =>
       state.garbage.deadBytes(segment) / segment.bytes >= RECLAIMED_SHARE;
-    const select = (): Segment[][] => this.compactor.select(horizon, isMostlyDead);
+    const plan = (): Plan => ({ rewritten: this.compactor.select(horizon, isMostlyDead) });
     const opensAt = (): number => windowOpensAt(settings.compactionWindow, clock.now());
-    if (select().length === 0) return Infinity;
+    if (plan().rewritten.length === 0) return Infinity;
     const startsAt = opensAt();
     if (startsAt > clock.now()) return startsAt;
-    const endsAtMs = (): number => this.#endOf(this.#erasureDueAt());
+    const endsAtMs = (): number => this.#endOf(Math.min(askedByMs, this.#erasureDueAt()));
     const givesWay = (): boolean =>
       opensAt() > clock.now() || this.#askedByMs !== undefined || this.#erasureDueAt() <= clock.now();
-    await this.compactor.rewriteOrRetry(select, { horizon, endsAtMs, givesWay });
+    await this.compactor.runOrRetry(plan, { horizon, endsAtMs, givesWay });
     return Infinity;
   }
 
@@ -128,11 +150,12 @@ export class LogEraser {
     await checkpoints.demand();
     const { horizon } = await compactor.findGarbage();
     if (garbage.since === Infinity && compactor.leftovers.size === 0) return;
-    if (garbage.isMarked(log.active)) await committer.roll();
+    if (garbage.unerased.has(log.active)) await committer.roll();
     if (checkpointer.sequence < log.active.base - 1) await checkpoints.demand();
     const deadlineMs = Math.min(askedByMs, this.#oldestDeathMs() + settings.eraseWithinMs);
-    const select = (): Segment[][] => compactor.select(checkpointer.sequence, (segment) => garbage.isMarked(segment));
-    await compactor.rewriteOrRetry(select, { horizon, endsAtMs: () => this.#endOf(deadlineMs) });
+    const plan = (mayBlank: boolean): Plan => compactor.planErasure(checkpointer.sequence, mayBlank);
+    await compactor.runOrRetry(plan, { horizon, endsAtMs: () => this.#endOf(deadlineMs) });
+    await log.overwriter.finish();
     await this.#scrub();
     erased();
     this.#oldestDeath = new Deadline(clock);
@@ -144,8 +167,13 @@ export class LogEraser {
   async #scrub(): Promise<void> {
     const { checkpointer } = this.#parts;
     await this.compactor.discard([]);
+    await this.#parts.catalogMerger.eraseNames();
     checkpointer.wantScrub(true);
     await this.#parts.checkpoints.demand().finally(() => checkpointer.wantScrub(false));
+    // A copy that `verify` makes from now on is of the scrubbed files.
+    const { disk, folder } = this.#parts.log.place;
+    const copies = disk.list(folder).filter((name) => name.startsWith(CHECKED_COPY_PREFIX));
+    if (copies.length > 0) await this.compactor.discard(copies.map((name) => join(folder, name)));
   }
 
   /** Drops what the upstream has dropped. It lists each tombstone after what that covers, so any prefix is safe. */
@@ -164,7 +192,7 @@ export class LogEraser {
       const only = (sequence: number): boolean => from(sequence) === sequence;
       this.#scrubBy.bringForward(soonMs);
       const endsAtMs = (): number => this.#endOf(Math.min(soonMs, askedByMs ?? Infinity));
-      await this.compactor.rewrite(this.compactor.select(horizon, holdsSome), { horizon, only, endsAtMs });
+      await this.compactor.run({ rewritten: this.compactor.select(horizon, holdsSome) }, { horizon, only, endsAtMs });
       upstream?.forgetGone();
     }
     if (!askedToScrub && this.#scrubBy.leftMs > 0) return;

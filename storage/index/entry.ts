@@ -1,4 +1,5 @@
 /** The index has one row for each message. Along a topic, its offset, sequence and time all rise together. */
+import type { StoredMessage } from '../api/message.js';
 import type { Rows, TableShape } from '../platform/table.js';
 
 export const Column = { TopicId: 0, Offset: 1, Sequence: 2, Time: 3, Bytes: 4 } as const;
@@ -13,6 +14,8 @@ export interface Entry {
   time: number;
   /** The length of the record. */
   bytes: number;
+  /** How much of its extensions counts toward no limit. */
+  uncountedBytes: number;
 }
 
 /** Enough of a head to find its entries. */
@@ -32,11 +35,22 @@ export interface Walk {
 /** Returns whether to go on. */
 export type Visitor = (entry: Entry) => boolean;
 
+/** A row's `Bytes` holds both of an entry's sizes. */
+export function packBytes(bytes: number, uncountedBytes: number): number {
+  return 256 * bytes + uncountedBytes;
+}
+
 export function entryAt(rows: Rows, row: number): Entry {
+  const packed = rows.get(row, Column.Bytes);
   return {
     offset: rows.get(row, Column.Offset),
     sequence: rows.get(row, Column.Sequence),
     time: rows.get(row, Column.Time),
-    bytes: rows.get(row, Column.Bytes),
+    bytes: Math.floor(packed / 256),
+    uncountedBytes: packed & 255,
   };
+}
+
+export function entryOf({ offset, sequence, timestamp, recordBytes, uncountedBytes = 0 }: StoredMessage): Entry {
+  return { offset, sequence, time: timestamp, bytes: recordBytes, uncountedBytes };
 }

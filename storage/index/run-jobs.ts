@@ -1,4 +1,6 @@
-/** Writes runs: index files sorted by topic, and within a topic in log order. These run as jobs, off the main thread. */
+/**
+ * Writes runs: index files sorted by topic, and within a topic in log order. These run as jobs, off the main thread.
+ */
 import { dirname } from 'node:path';
 import type { Disk } from '../platform/disk.js';
 import { FilePool } from '../platform/files.js';

@@ -1,16 +1,20 @@
 /**
  * Where a node resumes reading a Kafka partition after a restart: a file beside the partition's segments.
  *
- * Invariant: the local log holds every record before the saved position, and none that has a null before it.
+ * Invariant: the local log holds every record before the saved position, and none that has a null before it. A folder
+ * without a bookmark is no copy, and the next start removes it.
  */
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { nodeDisk } from '../platform/disk.js';
 import { readCheckedJson, writeFileAtomically } from '../platform/files.js';
 import type { Position } from './replay.js';
 
-export const BOOKMARK_FILE = 'kafka.json';
+const BOOKMARK_FILE = 'kafka.json';
+/** An empty file, in a copy that has never caught up. */
+const PARTIAL_FILE = 'partial';
 
 /**
  * A reader that the cleaner has overtaken has `gaps`. If it then meets a null for a record that it holds, it may have
@@ -37,6 +41,26 @@ export function readBookmark(folder: string): Bookmark | undefined {
 export function writeBookmark(folder: string, bookmark: Bookmark): Promise<void> {
   const text = JSON.stringify({ ...bookmark, checksum: crc32(JSON.stringify(bookmark)) });
   return writeFileAtomically(nodeDisk, join(folder, BOOKMARK_FILE), Buffer.from(`${text}\n`));
+}
+
+export function isPartial(folder: string): boolean {
+  return existsSync(join(folder, PARTIAL_FILE));
+}
+
+/** The next bookmark syncs the folder, and so makes this durable. */
+export function setPartial(folder: string, partial: boolean): void {
+  if (partial) writeFileSync(join(folder, PARTIAL_FILE), '');
+  else rmSync(join(folder, PARTIAL_FILE), { force: true });
+}
+
+/** Removes a copy's folder for good. The bookmark goes first, so that a crash leaves nothing that seems whole. */
+export async function removeCopyFolder(folder: string): Promise<void> {
+  if (existsSync(folder)) {
+    await nodeDisk.remove(join(folder, BOOKMARK_FILE));
+    await nodeDisk.syncFolder(folder);
+    await rm(folder, { recursive: true, force: true });
+  }
+  await nodeDisk.syncFolder(dirname(folder));
 }
 
 /** Leaves a quarter of the time for clocks that disagree. */

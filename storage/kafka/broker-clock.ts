@@ -1,12 +1,12 @@
 /**
  * Compares a clock with a Kafka broker's. No request tells a broker's time, but it refuses a record that is stamped too
- * far ahead of it, so two records on either side of that limit show where it is. The broker logs each refusal, so this is
- * only for settling a dispute between nodes.
+ * far ahead of it, so two records on either side of that limit show where it is. The broker logs each refusal, so this
+ * is only for settling a dispute between nodes.
  */
 
 import type { Clock } from '../api/clock.js';
 import { brokerCodeOf } from '../api/kafka-errors.js';
-import { BatchWriter } from './batch.js';
+import { BatchWriter } from '../batch/batch-writer.js';
 import type { PhysicalTopic } from './topic.js';
 import { readConfig } from './topic-config.js';
 

@@ -37,12 +37,17 @@ function longestLagMs(eraseWithinMs: number): number {
   return Math.max(1000, Math.floor(eraseWithinMs / 4));
 }
 
+/** The least `min.insync.replicas` that topicmux accepts. */
+export function leastInSync(replicas: number): number {
+  return replicas >= 3 ? 2 : 1;
+}
+
 /** These suit a Kafka user that can create the topic and cannot change it afterwards. */
 export function newTopicConfig({ replicas, eraseWithinMs, maxRecordBytes }: Omit<Needs, 'canHurry'>): Config {
   return {
     'cleanup.policy': 'compact',
     'max.message.bytes': String(Math.max(USUAL_BATCH_BYTES, maxRecordBytes)),
-    'min.insync.replicas': replicas >= 3 ? '2' : '1',
+    'min.insync.replicas': String(leastInSync(replicas)),
     ...(replicas === 1 && { 'flush.messages': '1' }),
     'unclean.leader.election.enable': 'false',
     'min.compaction.lag.ms': '0',
@@ -75,7 +80,7 @@ export function faultsIn(config: Config, { replicas, eraseWithinMs, maxRecordByt
   };
   const harmIf = (isHarmful: boolean, harm: string, or?: string): Partial<Fault> => (isHarmful ? { harm, or } : {});
 
-  const inSync = replicas >= 3 ? 2 : 1;
+  const inSync = leastInSync(replicas);
   check('min.insync.replicas', inSync, (count) => count < inSync, {
     harm: 'the loss of one broker could lose acknowledged messages',
   });

@@ -24,8 +24,6 @@ export interface FollowerOptions {
   replica: Replica;
   folder: string;
   nullsKeptMs(): number;
-  /** Called when live subscribers may have missed a deletion, or may be offered messages that have since been deleted. */
-  announceStale(engine: OpenLog): void;
 }
 
 export class Follower {
@@ -34,6 +32,8 @@ export class Follower {
   dropped: number[] = [];
   /** By `performance.now()`: the copy has all that Kafka had at this time. */
   currentAtMs = -Infinity;
+  /** Where the partition ended at the last fetch. */
+  endOffset = Infinity;
   readonly #options: FollowerOptions;
   readonly #assembler = new RecordAssembler();
   #saved: Bookmark;
@@ -67,7 +67,7 @@ export class Follower {
   }
 
   async step(engine: OpenLog, signal: AbortSignal): Promise<void> {
-    const { topic, partition, nullsKeptMs, announceStale } = this.#options;
+    const { topic, partition, nullsKeptMs } = this.#options;
     // The local append of a commit can fail after Kafka has it.
     if (engine.log.sequence < this.position.sequence) this.#rewind(engine);
     const askedAtMs = performance.now();
@@ -84,15 +84,14 @@ export class Follower {
     signal.throwIfAborted();
 
     const { position, records, dropped, missed, firsts } = replay(this.position, batches, this.#assembler);
-    // After a restart the local log is ahead of the position. Kafka must have the same records, not others in their place.
+    // After a restart the local log is ahead of the position.
+    // Kafka must have the same records, not others in their place.
     const differs = ([epoch, sequence]: [number, number]): boolean =>
       holds(engine, sequence) && epochOf(this.position, sequence) !== epoch;
     if (firsts.some(differs)) await topic.lost(partition);
     const hasGap = missed > engine.log.sequence;
     if (hasGap && this.soundness === 'sound') this.soundness = 'gaps';
     await this.saveAhead(position);
-    const wasBehind = performance.now() - this.currentAtMs > 4 * FETCH_WAIT_MS;
-    if (hasGap || (wasBehind && records.length > 0)) announceStale(engine);
     await ingest(engine, records);
     if (position.sequence > engine.log.sequence) await skipTo(engine, position.sequence);
     const held = dropped.filter((sequence) => holds(engine, sequence));
@@ -104,6 +103,7 @@ export class Follower {
     if (this.dropped.length > MAX_DROPPED) await engine.eraser.erase(0);
     else if (held.length > 0) engine.eraser.wake();
     if (endOffset === undefined) return;
+    this.endOffset = endOffset;
     // Under steady load the partition's end is never reached, so the goal is the end that an earlier fetch reported.
     if (!this.#goal || hasGap || position.offset >= endOffset) this.#goal = { endOffset, askedAtMs };
     if (position.offset >= this.#goal.endOffset) await this.#reachGoal(engine, this.#goal.askedAtMs);
@@ -135,6 +135,11 @@ export class Follower {
     await this.#save({ position, soundness, syncedAtMs: this.#syncedAtMs });
   }
 
+  /** Resolves when no bookmark is being written. */
+  async saved(): Promise<void> {
+    await this.#saving;
+  }
+
   async #save(bookmark: Bookmark): Promise<void> {
     const write = this.#saving.then(() => writeBookmark(this.#options.folder, bookmark));
     this.#saving = write.catch(() => {});
@@ -149,7 +154,7 @@ export class Follower {
   }
 
   async #reachGoal(engine: OpenLog, askedAtMs: number): Promise<void> {
-    const { topic, partition, replica, announceStale } = this.#options;
+    const { topic, partition, replica } = this.#options;
     if (engine.log.sequence > this.position.sequence) {
       // A fetch from a new leader can give an end that is too early, which this request never does.
       if (this.position.offset >= (await topic.endOffset(partition))) await topic.lost(partition);
@@ -157,7 +162,6 @@ export class Follower {
     }
     if (this.soundness === 'suspect') {
       await engine.eraser.erase(0);
-      announceStale(engine);
       await replica.restart(true);
     }
     this.soundness = 'sound';

@@ -37,7 +37,7 @@ export interface IdentityOptions {
   partitions: number;
   /** Any of these may open the secret. */
   adminKeys: readonly string[];
-  /** Those that are too long to guess. The secret is sealed under no other. */
+  /** The admin keys that are too long to guess. The secret is encrypted only with these. */
   sealingKeys: readonly string[];
   /** What the data folder remembers, or else what a new store is to get. */
   local: StoreIdentity;

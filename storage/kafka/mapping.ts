@@ -7,10 +7,11 @@
  */
 
 import { FORMAT_CONTENT_TYPES, type MessageFields } from '../api/message.js';
+import { BatchWriter, encodeTexts, KEPT_BYTES, ZERO } from '../batch/batch-writer.js';
+import { copyBytes } from '../batch/copy-bytes.js';
 import { fieldsOf } from '../log/extensions.js';
 import { At, HEADER_BYTES, RecordType, RecordView } from '../log/record.js';
-import { type BatchReader, BatchWriter, encodeTexts, KEPT_BYTES, ZERO } from './batch.js';
-import { copyBytes } from './copy-bytes.js';
+import type { BatchReader } from './batch.js';
 
 const TENANT = 'topicmux-tenant';
 const TOPIC = 'topicmux-topic';
@@ -19,9 +20,11 @@ const CONTENT_TYPE = 'topicmux-content-type';
 const USUAL_CONTENT_TYPES = FORMAT_CONTENT_TYPES.map((type) => encodeTexts(CONTENT_TYPE, type));
 /** Always the last header: the record as the log has it, from its type up to its payload. Replay needs no other. */
 const RECORD = encodeTexts('topicmux-record');
-/** The one header of a null for a record that told of no deletion or expiry, so that Kafka need not clean for its sake. */
+/**
+ * The one header of a null for a record that told of no deletion or expiry, so that Kafka need not clean for its sake.
+ */
 const BOOKKEEPING = encodeTexts('topicmux-bookkeeping');
-const OPTIONAL = ['key', 'id', 'publisher'] as const;
+const OPTIONAL = ['key', 'keyBase64', 'id', 'publisher', 'replaces', 'original'] as const;
 const COLON = 0x3a;
 
 export type TenantNames = (tenant: number) => string | undefined;
@@ -96,7 +99,7 @@ function addMessageHeaders(batch: BatchWriter, record: RecordView, tenantHeader:
 
 function headersOf(fields: MessageFields): [name: string, value: string][] {
   const headers: [string, string][] = [];
-  for (const name of OPTIONAL) if (fields[name] !== undefined) headers.push([`topicmux-${name}`, fields[name]]);
+  for (const name of OPTIONAL) if (fields[name] !== undefined) headers.push([`topicmux-${name}`, String(fields[name])]);
   return headers.concat(Object.entries(fields.headers ?? {}));
 }
 

@@ -18,28 +18,36 @@ import { sleep, systemClock } from '../api/clock.js';
 import type { Report } from '../api/failures.js';
 import { brokerCodeOf, explain, misconfigured } from '../api/kafka-errors.js';
 import type { BrokerAddress } from '../api/kafka-settings.js';
-import type { GroupMembership } from '../api/replication.js';
+import type { GroupMembership, GroupTable, MemberSettings, PartitionCopy } from '../api/replication.js';
 import { assign, type Member } from './assignment.js';
 import type { PhysicalTopic } from './topic.js';
 
-const PROTOCOL = 'topicmux';
+const PROTOCOL_TYPE = 'topicmux';
+/** Nodes that differ in it cannot read each other's tables, and Kafka keeps them out of one group. */
+const PROTOCOL = 'topicmux-2';
 const LANE = 'group';
 const HEARTBEAT_MS = 250;
+/** No claim can be confirmed during a rebalance, so a node that has more copies to build asks for one only so often. */
+const REBALANCE_PAUSE_MS = 500;
+const NO_TABLE: GroupTable = { members: [], assignment: [], holders: [], leaving: [], rebuilding: [] };
 const REJOIN = ['REBALANCE_IN_PROGRESS', 'ILLEGAL_GENERATION', 'UNKNOWN_MEMBER_ID', 'MEMBER_ID_REQUIRED'];
 
 interface Options {
   topic: PhysicalTopic;
-  self(): Omit<Member, 'owns'>;
-  /** How many partitions there are, the control partition included. */
-  partitions: number;
+  self(): MemberSettings;
+  /** Those of the data partitions. */
+  copies: readonly Pick<PartitionCopy, 'index' | 'state' | 'position' | 'events'>[];
   sessionTimeoutMs: number;
   report: Report;
 }
 
 export class Membership implements GroupMembership {
   readonly events = new EventEmitter().setMaxListeners(0);
-  assignment: readonly string[] = [];
-  members: readonly string[] = [];
+  members = NO_TABLE.members;
+  assignment = NO_TABLE.assignment;
+  holders = NO_TABLE.holders;
+  leaving = NO_TABLE.leaving;
+  rebuilding = NO_TABLE.rebuilding;
   refusal: Error | undefined;
   readonly #options: Options;
   readonly #group: string;
@@ -48,14 +56,28 @@ export class Membership implements GroupMembership {
   #memberId = '';
   #generation: number | undefined;
   #running: Promise<void> | undefined;
+  /** What this node said when it last joined. */
+  #told: Member | undefined;
+  #joinedAtMs = -Infinity;
+  #wake = new AbortController();
 
   constructor(options: Options) {
     this.#options = options;
     this.#group = `topicmux.${options.topic.name}`;
+    for (const { events } of options.copies) events.on('state', () => this.#wake.abort());
   }
 
   get active(): boolean {
     return this.#running !== undefined;
+  }
+
+  get informed(): boolean {
+    const { standbys, draining, ready } = this.#describe();
+    const told = this.#told;
+    if (this.#generation === undefined) return false;
+    return (
+      told?.standbys === standbys && told.draining === draining && ready.every((index) => told.ready.includes(index))
+    );
   }
 
   start(): void {
@@ -75,10 +97,11 @@ export class Membership implements GroupMembership {
   async leave(): Promise<void> {
     if (!this.#running) return;
     this.#stop.abort();
+    this.#wake.abort();
     this.#options.topic.connections.interrupt(LANE);
     await this.#running;
-    this.#running = this.#generation = undefined;
-    this.assignment = this.members = [];
+    this.#running = this.#generation = this.#told = undefined;
+    Object.assign(this, NO_TABLE);
     this.events.emit('changed');
     if (this.#memberId === '') return;
     const members = [{ memberId: this.#memberId, groupInstanceId: null }];
@@ -95,7 +118,9 @@ export class Membership implements GroupMembership {
     const { signal } = this.#stop;
     let reported = false;
     while (!signal.aborted) {
+      this.#wake = new AbortController();
       try {
+        if (this.#hasNews()) this.#generation = undefined;
         if (this.#generation === undefined) await this.#join();
         else await this.#heartbeat(this.#generation);
         reported = false;
@@ -110,8 +135,16 @@ export class Membership implements GroupMembership {
         }
         if (this.refusal) this.events.emit('changed');
       }
-      await sleep(systemClock, HEARTBEAT_MS, signal);
+      await sleep(systemClock, HEARTBEAT_MS, this.#wake.signal);
     }
+  }
+
+  #hasNews(): boolean {
+    if (this.informed) return false;
+    const { copies, self } = this.#options;
+    const { node } = self();
+    const hasShare = copies.every(({ index, state }) => state === 'ready' || !this.holders[index]?.includes(node));
+    return hasShare || performance.now() - this.#joinedAtMs >= REBALANCE_PAUSE_MS;
   }
 
   #mustRejoin(error: unknown): boolean {
@@ -127,7 +160,7 @@ export class Membership implements GroupMembership {
     const remedies: Record<string, string> = {
       GROUP_AUTHORIZATION_FAILED: 'Give this Kafka user Read on that group.',
       INVALID_SESSION_TIMEOUT: "Choose a --kafka-session-timeout within the brokers' group.*.session.timeout.ms.",
-      INCONSISTENT_GROUP_PROTOCOL: 'Another program is using that group. Stop it.',
+      INCONSISTENT_GROUP_PROTOCOL: 'A node of an earlier release, or another program, is in that group. Stop it.',
     };
     const remedy = remedies[brokerCodeOf(error) ?? ''];
     if (!remedy) return undefined;
@@ -138,11 +171,19 @@ export class Membership implements GroupMembership {
     await heartbeatV3.api.async(await this.#connection(), this.#group, generation, this.#memberId, null);
   }
 
+  #describe(): Member {
+    const { copies } = this.#options;
+    const self = this.#options.self();
+    const owns = [...this.assignment.keys()].filter((index) => this.assignment[index] === self.node);
+    const inState = (wanted: string): number[] => copies.flatMap(({ state, index }) => (state === wanted ? index : []));
+    const offsets = copies.map(({ position }) => position.offset);
+    return { ...self, owns, ready: inState('ready'), building: inState('building'), offsets };
+  }
+
   async #join(): Promise<void> {
-    const { self, partitions, sessionTimeoutMs: timeoutMs } = this.#options;
+    const { copies, sessionTimeoutMs: timeoutMs } = this.#options;
     const connection = await this.#connection();
-    const owns = [...this.assignment.keys()].filter((index) => this.assignment[index] === self().node);
-    const me: Member = { ...self(), owns };
+    const me = this.#describe();
     const protocols = [{ name: PROTOCOL, metadata: Buffer.from(JSON.stringify(me)) }];
     const group = this.#group;
     const join = joinGroupV5.api.async(
@@ -152,18 +193,20 @@ export class Membership implements GroupMembership {
       timeoutMs,
       this.#memberId,
       null,
-      PROTOCOL,
+      PROTOCOL_TYPE,
       protocols,
     );
     const { memberId, generationId, members } = await join;
     this.#memberId = memberId;
     // Only the group's leader is told the members. It gives each of them the whole table.
     const all = members.map(({ metadata }) => JSON.parse(metadata.toString()) as Member);
-    const table = { members: all.map(({ node }) => node), assignment: assign(all, partitions) };
+    const table = all.length > 0 ? assign(all, copies.length) : NO_TABLE;
     const assignment = Buffer.from(JSON.stringify(table));
     const shares = members.map(({ memberId }) => ({ memberId, assignment }));
     const synced = await syncGroupV3.api.async(connection, group, generationId, memberId, null, null, null, shares);
-    ({ members: this.members, assignment: this.assignment } = JSON.parse(synced.assignment.toString()));
+    Object.assign(this, JSON.parse(synced.assignment.toString()) as GroupTable);
+    this.#told = me;
+    this.#joinedAtMs = performance.now();
     this.#generation = generationId;
     this.refusal = undefined;
     this.events.emit('changed');

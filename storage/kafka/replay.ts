@@ -2,16 +2,20 @@
  * Decides which records of a Kafka partition count. Every reader decides alike, from the partition alone.
  *
  * Invariant: a claim counts only if it names the claim before it, and a record only if its key has the offset of the
- * latest claim before it: the epoch. So whatever a deposed writer appends is ignored, whenever it arrives. A commit that
- * takes several batches counts only once the note that closes it is there, before any other claim.
+ * latest claim before it: the epoch. So whatever a deposed writer appends is ignored, whenever it arrives. A commit
+ * that takes several batches counts only once the note that closes it is there, before any other claim.
  */
-import type { Claim, CopyPosition, RegisteredNode } from '../api/replication.js';
+import type { Claim, CopyPosition, Loss, Owner, RegisteredNode } from '../api/replication.js';
+import { MAX_PARTITIONS } from '../api/settings.js';
 import { bisect } from '../platform/numbers.js';
 import { BatchReader } from './batch.js';
 import { isBookkeepingNull, noteIn, RecordAssembler, RecordKey } from './mapping.js';
 
 export const CLAIM_PREFIX = 'claim:';
 export const NODE_PREFIX = 'node:';
+export const LOSS_PREFIX = 'lost:';
+/** This note in the control partition only tells where to send requests. An owner that finds it wrong writes it anew. */
+export const OWNER_PREFIX = 'owner:';
 /** This note keeps a partition's last sequence when that record is dropped. It counts even from a deposed writer. */
 export const SEQUENCE_PREFIX = 'sequence:';
 
@@ -34,7 +38,7 @@ export interface Position extends CopyPosition {
   sequence: number;
   /** Each epoch that has records, with the first sequence seen in it. A null needs its record's epoch. */
   epochs: [epoch: number, sequence: number][];
-  /** When the oldest value died that Kafka may still hold, 0 if that is unknown, or null if it was seen to hold none. */
+  /** When the oldest value died that Kafka may still hold, 0 if unknown, or null if it was seen to hold none. */
   owedSinceMs: number | null;
   /** A commit whose end has not been read: the offset of its first note, and what was fetched since. */
   unfinished?: { offset: number; fetches: Buffer[] };
@@ -156,6 +160,18 @@ function readNote(position: Position, reader: BatchReader): void {
     const node = noteIn<RegisteredNode>(reader);
     const others = position.nodes.filter((other) => other.id !== id);
     position.nodes = typeof node?.url === 'string' ? [...others, { ...node, id }] : others;
+  } else if (key.startsWith(LOSS_PREFIX)) {
+    const seenBy = key.slice(LOSS_PREFIX.length);
+    const { partition, nodes } = noteIn<Loss>(reader) ?? {};
+    if (typeof partition !== 'number' || !Array.isArray(nodes)) return;
+    const others = position.losses?.filter((other) => other.seenBy !== seenBy) ?? [];
+    position.losses = [...others, { seenBy, partition, nodes }];
+  } else if (key.startsWith(OWNER_PREFIX)) {
+    const index = Number.parseInt(key.slice(OWNER_PREFIX.length), 10);
+    const owner = noteIn<Owner>(reader);
+    const isWhole = [owner?.id, owner?.url, owner?.term].every((field) => typeof field === 'string');
+    if (owner && isWhole && index >= 0 && index < MAX_PARTITIONS)
+      position.owners = { ...position.owners, [index]: owner };
   } else if (key === DEADLINE_NOTE_KEY) {
     const note = noteIn<EpochNote>(reader);
     if (note?.epoch === position.epoch) position.owedSinceMs = note.sinceMs ?? null;

@@ -2,30 +2,29 @@
 
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync } from 'node:fs';
 import { quote } from '../../sdk/protocol/errors.js';
 import { type Clock, systemClock } from '../api/clock.js';
 import type { Report } from '../api/failures.js';
-import { KEEP_FOLDERS, misconfigured } from '../api/kafka-errors.js';
+import { KEEP_FOLDERS, misconfigured, RecordsLost } from '../api/kafka-errors.js';
 import type { KafkaSettings } from '../api/kafka-settings.js';
-import type { NodeFacts, NodeFile, RegisteredNode, Replication } from '../api/replication.js';
+import type { MemberSettings, NodeFacts, NodeFile, Owner, RegisteredNode, Replication } from '../api/replication.js';
 import type { StoreSettings } from '../api/settings.js';
 import { SteadyClock } from '../api/steady-clock.js';
 import { CONTROL_PARTITION, logFolder, partitionNumbers } from '../log/layout.js';
 import { type Manifest, newManifest } from '../log/manifest.js';
 import { pack, unpack } from '../partition/packing.js';
-import type { Member } from './assignment.js';
-import { BOOKMARK_FILE, isFit, readBookmark } from './bookmark.js';
+import { isFit, readBookmark, removeCopyFolder } from './bookmark.js';
 import { matchesBroker } from './broker-clock.js';
 import { Cleaner } from './cleaner.js';
 import { NULLS_KEPT } from './config-rules.js';
 import { Copy } from './copy.js';
 import { loadIdentity } from './identity.js';
+import { noteLoss } from './loss.js';
 import type { TenantNames } from './mapping.js';
 import { Membership } from './membership.js';
 import { fingerprintOf, readNodeFile, writeNodeFile } from './node-file.js';
-import { NODE_PREFIX } from './replay.js';
+import { NODE_PREFIX, OWNER_PREFIX } from './replay.js';
 import { prepareTopic, retryAtStartup } from './setup.js';
 import { StoreWatch } from './store-watch.js';
 import { PhysicalTopic } from './topic.js';
@@ -63,10 +62,12 @@ export class KafkaReplication implements Replication {
   nodeId = '';
   readonly #options: ReplicationOptions;
   readonly #closing = new AbortController();
+  #store: Pick<Manifest, 'id' | 'partitions'> | undefined;
+  #notingLoss: Promise<void> | undefined;
 
   constructor(options: ReplicationOptions) {
     this.#options = options;
-    this.watch = new StoreWatch(options.kafka, options.report);
+    this.watch = new StoreWatch(options.kafka, options.report, (fault) => this.#noteLoss(fault));
     // Brokers keep real time, even when the gateway is given another clock. The gateway's clock already reports steps.
     this.topic = new PhysicalTopic(options.kafka, this.watch, new SteadyClock(systemClock, () => {}));
     const { folder } = options;
@@ -86,14 +87,23 @@ export class KafkaReplication implements Replication {
     return this.watch.problem;
   }
 
-  createMembership(self: () => Omit<Member, 'owns'>): Membership {
+  get sawLoss(): boolean {
+    return this.watch.fault instanceof RecordsLost;
+  }
+
+  createMembership(self: () => MemberSettings): Membership {
     const { kafka, report } = this.#options;
     const { sessionTimeoutMs } = kafka;
-    return new Membership({ topic: this.topic, partitions: this.copies.length, sessionTimeoutMs, self, report });
+    return new Membership({ topic: this.topic, copies: this.copies.slice(0, -1), sessionTimeoutMs, self, report });
   }
 
   writeNote(id: string, note: Omit<RegisteredNode, 'id'> | undefined): Promise<number> {
     return this.topic.note(this.control.index, [[NODE_PREFIX + id, note]]);
+  }
+
+  async announceOwner(index: number, owner: Owner): Promise<void> {
+    await this.topic.note(this.control.index, [[OWNER_PREFIX + index, owner]]);
+    await this.control.current();
   }
 
   ping(): Promise<unknown> {
@@ -121,25 +131,54 @@ export class KafkaReplication implements Replication {
     const wanted = { partitions, adminKeys, sealingKeys, local, known: found !== undefined };
     const identity = await retryAtStartup(kafka, () => loadIdentity(topic, wanted));
     watch.watch(identity.id, partitions);
+    this.#store = { id: identity.id, partitions };
+    this.nodeId = local.node as string;
     await retryAtStartup(kafka, () => this.#checkNothingLost(partitions));
     const config = new PhysicalTopicConfig(topic, () => ({ ...kafka, ...store }), report);
     await retryAtStartup(kafka, () => config.start());
     void config.keep(signal);
 
+    const isEmptied = found && (await this.#discardUnfit(partitions, Number(configFound[NULLS_KEPT])));
     const shared = { topic, watch, config, cleaner: new Cleaner(topic, config, report), tenantNames, report, signal };
     for (let index = 0; index <= partitions; index++) {
-      this.copies.push(new Copy({ ...shared, index, isControl: index === partitions }));
+      const isControl = index === partitions;
+      const place = logFolder(folder, isControl ? CONTROL_PARTITION : index);
+      this.copies.push(new Copy({ ...shared, index, isControl, folder: place }));
     }
-    this.nodeId = local.node as string;
+    this.#passOnOwners();
     if (!found) return { ...local, ...identity };
-    return this.#discardUnfit(partitions, Number(configFound[NULLS_KEPT])) ? { ...found } : found;
+    return isEmptied ? { ...found } : found;
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
     await Promise.all(this.copies.map((copy) => copy.close()));
+    await this.#notingLoss;
     this.topic.close();
     this.watch.close();
+  }
+
+  #passOnOwners(): void {
+    const { control, copies } = this;
+    let passed: Record<number, Owner> | undefined;
+    control.events.on('moved', () => {
+      if (this.#closing.signal.aborted || control.position.owners === passed) return;
+      passed = control.position.owners;
+      for (const copy of copies) copy.hearOwner(passed?.[copy.index] ?? null);
+    });
+  }
+
+  #noteLoss(fault: unknown): void {
+    if (!(fault instanceof RecordsLost) || !this.#store) return;
+    const { kafka, folder, report } = this.#options;
+    const { id: storeId, partitions: index } = this.#store;
+    // A start that is refused has opened no copy.
+    const { position } = this.copies[index] ?? readBookmark(logFolder(folder, CONTROL_PARTITION)) ?? {};
+    if (!position) return;
+    const node = this.nodeFile.read()?.id ?? this.nodeId;
+    // A second note would also stop the nodes that have been given new folders since the first.
+    if (position.losses?.some(({ seenBy }) => seenBy === node)) return;
+    this.#notingLoss ??= noteLoss(fault.partition, { kafka, storeId, node, control: { index, position }, report });
   }
 
   /** The folder may be discarded next, so Kafka must be seen to have each partition from its start to the bookmark. */
@@ -149,20 +188,31 @@ export class KafkaReplication implements Replication {
       const bookmark = readBookmark(logFolder(this.#options.folder, index < partitions ? index : CONTROL_PARTITION));
       const [start, end] = await Promise.all([topic.startOffset(index), topic.endOffset(index)]);
       if (start > 0) throw misconfigured(startLost(topic.name, index));
-      if (end < (bookmark?.position.offset ?? 0)) await topic.lost(index);
+      if (end >= (bookmark?.position.offset ?? 0)) continue;
+      await topic.lost(index).catch((error: unknown) => {
+        this.#noteLoss(error);
+        throw error;
+      });
     }
   }
 
-  /** Removes a copy that may have missed nulls, since it would keep what they erased. Returns whether it has done so. */
-  #discardUnfit(partitions: number, nullsKeptMs: number): boolean {
+  /**
+   * Removes each copy that is incomplete, or may have missed nulls and so would keep what they erased. If that is the
+   * control partition's, all go, and the result is true.
+   */
+  async #discardUnfit(partitions: number, nullsKeptMs: number): Promise<boolean> {
     const { folder, report } = this.#options;
-    const folders = partitionNumbers(partitions).map((partition) => logFolder(folder, partition));
-    const bookmarks = folders.map(readBookmark);
-    if (bookmarks.every((bookmark) => bookmark && isFit(bookmark, this.topic.clock.now(), nullsKeptMs))) return false;
-    report('warn', 'Rebuilding from Kafka, since the local copy is incomplete or older than delete.retention.ms');
-    // The bookmarks go first, so that a crash in between leads here again.
-    for (const path of folders) rmSync(join(path, BOOKMARK_FILE), { force: true });
-    for (const path of folders) rmSync(path, { recursive: true, force: true });
-    return true;
+    const isUnfit = (path: string): boolean => {
+      const bookmark = readBookmark(path);
+      return !bookmark || !isFit(bookmark, this.topic.clock.now(), nullsKeptMs);
+    };
+    const [control, ...data] = partitionNumbers(partitions).map((partition) => logFolder(folder, partition));
+    const isAll = isUnfit(control);
+    // The control partition goes first, so that a crash in between leads here again.
+    const unfit = isAll ? [control, ...data] : data.filter((path) => existsSync(path) && isUnfit(path));
+    if (unfit.length === 0) return false;
+    report('warn', 'Rebuilding from Kafka, since a local copy is incomplete or older than delete.retention.ms');
+    for (const path of unfit) await removeCopyFolder(path);
+    return isAll;
   }
 }

@@ -1,8 +1,16 @@
 /**
- * Produce and Fetch for one partition, carrying record batches as bytes: the client's versions of these two would
+ * Requests about one partition. Produce and Fetch carry record batches as bytes: the client's versions of these would
  * encode and decode every record. Every request that topicmux makes is in a version that Kafka 2.4 to 4 understand.
  */
-import { createAPI, ProtocolError, type Reader, Writer } from '@platformatic/kafka';
+import {
+  type Connection,
+  createAPI,
+  listOffsetsV5,
+  metadataV8,
+  ProtocolError,
+  type Reader,
+  Writer,
+} from '@platformatic/kafka';
 
 const ALL_REPLICAS = -1;
 const NONE = -1;
@@ -94,3 +102,40 @@ export const fetchBatches = createAPI<FetchArguments, Fetched>(
   false,
   false,
 ).async;
+
+/** The timestamps that stand for a partition's two ends. */
+export const [LATEST, EARLIEST] = [-1n, -2n];
+
+export interface ListedOffset {
+  offset: bigint;
+  timestamp: bigint;
+}
+
+/** With `leaderEpoch`, a broker that knows of a later one answers FENCED_LEADER_EPOCH, whether or not it leads. */
+export async function listOffset(
+  connection: Connection,
+  name: string,
+  partition: number,
+  timestamp: bigint,
+  leaderEpoch = NONE,
+): Promise<ListedOffset> {
+  const partitions = [{ partitionIndex: partition, currentLeaderEpoch: leaderEpoch, timestamp }];
+  const { topics } = await listOffsetsV5.api.async(connection, NONE, 0, [{ name, partitions }]);
+  return topics[0].partitions[0];
+}
+
+export type Metadata = metadataV8.MetadataResponse;
+
+/** The topic's own error, and those of its partitions, are in the answer. */
+export function describeTopic(connection: Connection, name: string): Promise<Metadata> {
+  return metadataV8.api.async(connection, [name], false).catch((error: { response?: Metadata }) => {
+    if (error.response) return error.response;
+    throw error;
+  });
+}
+
+export function partitionIn({ topics: [topic] }: Metadata, partition: number): metadataV8.MetadataResponsePartition {
+  const found = topic.partitions.find(({ partitionIndex }) => partitionIndex === partition);
+  if (!found) throw new ProtocolError(topic.errorCode || 'UNKNOWN_TOPIC_OR_PARTITION');
+  return found;
+}

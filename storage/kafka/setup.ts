@@ -4,7 +4,7 @@ import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { sleep, systemClock } from '../api/clock.js';
 import { brokerCodeOf, explain, FatalKafkaError, isRefusal, misconfigured } from '../api/kafka-errors.js';
 import { formatBroker, type KafkaSettings } from '../api/kafka-settings.js';
-import { DEFAULT_PARTITIONS, MAX_PARTITIONS, type StoreSettings } from '../api/settings.js';
+import { DEFAULT_CLUSTER_PARTITIONS, MAX_PARTITIONS, type StoreSettings } from '../api/settings.js';
 import { type Config, faultsOfPurpose, newTopicConfig, unfit } from './config-rules.js';
 import { findPartitions, notThisStore } from './identity.js';
 import type { PhysicalTopic } from './topic.js';
@@ -105,7 +105,7 @@ async function create(
 ): Promise<void> {
   if (brokers === 0) throw new Error('No broker has registered yet');
   const replicationFactor = kafka.replicationFactor ?? Math.min(3, brokers);
-  const numPartitions = (store.partitions ?? DEFAULT_PARTITIONS) + 1;
+  const numPartitions = (store.partitions ?? DEFAULT_CLUSTER_PARTITIONS) + 1;
   // With ZooKeeper only the controller creates topics. With KRaft any broker does, and names one as the controller.
   const { brokers: all, controllerId } = await topic.describe();
   const controller = all.find(({ nodeId }) => nodeId === controllerId) ?? all[0];

@@ -20,6 +20,7 @@ export class StoreWatch implements Gate {
   /** A way to the topic that needs no confirmation, for the requests that do the confirming. */
   readonly #topic: PhysicalTopic;
   readonly #report: Report;
+  readonly #halted: ((fault: FatalKafkaError) => void) | undefined;
   #store: { id: string; control: number } | undefined;
   #firstTimeMs: number | undefined;
   #confirmedAtMs = -Infinity;
@@ -27,9 +28,10 @@ export class StoreWatch implements Gate {
   /** Set while the brokers say that there is no such topic. */
   #missing: string | undefined;
 
-  constructor(settings: KafkaSettings, report: Report) {
+  constructor(settings: KafkaSettings, report: Report, halted?: (fault: FatalKafkaError) => void) {
     this.#topic = new PhysicalTopic(settings);
     this.#report = report;
+    this.#halted = halted;
   }
 
   get problem(): string | undefined {
@@ -58,9 +60,11 @@ export class StoreWatch implements Gate {
 
   /** Stops all use of the topic. Returns the first reason that was given. */
   halt(fault: FatalKafkaError): FatalKafkaError {
-    if (!this.fault) this.#report('error', 'Stopped using the Kafka topic', { reason: fault.message });
-    this.fault ??= fault;
-    return this.fault;
+    if (this.fault) return this.fault;
+    this.fault = fault;
+    this.#report('error', 'Stopped using the Kafka topic', { reason: fault.message });
+    this.#halted?.(fault);
+    return fault;
   }
 
   close(): void {

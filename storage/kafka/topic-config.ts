@@ -60,7 +60,7 @@ export class PhysicalTopicConfig {
     // Kafka refuses a longest lag below the shortest, so the trial request names both.
     const question = { [LAG]: String(SHORTEST_LAG_MS), 'min.compaction.lag.ms': '0' };
     this.canHurry = (await this.#alter(question, true)) === undefined;
-    // This also undoes a short lag that a crashed node left. A node that is still waiting for the cleaner sets it again.
+    // This also undoes a short lag that a crashed node left. A node that still waits for the cleaner sets it again.
     await this.setLag(undefined);
     await this.#correct();
   }
@@ -85,7 +85,7 @@ export class PhysicalTopicConfig {
     return Number((await readConfig(this.#topic))[LAG]);
   }
 
-  /** Makes the cleaner rewrite whatever is older than this. Undefined stops it from running. */
+  /** Makes Kafka's log cleaner compact the records that are older than this. Undefined stops it from running. */
   async setLag(lagMs: number | undefined): Promise<void> {
     if (!this.canHurry) return;
     const refusal = await this.#alter({ [LAG]: lagMs === undefined ? NEVER : String(lagMs) });

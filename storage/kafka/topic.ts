@@ -1,21 +1,30 @@
 /** The physical topic: finds each partition's leader and sends it one request. A failure forgets the leaders. */
-import { type Connection, listOffsetsV5, metadataV8, ProtocolError } from '@platformatic/kafka';
+import type { Connection } from '@platformatic/kafka';
 import { type Clock, systemClock } from '../api/clock.js';
-import { brokerCodeOf, recordsLost } from '../api/kafka-errors.js';
+import { brokerCodeOf, RecordsLost } from '../api/kafka-errors.js';
 import type { BrokerAddress, KafkaSettings } from '../api/kafka-settings.js';
 import { Connections, type Lane } from './connections.js';
+import { confirmLeader } from './leadership.js';
 import { encodeNotes, type Note } from './mapping.js';
-import { type Fetched, fetchBatches, produce } from './requests.js';
+import {
+  describeTopic,
+  EARLIEST,
+  type Fetched,
+  fetchBatches,
+  LATEST,
+  type ListedOffset,
+  listOffset,
+  type Metadata,
+  partitionIn,
+  produce,
+} from './requests.js';
 
 const REPLICATION_TIMEOUT_MS = 5000;
-const [LATEST, EARLIEST] = [-1n, -2n];
 /** How long a confirmation of the topic is good for. Recreating a topic takes longer, or fails a request meanwhile. */
 const CONFIRMED_WITHIN_MS = 50;
 /** Asking for an offset writes nothing and copies nothing, so an older confirmation will do. */
 const QUESTION_CONFIRMED_WITHIN_MS = 1000;
 const QUESTIONS: Lane = { name: 'questions', timeoutMs: 4000 };
-
-type Metadata = metadataV8.MetadataResponse;
 
 export interface FetchOptions {
   lane: string;
@@ -70,12 +79,7 @@ export class PhysicalTopic {
 
   /** Asks a broker again. The topic's own error, and those of its partitions, are in the answer. */
   async describe(): Promise<Metadata> {
-    const metadata = await this.askAny((connection) =>
-      metadataV8.api.async(connection, [this.name], false).catch((error: { response?: Metadata }) => {
-        if (error.response) return error.response;
-        throw error;
-      }),
-    );
+    const metadata = await this.askAny((connection) => describeTopic(connection, this.name));
     const current = [...this.#seeds, ...metadata.brokers];
     const same = (a: BrokerAddress) => (b: BrokerAddress) => a.host === b.host && a.port === b.port;
     this.#known = [...this.#known.filter((broker) => current.some(same(broker))), ...current].filter(
@@ -108,8 +112,20 @@ export class PhysicalTopic {
   }
 
   /** The offset after every record that was acknowledged before the call. */
-  async endOffset(partition: number): Promise<number> {
-    return Number((await this.#listOffset(partition, LATEST)).offset);
+  endOffset(partition: number): Promise<number> {
+    return this.#send(partition, QUESTIONS, async (leader, _epoch, metadata) => {
+      const known = partitionIn(metadata, partition);
+      const connect = (id: number): Promise<Connection> => this.connections.get(brokerIn(metadata, id), QUESTIONS);
+      const [{ offset }] = await Promise.all([
+        listOffset(leader, this.name, partition, LATEST),
+        confirmLeader({ topic: this.name, known, leader, connect }).catch((error) => {
+          // The broker that gives us metadata may be the one that is cut off.
+          this.#known.push(...this.#known.splice(0, 1));
+          throw error;
+        }),
+      ]);
+      return Number(offset);
+    });
   }
 
   /** It stays 0 for as long as the topic is only compacted. */
@@ -136,25 +152,21 @@ export class PhysicalTopic {
   /** Call it when a partition lacks what it had. It rejects with the cause, which may be that this is another topic. */
   async lost(partition: number): Promise<never> {
     await this.confirm();
-    throw recordsLost(partition);
+    throw new RecordsLost(partition);
   }
 
   close(): void {
     this.connections.close();
   }
 
-  async #listOffset(partition: number, timestamp: bigint): Promise<{ offset: bigint; timestamp: bigint }> {
-    const partitions = [{ partitionIndex: partition, currentLeaderEpoch: -1, timestamp }];
-    const { topics } = await this.#send(partition, QUESTIONS, (connection) =>
-      listOffsetsV5.api.async(connection, -1, 0, [{ name: this.name, partitions }]),
-    );
-    return topics[0].partitions[0];
+  #listOffset(partition: number, timestamp: bigint): Promise<ListedOffset> {
+    return this.#send(partition, QUESTIONS, (connection) => listOffset(connection, this.name, partition, timestamp));
   }
 
   async #send<T>(
     partition: number,
     lane: Lane,
-    request: (connection: Connection, leaderEpoch?: number) => Promise<T>,
+    request: (connection: Connection, leaderEpoch: number | undefined, metadata: Metadata) => Promise<T>,
     replica?: number,
   ): Promise<T> {
     this.#metadata ??= this.describe();
@@ -163,12 +175,10 @@ export class PhysicalTopic {
       const metadata = await used;
       const known = partitionIn(metadata, partition);
       const led = replica === undefined ? known : undefined;
-      const id = replica ?? led?.leaderId;
-      const broker = metadata.brokers.find(({ nodeId }) => nodeId === id);
-      if (!broker) throw new Error(`Kafka partition ${partition} has no leader`);
-      const connection = await this.connections.get(broker, lane);
+      if (led && led.leaderId < 0) throw new Error(`Kafka partition ${partition} has no leader`);
+      const connection = await this.connections.get(brokerIn(metadata, replica ?? known.leaderId), lane);
       await this.#gate?.confirm(lane === QUESTIONS ? QUESTION_CONFIRMED_WITHIN_MS : CONFIRMED_WITHIN_MS);
-      return await request(connection, led?.leaderEpoch);
+      return await request(connection, led?.leaderEpoch, metadata);
     } catch (error) {
       this.#gate?.invalidate();
       if (this.#metadata === used) this.#metadata = undefined;
@@ -179,8 +189,8 @@ export class PhysicalTopic {
   }
 }
 
-function partitionIn({ topics: [topic] }: Metadata, partition: number): metadataV8.MetadataResponsePartition {
-  const found = topic.partitions.find(({ partitionIndex }) => partitionIndex === partition);
-  if (!found) throw new ProtocolError(topic.errorCode || 'UNKNOWN_TOPIC_OR_PARTITION');
-  return found;
+function brokerIn({ brokers }: Metadata, id: number): BrokerAddress {
+  const broker = brokers.find(({ nodeId }) => nodeId === id);
+  if (!broker) throw new Error(`Kafka broker ${id} is down`);
+  return broker;
 }

@@ -12,8 +12,9 @@ import { sleep, systemClock } from '../api/clock.js';
 import { standingBy } from '../api/failures.js';
 import { brokerCodeOf, FatalKafkaError, kafkaUnavailable } from '../api/kafka-errors.js';
 import type { Claim, Owner } from '../api/replication.js';
+import { BatchWriter } from '../batch/batch-writer.js';
+import { placeBatch } from '../batch/layout.js';
 import { RecordView } from '../log/record.js';
-import { BatchWriter, placeBatch } from './batch.js';
 import { encodeCommit, encodeNotes, type Note, recordKey, type TenantNames } from './mapping.js';
 import {
   advance,
@@ -175,7 +176,8 @@ export class PartitionWriter {
       if (position.owner?.term !== this.#owner?.term) throw standingBy();
       if (position.offset === this.position.offset) throw new Error('Kafka has yet to show what it acknowledged');
       this.position = position;
-      // Plain Kafka consumers can see rejected records, so they get nulls. If that fails, the next verification does it.
+      // Plain Kafka consumers can see rejected records, so they get nulls.
+      // If that fails, the next verification does it.
       this.dropKeys(rejected, topic.clock.now()).catch(() => {});
     }
   }

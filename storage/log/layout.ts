@@ -35,14 +35,21 @@ export function partitionNumbers(partitions: number): number[] {
   return [CONTROL_PARTITION, ...Array.from({ length: partitions }, (_, index) => index)];
 }
 
-/** Makes a store in a folder that has no manifest, unless it holds records. An unfinished attempt is overwritten. */
+/** Makes an empty log. Its folder's name is durable once the caller has synced the data folder. */
+export async function createLog(place: LogPlace): Promise<void> {
+  place.disk.makeFolder(place.folder);
+  await createSegment(place, 1);
+}
+
+/**
+ * Makes a store in a folder that has no manifest, unless it holds records. An unfinished attempt is overwritten. A
+ * cluster's node begins with the control log alone.
+ */
 export async function createStore(store: StorePlace, manifest: Manifest): Promise<void> {
   const { disk, folder } = store;
   refuseLostManifest(disk, folder);
-  for (const partition of partitionNumbers(manifest.partitions)) {
-    const place = placeOf(store, partition);
-    disk.makeFolder(place.folder);
-    await createSegment(place, 1);
+  for (const partition of partitionNumbers(manifest.node ? 0 : manifest.partitions)) {
+    await createLog(placeOf(store, partition));
   }
   await disk.syncFolder(folder);
   await syncParent(disk, folder);

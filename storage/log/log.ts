@@ -10,6 +10,7 @@ import { FailedSync, isOutOfSpace, type Report } from '../api/failures.js';
 import type { DiskFile } from '../platform/disk.js';
 import { writeFileAtomically, writeFully } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
+import { Overwriter } from './overwriter.js';
 import { Flag, RecordType, RecordView } from './record.js';
 import { RecordBuffer } from './record-buffer.js';
 import { type LogPlace, Segment, segmentName } from './segment.js';
@@ -45,10 +46,15 @@ export async function createSegment(place: LogPlace, base: number): Promise<Segm
   return segment;
 }
 
+function unlessOutOfSpace(error: unknown): void {
+  if (!isOutOfSpace(error)) throw error;
+}
+
 export class Log {
   readonly place: LogPlace;
   readonly segments: Segment[];
   readonly segmentBytes: number;
+  readonly overwriter: Overwriter;
   readonly #makeRoom: LogOptions['makeRoom'];
   #file: DiskFile;
   #tail: Tail;
@@ -58,6 +64,7 @@ export class Log {
     this.place = place;
     this.segments = segments;
     this.segmentBytes = options.segmentBytes;
+    this.overwriter = new Overwriter(place, segments, options.report);
     this.#makeRoom = options.makeRoom;
     this.#tail = tail;
     this.#latest = this.active;
@@ -85,13 +92,14 @@ export class Log {
       // A killed process leaves its last writes in the page cache. They must not be shown before they are durable.
       if (options.durable?.base !== active.base) {
         // A file system that copies on write may have no room for this, and must still open.
-        await log.#writeAgain(tail.provenBytes, tail.bytes).catch((error) => {
-          if (!isOutOfSpace(error)) throw error;
-        });
+        await log.#writeAgain(tail.provenBytes, tail.bytes).catch(unlessOutOfSpace);
       }
       await log.#sync();
       await place.disk.syncFolder(place.folder);
       await log.#tidy(leftovers);
+      log.overwriter.admitReaders();
+      // Without room for it, reads still show it as done, and the next erasure finishes it.
+      await log.overwriter.finish().catch(unlessOutOfSpace);
     } catch (error) {
       await log.close();
       throw error;
@@ -120,7 +128,7 @@ export class Log {
     return this.#latest;
   }
 
-  /** Whether a record that was once written has not been compacted away. */
+  /** Whether a record that was once written has not been compacted away. A blanked one still has its place. */
   has(sequence: number): boolean {
     const segment = this.segmentOf(sequence);
     return !segment.compacted || segment.locate(sequence) >= 0;
@@ -151,14 +159,17 @@ export class Log {
     return spans.filter(({ after, through }) => after < through);
   }
 
-  /** Stores whole records as one commit: all or none of them survive a crash. It fills in their checksums. */
-  async append(records: Buffer): Promise<void> {
+  /**
+   * Stores whole records as one commit: all or none of them survive a crash. It fills in their checksums. `alone` is
+   * for `DiskFile.sync`.
+   */
+  async append(records: Buffer, alone = false): Promise<void> {
     const record = new RecordView(records);
     const first = record.sequence;
     const overflows = this.active.bytes + records.length > this.segmentBytes && this.sequence >= this.active.base;
     // A record is longer than one byte, so this bounds the commit's last sequence.
     if (overflows || first + records.length - this.active.base > MAX_SEGMENT_SPAN) await this.roll(first);
-    await this.#write(record);
+    await this.#write(record, alone);
   }
 
   /** Says that the last commit is durable, so that damage to it will not be taken for a torn write. */
@@ -194,7 +205,7 @@ export class Log {
     return this.#file.close();
   }
 
-  async #write(record: RecordView): Promise<void> {
+  async #write(record: RecordView, alone = false): Promise<void> {
     const segment = this.active;
     const tail = this.#tail;
     const { length } = record.bytes;
@@ -208,7 +219,7 @@ export class Log {
       twinCount = record.seal(segment.salt, twinCount);
     }
     await this.#withRoom(() => writeFully(this.#file, record.bytes, segment.bytes));
-    await this.#sync();
+    await this.#sync(alone);
     for (record.start = 0; !isMark && record.start < length; record.start = record.end) {
       tail.map.add(record.sequence - segment.base, segment.bytes + record.start);
     }
@@ -232,9 +243,9 @@ export class Log {
     return write().catch((error) => (isOutOfSpace(error) ? makeRoom().then(write) : Promise.reject(error)));
   }
 
-  async #sync(): Promise<void> {
+  async #sync(alone = false): Promise<void> {
     try {
-      await this.#file.sync();
+      await this.#file.sync(alone);
     } catch (cause) {
       throw isOutOfSpace(cause) ? cause : new FailedSync(this.active.path, cause);
     }

@@ -1,12 +1,15 @@
+import type { Writer } from '../../sdk/protocol/bytes.js';
 import type { Format, MessageFields, StoredMessage } from '../api/message.js';
-import { decodeFields } from './extensions.js';
+import { decodeFields, givenTimeOf, uncountedBytesOf } from './extensions.js';
 import { Flag, RecordView } from './record.js';
+import { copyFields } from './wire-fields.js';
 
 /** A message record, decoded as far as it is used. It is valid for as long as the record's buffer is unchanged. */
 export class LoggedMessage implements StoredMessage {
   readonly partition: number;
   readonly sequence: number;
   readonly timestamp: number;
+  readonly loggedAt: number | undefined;
   readonly tenant: number;
   readonly topicId: number;
   readonly offset: number;
@@ -17,6 +20,7 @@ export class LoggedMessage implements StoredMessage {
   readonly payloadStart: number;
   readonly payloadEnd: number;
   readonly recordBytes: number;
+  readonly uncountedBytes: number;
   readonly #final: boolean;
   #topic: string | undefined;
   #fields: MessageFields | undefined;
@@ -24,7 +28,9 @@ export class LoggedMessage implements StoredMessage {
   constructor(partition: number, record: RecordView) {
     this.partition = partition;
     this.sequence = record.sequence;
-    this.timestamp = record.time;
+    const givenTime = givenTimeOf(record);
+    this.timestamp = givenTime ?? record.time;
+    this.loggedAt = givenTime === undefined ? undefined : record.time;
     this.tenant = record.tenant;
     this.topicId = record.topicId;
     this.offset = record.offset;
@@ -35,6 +41,7 @@ export class LoggedMessage implements StoredMessage {
     this.payloadStart = record.payloadStart;
     this.payloadEnd = record.end;
     this.recordBytes = record.length;
+    this.uncountedBytes = uncountedBytesOf(record);
     this.#final = (record.flags & Flag.Final) !== 0;
   }
 
@@ -59,10 +66,14 @@ export class LoggedMessage implements StoredMessage {
   }
 
   get fields(): Readonly<MessageFields> | undefined {
-    if (!this.#fields && (this.#final || this.topicEnd < this.payloadStart)) {
+    if (!this.#fields && (this.#final || this.topicEnd + this.uncountedBytes < this.payloadStart)) {
       this.#fields = decodeFields(this.bytes, this.topicEnd, this.payloadStart);
       if (this.#final) this.#fields.final = true;
     }
     return this.#fields;
+  }
+
+  copyFields(writer: Writer): boolean {
+    return !this.#final && copyFields(writer, this.bytes, this.topicEnd + this.uncountedBytes, this.payloadStart);
   }
 }

@@ -36,10 +36,12 @@ export function secretOf(manifest: Manifest, purpose: string): Buffer {
   return createHmac('sha256', Buffer.from(manifest.secret, 'base64url')).update(purpose).digest();
 }
 
-export function keyedHashOf(manifest: Manifest): (tenant: number, text: string) => string {
+export function keyedHashOf(manifest: Manifest): (tenant: number, text: string | Buffer) => string {
   const key = secretOf(manifest, 'keyed-hash');
-  return (tenant, text) =>
-    createHmac('sha256', key).update(`${tenant} ${text}`).digest('base64url').slice(0, KEYED_HASH_CHARACTERS);
+  return (tenant, text) => {
+    const input = typeof text === 'string' ? `${tenant} ${text}` : Buffer.concat([Buffer.from(`${tenant} `), text]);
+    return createHmac('sha256', key).update(input).digest('base64url').slice(0, KEYED_HASH_CHARACTERS);
+  };
 }
 
 export function writeManifest(disk: Disk, folder: string, manifest: Manifest): Promise<void> {
@@ -47,8 +49,8 @@ export function writeManifest(disk: Disk, folder: string, manifest: Manifest): P
 }
 
 /**
- * Marks a folder of an earlier format as this one. Its records need no change, but an earlier release would misread some
- * that are about to be written, so it has to refuse the folder from here on.
+ * Marks a folder of an earlier format as this one. Its records need no change, but an earlier release would misread
+ * some that are about to be written, so it has to refuse the folder from here on.
  */
 export async function upgradeManifest(disk: Disk, folder: string, manifest: Manifest): Promise<void> {
   if (manifest.format < FORMAT_VERSION) await writeManifest(disk, folder, { ...manifest, format: FORMAT_VERSION });

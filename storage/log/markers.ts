@@ -1,10 +1,13 @@
-/** The files by which the tools say that a folder is not a store to be served: it is a backup, or work is unfinished. */
+/** The files by which the tools say that a folder is not a store to serve: it is a backup, or work is unfinished. */
 import { join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { Disk } from '../platform/disk.js';
 
 /** A backup's list of files. */
 export const BACKUP_FILE = 'backup.json';
+
+/** Starts the names of the copies that `verify` makes in a log's folder. */
+export const CHECKED_COPY_PREFIX = 'verify-';
 
 /** Each is written before its tool changes anything, and removed when all that it has done is durable. */
 export const UNFINISHED = {

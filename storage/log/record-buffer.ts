@@ -21,6 +21,8 @@ export class RecordBuffer {
   /** On the record added last, until someone moves it. */
   readonly record = new RecordView(Buffer.allocUnsafeSlow(INITIAL_BYTES));
   length = 0;
+  /** Where each record starts, as far as `find` has looked. */
+  #starts: number[] = [];
 
   get bytes(): Buffer {
     return this.record.bytes.subarray(0, this.length);
@@ -74,10 +76,28 @@ export class RecordBuffer {
 
   addCopy(source: RecordView): void {
     const at = this.#extend(source.length);
-    source.bytes.copy(this.record.bytes, at, source.start, source.end);
+    this.record.bytes.set(source.part(source.start, source.end), at);
+  }
+
+  /** The record of this sequence, valid until the next change. The buffer's sequences must have no gaps. */
+  find(sequence: number): RecordView | undefined {
+    if (this.length === 0) return undefined;
+    const record = new RecordView(this.record.bytes);
+    const index = sequence - record.sequence;
+    const starts = this.#starts;
+    if (starts.length === 0) starts.push(0);
+    while (starts.length <= index) {
+      record.start = starts[starts.length - 1];
+      if (record.end === this.length) return undefined;
+      starts.push(record.end);
+    }
+    if (index < 0) return undefined;
+    record.start = starts[index];
+    return record;
   }
 
   clear(): void {
+    if (this.#starts.length > 0) this.#starts = [];
     this.length = 0;
     if (this.record.bytes.length > KEPT_BYTES) this.record.over(Buffer.allocUnsafeSlow(INITIAL_BYTES));
   }

@@ -37,6 +37,14 @@ export const RecordType = {
   Session: 7,
   /** Says that all before it is durable. It repeats the last sequence, and is part of no state. */
   Mark: 8,
+  /** A message that waits for its time. It holds a fact, so a delete record ends it. */
+  Scheduled: 9,
+  /**
+   * Stands where a dead record was erased in place. It has that record's length and sequence, and is part of no state.
+   */
+  Blank: 10,
+  /** The batches of idempotent producers that its commit stores. */
+  Producers: 11,
 } as const;
 
 export const Flag = {
@@ -50,6 +58,10 @@ export const Flag = {
   Final: 16,
   /** A reader that does not know the type may pass over the record, and must keep it. */
   Optional: 32,
+  /** The gateway made the message's id, which is therefore not remembered for the dedupe window. */
+  MadeId: 64,
+  /** Only its publisher's membership allowed the scheduled message. */
+  AsMember: 128,
 } as const;
 
 /** A movable window on one record in a buffer. */
@@ -57,15 +69,24 @@ export class RecordView {
   bytes: Buffer;
   view: DataView;
   start = 0;
+  /** Asking a view for its buffer is a call into the runtime, which `part` would make for every record. */
+  #buffer: ArrayBufferLike;
 
   constructor(bytes: Buffer) {
     this.bytes = bytes;
     this.view = viewOf(bytes);
+    this.#buffer = bytes.buffer;
   }
 
   over(bytes: Buffer): void {
     this.bytes = bytes;
     this.view = viewOf(bytes);
+    this.#buffer = bytes.buffer;
+  }
+
+  /** A view of `bytes` between two positions. */
+  part(start: number, end: number): Uint8Array {
+    return new Uint8Array(this.#buffer, this.bytes.byteOffset + start, end - start);
   }
 
   get length(): number {
@@ -151,7 +172,6 @@ export class RecordView {
   }
 
   #checksum(salt: number): number {
-    const { view } = this;
-    return crc32(new Uint8Array(view.buffer, view.byteOffset + this.start + At.Length, this.length - At.Length), salt);
+    return crc32(this.part(this.start + At.Length, this.end), salt);
   }
 }

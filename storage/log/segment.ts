@@ -8,7 +8,9 @@ import { corruptRecord, DamagedCheckpoint } from '../api/failures.js';
 import type { Disk } from '../platform/disk.js';
 import type { FilePool } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
-import { type BlockCache, type Rows, TableReader } from '../platform/table.js';
+import type { Span } from '../platform/page-cache.js';
+import { type BlockCache, type Rows, spansOfRows, TableReader } from '../platform/table.js';
+import { applyPatches, type Patch } from './patches.js';
 import { HEADER_BYTES, RecordType, RecordView } from './record.js';
 import { type ScannedFile, Scanner, Step } from './scanner.js';
 import { type LogIdentity, SEGMENT_HEADER_BYTES, type SegmentHeader } from './segment-header.js';
@@ -39,10 +41,17 @@ export function parseSegmentName(name: string): SequenceRange | undefined {
   return match ? { base: Number(match[1]), end: match[2] ? Number(match[2]) : Infinity } : undefined;
 }
 
+let editions = 0;
+
 export class Segment implements ScannedFile, SequenceRange {
   readonly base: number;
   readonly salt: number;
-  readonly compacted: boolean;
+  /** Whether records have been left out or blanked. */
+  compacted: boolean;
+  /** The overwrites that the file may not have in full yet. Reads show them as done. */
+  patches: Patch[] | undefined;
+  /** No other segment has this number, and it changes whenever a record here does. */
+  edition = ++editions;
   end: number;
   path: string;
   /** Everything below this is durable. */
@@ -70,7 +79,20 @@ export class Segment implements ScannedFile, SequenceRange {
   }
 
   read(into: Uint8Array, position: number): number {
-    return this.#place.files.get(this.path).read(into, position);
+    const count = this.#place.files.get(this.path).read(into, position);
+    if (this.patches) applyPatches(this.patches, into.subarray(0, count), position);
+    return count;
+  }
+
+  patch(patches: Patch[] | undefined): void {
+    this.patches = patches;
+    this.edition = ++editions;
+    if (patches) this.compacted = true;
+  }
+
+  /** Whether an overwrite would also change someone's copy, because that is a hard link. */
+  get isLinked(): boolean {
+    return this.#place.files.get(this.path).links() > 1;
   }
 
   /** Where the record starts, or -1 if the segment does not have it. */
@@ -88,6 +110,19 @@ export class Segment implements ScannedFile, SequenceRange {
       const row = seekRow(map, sequence - this.base);
       return row < map.length ? positionAt(map, row) : this.bytes;
     });
+  }
+
+  /** Where the record lies, with any mark that follows it. The span is empty if the segment does not have it. */
+  spanOf(sequence: number): Span {
+    const position = this.positionFrom(sequence);
+    return { position, length: this.positionFrom(sequence + 1) - position };
+  }
+
+  /** Fetches the parts of the map that say where these records lie, unless compaction has moved their rows. */
+  async prefetchMap(sequences: readonly number[]): Promise<void> {
+    if (this.#map instanceof MapBuilder) return;
+    const rows = sequences.map((sequence) => sequence - this.base);
+    await this.#place.disk.prefetch(this.mapPath, spansOfRows(MAP_SHAPE, rows));
   }
 
   /** The sequence of the first record at or after that time, if there is one. */
@@ -117,17 +152,21 @@ export class Segment implements ScannedFile, SequenceRange {
     return scanner.next() === Step.Record && scanner.record.sequence === this.end ? scanner.record.time : Infinity;
   }
 
-  /** Reads one record into a buffer of its own. */
-  readRecord(sequence: number): RecordView | undefined {
+  /**
+   * Reads one record into a buffer of its own, unless it has been dropped or blanked. A payload over `maxPayloadBytes`
+   * is left out, with the checksum's test.
+   */
+  readRecord(sequence: number, maxPayloadBytes = Infinity): RecordView | undefined {
     const position = this.locate(sequence);
     if (position < 0) return undefined;
     const record = new RecordView(Buffer.alloc(HEADER_BYTES));
     this.read(record.bytes, position);
     if (!record.fits(this.bytes - position)) throw corruptRecord(this.name, position);
-    record.over(Buffer.alloc(record.length));
+    const whole = record.end - record.payloadStart <= maxPayloadBytes;
+    record.over(Buffer.alloc(whole ? record.length : record.payloadStart));
     this.read(record.bytes, position);
-    if (!record.intact(this.salt) || record.sequence !== sequence) throw corruptRecord(this.name, position);
-    return record;
+    if ((whole && !record.intact(this.salt)) || record.sequence !== sequence) throw corruptRecord(this.name, position);
+    return record.type === RecordType.Blank ? undefined : record;
   }
 
   /** Takes the map from whoever is writing the segment. */

@@ -1,4 +1,5 @@
 /** Keeps an engine open: when one fails, it opens another from what is durable, while callers wait or are refused. */
+import { join } from 'node:path';
 import { sleep } from '../api/clock.js';
 import {
   FailedSync,
@@ -14,6 +15,7 @@ import { Engine, type EngineOptions } from '../engine/engine.js';
 import type { EngineParts } from '../engine/parts.js';
 import type { Upstream } from '../engine/upstream.js';
 import { LogEraser } from '../erasure/log-eraser.js';
+import { createLog } from '../log/layout.js';
 
 /** An engine's parts, with the eraser that lasts as long as they do. */
 export interface OpenLog extends EngineParts {
@@ -22,8 +24,12 @@ export interface OpenLog extends EngineParts {
 
 /** What an upstream may do with its local copy. */
 export interface Replica {
-  /** Undefined while it is being reopened. */
+  /** Undefined while it is being reopened, and while the copy is absent. */
   readonly engine: OpenLog | undefined;
+  /** Makes an empty log where there is none, and opens an engine on it, which stands by. */
+  create(): Promise<void>;
+  /** Closes the engine and every file of the log, so that its folder can be removed. */
+  vacate(): Promise<void>;
   /** Starts the writer and the background work on an engine that has ingested everything. */
   lead(): void;
   /** Finishes what is staged, and opens another engine, which stands by. `rebuild` distrusts the checkpoint. */
@@ -31,6 +37,8 @@ export interface Replica {
 }
 
 export interface ReplicaUpstream extends Upstream {
+  /** Whether this machine holds no copy of the log. */
+  readonly absent: boolean;
   attach(replica: Replica): void;
 }
 
@@ -42,6 +50,7 @@ export interface HostOptions<Service> extends Pick<EngineOptions, 'place' | 'rul
   settle?(service: Service): Promise<void>;
   /** Called when an engine has taken the place of one that failed. */
   reopened?(): void;
+  syncFailed?(): void;
 }
 
 interface Hosted<Service> {
@@ -58,7 +67,7 @@ export class EngineHost<Service> implements Replica {
   failedSync: FailedSync | undefined;
   readonly #context: StoreContext;
   readonly #options: HostOptions<Service>;
-  readonly #closing = new AbortController();
+  #closing = new AbortController();
   #current: Hosted<Service> | undefined;
   #failure: unknown;
   /** Readers wait for the first attempt to reopen. `close` waits for `#reopening`, which covers every attempt. */
@@ -72,13 +81,28 @@ export class EngineHost<Service> implements Replica {
 
   static async open<Service>(context: StoreContext, options: HostOptions<Service>): Promise<EngineHost<Service>> {
     const host = new EngineHost(context, options);
-    await host.#open({});
+    if (options.upstream?.absent) host.#failure = standingBy();
+    else await host.#open({});
     options.upstream?.attach(host);
     return host;
   }
 
   get engine(): OpenLog | undefined {
     return this.#current?.parts;
+  }
+
+  async create(): Promise<void> {
+    await createLog(this.#options.place);
+    await this.#context.disk.syncFolder(this.#context.folder);
+    await this.#open({});
+  }
+
+  async vacate(): Promise<void> {
+    const { disk, files, folder } = this.#options.place;
+    await this.close();
+    this.#closing = new AbortController();
+    this.#failure = standingBy();
+    for (const name of disk.list(folder)) files.forget(join(folder, name));
   }
 
   lead(): void {
@@ -172,11 +196,16 @@ export class EngineHost<Service> implements Replica {
 
   #failed(engine: Engine, error: unknown): void {
     if (this.#current?.engine !== engine) return;
-    if (error instanceof FailedSync) this.failedSync = error;
+    if (error instanceof FailedSync) this.#stopWriting(error);
     if (isOutOfSpace(error)) void this.#context.space.exhausted();
     const { folder } = this.#options.place;
     this.#context.report('error', 'Reopening a partition after a failure', { folder, reason: reasonOf(error) });
     this.#replace(engine, error, isCheckpointDamage(error));
+  }
+
+  #stopWriting(error: FailedSync): void {
+    this.failedSync = error;
+    this.#options.syncFailed?.();
   }
 
   #replace(engine: Engine, failure: unknown, rebuild: boolean): void {
@@ -200,7 +229,7 @@ export class EngineHost<Service> implements Replica {
         this.#failure = error;
         report('error', 'A partition could not be reopened', { reason: reasonOf(error) });
         if (error instanceof FailedSync && !this.failedSync) {
-          this.failedSync = error;
+          this.#stopWriting(error);
           continue;
         }
       }

@@ -22,6 +22,9 @@ export interface SpaceOptions {
   segmentBytes: number;
 }
 
+/** What a log needs of it. */
+export type DiskRoom = Pick<Space, 'full' | 'listeners' | 'wrote' | 'exhausted'>;
+
 export class Space {
   full = false;
   /** Called when the disk becomes full. */

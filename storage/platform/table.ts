@@ -7,6 +7,7 @@ import { LRUCache } from 'lru-cache';
 import { codeOf, DamagedCheckpoint } from '../api/failures.js';
 import type { Disk, DiskFile } from './disk.js';
 import { type FilePool, writeFully } from './files.js';
+import type { Span } from './page-cache.js';
 
 export type Cells = Float64Array | Uint32Array;
 
@@ -32,6 +33,13 @@ function rowsPerBlock(shape: TableShape): number {
   return Math.floor((BLOCK_BYTES - BLOCK_PREFIX_BYTES) / (shape.cells.BYTES_PER_ELEMENT * shape.columns));
 }
 
+/** The parts of a table's file that are read to open it and get these rows. */
+export function spansOfRows(shape: TableShape, rows: readonly number[]): Span[] {
+  const blocks = new Set(rows.map((row) => Math.floor(row / rowsPerBlock(shape))));
+  const spans = Array.from(blocks, (block) => ({ position: HEADER_BYTES + block * BLOCK_BYTES, length: BLOCK_BYTES }));
+  return [{ position: 0, length: HEADER_BYTES }, ...spans];
+}
+
 function headerOf(tag: number, rows: number): Uint8Array {
   const header = new Uint8Array(new Uint32Array([MAGIC_AND_VERSION, tag, rows, 0]).buffer);
   new Uint32Array(header.buffer)[3] = crc32(header.subarray(0, 12));
@@ -44,7 +52,7 @@ function checksumOf(block: Uint8Array, tag: number, number: number): number {
 
 /** The blocks that tables have read lately. */
 export class BlockCache {
-  readonly blocks = new LRUCache<number, Cells>({ max: CACHED_BLOCKS });
+  readonly blocks = new LRUCache<number, { table: TableReader; cells: Cells }>({ max: CACHED_BLOCKS });
   #tables = 0;
 
   /** A range of keys for one table's blocks. */
@@ -69,8 +77,6 @@ export class TableReader implements Rows {
   readonly #keyBase: number;
   #block: Cells | undefined;
   #blockStart = -Infinity;
-  /** Without a cache, every block is read into this. A merge would otherwise leave tens of megabytes to be collected. */
-  #reused: Uint8Array<ArrayBuffer> | undefined;
 
   /** `tag` must be the number that the file was written with. This and `get` throw `DamagedCheckpoint` on failure. */
   constructor(source: TableSource, path: string, shape: TableShape, tag: number) {
@@ -94,25 +100,29 @@ export class TableReader implements Rows {
     const number = Math.floor(row / this.rowsPerBlock);
     const start = number * this.rowsPerBlock;
     const { cache } = this.#source;
-    let block = cache?.blocks.get(this.#keyBase + number);
+    let block = cache?.blocks.get(this.#keyBase + number)?.cells;
     if (!block) {
       const { cells, columns } = this.#shape;
       const count = Math.min(this.rowsPerBlock, this.length - start) * columns;
       const length = BLOCK_PREFIX_BYTES + count * cells.BYTES_PER_ELEMENT;
-      const bytes = this.#read(HEADER_BYTES + number * BLOCK_BYTES, this.#roomFor(length));
+      const bytes = this.#read(HEADER_BYTES + number * BLOCK_BYTES, new Uint8Array(this.#room(), 0, length));
       if (new Uint32Array(bytes.buffer, 0, 1)[0] !== checksumOf(bytes, this.#tag, number)) throw this.#damaged();
       block = new cells(bytes.buffer, BLOCK_PREFIX_BYTES, count);
-      cache?.blocks.set(this.#keyBase + number, block);
+      cache?.blocks.set(this.#keyBase + number, { table: this, cells: block });
     }
     this.#block = block;
     this.#blockStart = start;
   }
 
-  #roomFor(length: number): Uint8Array<ArrayBuffer> {
-    if (this.#source.cache) return new Uint8Array(length);
-    this.#blockStart = -Infinity;
-    this.#reused ??= new Uint8Array(BLOCK_BYTES);
-    return this.#reused.subarray(0, length);
+  /**
+   * Takes the memory of the block that the new one displaces, because collecting that would cost more than the read.
+   */
+  #room(): ArrayBuffer {
+    const blocks = this.#source.cache?.blocks;
+    if (blocks && blocks.size < CACHED_BLOCKS) return new ArrayBuffer(BLOCK_BYTES);
+    const { table, cells } = blocks?.pop() ?? { table: this, cells: this.#block };
+    if (table.#block === cells) table.#blockStart = -Infinity;
+    return (cells?.buffer as ArrayBuffer | undefined) ?? new ArrayBuffer(BLOCK_BYTES);
   }
 
   #read(position: number, bytes: Uint8Array<ArrayBuffer>): Uint8Array<ArrayBuffer> {

@@ -1,9 +1,10 @@
 /**
- * Ranges of a topic's messages that are dead, but whose segments `Garbage` has not yet marked. Deleting a range only
- * adds one fact here, however long it is. Background work later walks the index, and marks the segments.
+ * Ranges of a topic's messages that are dead, but that `Garbage` has not yet marked. Deleting a range only adds one
+ * fact here, however long it is. Background work later walks the index, and marks each message.
  *
- * If all the segments of a range are marked already, a walk would only improve the estimate of their dead bytes. So
- * when many small topics die together, only a sample is recorded, each weighted to stand for the ones passed over.
+ * When many small topics die together, it is cheaper to search their segments whole than to walk the index for each.
+ * If all the segments of a range are marked already, a walk would then only improve the estimate of their dead bytes.
+ * So only a sample is recorded, each weighted to stand for the ones passed over.
  */
 import { Column, type IndexedTopic } from '../index/entry.js';
 import type { MessageIndex } from '../index/message-index.js';
@@ -29,6 +30,9 @@ const RANGES_PER_SLICE = 4;
 const ENTRIES_PER_SLICE = 2048;
 const SAMPLES_PER_SEGMENT = 64;
 const MIN_SAMPLE_BYTES = 1024;
+/** Walking one small range costs about as much as searching this much of a segment. */
+const BYTES_PER_WALK = 64 * 1024;
+const MIN_MANY_RANGES = 2;
 
 export class DeadRanges {
   readonly #facts: Facts;
@@ -37,12 +41,16 @@ export class DeadRanges {
   readonly #log: Log;
   readonly #index: MessageIndex;
   readonly #sampleBytes: number;
+  readonly #manyRanges: number;
+  /** How many have been recorded since none was left to walk. */
+  #unwalked = 0;
   /** All up to this key have been walked. Later ranges have later keys. */
   #walked: string | undefined;
   #passedOverBytes = 0;
 
   constructor(facts: Facts, garbage: Garbage, holes: Holes, log: Log, index: MessageIndex) {
     this.#sampleBytes = Math.max(log.segmentBytes / SAMPLES_PER_SEGMENT, MIN_SAMPLE_BYTES);
+    this.#manyRanges = Math.max(log.segmentBytes / BYTES_PER_WALK, MIN_MANY_RANGES);
     this.#facts = facts;
     this.#garbage = garbage;
     this.#holes = holes;
@@ -54,17 +62,25 @@ export class DeadRanges {
   add(sequence: number, range: DeadRange, bytes: number): void {
     const { topicId, lastSequence } = range;
     if (lastSequence === 0) return;
-    const inOneSegment = lastSequence <= this.#log.sequence && this.#log.segmentOf(lastSequence).base <= topicId;
-    if (inOneSegment) {
-      this.#garbage.mark(lastSequence, bytes);
-    } else if (bytes >= this.#sampleBytes || !this.#garbage.isAllMarked(topicId, lastSequence)) {
+    const garbage = this.#garbage;
+    const isOneOfMany = this.#unwalked >= this.#manyRanges;
+    if (isOneOfMany && lastSequence <= this.#log.sequence && this.#log.segmentOf(lastSequence).base <= topicId) {
+      garbage.markAnywhere(topicId, lastSequence, bytes);
+    } else if (!isOneOfMany || bytes >= this.#sampleBytes || !garbage.isAllMarked(topicId, lastSequence)) {
       this.#facts.add(SCOPE + sortable(sequence), range);
+      this.#unwalked++;
     } else {
+      garbage.markAnywhere(topicId, lastSequence);
       this.#passedOverBytes += bytes;
       if (this.#passedOverBytes < this.#sampleBytes) return;
       this.#facts.add(SCOPE + sortable(sequence), { ...range, weight: this.#passedOverBytes / bytes });
       this.#passedOverBytes = 0;
     }
+  }
+
+  /** Whether `Garbage` knows of every dead message. */
+  get allWalked(): boolean {
+    return this.#facts.list(SCOPE, { limit: 1 }).length === 0;
   }
 
   /** Walks some of the ranges added up to `through`, and returns whether none is left. */
@@ -88,7 +104,9 @@ export class DeadRanges {
       this.#facts.forget(SCOPE + key);
       this.#walked = key;
     }
-    return ranges.length < RANGES_PER_SLICE;
+    if (ranges.length === RANGES_PER_SLICE) return false;
+    this.#unwalked = 0;
+    return true;
   }
 
   /** A sample's weight was worked out without the topic's holes, so a hole's bytes are not multiplied. */

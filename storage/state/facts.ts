@@ -127,6 +127,11 @@ export class Facts {
     this.#change({ ...fact, unsaved: !old && !this.#changes.has(fact.key) });
   }
 
+  /** Sets a logged fact under a key that has never held one, which saves the look-up. */
+  insert(fact: Fact): void {
+    this.#change({ ...fact, unsaved: true });
+  }
+
   /** Removes a fact that may be a logged one. */
   delete(key: string): void {
     const old = this.find(key);

@@ -15,6 +15,8 @@ export class Holes {
   readonly #facts: Facts;
   readonly #garbage: Garbage;
   readonly #log: Log;
+  /** By the sequence of a replaced message: that of its correction, until that is durable. */
+  readonly #replacing = new Map<number, number>();
   /** The word used last, since neighbours are asked about in turn. */
   #index = -1;
   #bits = 0;
@@ -30,6 +32,17 @@ export class Holes {
     if (this.words === 0) return false;
     if (sequence <= this.#log.sequence && !this.#garbage.isMarked(this.#log.segmentOf(sequence))) return false;
     return (this.#load(Math.floor(sequence / WORD_BITS)) & (1 << (sequence % WORD_BITS))) !== 0;
+  }
+
+  /** Whether readers are kept from the message. They get a replaced one until they can get its correction. */
+  hides(sequence: number): boolean {
+    return this.has(sequence) && (this.#replacing.get(sequence) ?? 0) <= this.#log.sequence;
+  }
+
+  /** Keeps a message readable until the record `correction` is durable. Call what it returns when that is so. */
+  showUntil(sequence: number, correction: number): () => void {
+    this.#replacing.set(sequence, correction);
+    return () => void this.#replacing.delete(sequence);
   }
 
   add(sequence: number, bytes: number): void {

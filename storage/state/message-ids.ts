@@ -8,7 +8,7 @@ import type { RecordView } from '../log/record.js';
 import { factKey } from './fact-keys.js';
 import type { Facts } from './facts.js';
 
-export type KeyedHash = (tenant: number, text: string) => string;
+export type KeyedHash = (tenant: number, text: string | Buffer) => string;
 
 export class MessageIds {
   readonly #facts: Facts;

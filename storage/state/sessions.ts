@@ -1,6 +1,7 @@
 /**
  * What makes a producer's batch safe to send again: each session's highest number, and where the log holds the
- * results that it has not confirmed. That is a few bytes for a session, where an id for each message would be gigabytes.
+ * results that it has not confirmed.
+ * That is a few bytes for a session, where an id for each message would be gigabytes.
  */
 
 import { decodeVarints, MAX_VARINT_BYTES, putVarint } from '../../sdk/protocol/varint.js';
@@ -58,12 +59,8 @@ export class Sessions {
 }
 
 export function newResults(count: number): PublishResults {
-  const buffer = new ArrayBuffer(17 * count);
-  return {
-    offsets: new Float64Array(buffer, 0, count),
-    topicIds: new Float64Array(buffer, 8 * count, count),
-    outcomes: new Uint8Array(buffer, 16 * count, count),
-  };
+  // Short arrays of their own stay on the heap. Views of one buffer would cost a lone publish a native allocation.
+  return { offsets: new Float64Array(count), topicIds: new Float64Array(count), outcomes: new Uint8Array(count) };
 }
 
 export function encodeResults(confirmed: number, { outcomes, offsets, topicIds }: PublishResults): Buffer {

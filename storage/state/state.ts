@@ -10,22 +10,24 @@ import { decodeVarints } from '../../sdk/protocol/varint.js';
 import type { Clock } from '../api/clock.js';
 import type { MessageFields } from '../api/message.js';
 import type { Rules, TopicSettings } from '../api/rules.js';
-import { Catalog } from '../catalog/catalog.js';
+import { Catalog, type CatalogSummary } from '../catalog/catalog.js';
 import type { CheckpointReader } from '../catalog/checkpoint-reader.js';
-import type { Head } from '../catalog/head.js';
-import type { HeadFile } from '../catalog/head-file.js';
+import { type Head, HeadFlag } from '../catalog/head.js';
 import type { Entry } from '../index/entry.js';
 import { MessageIndex, type RunSummary } from '../index/message-index.js';
-import { factKeyOf, fieldsOf, newerFormat, refuseRequiredExtensions } from '../log/extensions.js';
+import { type Floor, factKeyOf, fieldsOf, floorOf, newerFormat, refuseRequiredExtensions } from '../log/extensions.js';
 import type { Log } from '../log/log.js';
 import { Flag, RecordType, type RecordView } from '../log/record.js';
 import { DeadRanges } from './dead-ranges.js';
 import { Facts } from './facts.js';
 import { Garbage, type GarbageSummary } from './garbage.js';
 import { Holes } from './holes.js';
+import { Memberships } from './memberships.js';
 import { type KeyedHash, MessageIds } from './message-ids.js';
+import { Producers } from './producers.js';
+import { Schedule } from './schedule.js';
 import { Sessions } from './sessions.js';
-import { Tallies } from './tallies.js';
+import { countsTraffic, Tallies } from './tallies.js';
 import { TopicConfig } from './topic-config.js';
 import { Topics } from './topics.js';
 
@@ -42,9 +44,9 @@ export interface StateSummary {
   partition: number;
   sequence: number;
   time: number;
-  topics: number;
-  headFile?: HeadFile;
+  catalog: CatalogSummary;
   holeWords: number;
+  scheduled: number;
   runs: RunSummary[];
   garbage: GarbageSummary;
   losses: Loss[];
@@ -62,7 +64,13 @@ export interface StateOptions {
   eraseWithinMs: number;
 }
 
-const WITHOUT_EXTENSIONS: number[] = [RecordType.Topic, RecordType.Drop, RecordType.Remove, RecordType.Session];
+const WITHOUT_EXTENSIONS: number[] = [
+  RecordType.Topic,
+  RecordType.Drop,
+  RecordType.Remove,
+  RecordType.Session,
+  RecordType.Producers,
+];
 
 export class State {
   /** Of the last record applied. */
@@ -78,8 +86,11 @@ export class State {
   readonly tallies: Tallies;
   readonly config: TopicConfig;
   readonly topics: Topics;
+  readonly schedule: Schedule;
   readonly sessions: Sessions;
+  readonly producers: Producers;
   readonly ids: MessageIds;
+  readonly memberships: Memberships;
   readonly #log: Log;
 
   constructor(log: Log, saved: CheckpointReader, summary: StateSummary | undefined, options: StateOptions) {
@@ -88,11 +99,12 @@ export class State {
     this.sequence = summary?.sequence ?? 0;
     this.time = summary?.time ?? 0;
     this.losses = summary?.losses ?? [];
-    this.catalog = new Catalog(saved, summary?.topics ?? 0, options.cacheBytes);
+    this.catalog = new Catalog(log.place, summary?.catalog, options.cacheBytes);
     this.index = new MessageIndex(log.place, summary?.runs ?? [], options.memtableRows);
     this.garbage = new Garbage(log, summary?.garbage);
     this.facts = new Facts(saved, clock, (fact) => {
       this.garbage.mark(fact.sequence, fact.bytes);
+      if (countsTraffic(fact.key)) return;
       this.garbage.startErasureDeadline(this.facts.expired(fact) ? fact.expiresAt : this.time);
     });
     this.holes = new Holes(this.facts, this.garbage, log, summary?.holeWords ?? 0);
@@ -102,8 +114,11 @@ export class State {
     const { catalog, facts, garbage, deadRanges, tallies, config } = this;
     const { memtable } = this.index;
     this.topics = new Topics({ catalog, memtable, facts, garbage, deadRanges, tallies, config, clock, eraseWithinMs });
+    this.schedule = new Schedule(facts, tallies, summary?.scheduled ?? 0);
     this.sessions = new Sessions(facts);
+    this.producers = new Producers(facts);
     this.ids = new MessageIds(facts, options.keyedHash, options.dedupeWindowMs);
+    this.memberships = new Memberships(facts, tallies, options.keyedHash);
   }
 
   /** Applies any record but a mark. `replayed` is false only when the partition's own writer has just made it. */
@@ -111,7 +126,9 @@ export class State {
     if (record.type === RecordType.Message) {
       const head = this.topics.open(record);
       const settings = this.config.settingsOf(head, this.config.rules.tenant(record.tenant));
-      this.applyMessage(record, head, fieldsOf(record), settings);
+      const floor = floorOf(record);
+      if (floor) this.topics.markBelow(head, floor, record, record.length);
+      this.applyMessage(record, head, fieldsOf(record), settings, floor);
       return;
     }
     const twinApplied = record.identity === this.sequence;
@@ -137,15 +154,29 @@ export class State {
       }
       case RecordType.Put: {
         const { identity: sequence, footprint: bytes, offset: expiresAt } = record;
-        this.facts.replace({ key: factKeyOf(record), text: record.payload.toString(), sequence, bytes, expiresAt });
+        const key = factKeyOf(record);
+        this.memberships.apply(key, record);
+        this.tallies.apply(key, record);
+        this.facts.replace({ key, text: record.payload.toString(), sequence, bytes, expiresAt });
         break;
       }
-      case RecordType.Delete:
-        this.facts.delete(factKeyOf(record));
+      case RecordType.Scheduled:
+        this.schedule.apply(record);
+        break;
+      case RecordType.Delete: {
+        const key = factKeyOf(record);
+        this.schedule.beforeDeleting(key);
+        this.memberships.apply(key, record);
+        this.tallies.apply(key, record);
+        this.facts.delete(key);
         this.#markTombstone(record);
         break;
+      }
       case RecordType.Session:
         this.sessions.apply(record);
+        break;
+      case RecordType.Producers:
+        this.producers.apply(record);
         break;
       default:
         if (!(record.flags & Flag.Optional)) throw newerFormat(`a record of type ${record.type}`);
@@ -158,11 +189,14 @@ export class State {
     head: Head,
     fields: MessageFields | undefined,
     settings: TopicSettings | undefined,
+    floor?: Floor,
   ): void {
     this.#advance(record);
-    this.topics.addMessage(head, record, (record.flags & Flag.Final) !== 0, settings);
-    if (fields?.id !== undefined) this.ids.add(record, fields);
-    if (fields?.origins?.length) this.topics.addDeadLetter(head);
+    const isDeadLetter = !!fields?.origins?.length;
+    this.topics.addMessage(head, record, settings, floor, isDeadLetter);
+    if (fields?.id !== undefined && !(record.flags & Flag.MadeId)) this.ids.add(record, fields);
+    if (isDeadLetter) this.topics.addDeadLetter(head);
+    if (fields?.replaces !== undefined) head.flags |= HeadFlag.Corrected;
   }
 
   /** Whether a message of the head's topic is still part of it. Reads and compaction share this one rule. */
@@ -183,8 +217,9 @@ export class State {
       partition,
       sequence: this.sequence,
       time: this.time,
-      topics: this.catalog.count,
+      catalog: this.catalog.summary(),
       holeWords: this.holes.words,
+      scheduled: this.schedule.count,
       runs: this.index.summaries(),
       garbage: this.garbage.summary(),
       losses: [...this.losses],

@@ -6,13 +6,14 @@ import type { TopicState } from '../api/partition.js';
 import type { TopicSettings } from '../api/rules.js';
 import { parseStored } from '../log/extensions.js';
 import { encodeVarints } from '../platform/numbers.js';
+import type { OffsetRange } from './offset-ranges.js';
 
 /** What only some topics have, and a head has no room for. */
 export interface TopicDetails {
   settings?: TopicSettings;
   droppedMarker?: TopicState['droppedMarker'];
-  /** The next offset when a deletion last removed messages. A message missing from there on has expired instead. */
-  deletedBelow?: number;
+  /** The offsets that deletions have removed. A message missing elsewhere has expired instead. */
+  deleted?: OffsetRange[];
 }
 
 export interface TopicSnapshot {

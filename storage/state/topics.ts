@@ -2,11 +2,12 @@
 
 import type { Clock } from '../api/clock.js';
 import type { TopicSettings } from '../api/rules.js';
-import { topicHash } from '../api/topic-hash.js';
 import type { Catalog } from '../catalog/catalog.js';
 import { type Head, HeadFlag } from '../catalog/head.js';
+import { type Entry, packBytes } from '../index/entry.js';
 import type { Memtable } from '../index/memtable.js';
-import { HEADER_BYTES, type RecordView } from '../log/record.js';
+import { type Floor, givenTimeOf, uncountedBytesOf } from '../log/extensions.js';
+import { Flag, HEADER_BYTES, type RecordView } from '../log/record.js';
 import type { DeadRanges } from './dead-ranges.js';
 import { AT_ONCE, DueIndex } from './due-index.js';
 import { factKey } from './fact-keys.js';
@@ -54,39 +55,72 @@ export class Topics {
   /** The same, but makes the head if this is the first record of that generation that is still in the log. */
   open(record: RecordView): Head {
     const { tenant, bytes, nameStart, nameEnd } = record;
-    const hash = topicHash(tenant, bytes, nameStart, nameEnd);
-    const head = this.#parts.catalog.find(tenant, bytes, nameStart, nameEnd, hash);
+    const head = this.#parts.catalog.find(tenant, bytes, nameStart, nameEnd);
     if (head?.topicId === record.topicId) return head;
     if (head) this.drop(head, record);
-    return this.create(record, hash);
+    return this.create(record);
   }
 
-  create(record: RecordView, hash: number): Head {
-    const head = this.#parts.catalog.create(record.tenant, record.bytes, record.nameStart, record.nameEnd, hash);
+  create(record: RecordView): Head {
+    const head = this.#parts.catalog.create(record.tenant, record.bytes, record.nameStart, record.nameEnd);
     head.topicId = record.topicId;
     head.createdAt = record.time;
     if (!head.reserved) this.#parts.tallies.add(record.tenant, 1, 0);
     return head;
   }
 
-  addMessage(head: Head, record: RecordView, final: boolean, settings: TopicSettings | undefined): void {
+  /**
+   * Whoever gives the `floor` that the message carries has marked the garbage below it. A dead letter is a copy of a
+   * message that was published, and does not count as one again.
+   */
+  addMessage(
+    head: Head,
+    record: RecordView,
+    settings: TopicSettings | undefined,
+    floor: Floor | undefined,
+    isDeadLetter: boolean,
+  ): void {
     const { catalog, memtable, tallies } = this.#parts;
     const { sequence, time, offset, length } = record;
-    const bytes = length - HEADER_BYTES - head.nameLength;
-    memtable.add(head.topicId, offset, sequence, time, length, head.lastSequence);
+    const timestamp = givenTimeOf(record) ?? time;
+    const uncountedBytes = uncountedBytesOf(record);
+    const bytes = floor ? floor.bytes - head.bytes : countedBytes(head, { bytes: length, uncountedBytes });
+    memtable.add(head.topicId, offset, sequence, timestamp, packBytes(length, uncountedBytes), head.lastSequence);
     head.nextOffset = offset + 1;
     head.messages++;
     head.bytes += bytes;
-    head.lastPublishAt = time;
+    head.lastPublishAt = timestamp;
     head.lastSequence = sequence;
-    if (final) head.flags |= HeadFlag.Sealed;
+    if (floor) {
+      head.firstOffset = floor.firstOffset;
+      head.messages = floor.messages;
+      head.createdAt = floor.createdAt;
+      this.#parts.garbage.startErasureDeadline(time);
+    }
+    if (record.flags & Flag.Final) head.flags |= HeadFlag.Sealed;
     catalog.cache.touch(head);
-    catalog.cache.markUsed(head);
-    if (!head.reserved) tallies.add(record.tenant, 0, bytes);
+    if (!head.reserved) {
+      if (isDeadLetter) tallies.add(record.tenant, 0, bytes);
+      else tallies.addPublished(record.tenant, bytes, record.end - record.payloadStart);
+    }
     if (!settings) return;
     const lifeMs = Math.min(settings.maxAgeMs ?? Infinity, settings.idleTtlMs ?? Infinity);
-    this.expiring.bringForward(head, isOverLimit(head, settings) ? AT_ONCE : time + lifeMs);
+    let dueAt = timestamp + lifeMs;
+    // An import that is already too old expires when it is logged, and its erasure deadline runs from then.
+    // The log's time may be ahead of the clock, and must not put off the expiry.
+    if (dueAt < time) dueAt = Math.max(dueAt, Math.min(time, this.#parts.clock.now()));
+    this.expiring.bringForward(head, isOverLimit(head, settings) ? AT_ONCE : dueAt);
     if (settings.compact) this.scheduleKeys(head, time);
+  }
+
+  /** For a replay, before it applies the record that raises the floor: notes that the messages below are dead. */
+  markBelow(head: Head, floor: Counts & { firstOffset: number }, record: RecordView, addedBytes = 0): void {
+    const { garbage, deadRanges } = this.#parts;
+    const { topicId, lastSequence, firstOffset: start } = head;
+    if (floor.firstOffset <= start) return;
+    const deadBytes = Math.max(0, logBytes(head, head) + addedBytes - logBytes(head, floor));
+    if (soleEntryOf(head)) garbage.mark(lastSequence, deadBytes);
+    else deadRanges.add(record.identity, { topicId, lastSequence, start, end: floor.firstOffset }, deadBytes);
   }
 
   scheduleKeys(head: Head, changedAtMs: number): void {
@@ -115,14 +149,10 @@ export class Topics {
 
   /** Whoever staged the snapshot has marked the garbage and set the due times. Only a replay must do both here. */
   applySnapshot(record: RecordView, replayed: boolean): void {
-    const { catalog, config, garbage, deadRanges, tallies } = this.#parts;
+    const { catalog, config, garbage, tallies } = this.#parts;
     const snapshot = decodeSnapshot(record.payload);
     const head = this.open(record);
-    const deadBytes = Math.max(0, logBytes(head, head) - logBytes(head, snapshot));
-    if (replayed && snapshot.firstOffset > head.firstOffset) {
-      const { topicId, lastSequence, firstOffset: start } = head;
-      deadRanges.add(record.identity, { topicId, lastSequence, start, end: snapshot.firstOffset }, deadBytes);
-    }
+    if (replayed) this.markBelow(head, snapshot, record);
     if (head.snapshotSequence > 0 || snapshot.firstOffset > head.firstOffset) garbage.startErasureDeadline(record.time);
     this.#markSnapshot(head);
     if (!head.reserved) tallies.add(record.tenant, 0, snapshot.bytes - head.bytes);
@@ -171,8 +201,23 @@ export function isOverLimit(counts: Counts, settings: TopicSettings): boolean {
 }
 
 /** What each of a topic's records takes in the log beyond the bytes that it counts for. */
-export function overheadBytes(head: Head): number {
+export function overheadBytes(head: Pick<Head, 'nameLength'>): number {
   return HEADER_BYTES + head.nameLength;
+}
+
+/** What a message counts for in its topic's size and its tenant's quota. */
+export function countedBytes(head: Pick<Head, 'nameLength'>, entry: Pick<Entry, 'bytes' | 'uncountedBytes'>): number {
+  return entry.bytes - overheadBytes(head) - entry.uncountedBytes;
+}
+
+/**
+ * The entry of a topic that holds only its newest message, without a look in the index. Its length leaves out the
+ * uncounted bytes, and after an exact import its time may be later than the message's.
+ */
+export function soleEntryOf(head: Head): Entry | undefined {
+  const { firstOffset: offset, lastSequence: sequence, lastPublishAt: time } = head;
+  if (head.messages !== 1 || head.nextOffset !== offset + 1 || sequence === 0) return undefined;
+  return { offset, sequence, time, bytes: logBytes(head, head), uncountedBytes: 0 };
 }
 
 function logBytes(head: Head, counts: Counts): number {

@@ -6,21 +6,22 @@ import { type Clock, systemClock } from '../api/clock.js';
 import type { Control } from '../api/control.js';
 import type { Report } from '../api/failures.js';
 import type { Partition } from '../api/partition.js';
+import type { AskForTurn, RoomHolder } from '../api/quota-turns.js';
 import type { Rules, TopicSettings } from '../api/rules.js';
 import { type StorageScheduler, unsharedScheduler } from '../api/scheduler.js';
 import { DEFAULT_PARTITIONS, type StoreSettings } from '../api/settings.js';
 import type { Store } from '../api/store.js';
 import { partitionOfTopic } from '../api/topic-hash.js';
+import { MAX_CACHE_BYTES } from '../catalog/head-cache.js';
 import { createContext, type StoreContext } from '../engine/context.js';
 import { CONTROL_PARTITION, createStore } from '../log/layout.js';
 import { keyedHashOf, type Manifest, newManifest, readManifest, secretOf, upgradeManifest } from '../log/manifest.js';
 import { refuseBackup, refuseUnfinished } from '../log/markers.js';
 import type { ReplicaUpstream } from '../partition/host.js';
 import { LocalControl } from '../partition/local-control.js';
-import { LocalPartition } from '../partition/local-partition.js';
-import { UsageBoard } from '../partition/publish/usage-board.js';
 import { type Disk, nodeDisk } from '../platform/disk.js';
 import { Space } from '../platform/space.js';
+import { type OpenPartitions, PartitionSet } from './partition-set.js';
 
 export interface LocalStoreOptions {
   folder: string;
@@ -34,6 +35,10 @@ export interface LocalStoreOptions {
   jobs?: 'worker' | 'inline';
   report?: Report;
   replication?: ReplicaSource;
+  /** On a cluster's node, it reaches the others when a tenant's quotas need a turn. */
+  askForTurn?: AskForTurn;
+  /** Opens the data partitions outside this thread. They are not given `rules`. */
+  openElsewhere?(context: StoreContext, manifest: Manifest): Promise<OpenPartitions>;
 }
 
 /** Makes the folder a copy of a store that is kept elsewhere. */
@@ -48,7 +53,7 @@ interface Parts extends Pick<Store, 'control' | 'partitions'> {
   context: StoreContext;
   rules: Rules;
   /** The logs in this folder, wherever `control` and `partitions` lead. */
-  local: { control: LocalControl; partitions: LocalPartition[] };
+  own: { control: LocalControl; data: OpenPartitions };
   close(): Promise<void>;
 }
 
@@ -68,7 +73,7 @@ export class LocalStore implements Store {
   }
 
   static async open(options: LocalStoreOptions): Promise<LocalStore> {
-    const { folder, disk = nodeDisk, replication } = options;
+    const { folder, disk = nodeDisk, replication, askForTurn } = options;
     disk.makeFolder(folder);
     refuseBackup(disk, folder);
     const closers: Closer[] = [disk.lock(folder)];
@@ -77,30 +82,31 @@ export class LocalStore implements Store {
     try {
       const { manifest, context } = await prepareFolder(options, closers);
       const control = await LocalControl.open(context, replication?.upstreamOf(CONTROL_PARTITION));
-      const partitions: LocalPartition[] = [];
-      closers.push(
-        () => control.close(),
-        () => Promise.all(partitions.map((partition) => partition.close())),
-      );
+      closers.push(() => control.close());
       const rules = await control.read(() => options.rules(control));
-      const usage = new UsageBoard((tenant) => Promise.allSettled(partitions.map((each) => each.pushUsage(tenant))));
-      for (let index = 0; index < context.partitions; index++) {
-        const upstream = replication?.upstreamOf(index);
-        partitions.push(await LocalPartition.open(context, { index, rules, upstream, usage }));
-      }
-      return new LocalStore({ manifest, context, rules, control, partitions, local: { control, partitions }, close });
+      const indexes = Array.from({ length: context.partitions }, (_, index) => index);
+      const data = await (options.openElsewhere?.(context, manifest) ??
+        PartitionSet.open(context, {
+          indexes,
+          rules,
+          askForTurn,
+          upstreamOf: (index) => replication?.upstreamOf(index),
+        }));
+      closers.push(() => data.close());
+      const { partitions } = data;
+      return new LocalStore({ manifest, context, rules, control, partitions, own: { control, data }, close });
     } catch (error) {
       await close();
       throw error;
     }
   }
 
-  get localPartitions(): readonly LocalPartition[] {
-    return this.#parts.local.partitions;
+  get usage(): RoomHolder | undefined {
+    return this.#parts.own.data.usage;
   }
 
   get failedSync(): boolean {
-    return this.#parts.local.control.failedSync || this.localPartitions.some((partition) => partition.failedSync);
+    return this.#parts.own.control.failedSync || this.#parts.own.data.failedSync;
   }
 
   get diskFull(): boolean {
@@ -120,7 +126,7 @@ export class LocalStore implements Store {
     return isReserved(topic) ? rules.reserved : (rules.tenant(tenant)?.policy?.(topic) ?? {});
   }
 
-  keyedHash(tenant: number, text: string): string {
+  keyedHash(tenant: number, text: string | Buffer): string {
     return this.#parts.context.keyedHash(tenant, text);
   }
 
@@ -160,6 +166,13 @@ function refuseMismatch(found: Manifest, { folder, settings, replication }: Loca
   }
 }
 
+function refuseOversizedCache(cacheBytes: number, partitions: number): void {
+  if (cacheBytes <= partitions * MAX_CACHE_BYTES) return;
+  const most = `${(partitions * MAX_CACHE_BYTES) / 2 ** 30}GiB`;
+  const problem = `A partition can use 1GiB of cache, and this data has ${partitions}`;
+  throw new TopicmuxError('invalid_request', `${problem}. Lower --cache-size to ${most} or less.`);
+}
+
 /** Reads or makes the manifest of a locked folder, and opens what its partitions share. */
 async function prepareFolder(
   options: LocalStoreOptions,
@@ -169,8 +182,10 @@ async function prepareFolder(
   refuseUnfinished(disk, folder);
   const found = readManifest(disk, folder);
   if (found) refuseMismatch(found, options);
+  if (found?.format === 1) (await import('../tools/upgrade-check.js')).refuseLossyUpgrade(disk, folder);
   const manifest =
     (await options.replication?.adopt(found)) ?? found ?? newManifest(settings.partitions ?? DEFAULT_PARTITIONS);
+  refuseOversizedCache(settings.cacheBytes, manifest.partitions);
   const space = await Space.open({ folder, disk, clock, report, segmentBytes: settings.segmentBytes });
   const context = createContext({
     ...{ folder, settings, clock, disk, report, space },

@@ -1,4 +1,4 @@
-/** The rules that the gateway has pushed. There is one copy for all the partitions of a thread, which read it at once. */
+/** The rules that the gateway has pushed. One copy serves all the partitions of a thread, which read it at once. */
 import { LRUCache } from 'lru-cache';
 import { hasWildcard } from '../../sdk/protocol/names.js';
 import { PatternTrie } from '../api/pattern-trie.js';
@@ -22,24 +22,55 @@ export class RuleBook {
   readonly #tenants = new Map<number, TenantLimits>();
   /** These are kept apart from the tenants, since a copy of a compacted log may learn of a policy first. */
   readonly #policies = new Map<number, Policies>();
+  readonly #views = new Map<number, Set<string>>();
   readonly #tries = new LRUCache<number, PatternTrie<TopicSettings>>({ maxSize: MAX_INDEXED_SEGMENTS });
+  readonly #followers = new Set<(change: RuleChange) => void>();
 
   apply(change: RuleChange): void {
-    if (change.kind === 'clear') for (const table of [this.#tenants, this.#policies, this.#tries]) table.clear();
+    for (const follower of this.#followers) follower(change);
+    if (change.kind === 'clear')
+      for (const table of [this.#tenants, this.#policies, this.#views, this.#tries]) table.clear();
     else if (change.kind === 'policy') this.#setPolicy(change.tenant, change.pattern, change.settings);
+    else if (change.kind === 'view') this.#setView(change.tenant, change.name, change.exists);
     else if (change.limits) this.#tenants.set(change.tenant, change.limits);
     else this.#tenants.delete(change.tenant);
+  }
+
+  /** The changes that make an empty book the same as this one. */
+  *all(): Generator<RuleChange> {
+    for (const [tenant, limits] of this.#tenants) yield { kind: 'tenant', tenant, limits };
+    for (const [tenant, { byPattern }] of this.#policies) {
+      for (const [pattern, settings] of byPattern) yield { kind: 'policy', tenant, pattern, settings };
+    }
+    for (const [tenant, names] of this.#views)
+      for (const name of names) yield { kind: 'view', tenant, name, exists: true };
+  }
+
+  /** Passes on each later change, until the returned function is called. */
+  follow(follower: (change: RuleChange) => void): () => void {
+    this.#followers.add(follower);
+    return () => void this.#followers.delete(follower);
   }
 
   tenant(id: number): (TenantLimits & TenantRules) | undefined {
     const limits = this.#tenants.get(id);
     const policies = this.#policies.get(id);
-    if (!limits || !policies) return limits;
+    const views = this.#views.get(id);
+    if (!limits || !policies) return limits && views ? { ...limits, views } : limits;
     const policy = (topic: string): TopicSettings => {
       const layers = (this.#tries.get(id) ?? this.#buildTrie(id, policies)).match(topic);
       return layers.length === 1 ? layers[0] : resolveSettings(layers);
     };
-    return { name: limits.name, maxTopics: limits.maxTopics, maxStoredBytes: limits.maxStoredBytes, policy };
+    const { name, maxTopics, maxStoredBytes, importing } = limits;
+    return { name, maxTopics, maxStoredBytes, importing, policy, views };
+  }
+
+  #setView(tenant: number, name: string, exists: boolean): void {
+    const names = this.#views.get(tenant) ?? new Set();
+    if (exists) names.add(name);
+    else names.delete(name);
+    if (names.size > 0) this.#views.set(tenant, names);
+    else this.#views.delete(tenant);
   }
 
   #setPolicy(tenant: number, pattern: string, settings: TopicSettings | undefined): void {

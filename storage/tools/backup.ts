@@ -114,6 +114,9 @@ async function copyLogs(
       // If compaction has removed the file meanwhile, its space is freed only now.
       await file.close();
     }
+    log.refuseIfDisturbed();
+    // The gateway may overwrite this log's records again.
+    log.close();
     await disk.syncFolder(join(target, logName));
   }
   return files;

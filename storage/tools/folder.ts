@@ -3,7 +3,7 @@ import { crc32 } from 'node:zlib';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { partitionNumbers, placeOf, refuseLostManifest } from '../log/layout.js';
 import { type Manifest, readManifest } from '../log/manifest.js';
-import type { LogPlace } from '../log/segment.js';
+import { type LogPlace, parseSegmentName } from '../log/segment.js';
 import type { Disk, DiskFile } from '../platform/disk.js';
 import { createFile, FilePool, writeFully } from '../platform/files.js';
 import { BlockCache } from '../platform/table.js';
@@ -12,6 +12,8 @@ export interface ToolOptions {
   disk: Disk;
   /** `share` runs from 0 to 1 within each step. */
   progress(step: string, share: number): void;
+  /** The log's folder that takes the copy of a checkpoint under inspection, if not the checkpoint's own. */
+  scratch?: string;
 }
 
 export interface FileSum {
@@ -39,10 +41,14 @@ export function refuseClusterCopy(folder: string, manifest: Manifest): void {
   throw new TopicmuxError('invalid_request', `${quote(folder)} is a cluster node's copy of Kafka. ${remedy}`);
 }
 
-/** The control log's place, and then each data partition's. They share one pool of files, which the caller closes. */
+/**
+ * The control log's place, and then each data partition's, of those that a cluster's node holds. They share one pool of
+ * files, which the caller closes.
+ */
 export function logPlaces(disk: Disk, folder: string, manifest: Manifest): LogPlace[] {
   const store = { folder, storeId: manifest.id, disk, files: new FilePool(disk), cache: new BlockCache() };
-  return partitionNumbers(manifest.partitions).map((partition) => placeOf(store, partition));
+  const [control, ...data] = partitionNumbers(manifest.partitions).map((partition) => placeOf(store, partition));
+  return [control, ...data.filter((place) => !manifest.node || disk.list(place.folder).some(parseSegmentName))];
 }
 
 /** Reports the progress of one step, as bytes of it are done. */

@@ -35,6 +35,8 @@ export interface Harm {
   toMs?: number;
   /** Whether both copies of a deletion, a setting or a revocation may be among them. */
   hidesTwins: boolean;
+  /** Whether compaction has left records out before them. */
+  followsGaps?: boolean;
   /** Set when the damage lies in one record that can still be told. */
   single?: LostMessage | 'other';
   /** Whether the checkpoint had seen the lost records, and so knows what they did. */
@@ -60,6 +62,8 @@ export interface LogListener {
   record?(record: RecordView): void;
 }
 
+type Segments = Pick<PinnedLog, 'place' | 'segments'>;
+
 const KNOWN_TYPES = new Set<number>(Object.values(RecordType));
 
 export function losesRecords({ after, before }: Harm): boolean {
@@ -77,18 +81,18 @@ export function readablePart(segment: PinnedSegment): (ScannedFile & { end: numb
   return { ...whole, bytes, end: sequence };
 }
 
-export function inspectLog(log: PinnedLog, listener: LogListener): LogInspection {
+export function inspectLog(log: Segments, listener: LogListener): LogInspection {
   return new Inspector(log, listener).run();
 }
 
 class Inspector {
-  readonly #log: PinnedLog;
+  readonly #log: Segments;
   readonly #listener: LogListener;
   readonly #found: LogInspection = { harms: [], records: 0, bytes: 0, sequence: 0, compactedThrough: 0 };
   /** The harms that no intact record has followed yet. */
   #open: Harm[] = [];
 
-  constructor(log: PinnedLog, listener: LogListener) {
+  constructor(log: Segments, listener: LogListener) {
     this.#log = log;
     this.#listener = listener;
   }
@@ -159,14 +163,15 @@ class Inspector {
     const { type, time } = record;
     if (!KNOWN_TYPES.has(type) && !(record.flags & Flag.Optional)) throw newerFormat(`a record of type ${type}`);
     if (type === RecordType.Message) decodeFields(record.bytes, record.nameEnd, record.payloadStart);
-    if (type !== RecordType.Mark) this.#found.records++;
+    if (type !== RecordType.Mark && type !== RecordType.Blank) this.#found.records++;
     if (this.#open.length > 0) for (const harm of this.#open.splice(0)) harm.toMs = time;
     this.#found.timeMs = time || this.#found.timeMs;
     this.#listener.record?.(record);
   }
 
   #add(segment: PinnedSegment, parts: Omit<Harm, 'file'>): void {
-    const harm = { ...parts, file: nameOf(this.#log.place, segment), fromMs: this.#found.timeMs };
+    const { timeMs: fromMs, compactedThrough } = this.#found;
+    const harm = { ...parts, file: nameOf(this.#log.place, segment), fromMs, followsGaps: compactedThrough > 0 };
     this.#found.harms.push(harm);
     this.#open.push(harm);
   }

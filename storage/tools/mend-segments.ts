@@ -70,7 +70,7 @@ async function rewrite(
     for (let step = scanner?.next(); scanner && step !== Step.End; step = scanner.next()) {
       if (step === Step.Damage) continue;
       timeMs = Math.max(timeMs, scanner.record.time);
-      if (scanner.record.type === RecordType.Mark) continue;
+      if (scanner.record.type === RecordType.Mark || scanner.record.type === RecordType.Blank) continue;
       output.addCopy(scanner.record);
       output.record.flags &= ~(Flag.CommitStart | Flag.CommitEnd);
       twinCount = output.record.seal(header.salt, twinCount);

@@ -15,7 +15,9 @@ import { Column } from '../index/entry.js';
 import { placeOf } from '../log/layout.js';
 import { HEADER_BYTES } from '../log/record.js';
 import { MAX_SEGMENT_SPAN } from '../log/segment-map.js';
-import { overheadBytes } from '../state/topics.js';
+import { topicOfMembership } from '../state/memberships.js';
+import { isScheduledFact } from '../state/schedule.js';
+import { countedBytes } from '../state/topics.js';
 import { addOffset, LostSequences, newHit, type TopicHit } from './hits.js';
 import type { Harm } from './inspect-log.js';
 
@@ -28,16 +30,17 @@ export interface Mended {
 type Parts = Uses<'log' | 'state' | 'saved' | 'journal' | 'flow'>;
 
 export async function mendState(context: StoreContext, partition: number, losses: Harm[]): Promise<Mended> {
-  const options = { rules: NO_RULES, cacheBytes: context.settings.cacheBytes, mended: true };
+  const options = { rules: NO_RULES, cacheBytes: context.settings.cacheBytes / context.partitions, mended: true };
   const engine = await Engine.open(context, { ...options, place: placeOf(context, partition) });
   const { checkpointer, committer } = engine.parts;
   try {
     const eraser = new LogEraser(engine.parts);
-    // Everything is then in SQLite, where it can be listed.
-    await checkpointer.save({ committer, quiet: true });
+    // Everything is then in the checkpoint, where it can be listed.
+    await checkpointer.save({ committer });
     const mender = new Mender(engine.parts, losses);
     await mender.logFactsAgain();
     await mender.correctTopics();
+    await mender.dropStrayMemberships();
     await committer.flush();
     await eraser.erase(0);
     return mender.mended;
@@ -66,7 +69,10 @@ class Mender {
     for (const facts of saved.factPages()) {
       for (const fact of facts) {
         if (!this.#lost.hasTwinOf(fact.sequence) || !state.facts.isCurrent(fact) || state.facts.expired(fact)) continue;
-        journal.putFact(fact.key, JSON.parse(fact.text), { expiresAt: fact.expiresAt || undefined });
+        const expiresAt = fact.expiresAt || undefined;
+        if (!isScheduledFact(fact.key)) journal.putFact(fact.key, JSON.parse(fact.text), { expiresAt });
+        // A scheduled message has one record, and only that has its payload.
+        else if (this.#lost.has(fact.sequence)) journal.deleteFact(fact.key);
       }
       await this.#parts.flow.pause();
     }
@@ -76,6 +82,19 @@ class Mender {
     for (const heads of this.#parts.state.catalog.savedPages()) {
       for (const head of heads) this.#correct(head);
       await this.#parts.flow.pause();
+    }
+  }
+
+  /** A topic can be lost without its memberships. They hold its name, and no deletion of a topic would find them. */
+  async dropStrayMemberships(): Promise<void> {
+    const { saved, state, journal, flow } = this.#parts;
+    for (const facts of saved.factPages()) {
+      for (const { key, text } of facts) {
+        const life = topicOfMembership(key, text);
+        if (life && state.catalog.named(life.tenant, life.topic)?.topicId !== life.topicId) journal.deleteFact(key);
+      }
+      state.catalog.trim();
+      await flow.pause();
     }
   }
 
@@ -108,7 +127,7 @@ class Mender {
       if (!state.holds(head, entry)) return true;
       if (log.has(entry.sequence)) {
         messages++;
-        bytes += entry.bytes - overheadBytes(head);
+        bytes += countedBytes(head, entry);
       } else if (this.#lost.has(entry.sequence)) {
         addOffset(hit, entry.offset);
       }
@@ -131,10 +150,11 @@ class Mender {
   #unknownOffsets(head: Head): number {
     const seen = Math.max(head.lastSequence, head.snapshotSequence);
     let most = 0;
-    for (const { before, length, hidesTwins } of this.#blind) {
+    for (const { before, length, hidesTwins, followsGaps } of this.#blind) {
       if (before <= seen + 1) continue;
-      // A lost head may have stood for messages that compaction had dropped before it.
-      most += Math.min(before - seen - 1, hidesTwins ? MAX_SEGMENT_SPAN : Math.floor(length / HEADER_BYTES));
+      // A lost head, or a message with a floor, may have stood for messages that compaction had dropped before it.
+      const standsForMore = hidesTwins || followsGaps;
+      most += Math.min(before - seen - 1, standsForMore ? MAX_SEGMENT_SPAN : Math.floor(length / HEADER_BYTES));
     }
     return most;
   }

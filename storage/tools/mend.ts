@@ -13,6 +13,7 @@ import type { Control } from '../api/control.js';
 import { CONTROL_PARTITION } from '../log/layout.js';
 import { writeManifest } from '../log/manifest.js';
 import { removeMarker, UNFINISHED } from '../log/markers.js';
+import { FORMAT_VERSION } from '../log/segment-header.js';
 import { LocalControl } from '../partition/local-control.js';
 import type { Disk } from '../platform/disk.js';
 import { readWholeFile, writeFileAtomically } from '../platform/files.js';
@@ -67,6 +68,8 @@ export async function mend(
     const noted = manifest.rollbacks.some((each) => each.partition === partition && each.through === lost?.through);
     if (lost && !noted) manifest.rollbacks.push(lost);
   }
+  // All that follows is written in the current format, so an earlier release must refuse the folder from here on.
+  manifest.format = FORMAT_VERSION;
   await writeManifest(disk, folder, manifest);
 
   const mended: Mended = { dropped: [], skipping: 0 };

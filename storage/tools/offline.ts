@@ -42,7 +42,7 @@ export async function withContext<T>(
   }
 }
 
-/** The next start rebuilds it, and clears the index runs away. */
+/** The next start rebuilds the checkpoint, and removes the runs that the old one listed. */
 export async function removeCheckpoint({ disk, folder }: LogPlace): Promise<void> {
   if (disk.list(folder).length === 0) return;
   const path = disk.nativePath(join(folder, CHECKPOINT_FILE));

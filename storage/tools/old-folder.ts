@@ -2,15 +2,19 @@
 import { isDeepStrictEqual } from 'node:util';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import type { FactChange } from '../api/control.js';
+import type { CorrectionNote } from '../api/corrections.js';
 import { codeOf } from '../api/failures.js';
 import { factKeyOf } from '../log/extensions.js';
 import type { Manifest } from '../log/manifest.js';
 import { refuseUnfinished } from '../log/markers.js';
 import { RecordType, type RecordView } from '../log/record.js';
+import type { LogPlace } from '../log/segment.js';
+import { correctionIn } from '../partition/publish/corrections.js';
 import type { Disk } from '../platform/disk.js';
 import { parseFactKey } from '../state/fact-keys.js';
 import { logPlaces, requireManifest, type ToolOptions } from './folder.js';
-import { type Harm, losesRecords } from './inspect-log.js';
+import { type Harm, inspectLog, losesRecords } from './inspect-log.js';
+import { PinnedLog } from './pinned-log.js';
 import { type Findings, verifyLog } from './verify.js';
 
 export interface LaterFacts {
@@ -20,6 +24,11 @@ export interface LaterFacts {
   harms: Harm[];
   /** Whether the control log has been rolled back since the backup. Counters skip ahead then. */
   rolledBack: boolean;
+  /**
+   * The notes of corrections since the backup that a data log has above a number, as far as that log can be read. The
+   * control log lacks those of a gateway's last moments.
+   */
+  correctionsAfter(partition: number, number: number): CorrectionNote[];
 }
 
 /** Refuses a folder that is not a later state of the backup's store, or that a gateway may still be writing to. */
@@ -34,7 +43,7 @@ export function checkOldFolder(disk: Disk, folder: string, backup: Manifest): Ma
   return manifest;
 }
 
-/** It reads only the control log of the old folder, and changes nothing there. */
+/** It needs only the control log of the old folder, and changes nothing there. */
 export function readLaterFacts(
   folder: string,
   backup: Findings,
@@ -51,7 +60,7 @@ export function readLaterFacts(
     if (!spaces.includes(address.space)) return;
     facts.set(key, { ...address, value: JSON.parse(record.payload.toString()), expiresAt: record.offset || undefined });
   };
-  const [control] = logPlaces(options.disk, folder, manifest);
+  const [control, ...dataLogs] = logPlaces(options.disk, folder, manifest);
   const { harms, sequence } = verifyLog(control, options, note);
   const hiding = harms.filter((harm) => losesRecords(harm) && harm.hidesTwins && harm.before > backedUp + 1);
   if ((sequence < backedUp && hiding.length === 0) || !descendsFrom(manifest, backup)) {
@@ -61,7 +70,29 @@ export function readLaterFacts(
   const rolledBack = manifest.rollbacks
     .slice(backup.manifest.rollbacks.length)
     .some(({ partition }) => partition === control.partition);
-  return { facts: [...facts.values()], harms: hiding, rolledBack };
+  const correctionsAfter = (partition: number, number: number): CorrectionNote[] =>
+    readCorrections(dataLogs[partition], Math.max(number, backup.logs[partition + 1].sequence));
+  return { facts: [...facts.values()], harms: hiding, rolledBack, correctionsAfter };
+}
+
+function readCorrections(place: LogPlace, after: number): CorrectionNote[] {
+  const notes = new Map<number, CorrectionNote>();
+  const visit = (record: RecordView): void => {
+    const note = record.type === RecordType.Put ? correctionIn(factKeyOf(record), record.payload) : undefined;
+    if (note && note.number > after) notes.set(note.number, note);
+  };
+  let log: PinnedLog | undefined;
+  try {
+    log = new PinnedLog(place);
+    const segments = log.segments.filter(({ end }) => end > after);
+    inspectLog({ place, segments }, { scanned: () => {}, record: visit });
+  } catch (error) {
+    // The loss of this very log may be the reason for the restore.
+    if (codeOf(error) === '') throw error;
+  } finally {
+    log?.close();
+  }
+  return [...notes.values()];
 }
 
 /** On another branch of the store's history, the same offsets belong to other messages. */

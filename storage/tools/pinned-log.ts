@@ -4,10 +4,20 @@
  * Invariant: the pinned files replay to a state that the log has had. They are opened newest first, so if one has lost
  * a tombstone to compaction, the older ones have lost what that covered. They are then extended only by segments that
  * were never compacted, so if one has lost a dead record, a later one still says why.
+ *
+ * A gateway starts no overwrite while the log is pinned. One that it has already started is read as if it were done.
  */
 import { basename, join } from 'node:path';
 import { TopicmuxError } from '../../sdk/protocol/errors.js';
 import { codeOf } from '../api/failures.js';
+import {
+  applyPatches,
+  type Patch,
+  patchesFor,
+  READERS_FILE,
+  readPatches,
+  type SegmentPatches,
+} from '../log/patches.js';
 import { type LogPlace, type SequenceRange, segmentName } from '../log/segment.js';
 import { decodeSegmentHeader, SEGMENT_HEADER_BYTES, type SegmentHeader } from '../log/segment-header.js';
 import { listSegments } from '../log/segment-list.js';
@@ -35,15 +45,34 @@ export function tooBusy(): TopicmuxError {
   return new TopicmuxError('unavailable', message);
 }
 
+function readHeader(file: DiskFile, name: string): SegmentHeader | undefined {
+  const start = Buffer.alloc(SEGMENT_HEADER_BYTES);
+  return decodeSegmentHeader(start.subarray(0, file.read(start, 0)), name);
+}
+
+function patched(file: DiskFile, patches: Patch[]): DiskFile {
+  const readStored = file.read.bind(file);
+  const read = (into: Uint8Array, position: number): number => {
+    const count = readStored(into, position);
+    applyPatches(patches, into.subarray(0, count), position);
+    return count;
+  };
+  return Object.assign(file, { read });
+}
+
 export class PinnedLog {
   readonly place: LogPlace;
   /** In order, and covering every sequence. The last has no end. */
   segments: PinnedSegment[] = [];
   #listings = 0;
+  readonly #unlock: (() => void) | undefined;
+  readonly #patches: SegmentPatches[];
 
   constructor(place: LogPlace) {
     this.place = place;
+    this.#unlock = place.disk.lockForReading(join(place.folder, READERS_FILE));
     try {
+      this.#patches = readPatches(place.disk, place.folder) ?? [];
       this.#pinAll();
       this.catchUp();
     } catch (error) {
@@ -72,12 +101,23 @@ export class PinnedLog {
     }
   }
 
+  /** Call it after reading. A folder that no gateway of this release had opened had no file to lock. */
+  refuseIfDisturbed(): void {
+    if (this.#unlock || !this.place.disk.list(this.place.folder).includes(READERS_FILE)) return;
+    throw new TopicmuxError('unavailable', 'A gateway has started on the folder meanwhile. Run the command again.');
+  }
+
   close(): void {
+    this.#unpin();
+    this.#unlock?.();
+  }
+
+  #unpin(): void {
     for (const { file } of this.segments.splice(0)) void file?.close();
   }
 
   #pinAll(): void {
-    this.close();
+    this.#unpin();
     const { segments, place } = this;
     let ranges = this.#list();
     for (let wanted = Infinity, gaps = 0; wanted >= 1; ) {
@@ -97,7 +137,7 @@ export class PinnedLog {
       while (segments.length > 0 && segments[0].base <= segment.end) void segments.shift()?.file?.close();
       segments.unshift(segment);
       wanted = segments.length === 1 && segment.end !== Infinity ? Infinity : segment.base - 1;
-      if (wanted === Infinity) this.close();
+      if (wanted === Infinity) this.#unpin();
       gaps = 0;
     }
   }
@@ -138,9 +178,12 @@ export class PinnedLog {
     let file: DiskFile | undefined;
     try {
       file = this.place.disk.open(path, 'read');
-      const start = Buffer.alloc(SEGMENT_HEADER_BYTES);
-      const header = decodeSegmentHeader(start.subarray(0, file.read(start, 0)), nameOf(this.place, { path }));
-      return { base, end, file, header, path };
+      const name = nameOf(this.place, { path });
+      const header = readHeader(file, name);
+      const patches = header && patchesFor(this.#patches, header);
+      if (!patches) return { base, end, file, header, path };
+      file = patched(file, patches);
+      return { base, end, file, header: readHeader(file, name), path };
     } catch (error) {
       void file?.close();
       if (codeOf(error) === 'ENOENT') return undefined;

@@ -8,12 +8,12 @@ import { basename, join } from 'node:path';
 import { quote, TopicmuxError } from '../../sdk/protocol/errors.js';
 import { readBookmark } from '../kafka/bookmark.js';
 import { readNodeFile } from '../kafka/node-file.js';
-import { CONTROL_PARTITION, logFolder, syncParent } from '../log/layout.js';
+import { CONTROL_PARTITION, createLog, logFolder, partitionNumbers, syncParent } from '../log/layout.js';
 import { type Manifest, writeManifest } from '../log/manifest.js';
 import { removeMarker, UNFINISHED } from '../log/markers.js';
 import { parseSegmentName } from '../log/segment.js';
 import { writeFileAtomically } from '../platform/files.js';
-import { copyFile, meter, requireManifest, withFile } from './folder.js';
+import { copyFile, logPlaces, meter, requireManifest, withFile } from './folder.js';
 import { losesRecords } from './inspect-log.js';
 import { type MendOptions, mend } from './mend.js';
 import type { Mended } from './mend-state.js';
@@ -31,6 +31,8 @@ export interface Source {
 export interface RecoveryPlan {
   /** The copy that is taken of each partition. */
   sources: Source[];
+  /** The partitions of which no folder has a copy. They begin empty. */
+  lacking: number[];
   /** How many nodes the cluster had. */
   nodes: number;
   /** The ids of those whose folders were not named. */
@@ -49,9 +51,9 @@ export async function recover(nodeFolders: string[], folder: string, options: Re
   try {
     for (const each of nodeFolders) releases.push(disk.lock(each));
     releases.push(claimFolder(disk, folder, 'recover', []));
-    const plan = await choose(nodeFolders, options);
+    const plan = await choose(nodeFolders, manifest, options);
     await options.review(plan);
-    return await assemble(plan.sources, folder, manifest, options).catch((error: unknown) => {
+    return await assemble(plan, folder, manifest, options).catch((error: unknown) => {
       clearFolder(disk, folder, 'recover', []);
       throw error;
     });
@@ -75,22 +77,26 @@ function sharedManifest(folders: string[], { disk }: RecoverOptions): Manifest {
   return manifests[0];
 }
 
-async function choose(folders: string[], options: RecoverOptions): Promise<RecoveryPlan> {
-  const copies: Source[][] = [];
+async function choose(folders: string[], manifest: Manifest, options: RecoverOptions): Promise<RecoveryPlan> {
+  const copies: Source[] = [];
   for (const folder of folders) {
     const { logs } = await verify(folder, options);
-    copies.push(logs.map((log) => ({ folder, log, defect: defectOf(folder, log) })));
+    copies.push(...logs.map((log) => ({ folder, log, defect: defectOf(folder, log) })));
   }
-  const sources = copies[0].map((_, index): Source => {
-    const longestFirst = copies.map((each) => each[index]).sort((a, b) => b.log.sequence - a.log.sequence);
+  copies.sort((a, b) => b.log.sequence - a.log.sequence);
+  const partitions = partitionNumbers(manifest.partitions);
+  const sources = partitions.flatMap((partition): Source | Source[] => {
+    const longestFirst = copies.filter(({ log }) => log.partition === partition);
     const [longest] = longestFirst;
+    if (!longest) return [];
     const chosen = longestFirst.find(({ defect }) => !defect) ?? longest;
     if (chosen.log.sequence === longest.log.sequence) return chosen;
     return { ...chosen, defect: `it is shorter than the copy in ${quote(longest.folder)}, but ${longest.defect}` };
   });
   const nodes = registeredIds(folders);
   const named = folders.map((folder) => readNodeFile(folder)?.id ?? requireManifest(options.disk, folder).node);
-  return { sources, nodes: nodes.length, missing: nodes.filter((id) => !named.includes(id)) };
+  const lacking = partitions.filter((partition) => !copies.some(({ log }) => log.partition === partition));
+  return { sources, lacking, nodes: nodes.length, missing: nodes.filter((id) => !named.includes(id)) };
 }
 
 /** A node's note takes no sequence, so the longest control log may not be the one that has seen the last of them. */
@@ -108,7 +114,7 @@ function defectOf(folder: string, { partition, harms }: LogFindings): string | u
 
 /** Only the segments are taken. The first start makes the checkpoints again. */
 async function assemble(
-  sources: Source[],
+  { sources, lacking }: RecoveryPlan,
   folder: string,
   manifest: Manifest,
   options: RecoverOptions,
@@ -126,6 +132,8 @@ async function assemble(
     }
     await disk.syncFolder(to);
   }
+  for (const place of logPlaces(disk, folder, manifest)) if (lacking.includes(place.partition)) await createLog(place);
+  await disk.syncFolder(folder);
   await writeManifest(disk, folder, manifest);
   // A node whose folder is not among these may have gone further, so no later sequence can be used again.
   const mended = await mend(folder, await verify(folder, options), { ...options, rollBack: true });

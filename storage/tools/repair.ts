@@ -5,6 +5,7 @@ import { refuseBackup, refuseUnfinished, UNFINISHED } from '../log/markers.js';
 import { copyFile, refuseClusterCopy, requireManifest, withFile } from './folder.js';
 import { type MendOptions, mend } from './mend.js';
 import type { Mended } from './mend-state.js';
+import { refuseLossyUpgrade } from './upgrade-check.js';
 import { type Findings, isIntact, type VerifyOptions, verify } from './verify.js';
 
 export interface RepairOptions extends VerifyOptions, MendOptions {
@@ -14,6 +15,9 @@ export interface RepairOptions extends VerifyOptions, MendOptions {
   review(findings: Findings): Promise<void>;
 }
 
+/** A repair needs room for this, and for two copies of a damaged log's largest file. */
+const SPARE_BYTES = 2 ** 20;
+
 /** Resolves with undefined if nothing was damaged. */
 export async function repair(folder: string, options: RepairOptions): Promise<Mended | undefined> {
   const { disk, keep } = options;
@@ -22,7 +26,9 @@ export async function repair(folder: string, options: RepairOptions): Promise<Me
   refuseClusterCopy(folder, requireManifest(disk, folder));
   const release = disk.lock(folder);
   try {
+    refuseLossyUpgrade(disk, folder);
     const findings = await verify(folder, options);
+    await refuseWithoutRoom(folder, findings, options);
     if (isIntact(findings) && !disk.list(folder).includes(UNFINISHED.repair)) return undefined;
     await options.review(findings);
     if (keep !== undefined) await keepOriginals(folder, keep, findings, options);
@@ -30,6 +36,26 @@ export async function repair(folder: string, options: RepairOptions): Promise<Me
   } finally {
     release();
   }
+}
+
+/**
+ * A repair that stopped halfway would keep the gateway from starting, and one without the checkpoint would lose more.
+ */
+async function refuseWithoutRoom(folder: string, { logs }: Findings, { disk }: RepairOptions): Promise<void> {
+  const unchecked = logs.filter(({ checkpoint }) => checkpoint.state === 'diskFull');
+  let neededBytes = 0;
+  for (const { name } of logs.filter((log) => log.harms.length > 0 || unchecked.includes(log))) {
+    for (const file of disk.list(join(folder, name))) {
+      const bytes = await withFile(disk, join(folder, name, file), async (source) => source.bytes);
+      neededBytes = Math.max(neededBytes, 2 * bytes + SPARE_BYTES);
+    }
+  }
+  if (unchecked.length === 0 && disk.space(folder).freeBytes >= neededBytes) return;
+  const needed = `${Math.ceil(neededBytes / 2 ** 20)} MiB`;
+  throw new TopicmuxError(
+    'storage_full',
+    `The disk of ${quote(folder)} is too full for a repair, and nothing was changed. Make ${needed} free, and run it again.`,
+  );
 }
 
 async function keepOriginals(folder: string, keep: string, { logs }: Findings, { disk }: RepairOptions): Promise<void> {

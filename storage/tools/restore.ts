@@ -58,9 +58,12 @@ export async function restore(backup: string, folder: string, options: RestoreOp
   try {
     const findings = await verify(backup, options);
     await options.review(findings);
-    const later = old && readLaterFacts(old.folder, findings, old.spaces, options);
-    if (later) old.review(later, list.takenAt);
     await writeFileAtomically(disk, join(folder, UNFINISHED.restore), Buffer.alloc(0));
+    // The old folder may be read-only or full, and only its checkpoint shows whether its log has lost its end.
+    const [{ folder: scratch }] = logPlaces(disk, folder, findings.manifest);
+    disk.makeFolder(scratch);
+    const later = old && readLaterFacts(old.folder, findings, old.spaces, { ...options, scratch });
+    if (later) old.review(later, list.takenAt);
     await copyBack({ backup, folder, list, findings, absent }, options);
     const mended = await mend(folder, findings, { ...options, rollBack: true });
     if (later) await withRestored(folder, findings, options, (restored) => old.repeat(restored, later));

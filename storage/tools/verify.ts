@@ -1,4 +1,4 @@
-/** Checks a data folder or a backup. It takes no lock and changes nothing, so a gateway may be serving the folder. */
+/** Checks a data folder or a backup. It changes nothing, and a gateway may be serving the folder. */
 import { basename } from 'node:path';
 import { factKeyOf } from '../log/extensions.js';
 import { CONTROL_PARTITION } from '../log/layout.js';
@@ -59,21 +59,35 @@ export function verifyLog(place: LogPlace, options: ToolOptions, record?: (recor
   try {
     const bytes = log.segments.reduce((sum, { file }) => sum + (file?.size() ?? 0), 0);
     const inspection = inspectLog(log, { scanned: meter(options, `Checking ${name}`, bytes), record });
+    log.refuseIfDisturbed();
     const segments = log.segments.filter(({ file }) => file).length;
-    return { ...inspection, partition: place.partition, name, segments, ...consultCheckpoint(place, inspection) };
+    return {
+      ...inspection,
+      partition: place.partition,
+      name,
+      segments,
+      ...consultCheckpoint(place, inspection, options),
+    };
   } finally {
     log.close();
   }
 }
 
 /** It adds to the harms what only the checkpoint can tell. */
-function consultCheckpoint(place: LogPlace, inspection: LogInspection): Pick<LogFindings, 'checkpoint' | 'hits'> {
+function consultCheckpoint(
+  place: LogPlace,
+  inspection: LogInspection,
+  { scratch }: ToolOptions,
+): Pick<LogFindings, 'checkpoint' | 'hits'> {
   const { harms, sequence, compactedThrough } = inspection;
-  let checkpoint = inspectCheckpoint(place, new LostSequences(harms));
-  if (checkpoint.state === 'intact' && checkpoint.summary.sequence > sequence && harms.at(-1)?.before !== OPEN_END) {
-    const lostEnd = findLostEnd(place, checkpoint.summary.sequence);
+  let checkpoint = inspectCheckpoint(place, new LostSequences(harms), scratch);
+  let reached = 0;
+  if (checkpoint.state === 'intact') reached = checkpoint.summary.sequence;
+  else if (checkpoint.state === 'absent') reached = checkpoint.reached ?? 0;
+  if (reached > sequence && harms.at(-1)?.before !== OPEN_END) {
+    const lostEnd = findLostEnd(place, reached);
     if (lostEnd) harms.push({ ...lostEnd, fromMs: inspection.timeMs });
-    if (lostEnd) checkpoint = inspectCheckpoint(place, new LostSequences(harms));
+    if (lostEnd) checkpoint = inspectCheckpoint(place, new LostSequences(harms), scratch);
   }
   if (checkpoint.state !== 'intact') return { checkpoint, hits: salvagedHits(harms, []) };
   const { summary } = checkpoint;

@@ -16,9 +16,9 @@ const RATE = 'Acknowledged/s';
 /** Past the target, so that waking cannot be what brings service back in time. */
 const PAUSE_MS = 16_000;
 
-const flagsFor = (kafka) => ['--kafka', kafka.addresses, '--kafka-topic', randomUUID()];
+export const flagsFor = (kafka) => ['--kafka', kafka.addresses, '--kafka-topic', randomUUID()];
 
-async function withKafka(options, work) {
+export async function withKafka(options, work) {
   const kafka = await startKafka(options);
   try {
     return await work(kafka);
@@ -27,7 +27,7 @@ async function withKafka(options, work) {
   }
 }
 
-function withNodes(count, flags, work, nodes = []) {
+export function withNodes(count, flags, work, nodes = []) {
   if (nodes.length === count) return work(nodes);
   return withGateway(flags, (node) => withNodes(count, flags, work, [...nodes, node]));
 }
@@ -59,20 +59,22 @@ async function produceDirectly(kafka, count, batch) {
   return { Path: `The client, ${batch} to a batch`, Topics: 1, ...figures };
 }
 
-function publishThrough(kafka, nodeCount, topics, count) {
-  return withNodes(nodeCount, flagsFor(kafka), async (nodes) => {
+function publishThrough(kafka, nodeCount, topics, count, partitions) {
+  const flags = [...flagsFor(kafka), ...(partitions ? ['--partitions', String(partitions)] : [])];
+  return withNodes(nodeCount, flags, async (nodes) => {
     const topicOf = shuffledTopics(topics);
     const client = await nodes[0].connect();
     const load = async () => (await publishAll(client, topicOf, { count })).rate;
     const figures = await measureLoad(kafka, nodes, count, load);
     const { nextOffset } = await (await nodes.at(-1).connect()).topics.describe(topicOf(count - 1));
     check('Messages in the last topic', nextOffset, Math.ceil(count / topics));
-    return { Path: nodeCount === 1 ? 'One gateway' : 'Two gateways', Topics: topics, ...figures };
+    const path = nodeCount === 1 ? 'One gateway' : 'Two gateways';
+    return { Path: partitions ? `${path}, ${partitions} partitions` : path, Topics: topics, ...figures };
   });
 }
 
 /** The longest wait of any publish to any partition, from just before `fault` until well after service is back. */
-async function outageMs(nodes, fault) {
+export async function outageMs(nodes, fault) {
   const client = await nodes[0].connect({ url: nodes.map(({ url }) => url), key: nodes[0].key });
   const topicOf = shuffledTopics(32, randomUUID());
   let longestMs = 0;
@@ -112,9 +114,10 @@ export function compareRates({ scaled }) {
     const direct = [];
     for (const batch of DIRECT_BATCHES) direct.push(await produceDirectly(kafka, count / 2, batch));
     const through = [await publishThrough(kafka, 1, topics, count), await publishThrough(kafka, 2, topics, count)];
+    through.push(await publishThrough(kafka, 1, topics, count, PARTITIONS));
     table([...direct, ...through]);
     const best = Math.max(...direct.map((row) => row[RATE]));
-    for (const row of through) target(`${row.Path} against the client at its best`, row[RATE] / best, { atLeast: 0.5 });
+    for (const row of through) target(`${row.Path} against the client at its best`, row[RATE] / best, { atLeast: 0.6 });
   });
 }
 

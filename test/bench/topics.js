@@ -5,10 +5,10 @@ import { table, target } from './support/report.js';
 
 const SMALL_CACHE_MIB = 32;
 /** What the cache spends on each of the benchmark's topics. */
-const HEAD_BYTES = 137;
+const HEAD_BYTES = 157;
 
 /** Every case stores as many messages, so the largest includes the creation of its topics. */
-export function measurePublishing(topics, count) {
+function measurePublishing(topics, count) {
   return withGateway([], async (gateway) => {
     const topicOf = shuffledTopics(topics);
     const client = await gateway.connect();

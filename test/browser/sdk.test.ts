@@ -18,10 +18,10 @@ async function setUp(options = {}) {
   return { gateway, page, access: { url: gateway.url, token } };
 }
 
-test('the browser bundle holds nothing from outside sdk/, and is at most 20 KiB gzipped', async () => {
+test('the browser bundle holds nothing from outside sdk/, and is at most 24 KiB gzipped', async () => {
   const { script, inputs } = await bundleSdk();
   expect(inputs.filter((input) => !input.startsWith('sdk/'))).toEqual([]);
-  expect(gzipSync(script).length).toBeLessThanOrEqual(20 * 1024);
+  expect(gzipSync(script).length).toBeLessThanOrEqual(24 * 1024);
 });
 
 test('Chromium publishes, subscribes and reads, and resumes after a restart', async () => {

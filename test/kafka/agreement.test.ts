@@ -77,3 +77,13 @@ test('while nodes differ all use the safest value, and a rolling restart changes
   expect([await differing(one), await differing(other)]).toEqual([[], []]);
   expect(await behaviour('agreed')).toEqual({ duplicate: false, guarded: false, days: 2 });
 });
+
+test('nodes that differ in their identity provider say so', async () => {
+  const provider = { jwtIssuer: 'id', jwtAudience: 'a,b', jwtJwksUrl: 'http://127.0.0.1:1/keys' };
+  const { place, nodes } = await startCluster(1, { ...provider, jwtGrants: '{"subscribe":["news"]}' });
+  const other = await startNode({ ...place, jwtAudience: 'b,a', jwtGrants: undefined, jwtTenantClaim: 'org' });
+  for (const node of [...nodes, other]) {
+    await expect.poll(() => differing(node)).toEqual(['--jwt-tenant-claim', '--jwt-grants']);
+    await expect.poll(() => node.output().stderr).toMatch(/Nodes differ in settings.*--jwt-grants/);
+  }
+});

@@ -1,5 +1,9 @@
 /** Brokers that restart and die. These tests start their own. */
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { Writer } from '@platformatic/kafka';
 import { expect, onTestFinished, test } from 'vitest';
+import { PhysicalTopic } from '../../storage/kafka/topic.js';
 import { filesContaining } from '../support/files.js';
 import { startKafka } from './support/broker.js';
 import { ok, startCluster, startNode, untilErased } from './support/cluster.js';
@@ -55,4 +59,45 @@ test('three brokers get three replicas, and losing a leader loses nothing and do
   expect(filesContaining(folder, 'MARKER')).not.toEqual([]);
   await leader.start();
   await expect.poll(() => filesContaining(folder, 'MARKER'), { interval: 1000 }).toEqual([]);
+});
+
+/** Answers every ListOffsets with the same offset, as a leader does that is cut off from its cluster. */
+async function startCutOffLeader(address, topic, offset) {
+  let answered = 0;
+  const server = createServer((socket) => {
+    socket.on('error', () => {});
+    socket.on('data', (request) => {
+      if (request.readInt16BE(4) !== 2) return void socket.destroy();
+      const answer = Writer.create().appendInt32(request.readInt32BE(8)).appendInt32(0);
+      answer.appendInt32(1).appendString(topic, false).appendInt32(1).appendInt32(0).appendInt16(0);
+      socket.write(answer.appendInt64(-1n).appendInt64(BigInt(offset)).appendInt32(0).prependLength().buffer);
+      answered++;
+    });
+  });
+  await once(server.listen(Number(address.split(':')[1]), '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close());
+  return () => answered;
+}
+
+test('a leader that is cut off from its cluster cannot pass off its old end offset as current', async () => {
+  const { addresses, brokers } = await startOwnKafka(3);
+  const seeds = addresses.split(',').map((address) => ({ host: '127.0.0.1', port: Number(address.split(':')[1]) }));
+  const topics = [];
+  for (const replicas of [3, 2, 2, 2]) {
+    const place = await createTopic(newPlace(addresses), 1, { 'min.insync.replicas': replicas - 1 }, replicas);
+    const [reader, writer] = [0, 1].map(() => new PhysicalTopic({ brokers: seeds, topic: place.kafkaTopic }));
+    onTestFinished(() => void [reader.close(), writer.close()]);
+    await expect.poll(() => reader.endOffset(0)).toBe(0);
+    topics.push({ reader, writer, ...(await partitionsOf(place))[0] });
+  }
+  const { leader, reader, writer } = topics[0];
+  await brokers[leader].stop('SIGKILL');
+  await expect.poll(() => writer.note(0, [['k', 'v']])).toBeGreaterThanOrEqual(0);
+  // With two replicas, reads go on when either is gone.
+  for (const other of topics.slice(1)) await expect.poll(() => other.reader.endOffset(0)).toBe(0);
+
+  const answered = await startCutOffLeader(brokers[leader].address, reader.name, 0);
+  await expect(reader.endOffset(0)).rejects.toThrow();
+  await expect.poll(answered).toBe(1);
+  await expect.poll(() => reader.endOffset(0)).toBeGreaterThan(0);
 });

@@ -119,7 +119,7 @@ test('of two nodes, the one whose clock steps gives up its partitions, and retur
 test.each([5 * MINUTE, -5 * MINUTE])(
   "Kafka's clock decides against an older node that is off by %i ms",
   async (offMs) => {
-    const place = newPlace();
+    const place = { ...newPlace(), partitions: 4 };
     const wrong = await start(place, offMs);
     const good = await start(place);
     await untilSoleOwner(good);

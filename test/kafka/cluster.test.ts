@@ -15,7 +15,7 @@ import {
 import { partitionsOf, readPhysical, topicConfig } from './support/physical.js';
 
 test('two flags make a compacted topic, whose messages a plain consumer can pick out by header', async () => {
-  const { place, nodes } = await startCluster(1);
+  const { place, nodes } = await startCluster(1, { partitions: undefined });
   const headers = { 'topicmux-header-colour': 'red' };
   await ok(nodes[0].http.post('/v1/topics/orders.eu/messages?key=k1', '{"n": 9007199254740993}', { headers }));
   await ok(nodes[0].http.post('/v1/topics/orders.us/messages', 'other'));
@@ -28,7 +28,9 @@ test('two flags make a compacted topic, whose messages a plain consumer can pick
     },
   ]);
   expect((await topicConfig(place))['cleanup.policy']).toBe('compact');
-  expect((await partitionsOf(place)).map(({ replicas }) => replicas.length)).toEqual([1, 1, 1, 1, 1]);
+  expect((await partitionsOf(place)).map(({ replicas }) => replicas.length)).toEqual(Array(17).fill(1));
+  // A node is ready before it serves its last partition, and a listing waits for them all.
+  await ok(nodes[0].http.get('/v1/topics'));
   expect(await nodes[0].stop()).toMatchObject({ code: 0, stderr: expect.not.stringMatching(/warn|error/i) });
 });
 
@@ -105,7 +107,11 @@ test('with every folder removed, a new node serves the same tenants, topics, off
   await ok(http.as(key).delete('/v1/topics/emptied/messages?before=3'));
   await ok(http.as(key).delete('/v1/topics/gone'));
   await untilErased(nodes[1], await ok(http.as(key).delete('/v1/topics?match=user.*&erase=now')));
-  await ok(http.as(key).delete('/v1/topics/kept/messages/1'));
+  const { id } = await ok(http.as(key).delete('/v1/topics/kept/messages/1'));
+  // Cursors say where the logs end, so the announcement and the counts of deliveries must be in them first.
+  const announced = async () => (await ok(http.as(key).get('/v1/topics/$deletions/messages'))).messages;
+  await expect.poll(async () => (await announced()).map(({ key }) => key)).toContain(id);
+  await ok(http.get('/v1/tenants/acme'));
   const paths = ['topics', 'policies', 'deletions', 'audit', 'messages?topics=short.*', 'topics/kept/messages'];
   const look = (node) => Promise.all(paths.map((path) => ok(node.http.as(key).get(`/v1/${path}`))));
   const before = await look(nodes[1]);
@@ -177,7 +183,7 @@ test('the link between nodes refuses whoever has only an ordinary credential', a
   const { nodes } = await startCluster(1);
   const [{ url }] = await listNodes(nodes[0]);
   const headers = { authorization: `Bearer ${nodes[0].adminKey}` };
-  const socket = new WebSocket(`${url}/v1/cluster`, 'topicmux-link-1', { headers });
+  const socket = new WebSocket(`${url}/v1/cluster`, 'topicmux-link-2', { headers });
   const outcome = await new Promise((resolve) => socket.on('error', resolve).on('open', resolve));
   expect(String(outcome)).toContain('401');
 });

@@ -6,8 +6,20 @@ import { resolveConfig } from '../../gateway/server/config/config.js';
 import { retryAtStartup } from '../../storage/kafka/setup.js';
 import { PhysicalTopic } from '../../storage/kafka/topic.js';
 import { temporaryFolder } from '../support/files.js';
+import { Http } from '../support/http.js';
 import { spawnCommand, spawnGateway } from '../support/process.js';
-import { dataOf, listNodes, ok, startCluster, startNode, topicOwnedBy, untilErased } from './support/cluster.js';
+import {
+  dataOf,
+  listNodes,
+  ok,
+  partitionFolders,
+  startCluster,
+  startNode,
+  topicOwnedBy,
+  untilErased,
+  untilPlaced,
+  untilReady,
+} from './support/cluster.js';
 import { changeConfig, createTopic, keysHolding, readPhysical, withAdmin } from './support/physical.js';
 
 const KEEP = /Keep every node's data folder.*topicmux recover/;
@@ -120,18 +132,18 @@ test('no node starts on a topic that has lost its oldest records, and none disca
 });
 
 /** Backs the topic up. What it returns puts the backup in the topic's place, with the same offsets. */
-async function backUpTopic(place) {
+async function backUpTopic(place, isKept = (_partition: number, _offset: number) => true) {
   const { kafka } = resolveConfig({ ...place, adminKey: 'any-admin-key-will-do' }).cluster;
   const topic = new PhysicalTopic(kafka);
   onTestFinished(() => topic.close());
   const batches = [];
   for (const { partition, batch, offset } of await readPhysical(place)) {
-    if (batch === offset)
+    if (batch === offset && isKept(partition, offset))
       batches.push([partition, (await topic.fetch(partition, offset, { lane: 'test', maxBytes: 1 })).batches]);
   }
   return async () => {
     await deleteTopic(place);
-    await createTopic(place, 2, { 'cleanup.policy': 'compact' });
+    await createTopic(place, place.partitions + 1, { 'cleanup.policy': 'compact' });
     for (const [partition, batch] of batches) {
       batch.writeBigInt64BE(0n, 0);
       await retryAtStartup(kafka, () => topic.produce(partition, batch));
@@ -166,3 +178,57 @@ test('a node stops when Kafka has lost the end of a partition, also if others ha
   await publish(await startNode(place), 'new', 'new', 'new');
   await stopsAfterCrash();
 });
+
+test.each(['at its start', 'as it follows'])(
+  'a loss that the only holder sees %s stops the other nodes, also once that holder is gone',
+  async (when) => {
+    const { place, nodes } = await startCluster(2, { partitions: 2, standbys: 0 });
+    const [holder, other] = nodes;
+    const [{ owned }, { folders }] = await untilPlaced(nodes, 2, 0);
+    const { id } = (await listNodes(holder)).find(({ self }) => self);
+    const topic = await topicOwnedBy(holder, 'orders');
+    await ok(holder.http.post(`/v1/topics/${topic}/messages`, 'kept'));
+    const bookmark = join(holder.data, `partition-0${owned[0]}`, 'kafka.json');
+    const early = readFileSync(bookmark);
+    await ok(holder.http.post(`/v1/topics/${topic}/messages`, 'LOST'));
+    const lost = (await readPhysical(place)).find(({ value }) => value === 'LOST');
+    const saved = (path: string) => JSON.parse(readFileSync(path, 'utf8')).position;
+    await expect.poll(() => saved(bookmark).offset).toBeGreaterThan(lost.offset);
+    await expect.poll(() => saved(join(holder.data, 'control', 'kafka.json')).nodes).toHaveLength(2);
+    await Promise.all(nodes.map((node) => node.kill()));
+    await (await backUpTopic(place, (partition, offset) => partition !== lost.partition || offset < lost.batch))();
+
+    if (when === 'at its start') await expect(holder.restart()).rejects.toThrow(KEEP);
+    else {
+      writeFileSync(bookmark, early);
+      await holder.restart();
+      await expect.poll(async () => (await holder.http.get('/readyz')).text).toMatch(KEEP);
+      await holder.stop();
+    }
+    await other.restart();
+    expect((await other.http.get('/readyz')).text).toMatch(/Node \w+ has found that Kafka has lost records/);
+    expect((await other.http.post(`/v1/topics/${topic}/messages`, 'refused')).status).toBe(503);
+
+    // A new folder says to go on without the records, but not while a node with an old one runs.
+    const flags = [`--kafka=${place.kafka}`, `--kafka-topic=${place.kafkaTopic}`, `--data=${temporaryFolder()}`];
+    const fresh = spawnCommand(['serve', '--port=0', ...flags], { TOPICMUX_ADMIN_KEY: other.adminKey });
+    await expect.poll(() => fresh.output.stderr).toMatch(/Cannot change this node's copies.*has lost records/);
+    expect(fresh.output.stderr).not.toMatch(/Building a copy/);
+    expect(partitionFolders(other)).toEqual(folders);
+    await other.stop();
+    const http = new Http(await fresh.listening());
+    await expect.poll(() => dataOf({ ...other, http }, topic)).toEqual(['kept']);
+
+    if (when === 'as it follows') {
+      // The holder returns and sees the same loss again, which does not stop the node that went on without it.
+      await holder.restart();
+      await expect.poll(async () => (await holder.http.get('/readyz')).text).toMatch(/(?<!found that )Kafka has lost/);
+      await holder.stop();
+      await ok(http.get('/v1/nodes'));
+      expect((await http.get('/readyz')).text).not.toMatch(KEEP);
+    }
+    await ok(http.delete(`/v1/nodes/${id}`));
+    await other.restart();
+    await untilReady(other);
+  },
+);

@@ -4,7 +4,8 @@ import { startGateway } from '../../gateway/index.js';
 import { type Disk, nodeDisk } from '../../storage/platform/disk.js';
 import { temporaryFolder } from '../support/files.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
-import { dataOf, listNodes, ok, startCluster, topicOwnedBy, untilShared } from './support/cluster.js';
+import { smallVolume } from '../support/volume.js';
+import { dataOf, listNodes, ok, partitionFolders, startCluster, topicOwnedBy, untilShared } from './support/cluster.js';
 
 /** A healthy node, and one that awaits `beforeSync` each time that it syncs a file. Only leaving moves a partition. */
 async function startPair(beforeSync: (path: string, written: string) => unknown) {
@@ -65,4 +66,38 @@ test('a node whose disk fails a sync gives its partitions up, even when its copy
   expect((await faulty.http.get('/readyz')).status).toBe(503);
   await ok(healthy.http.post(`/v1/topics/${topic}/messages`, 'after'));
   expect(await dataOf(healthy, topic)).toEqual(['before', 'after']);
+});
+
+test('a copy that is half built counts in no figure, and is given up if it fills the disk', async () => {
+  const { place, nodes } = await startCluster(1, { partitions: 1 });
+  const [owner] = nodes;
+  for (let count = 0; count < 24; count++) await ok(owner.http.post('/v1/topics/bulk/messages', 'x'.repeat(1_000_000)));
+  const data = temporaryFolder();
+  const { disk } = smallVolume(data, 16 * 2 ** 20);
+  const stall = Promise.withResolvers<void>();
+  const open: Disk['open'] = (path, mode) => {
+    const file = disk.open(path, mode);
+    const write = file.write.bind(file);
+    const isMessage = (bytes: Uint8Array) => path.includes('partition-') && bytes.length > 500_000;
+    file.write = async (bytes, position) => {
+      if (isMessage(bytes)) await stall.promise;
+      return write(bytes, position);
+    };
+    return file;
+  };
+  const options = { port: 0, adminKey: ADMIN_KEY, logLevel: 'silent' as const, data };
+  const gateway = await startGateway({ ...place, ...options, disk: { ...disk, open } });
+  onTestFinished(() => gateway.close());
+  onTestFinished(() => stall.resolve());
+  const small = { ...gateway, data, http: new Http(gateway.url) };
+  await expect.poll(() => partitionFolders(small)).toEqual([0]);
+  expect((await ok(small.http.get('/v1/stats'))).bytes).toBeGreaterThan(24_000_000);
+
+  stall.resolve();
+  await expect.poll(() => partitionFolders(small)).toEqual([]);
+  // The node can follow the control partition only if its disk has room.
+  const { key } = await ok(owner.http.post('/v1/tenants/default/keys', { name: 'later' }));
+  await ok(small.http.as(key).post('/v1/topics/later/messages', 'one'));
+  expect((await small.http.get('/readyz')).status).toBe(200);
+  expect(partitionFolders(small)).toEqual([]);
 });

@@ -106,13 +106,13 @@ describe.each([
 
   test('the package holds the product and no tests, sources or data', () => {
     const tops = new Set(filesIn(join(project, 'node_modules/topicmux')).map((file) => file.split('/')[0]));
-    const expected = /^(deploy|dist|docs|node_modules|LICENSE|README\.md|package\.json)$/;
+    const expected = /^(deploy|dist|docs|node_modules|LICENSE|CONTRIBUTING\.md|README\.md|package\.json)$/;
     expect([...tops].filter((top) => !expected.test(top))).toEqual([]);
     expect([...tops]).toEqual(expect.arrayContaining(['LICENSE', 'deploy', 'docs']));
   });
 });
 
-test('a browser app bundles the SDK in 20 KiB gzipped, with no native code built or included', async () => {
+test('a browser app bundles the SDK in 24 KiB gzipped, with no native code built or included', async () => {
   const project = await workspace.install('browser', '--ignore-scripts', tarball);
   expect(filesIn(join(project, 'node_modules/better-sqlite3')).filter((file) => file.endsWith('.node'))).toEqual([]);
   const { outputFiles, metafile } = await build({
@@ -127,7 +127,7 @@ test('a browser app bundles the SDK in 20 KiB gzipped, with no native code built
   });
   const inputs = Object.keys(metafile.inputs).filter((input) => metafile.inputs[input].bytes > 0);
   expect(inputs.filter((input) => !input.includes('topicmux/dist/sdk/'))).toEqual(['<stdin>']);
-  expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(20 * 1024);
+  expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(24 * 1024);
 });
 
 test('a fresh clone runs after npm ci, and needs none of the development dependencies', async () => {

@@ -37,6 +37,7 @@ test("the README's commands work as written", async () => {
   expect(printed).toContain('"data":"Hello, world"');
   expect(printed).toContain('"state":"tombstoned"');
   expect(printed).toContain('orders.1042 0 { amount: 250 }');
+  expect(printed).toContain('Billing orders.1042');
 });
 
 test("the guide's commands work as written", async () => {

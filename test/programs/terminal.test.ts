@@ -47,6 +47,28 @@ test('a wide deletion happens only after a yes', async () => {
   expect(await cli.json('topics')).toMatchObject([{ topic: 'u.10.a' }]);
 });
 
+test('settings that remove data are asked about on a terminal, and a script is not asked', async () => {
+  const cli = await startCli();
+  await cli.seed([1, 2, 3, 4, 5].map((data) => ({ topic: 'logs.a', data })));
+  const stored = async () => (await cli.json('read', 'logs.a')).length;
+  const asked = async (line: string, answer = '') => (await onTerminal(cli, line.split(' '), answer)).screen;
+  expect(await asked('topics put logs.a --max-messages 2 --max-age 1d')).toMatch(
+    /older than 24h expire: none now.*3 of 5 messages now.*Cancelled/s,
+  );
+  expect(await asked('policies put logs.* --max-messages 1')).toMatch(/matches 1 topic with 5 messages.*Cancelled/s);
+  expect(await stored()).toBe(5);
+
+  await cli.ok('policies', 'put', 'logs.a', '--max-messages', '4');
+  expect(await stored()).toBe(4);
+  expect(await asked('policies put logs.* --max-messages 1 --yes')).toContain('Pattern');
+  expect(await asked('policies delete logs.a')).toMatch(/the policy logs\.\* takes over.*Cancelled/s);
+  expect(await asked('topics put logs.a --max-messages 3', 'y')).toMatch(/1 of 4 messages now.*Own settings/s);
+  expect(await stored()).toBe(3);
+  for (const harmless of ['topics put logs.a --max-messages 9', 'topics put fresh --compact']) {
+    expect(await asked(harmless)).toMatch(/^Topic/);
+  }
+});
+
 test('a terminal is shown progress, and a pipe is not', async () => {
   const cli = await startCli();
   const file = saved('{"topic":"a","data":1}\n'.repeat(10));

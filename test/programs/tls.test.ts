@@ -1,13 +1,17 @@
 /** TLS, with certificates that openssl makes. */
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { get, request } from 'node:https';
 import { join } from 'node:path';
+import { connect } from 'node:tls';
+import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { WebSocket } from 'ws';
 import { temporaryFolder } from '../support/files.js';
 import { startTestGateway } from '../support/gateway.js';
+import { connectKafka, KafkaClient } from '../support/kafka-client.js';
+import { fetchFrom, produce } from '../support/kafka-records.js';
 import { connectTo, outcomeOf, range, take } from '../support/sdk.js';
 
 function makeCertificate() {
@@ -29,6 +33,31 @@ test('with a certificate it serves HTTPS, and only that', async () => {
   expect(response.statusCode).toBe(200);
   expect(JSON.parse((await response.toArray()).join(''))).toMatchObject({ messages: [], upToDate: true });
   await expect(fetch(`${url.replace('https', 'http')}/healthz`)).rejects.toThrow('fetch failed');
+});
+
+test("the image's health check follows the port and TLS", async () => {
+  const script = fileURLToPath(new URL('../../deploy/healthcheck.mjs', import.meta.url));
+  const check = async ({ url }, TOPICMUX_TLS_CERT) => {
+    const env = { TOPICMUX_PORT: new URL(url).port, TOPICMUX_TLS_CERT };
+    return (await once(spawn(process.execPath, [script], { env, stdio: 'ignore' }), 'close'))[0];
+  };
+  const certificate = makeCertificate();
+  const [plain, secure] = [await startTestGateway(), await startTestGateway(certificate)];
+  expect([await check(plain, ''), await check(secure, certificate.tlsCert), await check(secure, '')]).toEqual([
+    0, 0, 1,
+  ]);
+});
+
+test("Kafka's clients are served over the same TLS, and only that", async () => {
+  const { tlsCert, tlsKey } = makeCertificate();
+  const gateway = await startTestGateway({ tlsCert, tlsKey, kafkaApiPort: 0 });
+  const port = Number(gateway.kafkaAddress.split(':')[1]);
+  const client = new KafkaClient(connect({ host: '127.0.0.1', port, ca: readFileSync(tlsCert) }));
+  expect((await client.signIn()).errorCode).toBe(0);
+  const value = 'x'.repeat(100_000);
+  await produce(client, 't', [value]);
+  expect((await fetchFrom(client, 't', 0)).values).toEqual([value]);
+  await expect(connectKafka(gateway)).rejects.toThrow();
 });
 
 test('a key that does not fit the certificate is refused', async () => {

@@ -28,7 +28,8 @@ test('once deletions.wait resolves, the marker is in no file', async () => {
   const client = await connectTo(gateway);
   await client.publish('secret', 'MARKER-7f3a');
   await client.publish('kept', 'neighbour');
-  expect(filesContaining(gateway.data, 'MARKER-7f3a')).not.toEqual([]);
+  // In a cluster this gateway may be a standby, which gets its copy later.
+  await expect.poll(() => filesContaining(gateway.data, 'MARKER-7f3a')).not.toEqual([]);
   const { id } = await client.topics.delete('secret', { erase: 'now' });
   const receipt = await client.deletions.wait(id);
   expect(receipt).toMatchObject({ id, state: 'erased', target: { kind: 'topic', topic: 'secret' } });
@@ -74,8 +75,11 @@ test('tenants, keys and tokens are managed', async () => {
   const { id, key } = await admin.keys.create('acme', { name: 'backend' });
   const backend = await connectTo(gateway, { key: `${key}\r\n` });
   const { token } = await backend.tokens.create({ subject: 'ana', ttl: '1h', grants: { publish: ['t'] } });
-  await (await connectTo(gateway, { token })).publish('t', 'hi');
+  const user = await connectTo(gateway, { token });
+  await user.publish('t', 'hi');
+  expect(await user.credential.get()).toEqual({ kind: 'token', tenant: 'acme', grants: { publish: ['t'] } });
   expect((await backend.read('t')).messages[0].publisher).toBe('ana');
+  expect(await backend.credential.get()).toEqual({ kind: 'key', tenant: 'acme', grants: null });
   expect(await outcomeOf(admin.read('t'))).toBe('topic_not_found');
   expect(await outcomeOf(backend.tenants.list())).toBe('forbidden');
   expect((await admin.tenants.get('acme')).usage).toMatchObject({ topics: 1, connections: 2 });

@@ -77,10 +77,23 @@ export abstract class Client<M extends Model<M>> {
     this.histories.advance(this.calls);
   }
 
-  protected write<T>(request: object, ordered: boolean, send: () => Promise<T>, apply: (model: M, answer?: T) => void) {
+  protected write<T>(
+    request: object,
+    ordered: boolean,
+    send: () => Promise<T>,
+    apply: (model: M, answer: T | undefined, way: number) => void,
+    ways = 1,
+  ) {
     const { machine, trace, counters } = this.scene;
     const text = JSON.stringify(request).replace(/\.{9,}/g, (dots) => `+${dots.length}`);
-    const call: Call<M> = { ordered, startedAt: ++this.events, endedAt: Infinity, failed: true, apply };
+    const call: Call<M> = {
+      ordered,
+      startedAt: ++this.events,
+      endedAt: Infinity,
+      failed: true,
+      ways,
+      apply: (model, way) => apply(model, undefined, way),
+    };
     trace(`${this.#folder} #${call.startedAt} ${text}`);
     this.#markers.sent(text);
     this.calls.push(call);
@@ -92,7 +105,7 @@ export abstract class Client<M extends Model<M>> {
       ended(`answered ${JSON.stringify(answer, (_, value) => (ArrayBuffer.isView(value) ? String(value) : value))}`);
       counters.acknowledged++;
       call.failed = false;
-      call.apply = (model) => apply(model, answer);
+      call.apply = (model, way) => apply(model, answer, way);
       return true;
     };
     const failed = (error: unknown) => {

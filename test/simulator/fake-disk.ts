@@ -5,6 +5,7 @@
 import { basename, dirname } from 'node:path';
 import { nextTurn } from '../../storage/api/clock.js';
 import type { Disk, DiskFile } from '../../storage/platform/disk.js';
+import type { Span } from '../../storage/platform/page-cache.js';
 import { FileNode, FolderNode, type Node } from './fake-inodes.js';
 import { type NativeFiles, NativeFolder } from './native-folder.js';
 import { Random } from './random.js';
@@ -55,6 +56,7 @@ export class FakeDisk implements Disk {
   readonly #openFiles = new Map<DiskFile, { node: FileNode; path: string }>();
   #nativeAtCrash: NativeFiles | undefined;
   #locked = false;
+  #readers = 0;
 
   constructor(options: FakeDiskOptions = {}, earlier?: { machine: Machine; native: NativeFiles }) {
     const { seed = 1, sectorBytes = 512, capacityBytes = 2 ** 30, maxDelayTurns = 0 } = options;
@@ -126,6 +128,12 @@ export class FakeDisk implements Disk {
     return [...new Set(this.possibleContents().flatMap(([path, bytes]) => (bytes.includes(text) ? path : [])))];
   }
 
+  misses() {
+    return 0;
+  }
+
+  async prefetch(_path: string, _spans: readonly Span[]) {}
+
   open(path: string, mode: 'read' | 'write' | 'create') {
     this.#begin(mode === 'create' ? 'create' : 'open', path);
     if (mode === 'create' && !this.#find(path)) {
@@ -138,6 +146,7 @@ export class FakeDisk implements Disk {
     };
     const file: DiskFile = {
       size: () => node.visible.size,
+      links: () => 1,
       read: (into, position) => {
         check(false);
         this.#begin('read', path);
@@ -219,6 +228,20 @@ export class FakeDisk implements Disk {
     return () => {
       this.#locked = false;
     };
+  }
+
+  lockForReading() {
+    this.#readers++;
+    let held = true;
+    return () => {
+      if (held) this.#readers--;
+      held = false;
+    };
+  }
+
+  unlessRead(_path: string, change: () => void) {
+    if (this.#readers === 0) change();
+    return this.#readers === 0;
   }
 
   nativePath(path: string) {

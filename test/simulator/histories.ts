@@ -20,7 +20,9 @@ export interface Call<M> {
   endedAt: number;
   failed: boolean;
   /** Changes the model, and throws a `Violation` if the call's answer does not fit it. */
-  apply(model: M): void;
+  apply(model: M, way: number): void;
+  /** In how many ways it may have gone, where the model cannot tell which. */
+  ways?: number;
 }
 
 /** The state before a round's calls, and after each of those that took effect. */
@@ -55,13 +57,14 @@ export class Histories<M extends Model<M>> {
         if (left.some(mustFollow)) continue;
         const rest = left.filter((other) => other !== call);
         if (call.failed) explore(path, rest, [...lost, call]);
-        attempt(violations, () => {
-          const overtook = call.ordered && lost.some(({ ordered, endedAt }) => ordered && endedAt > call.startedAt);
-          demand(!overtook, () => 'A write took effect although an earlier one, still unanswered, was lost');
-          const model = path[path.length - 1].model.clone();
-          call.apply(model);
-          explore([...path, { model, call }], rest, lost);
-        });
+        for (let way = 0; way < (call.ways ?? 1); way++)
+          attempt(violations, () => {
+            const overtook = call.ordered && lost.some(({ ordered, endedAt }) => ordered && endedAt > call.startedAt);
+            demand(!overtook, () => 'A write took effect although an earlier one, still unanswered, was lost');
+            const model = path[path.length - 1].model.clone();
+            call.apply(model, way);
+            explore([...path, { model, call }], rest, lost);
+          });
       }
     };
     for (const model of this.states) explore([{ model }], calls, []);

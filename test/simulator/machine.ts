@@ -22,6 +22,7 @@ const ROOMY_BYTES = 2 ** 20;
 const HUNG_TURNS = 200_000;
 const IDLE_TURNS = 10;
 const RECOVERY_TICK_MS = 500;
+const SEALED_SEGMENT = /\d-\d+\.log$/;
 const INJECTED = /EIO|ENOSPC|ECRASHED/;
 
 function randomSettings(random: Random): StoreSettings {
@@ -30,6 +31,7 @@ function randomSettings(random: Random): StoreSettings {
     segmentBytes: random.pick([1024, 1024, 2048, 4096, 65_536]),
     cacheBytes: random.pick([1024, 2048, 4096, 65_536]),
     checkpointRecords: random.pick([8, 24, 64, 4096]),
+    keysInMemory: 2 ** 17,
     dedupeWindowMs: random.pick([3000, 60_000]),
     eraseWithinMs: random.pick([8000, 60_000]),
     keyDeleteRetentionMs: random.pick([2000, 20_000]),
@@ -43,7 +45,7 @@ export class Machine {
   readonly clock = new FakeClock();
   readonly time = new SystemTime(this.clock);
   readonly settings: StoreSettings;
-  readonly counters = { crashes: 0, diskErrors: 0, clockSteps: 0 };
+  readonly counters = { crashes: 0, diskErrors: 0, clockSteps: 0, tornOverwrites: 0 };
   disk: FakeDisk;
   store!: LocalStore;
   /** Whether a fault has struck since the store was last seen well. Only then may a call fail. */
@@ -93,6 +95,21 @@ export class Machine {
       if (kind === 'none' || kind === 'crash' || kind === 'full' || (isRead && random.chance(0.7))) return undefined;
       const strikes = untilStrike-- === 0 || (kind === 'errors' && random.chance(0.2));
       return strikes ? (isRead ? 'EIO' : code) : undefined;
+    };
+  }
+
+  /** Arranges for an overwrite of a sealed segment to be cut short: between its writes, inside one, or at its sync. */
+  threatenOverwrite(random: Random) {
+    const fault = random.pick(['crash', 'crash', 'crash', 'EIO', 'ENOSPC'] as const);
+    let writes = random.chance(0.5) ? random.between(1, 12) : Infinity;
+    let struck = false;
+    this.#trace(`threat: ${fault} in an overwrite`);
+    this.#fault = ({ kind, path }) => {
+      if (struck || !SEALED_SEGMENT.test(path) || (kind !== 'write' && kind !== 'sync')) return undefined;
+      if (kind === 'write' && writes-- > 0) return random.chance(0.5) ? 'short' : undefined;
+      struck = true;
+      this.counters.tornOverwrites++;
+      return fault;
     };
   }
 

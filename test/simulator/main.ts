@@ -21,7 +21,7 @@ function readOptions() {
 }
 
 const { first, count, trace } = readOptions();
-const totals = { acknowledged: 0, crashes: 0, diskErrors: 0, clockSteps: 0, erasures: 0 };
+const totals = { acknowledged: 0, crashes: 0, diskErrors: 0, clockSteps: 0, erasures: 0, tornOverwrites: 0 };
 const failed = new Set<number>();
 let seed = first;
 
@@ -43,9 +43,9 @@ for (; seed < first + count; seed++) {
   }
   if ((seed - first + 1) % PROGRESS_SEEDS === 0) console.log(`${seed - first + 1} seeds run, ${failed.size} failed`);
 }
-const { acknowledged, crashes, diskErrors, clockSteps, erasures } = totals;
+const { acknowledged, crashes, diskErrors, clockSteps, erasures, tornOverwrites } = totals;
 console.log(`${count - failed.size} of ${count} seeds passed, from seed ${first}.`);
 console.log(
-  `They held ${acknowledged} acknowledged calls, ${crashes} restarts, ${diskErrors} disk errors, ${clockSteps} clock steps and ${erasures} erasures.`,
+  `They held ${acknowledged} acknowledged calls, ${crashes} restarts, ${diskErrors} disk errors, ${clockSteps} clock steps, ${erasures} erasures and ${tornOverwrites} torn overwrites.`,
 );
 process.exitCode = failed.size > 0 ? 1 : 0;

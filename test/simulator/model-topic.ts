@@ -10,6 +10,8 @@ export interface ModelMessage {
   topic: string;
   offset: number;
   timestamp: number;
+  /** The log's time, which is later than the timestamp of an import. */
+  loggedAt: number;
   /** Rises along the partition. */
   order: number;
   payload: string;
@@ -87,7 +89,7 @@ export class ModelTopic {
 
   /** Returns false if the topic has ended by being idle. */
   age(now: number, settings: TopicSettings, keyDeleteRetentionMs: number) {
-    if ((this.lastPublishAt ?? this.createdAt) + (settings.idleTtlMs ?? Infinity) <= now) return false;
+    if (Math.max(this.lastPublishAt ?? 0, this.createdAt) + (settings.idleTtlMs ?? Infinity) <= now) return false;
     for (const [id, { untilMs }] of this.ids) if (untilMs <= now) this.ids.delete(id);
     if (settings.compact)
       for (const { offset } of this.compactable(now - keyDeleteRetentionMs)) this.doubtful.add(offset);
@@ -104,9 +106,9 @@ export class ModelTopic {
   compactable(markersThroughMs: number) {
     const newest = new Map(this.messages.map((message) => [message.fields.key, message]));
     return this.messages.filter((message) => {
-      const { fields, payload, timestamp } = message;
+      const { fields, payload, loggedAt } = message;
       if (fields.key === undefined) return false;
-      return newest.get(fields.key) !== message || (payload === '' && timestamp <= markersThroughMs);
+      return newest.get(fields.key) !== message || (payload === '' && loggedAt <= markersThroughMs);
     });
   }
 

@@ -1,7 +1,8 @@
 /** What one partition should hold, written from the contract with no log, index or cache. */
 import { covers, formatGeneration } from '../../sdk/protocol/names.js';
+import type { ReplacedTarget } from '../../storage/api/corrections.js';
 import type { DraftOptions, Origin } from '../../storage/api/message.js';
-import { type DeletionTarget, Outcome, type PublishResults, type SessionMark } from '../../storage/api/partition.js';
+import { type DeletionTarget, Outcome, type PublishResults, type SessionBatch } from '../../storage/api/partition.js';
 import type { TopicSettings } from '../../storage/api/rules.js';
 import type { StoreSettings } from '../../storage/api/settings.js';
 import { encodeFields } from '../../storage/log/extensions.js';
@@ -21,14 +22,16 @@ export interface PlainBatch {
   drafts: PlainDraft[];
   atomic: boolean;
   internal?: boolean;
-  session?: SessionMark;
+  session?: SessionBatch;
+  /** For the model: whether a correction finds a doubtful message gone. */
+  missesDoubtful?: boolean;
 }
 
 /** A key or a publisher comes with the text that its hash stands for. */
 export interface PlainIntent {
   id: number;
   tenant: number;
-  target: DeletionTarget | { kind: 'review'; pattern: string };
+  target: DeletionTarget | ReplacedTarget | { kind: 'review'; pattern: string };
   text?: string;
 }
 
@@ -165,8 +168,9 @@ export class PartitionModel implements Model<PartitionModel> {
     if (!this.tenants.exists(batch.tenant)) return batch.drafts.map(() => ({ outcome: Outcome.TenantGone }));
     const refusals = new Map<string, { index: number; outcome: Outcome }>();
     const trial = batch.atomic ? this.clone() : undefined;
+    const inTrial = { ...batch, isTrial: batch.drafts.length > 1 };
     for (const [index, draft] of trial ? batch.drafts.entries() : []) {
-      const { outcome } = (trial as PartitionModel).#storeOne(batch, draft);
+      const { outcome } = (trial as PartitionModel).#storeOne(inTrial, draft);
       if (outcome > Outcome.Duplicate && !refusals.has(draft.topic)) refusals.set(draft.topic, { index, outcome });
     }
     return batch.drafts.map((draft, index) => {
@@ -180,8 +184,9 @@ export class PartitionModel implements Model<PartitionModel> {
     });
   }
 
-  #storeOne({ tenant, internal }: PlainBatch, { topic: name, payload, options }: PlainDraft): Result {
-    const { expectedOffset, generation, ...fields } = options;
+  #storeOne(batch: PlainBatch & { isTrial?: boolean }, { topic: name, payload, options }: PlainDraft): Result {
+    const { tenant, internal } = batch;
+    const { expectedOffset, generation, timestamp, corrector, ...fields } = options;
     const { stamp } = this.#counts;
     let topic = this.topic(tenant, name);
     const settings = topic ? this.settingsOf(topic) : this.tenants.policyFor(tenant, name);
@@ -193,7 +198,7 @@ export class PartitionModel implements Model<PartitionModel> {
     const first = topic?.ids.get(id);
     if (first?.deleted) return { outcome: Outcome.IdDeleted, offset: first.offset };
     if (topic && first) {
-      // What retention took before a later deletion may be reported as deleted too.
+      // A deletion may have come before retention or compaction took the message.
       const or = topic.surelyHolds(first.offset) ? undefined : Outcome.IdDeleted;
       return { outcome: Outcome.Duplicate, or, offset: first.offset };
     }
@@ -203,6 +208,14 @@ export class PartitionModel implements Model<PartitionModel> {
     if (settings.compact && fields.key === undefined && !internal) return { outcome: Outcome.KeyRequired };
     const offset = topic?.nextOffset ?? 0;
     if ((expectedOffset ?? offset) !== offset) return { outcome: Outcome.OffsetConflict, offset };
+    if ((timestamp ?? Infinity) < (topic?.lastPublishAt ?? 0)) return { outcome: Outcome.TooEarly };
+    if (fields.replaces !== undefined) {
+      const old = topic?.messages.find((message) => message.offset === fields.replaces);
+      if (!old || (batch.missesDoubtful && topic?.doubtful.has(old.offset))) return { outcome: Outcome.NotReplaceable };
+      if (corrector?.ownOnly && old.fields.publisher !== fields.publisher) return { outcome: Outcome.NotOwn };
+      fields.original = old.fields.original ?? old.offset;
+      topic?.remove((message) => message === old, { counted: 'at once' });
+    }
 
     topic ??= this.#create(tenant, name);
     const bytes = Buffer.byteLength(payload) + encodeFields(fields).length;
@@ -210,7 +223,8 @@ export class PartitionModel implements Model<PartitionModel> {
       tenant,
       topic: name,
       offset,
-      timestamp: stamp,
+      timestamp: timestamp ?? stamp,
+      loggedAt: stamp,
       order: ++this.#counts.order,
       payload,
       fields,
@@ -219,7 +233,8 @@ export class PartitionModel implements Model<PartitionModel> {
     topic.messages.push(message);
     this.stored.push(message);
     topic.nextOffset++;
-    topic.lastPublishAt = stamp;
+    // In one atomic batch, no import may follow a message that gets the log's time.
+    topic.lastPublishAt = timestamp ?? (batch.isTrial ? Infinity : stamp);
     topic.sealed = fields.final === true;
     if (fields.id !== undefined) topic.ids.set(id, { offset, untilMs: stamp + this.settings.dedupeWindowMs });
     return { outcome: Outcome.Stored, offset };
@@ -243,7 +258,12 @@ export class PartitionModel implements Model<PartitionModel> {
       if (named && target.kind === 'oldest') {
         topic.raiseFloor(target.end, target.end - topic.floor > COUNTED_AT_ONCE ? 'later' : 'at once');
       }
-      topic.remove((message) => coversContent(target, text, message), { counted: 'later' });
+      const generation = formatGeneration(this.index, topic.topicId ?? 0);
+      const isReplaced = ({ offset, fields }: ModelMessage, { offsets }: ReplacedTarget) =>
+        [{ generation, offset }, ...(fields.origins ?? [])].some((at) => offsets[at.generation]?.includes(at.offset));
+      const isCovered = (message: ModelMessage) =>
+        target.kind === 'replaced' ? isReplaced(message, target) : coversContent(target, text, message);
+      topic.remove(isCovered, { counted: 'later' });
     }
   }
 }

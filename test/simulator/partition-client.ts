@@ -1,6 +1,6 @@
 /** Calls one data partition, and holds what it answers against the model. */
 import { Draft, Format, type StoredMessage } from '../../storage/api/message.js';
-import type { TopicRead } from '../../storage/api/partition.js';
+import type { PublishResults, TopicRead } from '../../storage/api/partition.js';
 import type { TopicSettings } from '../../storage/api/rules.js';
 import { topicHash } from '../../storage/api/topic-hash.js';
 import { Client, type Scene } from './client.js';
@@ -39,7 +39,7 @@ export class PartitionClient extends Client<PartitionModel> {
   async watch() {
     const stream = this.target().watch();
     // More tenants than a run ever makes.
-    for (let tenant = 1; tenant <= 1000; tenant++) stream.setWanted(tenant, true);
+    for (let tenant = 1; tenant <= 1000; tenant++) stream.want(['tenant', tenant], true);
     for await (const events of stream) {
       for (const event of events) if (event.kind === 'published') this.#watched.push(...event.messages);
     }
@@ -52,7 +52,11 @@ export class PartitionClient extends Client<PartitionModel> {
       return draft;
     });
     const send = () => this.target().publish({ ...batch, drafts });
-    return this.write(batch, true, send, (model, answer) => model.publish(batch, answer));
+    // A correction may find a doubtful message, or not.
+    const ways = batch.drafts.some(({ options }) => options.replaces !== undefined) ? 2 : 1;
+    const apply = (model: PartitionModel, answer: PublishResults | undefined, way: number) =>
+      model.publish({ ...batch, missesDoubtful: way === 1 }, answer);
+    return this.write(batch, true, send, apply, ways);
   }
 
   configure(tenant: number, topic: string, settings: TopicSettings) {

@@ -1,6 +1,6 @@
 /** Reads, and what the model allows them to return. */
 import { covers } from '../../sdk/protocol/names.js';
-import type { MessageFields, StoredMessage } from '../../storage/api/message.js';
+import { isOlderImport, type MessageFields, type StoredMessage } from '../../storage/api/message.js';
 import type { ManyRead, Partition, TopicRead, TopicSlice, TopicState } from '../../storage/api/partition.js';
 import type { PartitionModel } from './model.js';
 import type { ModelMessage, ModelTopic } from './model-topic.js';
@@ -14,8 +14,8 @@ export interface Reading {
 }
 
 function describe(topic: string, offset: number, timestamp: number, payload: string, fields: MessageFields = {}) {
-  const { key, id, publisher, headers, final, origins } = fields;
-  const parts = JSON.stringify({ key, id, publisher, headers, final, origins });
+  const { key, id, publisher, headers, final, origins, replaces, original } = fields;
+  const parts = JSON.stringify({ key, id, publisher, headers, final, origins, replaces, original });
   return `${topic}@${offset} at ${timestamp} ${payload.replace(/\.+$/, (dots) => `+${dots.length}`)} ${parts}`;
 }
 
@@ -80,7 +80,7 @@ export async function readMany(partition: Partition, request: ManyRead, sinceMs?
     const slice = await partition.readMany({ ...request, after });
     demand(slice.messages.length <= request.limit, () => `${what} passed its limit`);
     demand(slice.position >= after && slices < 10_000, () => `${what} makes no progress`);
-    messages.push(...slice.messages);
+    messages.push(...slice.messages.filter((message) => !isOlderImport(message, sinceMs)));
     ({ position: after, atEnd } = slice);
   }
   const spans = ({ tenant, topic, timestamp }: ModelMessage) =>

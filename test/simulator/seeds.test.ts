@@ -10,7 +10,7 @@ const batches = Array.from({ length: BATCHES }, (_, index) => [
 ]);
 
 test.each(batches)('seeds %i to %i lose no write, bring back no deletion and reuse no offset', async (first, last) => {
-  const totals = { acknowledged: 0, crashes: 0, diskErrors: 0, clockSteps: 0, erasures: 0 };
+  const totals = { acknowledged: 0, crashes: 0, diskErrors: 0, clockSteps: 0, erasures: 0, tornOverwrites: 0 };
   for (let seed = first; seed <= last; seed++) {
     const counters = await simulate(seed).catch((cause) => {
       throw new Error(`Replay it with: npm run simulate -- --seed ${seed}`, { cause });
@@ -27,6 +27,10 @@ test.each([
   [6345, 'an erasure outlasts a passing disk error'],
   [7108, 'deleting a message that has expired leaves the floor above it'],
 ])('seed %i: %s', async (seed) => {
-  // A step that lasts would change the history in which the seed met its fault.
-  expect((await simulate(seed, { clockSteps: false })).acknowledged).toBeGreaterThan(0);
+  // A step that lasts, a correction or a torn erasure would change the history in which the seed met its fault.
+  expect((await simulate(seed, { clockSteps: false, revisions: false, tears: false })).acknowledged).toBeGreaterThan(0);
+});
+
+test('seed 3163: an erasure whose merge meets a full disk still removes an expired fact', async () => {
+  expect((await simulate(3163)).erasures).toBeGreaterThan(0);
 });

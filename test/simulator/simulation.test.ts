@@ -1,6 +1,7 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import { Log } from '../../storage/log/log.js';
 import { At, Flag, RecordType, RecordView } from '../../storage/log/record.js';
+import { FakeDisk } from './fake-disk.js';
 import { type SimulationOptions, simulate } from './simulation.js';
 import { SystemTime } from './system-time.js';
 
@@ -54,6 +55,26 @@ test('the simulator fails when a compacted segment is not synced', async () => {
   const sabotage: SimulationOptions['sabotage'] = ({ kind, path }) =>
     kind === 'sync' && /\d-\d+\.log\.tmp$/.test(path) ? 'skip' : undefined;
   expect(await firstViolation({ sabotage })).toMatch(/lost|is damaged/);
+});
+
+test('the simulator fails when patches are not synced before they are written', async () => {
+  const sabotage: SimulationOptions['sabotage'] = ({ kind, path }) =>
+    kind === 'sync' && path.endsWith('/patches.tmp') ? 'skip' : undefined;
+  expect(await firstViolation({ sabotage })).toMatch(/is damaged/);
+});
+
+test('the simulator fails when a start does not finish a torn overwrite', async () => {
+  const { open } = FakeDisk.prototype;
+  vi.spyOn(FakeDisk.prototype, 'open').mockImplementation(function (this: FakeDisk, path, mode) {
+    return open.call(this, path.replace(/patches$/, 'nothing'), mode);
+  });
+  expect(await firstViolation()).toMatch(/segment is damaged|is damaged at byte/);
+});
+
+test('the simulator fails when an overwritten segment is not synced', async () => {
+  const sabotage: SimulationOptions['sabotage'] = ({ kind, path }) =>
+    kind === 'sync' && /\d-\d+\.log$/.test(path) ? 'skip' : undefined;
+  expect(await firstViolation({ sabotage })).toMatch(/should have been erased/);
 });
 
 test('the simulator fails when folders are not synced', async () => {

@@ -26,6 +26,10 @@ export interface SimulationOptions {
   sabotage?: Sabotage;
   /** False keeps the system's time right. */
   clockSteps?: boolean;
+  /** False leaves out corrections, and messages with a time of their own. */
+  revisions?: boolean;
+  /** False leaves out the erasures whose overwrites are torn on purpose. */
+  tears?: boolean;
 }
 
 /** Resolves with what the history held, or rejects with the first promise that the store broke. */
@@ -46,19 +50,29 @@ class Simulation {
   readonly #control: ControlClient;
   readonly #partitions: PartitionClient[];
   /** How often to do what only some histories do. */
-  readonly #traits: { flood: number; work: number; clockSteps: boolean };
+  readonly #traits: { flood: number; work: number; clockSteps: boolean; tears: boolean };
   /** A stream of its own, so that a passing step leaves a seed's history as it would be without. */
   readonly #timeRandom: Random;
+  readonly #tearRandom: Random;
   /** Whether the time has leapt ahead under the store's timers. */
   #leapt = false;
 
-  constructor(seed: number, { trace = () => {}, sabotage, clockSteps = true }: SimulationOptions) {
+  constructor(
+    seed: number,
+    { trace = () => {}, sabotage, clockSteps = true, revisions = true, tears = true }: SimulationOptions,
+  ) {
     const random = new Random(seed).fork();
     const machine = new Machine(random.fork(), this.#tenants, trace, sabotage);
     this.scene = { machine, random, trace, counters: { acknowledged: 0, erasures: 0 } };
-    this.#workload = new Workload(random.fork(), machine, this.#tenants);
-    this.#traits = { flood: random.chance(0.02) ? 60 : 0, work: random.chance(0.3) ? 900 : 0, clockSteps };
+    this.#workload = new Workload(
+      random.fork(),
+      machine,
+      this.#tenants,
+      revisions ? new Random(~seed).fork().fork() : undefined,
+    );
+    this.#traits = { flood: random.chance(0.02) ? 60 : 0, work: random.chance(0.3) ? 900 : 0, clockSteps, tears };
     this.#timeRandom = new Random(-seed).fork();
+    this.#tearRandom = new Random(-seed).fork().fork();
     this.#control = new ControlClient(this.scene);
     this.#partitions = Array.from({ length: machine.settings.partitions as number }, (_, index) => {
       return new PartitionClient(
@@ -81,6 +95,7 @@ class Simulation {
       if (this.#traits.clockSteps) await this.#disturbTime();
       await this.#round();
       const interlude = random.weighted({ none: 80, audit: 12, remember: 4, policy: 3, erase: 2, restart: 2, rest: 1 });
+      if (this.#traits.tears && this.#tearRandom.chance(0.15)) await this.#tearErasure();
       if (interlude === 'audit') await this.#audit();
       if (interlude === 'remember') machine.rememberCheckpoint();
       if (interlude === 'policy') await this.#changePolicy();
@@ -88,6 +103,7 @@ class Simulation {
       if (interlude === 'restart') await this.#restart();
       if (interlude === 'rest') await this.#rest();
     }
+    if (this.#traits.tears) await this.#tearErasure();
     await (random.chance(0.2) ? this.#rest() : this.#eraseNow());
     await this.#restart();
     if (this.#traits.work > 0) await this.#drainGroups();
@@ -173,7 +189,8 @@ class Simulation {
   #ordinary() {
     const { random } = this.scene;
     const workload = this.#workload;
-    const kind = random.weighted({ publish: 600, resend: 100, read: 180, control: 120, ...this.#traits });
+    const { flood, work } = this.#traits;
+    const kind = random.weighted({ publish: 600, resend: 100, read: 180, control: 120, flood, work });
     if (kind === 'publish') this.#publish(workload.batch(this.#models));
     if (kind === 'flood') this.#publish(workload.batch(this.#models, random.between(300, 700)));
     if (kind === 'resend') this.#publish(workload.resend());
@@ -254,6 +271,20 @@ class Simulation {
     const intents = [this.#workload.intent(tenant, { kind: 'review', pattern: '**' })];
     for (const partition of this.#partitions) void partition.apply(intents);
     for (const partition of this.#partitions) await partition.endRound();
+  }
+
+  /** A round's faults seldom land in the short time of an overwrite, so this aims one at it. */
+  async #tearErasure() {
+    const { machine } = this.scene;
+    const { tornOverwrites } = machine.counters;
+    machine.threatenOverwrite(this.#tearRandom);
+    let ended = false;
+    void Promise.all(this.#clients.map((client) => client.erase(0))).then(() => {
+      ended = true;
+    });
+    await machine.rest(machine.settings.eraseWithinMs, () => ended || machine.disk.crashed);
+    await this.#recover();
+    if (machine.counters.tornOverwrites > tornOverwrites) await this.#audit();
   }
 
   /** With no fault in the way, an erasure must succeed, and counts are then exact. */

@@ -4,7 +4,7 @@
  */
 import { formatGeneration } from '../../sdk/protocol/names.js';
 import type { DraftOptions } from '../../storage/api/message.js';
-import type { SessionMark } from '../../storage/api/partition.js';
+import type { SessionBatch } from '../../storage/api/partition.js';
 import type { TopicSettings } from '../../storage/api/rules.js';
 import { partitionOfTopic } from '../../storage/api/topic-hash.js';
 import type { Machine } from './machine.js';
@@ -22,11 +22,13 @@ interface Producer {
   id: string;
   number: number;
   /** Each may be sent again until the time that the store was asked to remember it. */
-  sent: { partition: number; batch: PlainBatch & { session: SessionMark } }[];
+  sent: { partition: number; batch: PlainBatch & { session: SessionBatch } }[];
 }
 
 export class Workload {
   readonly #random: Random;
+  /** Makes corrections and imports. It is a stream of its own, so a run without them keeps its other choices. */
+  readonly #revisions: Random | undefined;
   readonly #machine: Machine;
   readonly #tenants: Tenants;
   readonly #namesPerTenant: number;
@@ -35,7 +37,8 @@ export class Workload {
   #batches = 0;
   #lastIntent = 0;
 
-  constructor(random: Random, machine: Machine, tenants: Tenants) {
+  constructor(random: Random, machine: Machine, tenants: Tenants, revisions?: Random) {
+    this.#revisions = revisions;
     this.#random = random;
     this.#machine = machine;
     this.#tenants = tenants;
@@ -93,6 +96,7 @@ export class Workload {
       const name = random.chance(0.6) ? first : random.pick(names);
       return this.#draft(name, partition, models[partition].topic(tenant, name), size > 8);
     });
+    if (size <= 8) this.#revise(drafts, (name) => models[partition].topic(tenant, name));
     const batch: PlainBatch = { tenant, drafts, atomic: random.chance(0.3) };
     // The model cannot always tell a duplicate from a deleted id, and here that would decide what else is stored.
     if (batch.atomic && size > 1) {
@@ -158,11 +162,28 @@ export class Workload {
     const life = { topic: topic.name, topicId: topic.topicId as number, generation };
     if (kind === 'topic') return this.intent(topic.tenant, { kind, ...life, guardUntilMs });
     const offset = random.between(Math.max(0, topic.floor - 1), topic.nextOffset - 1);
+    if (kind === 'message' && this.#revisions?.chance(0.3)) {
+      const offsets = { [generation]: [offset, offset + 1] };
+      return this.intent(topic.tenant, { kind: 'replaced', offsets, topics: ['**'], at: this.#now });
+    }
     return this.intent(topic.tenant, { kind, ...life, start: kind === 'message' ? offset : 0, end: offset + 1 });
   }
 
   get #now() {
     return this.#machine.clock.now();
+  }
+
+  /** Gives some drafts a time of their own, and may make one a correction, even of a message that is on its way. */
+  #revise(drafts: PlainDraft[], known: (name: string) => ModelTopic | undefined) {
+    const random = this.#revisions;
+    if (!random) return;
+    for (const { options } of drafts) {
+      if (random.chance(0.08)) options.timestamp = Math.floor(this.#now) - random.pick([0, 200, 1400, 9000]);
+    }
+    if (!random.chance(0.3)) return;
+    const { topic, options } = random.pick(drafts);
+    options.replaces = Math.max(0, (known(topic)?.nextOffset ?? 0) + random.between(-4, 1));
+    options.corrector = { author: { actor: 'someone', byToken: true }, ownOnly: random.chance(0.3) };
   }
 
   #field(kind: 'key' | 'publisher' | 'id') {

@@ -3,6 +3,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from 'node:f
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { nodeDisk } from '../../storage/platform/disk.js';
 
 /** A new empty folder, removed when the current test ends. */
 export function temporaryFolder(): string {
@@ -46,4 +47,19 @@ export function removeCheckpoints(folder: string): number {
   const files = filesIn(folder).filter((file) => file.includes('.sqlite'));
   for (const file of files) rmSync(join(folder, file));
   return files.length;
+}
+
+/** The real disk, which calls `step` before each sync, rename and removal. */
+export function steppingDisk(step: () => void) {
+  const after =
+    (action) =>
+    (...args) => {
+      step();
+      return action(...args);
+    };
+  const open = (path, mode) => {
+    const file = nodeDisk.open(path, mode);
+    return Object.assign(file, { sync: after(file.sync.bind(file)) });
+  };
+  return { ...nodeDisk, open, rename: after(nodeDisk.rename), remove: after(nodeDisk.remove) };
 }

@@ -7,6 +7,9 @@ import { ADMIN_KEY, Http } from './http.js';
 
 export { ADMIN_KEY };
 
+/** `TEST_THREADS=4` runs the end-to-end tests with worker threads. They are off otherwise, since they slow each start. */
+const threads = Number(process.env.TEST_THREADS ?? 0);
+
 /**
  * `npm run test:kafka` runs the end-to-end tests again, each on a cluster of two. The node started here owns the
  * control partition and some of the others, so the test's own gateway must forward. Returns the options that join it.
@@ -14,7 +17,7 @@ export { ADMIN_KEY };
 async function startPeer(settings: GatewayOptions): Promise<GatewayOptions> {
   const kafka = inject('kafka');
   if (!kafka || settings.disk) return {};
-  const place = { kafka, kafkaTopic: `test-${randomUUID()}` };
+  const place = { kafka, kafkaTopic: `test-${randomUUID()}`, partitions: settings.partitions ?? 4 };
   const peer = await startGateway({ ...settings, ...place, port: 0, data: temporaryFolder() });
   onTestFinished(() => peer.close());
   return place;
@@ -24,15 +27,25 @@ async function startPeer(settings: GatewayOptions): Promise<GatewayOptions> {
 export async function startTestGateway({ embedded = false, ...options }: GatewayOptions & { embedded?: boolean } = {}) {
   const data = options.data ?? temporaryFolder();
   // Reserving the default cache costs a third of a start, in garbage collection.
-  const settings = { port: 0, adminKey: ADMIN_KEY, logLevel: 'error' as const, cacheSize: '16MiB', ...options, data };
+  const settings = {
+    port: 0,
+    adminKey: ADMIN_KEY,
+    logLevel: 'error' as const,
+    cacheSize: '16MiB',
+    threads,
+    ...options,
+    data,
+  };
   if (!embedded) Object.assign(settings, await startPeer(settings));
   let gateway = await startGateway(settings);
   // These hooks run newest first, so the gateway closes before its folder goes.
   onTestFinished(() => gateway.close());
-  const { url } = gateway;
+  const { url, kafkaAddress } = gateway;
 
   return {
     url,
+    /** With `kafkaApiPort: 0`. */
+    kafkaAddress,
     data,
     adminKey: ADMIN_KEY,
     /** Sends the admin key unless told otherwise. */
@@ -41,6 +54,7 @@ export async function startTestGateway({ embedded = false, ...options }: Gateway
     /** Closes it if it is open, and starts it again on the same folder and port. */
     async restart(changes: GatewayOptions = {}) {
       await gateway.close();
+      if (kafkaAddress) settings.kafkaApiPort = Number(kafkaAddress.split(':').pop());
       gateway = await startGateway({ ...Object.assign(settings, changes), port: Number(new URL(url).port) });
     },
   };

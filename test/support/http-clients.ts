@@ -55,8 +55,9 @@ export async function mintToken(http, grants, subject = 'ana') {
   return (await http.post('/v1/tokens', { subject, ttl: '1h', grants })).body.token as string;
 }
 
-/** Waits until the tenant has this many streams and long-polls open. */
-export function connections(http, count: number, tenant = 'default') {
+/** Waits until the gateway has this many streams and long-polls open, or until a tenant's own credentials have. */
+export function connections(http, count: number, tenant?: string) {
+  if (tenant === undefined) return expect.poll(async () => (await http.get('/v1/stats')).body.connections).toBe(count);
   return expect.poll(async () => (await http.get(`/v1/tenants/${tenant}`)).body.usage.connections).toBe(count);
 }
 

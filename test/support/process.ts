@@ -46,7 +46,7 @@ export function spawnCommand(args: string[], env: Record<string, string> = {}) {
 
 export async function spawnGateway(options: ConfigOptions = {}) {
   const data = options.data ?? temporaryFolder();
-  const settings = { port: 0, adminKey: ADMIN_KEY, ...options, data };
+  const settings = { port: 0, adminKey: ADMIN_KEY, threads: process.env.TEST_THREADS ?? 0, ...options, data };
   const serve = () => {
     const given = Object.entries(settings).filter(([, value]) => value !== undefined);
     return spawnCommand(['serve', ...given.map(([name, value]) => `${flagOf(name)}=${value}`)]);

@@ -86,10 +86,10 @@ export async function connectClient(url: string, options: object) {
 }
 
 /** Opens an event stream, and resolves once it is ready. `ended` gives all its text when the gateway closes it. */
-export async function openStream(url: string, path: string, key: string) {
+export async function openStream(url: string, path: string, key: string, more = {}) {
   const closing = new AbortController();
   onTestFinished(() => closing.abort());
-  const headers = { authorization: `Bearer ${key}`, accept: 'text/event-stream' };
+  const headers = { authorization: `Bearer ${key}`, accept: 'text/event-stream', ...more };
   const response = await fetch(url + path, { headers, signal: closing.signal });
   expect(response.status).toBe(200);
   let text = '';

@@ -33,7 +33,10 @@ export async function postBatch(remote: Remote, messages: readonly Buffer[]): Pr
   } catch (error) {
     if (!(error instanceof TopicmuxError) || error.index === undefined) throw error;
     // The gateway counts from the start of the batch, which means nothing to the user.
-    throw new TopicmuxError(error.code, error.message.replace(/^(Message|Line) \d+: /, ''), { index: error.index });
+    throw new TopicmuxError(error.code, error.message.replace(/^(Message|Line) \d+: /, ''), {
+      index: error.index,
+      cause: error,
+    });
   }
 }
 
@@ -57,6 +60,11 @@ export class BatchSender {
     } finally {
       await this.#send(taken);
     }
+  }
+
+  /** What to tell the user when a run that began after `skipped` messages has stopped. */
+  howToContinue(skipped: number): string {
+    return `${counted(this.stored, 'message')} imported; to continue after them, add --skip ${skipped + this.passed}.`;
   }
 
   /** Throws at the first refusal; with `line`, if one message caused it. */
@@ -88,7 +96,7 @@ export class BatchSender {
       const index = error.code === 'too_large' ? 0 : error.index;
       if (index === undefined) throw error;
       await this.#send(batch.slice(0, index));
-      throw new TopicmuxError(error.code, error.message, { line: batch[index].line });
+      throw new TopicmuxError(error.code, error.message, { line: batch[index].line, cause: error });
     }
 
     const refused: { line: number; error: ErrorBody }[] = [];
@@ -102,7 +110,7 @@ export class BatchSender {
     // A `conflict` only means that another message of the topic failed, so report that other one.
     const { line, error } = refused.find(({ error }) => error.code !== 'conflict') ?? refused[0];
     const all = `${counted(refused.length, 'message')} refused, on ${lineRanges(refused.map(({ line }) => line))}.`;
-    throw new TopicmuxError(error.code, `${error.message} ${all}`, { line });
+    throw new TopicmuxError(error.code, `${error.message} ${all}`, { line, cause: error });
   }
 }
 

@@ -53,17 +53,18 @@ export class Input {
     }
   }
 
-  /** Its text in UTF-8, with no byte order mark at the start. */
-  async *text(): AsyncGenerator<Buffer> {
+  /** Its text in UTF-8, with no byte order mark at the start. `encoding` is what a file with no mark was saved in. */
+  async *text(encoding?: string): AsyncGenerator<Buffer> {
     try {
       const [magic, saved] = await peek(this.bytes());
       const [head, chunks] = await peek(magic[0] === 0x1f && magic[1] === 0x8b ? gunzip(saved) : saved);
-      const convert = utf8Converter(head);
+      const convert = utf8Converter(head, encoding);
       for await (const chunk of chunks) yield convert(chunk, false);
       convert(Buffer.alloc(0), true);
     } catch (error) {
       if (error instanceof UsageError) throw error;
-      const message = `Cannot read ${this.name}: ${(error as Error).message}. It is damaged or cut short; save it again.`;
+      const advice = encoding ? 'Check --encoding' : 'It is damaged or cut short; save it again';
+      const message = `Cannot read ${this.name}: ${(error as Error).message}. ${advice}.`;
       throw new TopicmuxError('invalid_request', message, { cause: error });
     }
   }
@@ -82,11 +83,11 @@ export class Input {
 }
 
 /** Returns the first bytes, enough to recognise a format, and the whole stream again, with those as its first chunk. */
-async function peek(chunks: Chunks): Promise<[Buffer, Chunks]> {
+export async function peek(chunks: Chunks, bytes = 3): Promise<[Buffer, Chunks]> {
   const iterator = chunks[Symbol.asyncIterator]();
   let head = Buffer.alloc(0);
   // A short first line of live input must not wait for the next.
-  while (head.length < 3 && head.at(-1) !== 0x0a) {
+  while (head.length < bytes && head.at(-1) !== 0x0a) {
     const { done, value } = await iterator.next();
     if (done) break;
     head = Buffer.concat([head, value]);

@@ -14,11 +14,15 @@ interface MessageFields {
   contentType: string;
   headers: Record<string, string>;
   key?: string;
+  keyBase64?: string;
   publisher?: string;
   final?: boolean;
+  replaces?: number;
+  original?: number;
   data?: unknown;
   dataBase64?: string;
   /** From a group. */
+  tenant?: string;
   delivery?: string;
   attempt?: number;
 }
@@ -47,8 +51,11 @@ function rawOf(json: Buffer): Buffer[] {
 
 function lineOf(json: Buffer): string {
   const message: MessageFields = JSON.parse(json.toString());
-  const { key, publisher, final, delivery, attempt } = message;
-  const notes = [...Object.entries({ key, publisher, final, attempt, delivery }), ...Object.entries(message.headers)]
+  const { tenant, key, keyBase64, publisher, final, replaces, original, delivery, attempt } = message;
+  const notes = [
+    ...Object.entries({ tenant, key, keyBase64, publisher, final, replaces, original, attempt, delivery }),
+    ...Object.entries(message.headers),
+  ]
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => `${name}=${value}`);
   const place = [new Date(message.timestamp).toISOString(), `${message.topic} #${message.offset}`];

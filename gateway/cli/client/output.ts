@@ -55,6 +55,11 @@ export function remark(text: string): void {
   process.stderr.write(`${visible(text)}\n`);
 }
 
+/** For an answer that is gathered from every node of a cluster. */
+export function remarkUnreachable({ unreachable }: { unreachable?: string[] }): void {
+  if (unreachable) remark(`This leaves out the nodes that did not answer: ${unreachable.join(', ')}.`);
+}
+
 export function printFields(fields: Record<string, string>): Promise<void> {
   const width = Math.max(...Object.keys(fields).map((name) => name.length));
   return printLines(Object.entries(fields).map(([name, value]) => `${name.padEnd(width)}  ${value}`));

@@ -1,6 +1,7 @@
 /** The gateway's public HTTP API, as the commands use it. Every failure is a `TopicmuxError` with a one-line remedy. */
 import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '../../../sdk/index.js';
 import { type ErrorBody, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Target } from './target.js';
 import { UsageError } from './usage.js';
@@ -10,8 +11,10 @@ type Method = 'GET' | 'PUT' | 'POST' | 'DELETE';
 
 export interface Request {
   query?: Query;
-  /** A buffer is JSON that has been written already. */
+  /** A buffer is sent as it is. */
   body?: object | Buffer;
+  /** `application/json` unless given. */
+  contentType?: string;
 }
 
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -60,6 +63,12 @@ export class Remote {
     yield* this.#chunks(response);
   }
 
+  /** An SDK client, for what only a socket does. The caller closes it. */
+  async connect(): Promise<Client> {
+    const { key, tenant } = this.#target;
+    return (await import('../../../sdk/index.js')).connect({ url: this.#origin, key, tenant });
+  }
+
   /** Waits and retries after `rate_limited`. That is safe, because such a request stored nothing. */
   async #open(method: Method, path: string, request: Request = {}): Promise<IncomingMessage> {
     for (;;) {
@@ -79,7 +88,11 @@ export class Remote {
     }
   }
 
-  async #send(method: Method, path: string, { query = {}, body }: Request): Promise<IncomingMessage> {
+  async #send(
+    method: Method,
+    path: string,
+    { query = {}, body, contentType = 'application/json' }: Request,
+  ): Promise<IncomingMessage> {
     const { url, key, tenant } = this.#target;
     const given = Object.entries(query).filter(([, value]) => value !== undefined);
     const search = given.map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`).join('&');
@@ -87,7 +100,7 @@ export class Remote {
     const headers = {
       authorization: `Bearer ${key}`,
       ...(tenant !== undefined && { 'topicmux-tenant': tenant }),
-      ...(content !== undefined && { 'content-type': 'application/json' }),
+      ...(content !== undefined && { 'content-type': contentType }),
     };
     const send = url.protocol === 'https:' ? (await import('node:https')).request : httpRequest;
     return new Promise((resolve, reject) => {
@@ -120,9 +133,9 @@ export class Remote {
     return Buffer.concat(chunks);
   }
 
-  #keyRefused({ code, message }: ErrorBody): TopicmuxError {
+  #keyRefused({ code, message, requestId }: ErrorBody): TopicmuxError {
     const refusal = `${this.#origin} refused the key in ${this.#target.keySource}. ${message}`;
-    return new TopicmuxError(code, `${refusal} Pass another with --key or TOPICMUX_KEY.`);
+    return new TopicmuxError(code, `${refusal} Pass another with --key or TOPICMUX_KEY.`, { requestId });
   }
 
   #stranger(status: number): TopicmuxError {

@@ -2,7 +2,16 @@
 import type { Command } from 'commander';
 import type { Listing } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { type Column, guardOutput, OutputClosed, printFields, printJson, remark, TablePrinter } from './output.js';
+import {
+  type Column,
+  guardOutput,
+  OutputClosed,
+  printFields,
+  printJson,
+  remark,
+  remarkUnreachable,
+  TablePrinter,
+} from './output.js';
 import { clearProgress } from './progress.js';
 import { type Query, Remote } from './remote.js';
 import { resolveTarget, type TargetOptions } from './target.js';
@@ -131,9 +140,10 @@ export class Session {
   async *pages<Name extends string, Row>(path: string, name: Name, query: Query = {}): AsyncGenerator<Row[]> {
     let after: string | null | undefined;
     while (after !== null) {
-      const page: Listing<Name, Row> = await this.remote.call('GET', path, {
+      const page: Listing<Name, Row> & { unreachable?: string[] } = await this.remote.call('GET', path, {
         query: { limit: PAGE_ROWS, ...query, after },
       });
+      remarkUnreachable(page);
       yield page[name];
       after = page.next;
     }

@@ -22,7 +22,10 @@ export function checked(parse: (text: string, name: string) => unknown, flag: st
   };
 }
 
-/** Applies a parser, where `unlimited` stands for the API's null. Commander cannot hold a null, so that waits for the action. */
+/**
+ * Applies a parser, where `unlimited` stands for the API's null.
+ * Commander cannot hold a null, so that waits for the action.
+ */
 export function orUnlimited<T>(text: string | undefined, parse: (text: string) => T): T | null | undefined {
   if (text === undefined) return undefined;
   return text.trim().toLowerCase() === 'unlimited' ? null : parse(text);
@@ -49,10 +52,14 @@ export function parseHeaders(pairs: string[] = []): Record<string, string> {
   return Object.fromEntries(headers);
 }
 
+export function canAsk(): boolean {
+  return Boolean(process.stdin.isTTY && process.stderr.isTTY);
+}
+
 /** Throws unless the user agrees, or has said `--yes`. `describe` runs only if there is someone to ask. */
 export async function confirm(yes: boolean | undefined, describe: () => Promise<string> | string): Promise<void> {
   if (yes) return;
-  if (!process.stdin.isTTY || !process.stderr.isTTY) {
+  if (!canAsk()) {
     throw new UsageError('This cannot be undone, and there is no terminal to ask on. Add --yes to go ahead.');
   }
   const question = `${visible(await describe())}\nThis cannot be undone. Go ahead? [y/N] `;

@@ -13,6 +13,7 @@ const GRANTS: Record<keyof Grants, string> = {
   manage: 'may create and configure these',
   delete: 'may delete these',
   consume: 'may consume from these groups',
+  consumeAcrossTenants: 'may consume from these groups over all tenants',
 };
 
 export function addCredentialCommands(program: Command): void {
@@ -24,13 +25,16 @@ export function addCredentialCommands(program: Command): void {
   subcommand(keys, 'revoke <id>', 'revoke a key, and the tokens made from it').action(action(revokeKey));
 
   withGrants(clientCommand(program, 'token <subject>', 'make a short-lived token for a browser or a device'))
+    .option('--member', "may also use the subject's memberships")
     .option('--ttl <duration>', 'how long it lasts, at most 24h', '1h')
     .option('--revoke', "instead, revoke the subject's tokens so far")
     .action(action(token));
 }
 
 function withGrants(command: Command): Command {
-  for (const [name, help] of Object.entries(GRANTS)) command.option(`--${name} <list>`, help, listed);
+  for (const [name, help] of Object.entries(GRANTS)) {
+    command.option(`--${name.replace(/[A-Z]/g, '-$&').toLowerCase()} <list>`, help, listed);
+  }
   return command;
 }
 
@@ -72,16 +76,19 @@ async function revokeKey(session: Session, id: string): Promise<void> {
 async function token(
   session: Session,
   subject: string,
-  flags: Grants & { ttl: string; revoke?: boolean },
+  flags: Grants & { ttl: string; member?: boolean; revoke?: boolean },
 ): Promise<void> {
   const grants = grantsOf(flags);
   if (flags.revoke) {
-    if (grants) throw new UsageError("--revoke ends all of the subject's tokens. Leave the grants out.");
+    if (grants || flags.member)
+      throw new UsageError("--revoke ends all of the subject's tokens. Leave the grants out.");
     const answer = await session.remote.call<object>('DELETE', '/v1/tokens', { query: { subject } });
     return session.done(answer, `Revoked the tokens of ${subject}.`);
   }
-  if (!grants) throw new UsageError("A token needs a grant, such as --subscribe 'chat.*' or --publish chat.lobby.");
-  const body = { subject, ttl: flags.ttl, grants };
+  if (!grants && !flags.member) {
+    throw new UsageError("A token needs a grant, such as --subscribe 'chat.*' or --publish chat.lobby, or --member.");
+  }
+  const body = { subject, ttl: flags.ttl, grants, member: flags.member };
   const made = await session.remote.call<Operations['tokens.create']['response']>('POST', '/v1/tokens', { body });
   await session.done(made, `This token lasts until ${readable.time(made.expiresAt)}.`);
   if (!session.json) await printLines([made.token]);

@@ -25,6 +25,7 @@ export interface EraseFlags {
 
 interface DeleteFlags extends EraseFlags {
   messageKey?: string;
+  keyBase64?: string;
   publisher?: string;
   offset?: number;
   before?: number;
@@ -37,13 +38,14 @@ const PREVIEW_TOPICS = 10_000;
 
 export function addDeleteCommands(program: Command): void {
   // Each selector conflicts with those after it in this list, which ends with the two flags for whole topics.
-  const names = ['messageKey', 'publisher', 'offset', 'before', 'force', 'guard'];
+  const names = ['messageKey', 'keyBase64', 'publisher', 'offset', 'before', 'force', 'guard'];
   const selector = (flags: string, help: string): Option => {
     const option = new Option(flags, help);
     return option.conflicts(names.slice(names.indexOf(option.attributeName()) + 1));
   };
   const command = clientCommand(program, 'delete <topic-or-pattern>', 'delete topics, or some of their messages')
     .addOption(selector('-k, --message-key <key>', "only this key's messages"))
+    .addOption(selector('--key-base64 <key>', 'the same for a binary key'))
     .addOption(selector('--publisher <name>', "only this publisher's messages"))
     .addOption(selector('--offset <n>', 'only this message').argParser(wholeNumber('--offset')))
     .addOption(selector('--before <n>', 'only the messages below this offset').argParser(wholeNumber('--before')))
@@ -52,10 +54,15 @@ export function addDeleteCommands(program: Command): void {
   withEraseFlags(command).action(action(remove));
 
   const deletions = clientCommand(program, 'deletions', 'show the receipts of deletions');
-  listCommand(deletions, 'list receipts, newest first').action(action(listReceipts));
+  listCommand(deletions, 'list receipts, newest first')
+    .option('--pending', "only those that are not erased yet; with the admin key, every tenant's")
+    .action(action(listReceipts));
   subcommand(deletions, 'get <id>', 'show a receipt')
     .option('--wait', 'wait until the data is erased')
     .action(action(getReceipt));
+  subcommand(deletions, 'erase <id>', "erase a waiting receipt's data now, not by the deadline")
+    .option('--wait', 'wait until that is done')
+    .action(action(eraseNow));
 
   withListFlags(clientCommand(program, 'audit', 'list who changed what, newest first')).action(action(listAudit));
 }
@@ -73,12 +80,13 @@ export async function requestDeletion(session: Session, path: string, query: Que
 }
 
 async function remove(session: Session, given: string, flags: DeleteFlags): Promise<void> {
-  const { messageKey: key, publisher, offset, before, force, guard } = flags;
+  const { messageKey: key, keyBase64, publisher, offset, before, force, guard } = flags;
   const send = (path: string, query: Query): Promise<void> => requestDeletion(session, path, query, flags);
-  if (key !== undefined || publisher !== undefined) {
-    const whose = key === undefined ? `published by ${quote(publisher ?? '')}` : `with the key ${quote(key)}`;
+  if ((key ?? keyBase64 ?? publisher) !== undefined) {
+    const whose =
+      publisher === undefined ? `with the key ${quote(key ?? keyBase64 ?? '')}` : `published by ${quote(publisher)}`;
     await confirm(flags.yes, () => `This deletes every message ${whose} in ${given}`);
-    return send('/v1/messages', { topics: given, key, publisher });
+    return send('/v1/messages', { topics: given, key, keyBase64, publisher });
   }
   const name = normalizePattern(given);
   if (hasWildcard(name)) {
@@ -107,6 +115,10 @@ async function preview(session: Session, pattern: string): Promise<string> {
 
 async function getReceipt(session: Session, id: string, flags: EraseFlags): Promise<void> {
   await showReceipt(session, await session.remote.call('GET', route`/v1/deletions/${id}`), flags);
+}
+
+async function eraseNow(session: Session, id: string, flags: EraseFlags): Promise<void> {
+  await showReceipt(session, await session.remote.call('POST', route`/v1/deletions/${id}/erase`), flags);
 }
 
 async function showReceipt(session: Session, first: Receipt, { wait }: EraseFlags): Promise<void> {
@@ -140,19 +152,20 @@ function stateOf({ state, progress, overdue }: Receipt): string {
   return `${state}${state === 'erasing' ? ` ${readable.percent(progress)}` : ''}${overdue ? ' (overdue)' : ''}`;
 }
 
-function coverageOf({ state, topics, messages }: Receipt): string {
+function coverageOf({ state, target, topics, messages }: Receipt): string {
   if (topics === null || messages === null) return state === 'erased' ? 'not counted' : 'known once erased';
-  return topics === 0
+  // A subject without messages may still have had memberships and tokens.
+  return topics === 0 && target.kind !== 'subject'
     ? 'NOTHING MATCHED'
     : `${readable.counted(messages, 'message')} in ${readable.counted(topics, 'topic')}`;
 }
 
-function listReceipts(session: Session, flags: ListOptions): Promise<void> {
+function listReceipts(session: Session, { pending, ...flags }: ListOptions & { pending?: boolean }): Promise<void> {
   return session.list<'deletions', Receipt>(flags, {
     path: '/v1/deletions',
-    query: { order: 'newest' },
+    query: { order: 'newest', pending },
     name: 'deletions',
-    empty: 'Nothing has been deleted.',
+    empty: pending ? 'Nothing waits for erasure.' : 'Nothing has been deleted.',
     columns: [
       { title: 'receipt', value: ({ id }) => id },
       { title: 'tenant', value: ({ tenant }) => tenant },

@@ -7,10 +7,11 @@ import type {
   GroupInfo,
   NackRequest,
   PullRequest,
+  SeekPreview,
   SettleResults,
   StuckTopic,
 } from '../../../sdk/protocol/groups.js';
-import { count, counted, failure, retries, time } from '../../codec/readable.js';
+import { count, counted, failure, passedOver, retries, time } from '../../codec/readable.js';
 import { messagesOf, printMessages } from '../client/message-text.js';
 import { printJson, remark } from '../client/output.js';
 import { route } from '../client/remote.js';
@@ -24,8 +25,10 @@ import {
   withListFlags,
 } from '../client/session.js';
 import { confirm, listed, wholeNumber } from '../client/usage.js';
+import { addRecoveryCommands } from './group-recovery.js';
 
 type Confirmed = { yes?: boolean };
+type SeekFlags = Confirmed & { dryRun?: boolean };
 
 const VERDICTS = {
   ack: { summary: 'finish messages for good', done: 'Acknowledged' },
@@ -41,6 +44,7 @@ export function addGroupsCommand(program: Command): void {
   subcommand(groups, 'put <group>', 'create a group, or replace all of its settings and keep its progress')
     .alias('create')
     .argument('<topics...>', 'names or patterns', listed)
+    .option('--all-tenants', 'a group over every tenant, present and future; for the admin key')
     .option('--filter <expression>', 'only the messages that match')
     .option('--from <place>', 'where a new group starts: earliest (the default), latest or a time')
     .option('--ack-wait <duration>', 'how long a worker has for a message')
@@ -60,7 +64,9 @@ export function addGroupsCommand(program: Command): void {
   withListFlags(subcommand(groups, 'topics <group>', 'list the topics that a failed message holds up'))
     .alias('stuck')
     .action(action(listStuck));
+  addRecoveryCommands(groups);
   subcommand(groups, 'seek <group> <from>', 'start again from earliest, latest or a time')
+    .option('--dry-run', 'only say how many unfinished messages it would pass over')
     .option('-y, --yes', 'do not ask first')
     .action(action(seek));
   subcommand(groups, 'delete <group>', 'remove a group and its progress, but no message')
@@ -104,6 +110,7 @@ function list(session: Session, flags: ListOptions): Promise<void> {
 function fieldsOf(definition: GroupDefinition): Record<string, string> {
   return {
     Group: definition.group,
+    ...(definition.tenants && { Tenants: 'all' }),
     Topics: definition.topics.join(', '),
     Filter: definition.filter ?? 'none',
     From: definition.from,
@@ -128,10 +135,10 @@ async function put(
   session: Session,
   group: string,
   topics: string[],
-  flags: Omit<GroupConfig, 'topics'>,
+  { allTenants, ...flags }: Omit<GroupConfig, 'topics'> & { allTenants?: boolean },
 ): Promise<void> {
   const definition = await session.remote.call<GroupDefinition>('PUT', route`/v1/groups/${group}`, {
-    body: { ...flags, topics },
+    body: { ...flags, topics, tenants: allTenants ? '*' : undefined },
   });
   await session.show(definition, fieldsOf(definition));
 }
@@ -142,7 +149,7 @@ function listStuck(session: Session, group: string, flags: ListOptions): Promise
     name: 'topics',
     empty: 'No topic is stuck.',
     columns: [
-      { title: 'topic', value: ({ topic }) => topic },
+      { title: 'topic', value: ({ tenant, topic }) => (tenant ? `${tenant}/${topic}` : topic) },
       { title: 'offset', value: ({ offset }) => String(offset), figure: true },
       { title: 'attempts', value: ({ attempts }) => count(attempts), figure: true },
       { title: 'state', value: ({ state }) => state },
@@ -152,11 +159,21 @@ function listStuck(session: Session, group: string, flags: ListOptions): Promise
   });
 }
 
-async function seek(session: Session, group: string, from: string, { yes }: Confirmed): Promise<void> {
-  await confirm(yes, () => `This forgets what ${group} has finished, and starts it again from ${from}.`);
-  const definition = await session.remote.call<GroupDefinition>('POST', route`/v1/groups/${group}/seek`, {
-    body: { from },
+async function seek(session: Session, group: string, from: string, flags: SeekFlags): Promise<void> {
+  const path = route`/v1/groups/${group}/seek`;
+  const preview = async (): Promise<[SeekPreview, string]> => {
+    const answer = await session.remote.call<SeekPreview>('GET', path, { query: { from } });
+    return [answer, passedOver(answer, await describe(session, group))];
+  };
+  if (flags.dryRun) {
+    const [answer, passed] = await preview();
+    return session.show(answer, { From: answer.from, 'Passes over': passed });
+  }
+  await confirm(flags.yes, async () => {
+    const [, passed] = await preview();
+    return `This forgets what ${group} has finished, and starts it again from ${from}. It passes over ${passed}.`;
   });
+  const definition = await session.remote.call<GroupDefinition>('POST', path, { body: { from } });
   await session.done(definition, `The group ${definition.group} starts again from ${definition.from}.`);
 }
 
@@ -187,7 +204,7 @@ function addVerdict(groups: Command, verdict: keyof typeof VERDICTS): Command {
     for (const [index, result] of results.entries()) {
       if (!('error' in result)) continue;
       const which = results.length > 1 ? `${failed} of ${results.length} failed, first number ${index + 1}. ` : '';
-      throw new TopicmuxError(result.error.code, which + result.error.message);
+      throw new TopicmuxError(result.error.code, which + result.error.message, { cause: result.error });
     }
     if (!session.json) remark(`${VERDICTS[verdict].done} ${counted(results.length, 'message')}.`);
   };

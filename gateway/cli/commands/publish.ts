@@ -3,18 +3,20 @@ import { isUtf8 } from 'node:buffer';
 import { type Command, Option } from 'commander';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { normalizeTopic } from '../../../sdk/protocol/names.js';
+import type { ScheduledAcknowledgement } from '../../../sdk/protocol/scheduled.js';
 import { FORMAT_CONTENT_TYPES, Format } from '../../../storage/api/message.js';
 import { checkJson } from '../../codec/json-scan.js';
-import { counted } from '../../codec/readable.js';
+import { counted, time } from '../../codec/readable.js';
 import { toUtf8 } from '../../codec/text.js';
+import { parseDuration } from '../../codec/units.js';
 import { formatOf } from '../../core/messaging/publish/content-type.js';
-import { BatchSender, type Entry, MAX_MESSAGE_BYTES, postBatch } from '../client/batches.js';
+import { BatchSender, type Entry, MAX_MESSAGE_BYTES, postBatch, type Result } from '../client/batches.js';
 import { Input } from '../client/input.js';
 import { ANY_DEPTH } from '../client/json-spans.js';
 import { printJson, printLines, remark } from '../client/output.js';
 import { showProgress } from '../client/progress.js';
 import { action, clientCommand, type Session } from '../client/session.js';
-import { parseHeaders, repeated, UsageError, wholeNumber } from '../client/usage.js';
+import { checked, parseHeaders, repeated, UsageError, wholeNumber } from '../client/usage.js';
 
 interface Flags {
   file?: string[];
@@ -27,6 +29,10 @@ interface Flags {
   expectedOffset?: number;
   generation?: string;
   final?: boolean;
+  replaces?: number;
+  timestamp?: string;
+  deliverAt?: string;
+  delay?: string;
 }
 
 type Encode = (payload: Buffer) => Buffer;
@@ -35,7 +41,7 @@ export function addPublishCommand(program: Command): void {
   const lines = new Option('--lines', 'make each line a message, and skip blank ones');
   clientCommand(program, 'publish <topic> [data]', 'publish the data, files or standard input')
     .option('-f, --file <file>', 'publish this file; may be repeated', repeated)
-    .addOption(lines.conflicts(['id', 'expectedOffset', 'final']))
+    .addOption(lines.conflicts(['id', 'expectedOffset', 'final', 'replaces']))
     .option('--content-type <type>', 'default: JSON if it is JSON, else text if it is UTF-8, else bytes')
     .option('-k, --message-key <key>', "the message's key")
     .option('-H, --header <name=value>', 'a header; may be repeated', repeated)
@@ -44,6 +50,14 @@ export function addPublishCommand(program: Command): void {
     .option('--expected-offset <n>', 'store only at this offset', wholeNumber('--expected-offset'))
     .option('--generation <generation>', 'store only in this generation of the topic')
     .option('--final', 'seal the topic with this message')
+    .option(
+      '--replaces <offset>',
+      'correct the message at this offset; empty data retracts it',
+      wholeNumber('--replaces'),
+    )
+    .option('--timestamp <time>', "the message's own time, as RFC 3339 or milliseconds")
+    .option('--deliver-at <time>', 'hold it back until this RFC 3339 time')
+    .option('--delay <duration>', 'hold it back for this long, such as 10m', checked(parseDuration, '--delay'))
     .action(action(publish));
 }
 
@@ -57,8 +71,8 @@ async function publish(session: Session, topic: string, data: string | undefined
     throw new UsageError('There is nothing to publish. Give the data after the topic, use --file, or pipe it in.');
   }
   const inputs = (flags.file ?? ['-']).map((file) => new Input(file));
-  if (inputs.length > 1 && (flags.final || flags.id !== undefined || flags.expectedOffset !== undefined)) {
-    throw new UsageError('--id, --expected-offset and --final are for one message. Give one --file.');
+  if (inputs.length > 1 && (flags.final || (flags.id ?? flags.expectedOffset ?? flags.replaces) !== undefined)) {
+    throw new UsageError('--id, --expected-offset, --replaces and --final are for one message. Give one --file.');
   }
   for (const input of inputs) {
     await (flags.lines ? publishLines(session, input, encode) : publishOne(session, encode(await whole(input))));
@@ -66,9 +80,10 @@ async function publish(session: Session, topic: string, data: string | undefined
 }
 
 function encoder(topic: string, flags: Flags): Encode {
-  const { messageKey: key, id, publisher, expectedOffset, generation, final } = flags;
+  const { messageKey: key, id, publisher, expectedOffset, generation, final, replaces } = flags;
+  const times = { timestamp: flags.timestamp, deliverAt: flags.deliverAt, delay: flags.delay };
   const headers = flags.header && parseHeaders(flags.header);
-  const fields = { topic, key, id, publisher, expectedOffset, generation, final, headers };
+  const fields = { topic, key, id, publisher, expectedOffset, generation, final, replaces, headers, ...times };
   const declared = flags.contentType === undefined ? undefined : formatOf(flags.contentType);
   let warned = false;
   return (given) => {
@@ -84,7 +99,7 @@ function encoder(topic: string, flags: Flags): Encode {
 }
 
 /** The JSON value that the bytes hold, in UTF-8 and without the mark and the white space that an editor adds. */
-function jsonIn(given: Buffer): Buffer | undefined {
+export function jsonIn(given: Buffer): Buffer | undefined {
   // Binary data such as the bytes 31 00 would read as JSON in UTF-16, but must be stored unchanged.
   if (given.subarray(0, 2).includes(0)) return undefined;
   try {
@@ -115,9 +130,14 @@ async function whole(input: Input): Promise<Buffer> {
 }
 
 async function publishOne(session: Session, message: Buffer): Promise<void> {
-  const [result] = await postBatch(session.remote, [message]);
+  const [result] = (await postBatch(session.remote, [message])) as (Result | ScheduledAcknowledgement)[];
   if ('error' in result) throw TopicmuxError.fromJSON(result.error);
   if (session.json) return printJson([JSON.stringify(result)]);
+  if ('deliverAt' in result && !result.duplicate) {
+    const { id, deliverAt } = result;
+    return printLines([`Scheduled for ${result.topic} at ${time(deliverAt)}, with the id ${id}.`]);
+  }
+  if ('deliverAt' in result) return printLines([`Already published to ${result.topic}.`]);
   const verb = result.duplicate ? 'Already published' : 'Published';
   return printLines([`${verb} to ${result.topic} at offset ${result.offset}.`]);
 }

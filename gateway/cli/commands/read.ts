@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, Option } from 'commander';
 import { backoffMs } from '../../../sdk/connection/waiting.js';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { hasWildcard, normalizePattern } from '../../../sdk/protocol/names.js';
+import { normalizePattern, standsForMany } from '../../../sdk/protocol/names.js';
 import { parseDuration } from '../../codec/units.js';
 import { messagesOf, printMessages } from '../client/message-text.js';
 import { remark } from '../client/output.js';
@@ -60,7 +60,7 @@ function add(program: Command, name: string, summary: string, follow: boolean): 
 async function read(session: Session, given: string[], flags: Flags, follow: boolean): Promise<void> {
   const { remote } = session;
   const topics = given.map((topic) => normalizePattern(topic));
-  const single = topics.length === 1 && !hasWildcard(topics[0]);
+  const single = topics.length === 1 && !standsForMany(topics[0]);
   const source: Source = {
     single,
     path: single ? route`/v1/topics/${topics[0]}/messages` : '/v1/messages',

@@ -1,12 +1,20 @@
 /** `topicmux stats`, for the admin key or the metrics key. */
 import type { Command } from 'commander';
-import type { PartitionSummary, Stats } from '../../../sdk/protocol/stats.js';
+import type { ClusterStats, PartitionSummary, Stats } from '../../../sdk/protocol/stats.js';
 import { bytes, count, percent, span } from '../../codec/readable.js';
 import { printLines, TablePrinter } from '../client/output.js';
 import { action, clientCommand, type Session } from '../client/session.js';
 
 export function addStatsCommand(program: Command): void {
   clientCommand(program, 'stats', "show the gateway's totals and partitions").action(action(stats));
+}
+
+function clusterRows({ node, kafkaReachable, differingSettings }: ClusterStats): Record<string, string> {
+  return {
+    Node: node,
+    Kafka: kafkaReachable ? 'reachable' : 'unreachable',
+    ...(differingSettings.length > 0 && { Settings: `nodes differ in ${differingSettings.join(', ')}` }),
+  };
 }
 
 async function stats(session: Session): Promise<void> {
@@ -16,6 +24,7 @@ async function stats(session: Session): Promise<void> {
   await session.show(answer, {
     State: `${answer.ready ? 'ready' : 'not ready'}, up for ${span(answer.at - answer.startedAt)}`,
     ...(answer.problem && { Problem: answer.problem }),
+    ...(answer.cluster && clusterRows(answer.cluster)),
     Topics: count(answer.topics),
     Log: `${bytes(answer.bytes)}, of which ${bytes(answer.deadBytes)} dead`,
     Memory: bytes(answer.memoryBytes),

@@ -1,14 +1,14 @@
 /** `topicmux tenants`, for the admin key. */
 import type { Command } from 'commander';
-import type { TenantConfig, TenantInfo, TenantUsage } from '../../../sdk/protocol/api.js';
+import type { DescribedTenant, TenantConfig, TenantInfo } from '../../../sdk/protocol/api.js';
+import type { Traffic } from '../../../sdk/protocol/traffic.js';
 import * as readable from '../../codec/readable.js';
 import { parseSize } from '../../codec/units.js';
+import { remarkUnreachable } from '../client/output.js';
 import { route } from '../client/remote.js';
 import { action, clientCommand, type ListOptions, listCommand, type Session, subcommand } from '../client/session.js';
 import { checked, confirm, orUnlimited, wholeNumber } from '../client/usage.js';
 import { type EraseFlags, requestDeletion, withEraseFlags } from './delete.js';
-
-type Described = TenantInfo & { usage: TenantUsage };
 
 interface QuotaFlags {
   topics?: string;
@@ -43,7 +43,7 @@ export function addTenantsCommand(program: Command): void {
   withEraseFlags(subcommand(tenants, 'delete <tenant>', 'delete a tenant and all that it has')).action(action(remove));
 }
 
-function describe({ remote }: Session, tenant: string): Promise<Described> {
+function describe({ remote }: Session, tenant: string): Promise<DescribedTenant> {
   return remote.call('GET', route`/v1/tenants/${tenant}`);
 }
 
@@ -51,9 +51,13 @@ function stateOf({ suspended }: TenantInfo): string {
   return suspended ? 'suspended' : 'active';
 }
 
-function usageOf({ usage }: Described): string {
+function usageOf({ usage }: DescribedTenant): string {
   const { counted, bytes } = readable;
   return `${counted(usage.topics, 'topic')}, ${bytes(usage.storedBytes)} stored, ${counted(usage.connections, 'connection')}`;
+}
+
+function trafficOf({ messages, bytes }: Traffic): string {
+  return `${readable.counted(messages, 'message')}, ${readable.bytes(bytes)}`;
 }
 
 function fieldsOf(info: TenantInfo): Record<string, string> {
@@ -81,7 +85,10 @@ function list(session: Session, flags: ListOptions): Promise<void> {
 
 async function get(session: Session, tenant: string): Promise<void> {
   const info = await describe(session, tenant);
-  await session.show(info, { ...fieldsOf(info), Usage: usageOf(info) });
+  remarkUnreachable(info);
+  const { published, delivered } = info.usage;
+  const traffic = { Published: trafficOf(published), Delivered: trafficOf(delivered) };
+  await session.show(info, { ...fieldsOf(info), Usage: usageOf(info), ...traffic });
 }
 
 async function save(session: Session, tenant: string, body: TenantConfig): Promise<void> {

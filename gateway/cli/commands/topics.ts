@@ -3,6 +3,8 @@ import type { Command } from 'commander';
 import type { Policy, PolicyConfig, TopicInfo } from '../../../sdk/protocol/api.js';
 import * as readable from '../../codec/readable.js';
 import { parseDuration, parseSize } from '../../codec/units.js';
+import { confirmPolicy, confirmTopic } from '../client/data-at-risk.js';
+import { type Column, printJson, remark, TablePrinter } from '../client/output.js';
 import { route } from '../client/remote.js';
 import { action, clientCommand, type ListOptions, listCommand, type Session, subcommand } from '../client/session.js';
 import { checked, orUnlimited, wholeNumber } from '../client/usage.js';
@@ -14,7 +16,15 @@ interface SettingFlags {
   idleTtl?: string;
   compact?: boolean;
   autoCreate?: boolean;
+  yes?: boolean;
 }
+
+const YES = ['-y, --yes', 'do not ask, even on a terminal, before a change that removes data'] as const;
+
+const POLICY_COLUMNS: Column<Policy>[] = [
+  { title: 'pattern', value: ({ pattern }) => pattern },
+  { title: 'settings', value: readable.settings },
+];
 
 export function addTopicCommands(program: Command): void {
   const topics = clientCommand(program, 'topics', 'list, describe and configure topics');
@@ -31,6 +41,9 @@ export function addTopicCommands(program: Command): void {
   withSettings(subcommand(topics, 'put <topic>', 'create a topic, or replace all of its own settings'))
     .alias('create')
     .action(action(putTopic));
+  subcommand(topics, 'policies <topic>', 'list the policies that match a topic, most specific first').action(
+    action(listMatching),
+  );
 
   const policies = clientCommand(program, 'policies', 'give settings to every topic that matches a pattern');
   listCommand(policies, 'list policies').action(action(listPolicies));
@@ -39,7 +52,9 @@ export function addTopicCommands(program: Command): void {
     .option('--auto-create', 'let a publish create a matching topic')
     .option('--no-auto-create', 'refuse a publish to a matching topic that does not exist')
     .action(action(putPolicy));
-  subcommand(policies, 'delete <pattern>', 'remove a policy; its topics stay').action(action(deletePolicy));
+  subcommand(policies, 'delete <pattern>', 'remove a policy; its topics stay')
+    .option(...YES)
+    .action(action(deletePolicy));
 }
 
 function withSettings(command: Command): Command {
@@ -50,6 +65,7 @@ function withSettings(command: Command): Command {
     .option('--idle-ttl <duration>', 'delete a topic that has had no publish for this long')
     .option('--compact', "keep only each key's newest message")
     .option('--no-compact', 'keep every message, whatever a policy says')
+    .option(...YES)
     .addHelpText('after', '\nA setting that is left out is inherited. The value "unlimited" lifts an inherited limit.');
 }
 
@@ -84,7 +100,9 @@ function listTopics(session: Session, { prefix, ...flags }: ListOptions & { pref
 }
 
 async function putTopic(session: Session, topic: string, flags: SettingFlags): Promise<void> {
-  await showTopic(session, await session.remote.call('PUT', route`/v1/topics/${topic}`, { body: configOf(flags) }));
+  const body = configOf(flags);
+  if (!flags.yes) await confirmTopic(session.remote, topic, body);
+  await showTopic(session, await session.remote.call('PUT', route`/v1/topics/${topic}`, { body }));
 }
 
 function showTopic(session: Session, info: TopicInfo): Promise<void> {
@@ -108,11 +126,15 @@ function listPolicies(session: Session, flags: ListOptions): Promise<void> {
     path: '/v1/policies',
     name: 'policies',
     empty: "No policies. Make one with: topicmux policies put 'logs.**' --max-age 7d",
-    columns: [
-      { title: 'pattern', value: ({ pattern }) => pattern },
-      { title: 'settings', value: readable.settings },
-    ],
+    columns: POLICY_COLUMNS,
   });
+}
+
+async function listMatching(session: Session, topic: string): Promise<void> {
+  const { policies } = await session.remote.call<{ policies: Policy[] }>('GET', route`/v1/topics/${topic}/policies`);
+  if (session.json) await printJson(policies.map((policy) => JSON.stringify(policy)));
+  else if (policies.length === 0) remark('No policy matches this topic.');
+  else await new TablePrinter(POLICY_COLUMNS).print(policies);
 }
 
 async function getPolicy(session: Session, pattern: string): Promise<void> {
@@ -120,13 +142,13 @@ async function getPolicy(session: Session, pattern: string): Promise<void> {
 }
 
 async function putPolicy(session: Session, pattern: string, flags: SettingFlags): Promise<void> {
-  await showPolicy(
-    session,
-    await session.remote.call('PUT', route`/v1/policies/${pattern}`, { body: configOf(flags) }),
-  );
+  const body = configOf(flags);
+  if (!flags.yes) await confirmPolicy(session.remote, pattern, body);
+  await showPolicy(session, await session.remote.call('PUT', route`/v1/policies/${pattern}`, { body }));
 }
 
-async function deletePolicy(session: Session, pattern: string): Promise<void> {
+async function deletePolicy(session: Session, pattern: string, { yes }: { yes?: boolean }): Promise<void> {
+  if (!yes) await confirmPolicy(session.remote, pattern);
   const policy = await session.remote.call<Policy>('DELETE', route`/v1/policies/${pattern}`);
   await session.done(policy, `Removed the policy for ${policy.pattern}`);
 }

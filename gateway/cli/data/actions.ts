@@ -119,14 +119,16 @@ export function runRestore(backup: string, flags: DataFlags): Promise<void> {
 
 export function runRecover(folders: string[], { data, partial }: DataFlags): Promise<void> {
   return run(async (report) => {
-    const review = async ({ sources, nodes, missing }: RecoveryPlan): Promise<void> => {
+    const review = async ({ sources, lacking, nodes, missing }: RecoveryPlan): Promise<void> => {
       await print(
         sources.map(({ log, folder, defect }) => `${log.name}: from ${quote(folder)}${defect ? `; ${defect}` : ''}.`),
       );
+      await print(lacking.map((partition) => `No folder has partition ${partition}, so all its topics are lost.`));
       const problem =
         missing.length > 0
           ? `The cluster had ${counted(nodes, 'node')}, and those not named (${missing.join(', ')}) may hold later writes and deletions. Name every node's folder`
-          : sources.some(({ defect }) => defect) && 'Some partition has no sound and complete copy. Name more folders';
+          : (lacking.length > 0 || sources.some(({ defect }) => defect)) &&
+            'Some partition has no sound and complete copy. Name more folders';
       if (problem && !partial) throw damaged(`${problem}, or add --partial to go on with these.`);
     };
     const mended = await recover(folders, data, { ...OPTIONS, onFact: report.noteFact, review });

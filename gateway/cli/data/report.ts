@@ -47,6 +47,9 @@ export class Report {
     const lines = harms.map((harm) => `${harm.file}: ${describe(harm)}`);
     if (checkpoint.state === 'damaged') lines.push(`${checkpoint.file}: damaged. ${checkpoint.reason}.`);
     if (checkpoint.state === 'busy') lines.push(`${name}: its checkpoint kept changing, and was not checked`);
+    if (checkpoint.state === 'readOnly')
+      lines.push(`${name}: its folder is read-only, so its checkpoint was not checked`);
+    if (checkpoint.state === 'diskFull') lines.push(`${name}: its disk is full, so its checkpoint was not checked`);
     return [...lines, ...hits.map((hit) => `  hits ${this.#hit(hit)}`), ...warnings(name, harms)];
   }
 

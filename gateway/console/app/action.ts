@@ -15,6 +15,8 @@ export interface Attempt {
   signal: AbortSignal;
   /** Every change to the gateway's data goes through this, with `client` as the one that it uses. */
   send<T>(client: Client, change: () => Promise<T>): Promise<T>;
+  /** For what must be read before the change. It is given up in the same way, and can be cancelled throughout. */
+  ask<T>(client: Client, read: () => Promise<T>): Promise<T>;
 }
 
 export interface Action {
@@ -50,27 +52,31 @@ export function useAction({ problem, outlastsView }: Options = {}): Action {
     const current = { controller: new AbortController(), sent: false };
     const { signal } = current.controller;
     const giveUp = (): void => current.controller.abort(new Error(current.sent ? NO_ANSWER : NOT_SENT));
-    const send = async <T>(client: Client, change: () => Promise<T>): Promise<T> => {
+    const ask = async <T>(client: Client, read: () => Promise<T>): Promise<T> => {
       if (client.state !== 'connected') giveUp();
       const stopWatching = client.onStateChange(giveUp);
       const timer = setTimeout(giveUp, ANSWER_TIMEOUT_MS);
       try {
-        // Any cheap request would do, and a refusal is an answer too.
-        await isAllowed(client.policies.list({ limit: 1, signal }));
-        signal.throwIfAborted();
-        current.sent = true;
-        setPhase('sent');
-        return await change();
+        return await read();
       } finally {
         stopWatching();
         clearTimeout(timer);
       }
     };
+    const send = <T>(client: Client, change: () => Promise<T>): Promise<T> =>
+      ask(client, async () => {
+        // Any cheap request would do, and a refusal is an answer too.
+        await isAllowed(client.policies.list({ limit: 1, signal }));
+        signal.throwIfAborted();
+        current.sent = true;
+        setPhase('sent');
+        return change();
+      });
     running.current = current;
     setPhase('preparing');
     setError(undefined);
     try {
-      await run({ signal, send });
+      await run({ signal, send, ask });
     } catch (failure) {
       setError(failure);
     } finally {

@@ -5,6 +5,7 @@
  */
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { TopicmuxError } from '../../../sdk/index.js';
+import { PAGING, setPaging, useRoute } from './route.js';
 
 export interface Loaded<T> {
   /** Kept while a refresh runs, and dropped when it fails. */
@@ -57,35 +58,38 @@ export function useLoad<T>(
   return { data, error, reload: () => setRound((last) => last + 1) };
 }
 
-/** One page of a listing at a time, so that its length does not matter. */
+/**
+ * One page of a listing at a time, so that its length does not matter. The address keeps the way to that page, and
+ * `setParams` forgets it. If a view has several listings, give each a `name`.
+ */
 export function usePages<Row>(
   load: (query: { after: string | undefined; signal: AbortSignal }) => Promise<Page<Row>>,
   inputs: unknown[],
   refreshMs?: number,
+  name?: string,
 ): Paged<Row> {
-  const listing = useMemo(() => ({}), inputs);
-  const [trail, setTrail] = useState({ listing, afters: [] as string[] });
-  const afters = trail.listing === listing ? trail.afters : [];
+  const param = name === undefined ? PAGING : `${PAGING}.${name}`;
+  const afters = useRoute().params.getAll(param);
   const loadFilled = async (signal: AbortSignal): Promise<Page<Row>> => {
     let page = await load({ after: afters.at(-1), signal });
     // The API may give an empty page before the end.
     while (page.rows.length === 0 && page.next !== null) page = await load({ after: page.next, signal });
     return page;
   };
-  const loaded = useLoad(loadFilled, [listing, afters.at(-1)], refreshMs);
+  const loaded = useLoad(loadFilled, [...inputs, afters.at(-1)], refreshMs);
   const next = loaded.data?.next;
   return {
     ...loaded,
     number: afters.length + 1,
-    previous: afters.length > 0 ? () => setTrail({ listing, afters: afters.slice(0, -1) }) : undefined,
-    next: next ? () => setTrail({ listing, afters: [...afters, next] }) : undefined,
+    previous: afters.length > 0 ? () => setPaging(param, afters.slice(0, -1)) : undefined,
+    next: next ? () => setPaging(param, [...afters, next]) : undefined,
   };
 }
 
 /** For something that was listed, and may have been deleted since. */
 export function unlessMissing<T>(request: Promise<T>): Promise<T | undefined> {
   return request.catch((error: unknown) => {
-    if (error instanceof TopicmuxError && error.code === 'not_found') return undefined;
+    if (error instanceof TopicmuxError && ['not_found', 'topic_not_found'].includes(error.code)) return undefined;
     throw error;
   });
 }

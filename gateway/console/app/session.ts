@@ -1,11 +1,11 @@
 /** Who is signed in. The key is kept for this tab alone, and goes nowhere but into a socket's first frame. */
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
-import { type Client, connect, TopicmuxError } from '../../../sdk/index.js';
+import { type Client, connect, type Grants, TopicmuxError } from '../../../sdk/index.js';
 
 export interface Login {
   key: string;
-  /** For the admin key. */
+  /** For the admin key, while it acts on a tenant other than the default one. */
   tenant?: string;
 }
 
@@ -13,7 +13,13 @@ export interface Session {
   client: Client;
   login: Login;
   role: 'admin' | 'metrics' | 'tenant';
+  /** Null for a key that has its whole tenant. Listings leave out what these do not cover, and do not say so. */
+  grants: Grants | null;
+  /** Why the console changed tenant without being asked to. */
+  notice?: string;
 }
+
+export const DEFAULT_TENANT = 'default';
 
 const STORAGE_NAME = 'topicmux.login';
 
@@ -21,6 +27,12 @@ export const SessionContext = createContext<Session>(undefined as never);
 
 export function useSession(): Session {
   return useContext(SessionContext);
+}
+
+/** Whether the key has this grant for anything at all. A button that it could never use is not offered. */
+export function useMay(grant: keyof Grants): boolean {
+  const { grants } = useSession();
+  return grants === null || (grants[grant]?.length ?? 0) > 0;
 }
 
 /** A browser may forbid storage. The console then asks for the key on each visit. */
@@ -55,13 +67,16 @@ export function connectAs(login: Login, signal?: AbortSignal): Promise<Client> {
 }
 
 /** Once `signal` has aborted, it neither saves the key nor leaves a connection open. */
-export async function openSession(login: Login, signal?: AbortSignal): Promise<Session> {
+export async function openSession({ key, tenant }: Login, signal?: AbortSignal): Promise<Session> {
+  // Only an admin who names no tenant is shown the receipts and audit entries of tenants as a whole.
+  const login = tenant === DEFAULT_TENANT ? { key } : { key, tenant };
   const client = await connectAs(login, signal);
   try {
-    const requests = [client.tenants.list({ limit: 1, signal }), client.stats.get({ signal })];
-    const [admin, metrics] = await Promise.all(requests.map(isAllowed));
+    const { kind, grants } = await client.credential.get({ signal });
+    // The gateway lets the admin act on a deleted tenant, to read its receipts. Every other page would fail.
+    if (login.tenant !== undefined) await client.tenants.get(login.tenant, { signal });
     withStorage((storage) => storage.setItem(STORAGE_NAME, JSON.stringify(login)));
-    return { client, login, role: admin ? 'admin' : metrics ? 'metrics' : 'tenant' };
+    return { client, login, grants, role: kind === 'admin' || kind === 'metrics' ? kind : 'tenant' };
   } catch (error) {
     await client.close();
     throw error;

@@ -1,6 +1,9 @@
 /** Who is asking. A transport gets one from the authenticator, and passes it to the core with every call. */
+import type { RevocationCheck } from '../../../storage/api/partition.js';
 
-export type Action = 'publish' | 'subscribe' | 'manage' | 'delete' | 'consume';
+export type Action = 'publish' | 'subscribe' | 'manage' | 'delete' | 'consume' | 'consumeAcrossTenants';
+/** What a membership can confer. */
+export type MemberAction = 'publish' | 'subscribe';
 
 export interface Caller {
   readonly kind: 'admin' | 'key' | 'token' | 'metrics';
@@ -14,9 +17,17 @@ export interface Caller {
   readonly expiresAt: number | undefined;
   /** True when the caller may do anything in its tenant, so that a hot path can skip `allows`. */
   readonly unrestricted: boolean;
+  /** True for a token that has its subject's memberships beside its grants. */
+  readonly member: boolean;
+  /** For a token or a tenant's key: what shows, on any node, that it has been revoked. */
+  readonly revocation?: RevocationCheck;
 
   /** Whether a normalised name or pattern (for `consume`, a group's name) lies wholly inside a grant. */
   allows(action: Action, pattern: string): boolean;
+  /**
+   * Whether a member's right would count in this topic: the caller is a member, and the key that made it has the grant.
+   */
+  allowsAsMember(action: MemberAction | 'delete', topic: string): boolean;
   /** Throws `forbidden`, naming the first pattern that `allows` refuses. */
   require(action: Action, patterns: readonly string[]): void;
   /** Throws `token_expired` or `unauthorized` if the credential has stopped working. Cheap enough for each frame. */

@@ -11,10 +11,7 @@ export function toTopicmuxError(error: unknown): TopicmuxError {
 }
 
 /** Adds to an error the index or the line of the message in a batch that caused it. */
-export function locateError(
-  error: TopicmuxError,
-  place: Pick<ErrorDetails, 'line'> & { index: number },
-): TopicmuxError {
+export function locateError(error: TopicmuxError, place: Pick<ErrorDetails, 'line' | 'index'>): TopicmuxError {
   const { code, message, ...details } = error.toJSON();
   const where = place.line === undefined ? `Message ${place.index}` : `Line ${place.line}`;
   return new TopicmuxError(code, `${where}: ${message.replace(/^Message \d+: /, '')}`, { ...details, ...place });

@@ -12,6 +12,8 @@ import { divideRate, type Scopes } from '../../scheduling/party.js';
 import type { Services } from '../api/services.js';
 import { BALANCES, TENANTS } from '../control/facts.js';
 
+/** What the record of one replaced message counts for. */
+export const CORRECTION_BYTES = 32;
 const MIN_ALLOWANCE_BYTES = 2 ** 20;
 /** For a subject of a tenant that has no quota of stored bytes. */
 const SUBJECT_BYTES = 16 * 2 ** 20;

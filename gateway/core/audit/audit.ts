@@ -28,9 +28,15 @@ import type { AuditAllowance } from './allowance.js';
 export interface AuditEvent extends Omit<AuditFact, 'at' | 'actor'> {
   /** The tenant that it is about, if not the caller's own. */
   tenant?: number;
-  /** The policy's pattern or the group's name. It is kept apart, to be erased with the tenant. */
+  /** The policy's pattern or the name of the group or view. It is kept apart, to be erased with the tenant. */
   label?: string;
 }
+
+/**
+ * Writes, from any node, the entry for a change that cannot be in the same write. Call it after the checks and before
+ * the change, so that no change lacks its entry.
+ */
+export type AuditAhead = (caller: Caller, entry: AuditEvent) => Promise<void>;
 
 /** Who made a change, in which tenant, and when. */
 type Occasion = Author & Pick<EventRef, 'tenant' | 'at'>;
@@ -39,8 +45,11 @@ type Parts = Pick<Services, 'config' | 'clock' | 'store'> & { cipher: IdCipher; 
 
 /** What an entry or a receipt counts for beside its text: its key, its times and its actor. */
 const ENTRY_BYTES = 128;
-/** These are allowed past the allowance. Each removes something that exists, so their number is bounded. */
-const REMOVALS = new Set(['policies.delete', 'groups.delete']);
+/**
+ * These are allowed past the allowance. Each removes something that exists, so their number is bounded. That is not so
+ * for Kafka groups, which any commit creates again.
+ */
+const REMOVALS = new Set(['policies.delete', 'groups.delete', 'views.delete', 'deletions.erase']);
 
 export function authorOf({ actor, kind }: Caller): Author {
   return { actor, byToken: kind === 'token' };
@@ -117,7 +126,8 @@ export class Audit {
       const label = (): string | null => LABELS.get(store.control, event.tenant, numberKey(event.number)) ?? null;
       const shown = (): AuditEntry['target'] => {
         if (target.kind === 'policy') return { kind: 'policy', pattern: label() };
-        if (target.kind === 'group') return { kind: 'group', group: label() };
+        if (target.kind === 'group' || target.kind === 'kafkaGroup') return { kind: target.kind, group: label() };
+        if (target.kind === 'view') return { kind: 'view', view: label() };
         if (target.kind !== 'topicId') return target;
         const generation = formatGeneration(target.partition, target.topicId);
         return { kind: 'topic', topic: names.get(generation) ?? null, generation };

@@ -28,16 +28,24 @@ export interface Ledger<T> {
   timeOf(value: T): number;
 }
 
-export function pageLedger<T>(
-  { control, cipher }: { control: Control; cipher: IdCipher },
-  ledger: Ledger<T>,
+type Parts = { control: Control; cipher: IdCipher };
+
+/** Where a page begins, which way it goes, and how long it may be. */
+interface Place {
+  from: string | undefined;
+  descending: boolean;
+  limit: number;
+}
+
+/** What a request asks for. The `operator` also sees entries of other tenants. */
+export function placeInLedger(
+  { control, cipher }: Parts,
   caller: Caller,
   query: Static<typeof LedgerQuery>,
-): { items: { event: EventRef; value: T }[]; next: string | null } {
+): Place & { tenant: number; operator: boolean } {
   const tenant =
     query.deletedTenant === undefined ? caller.tenant.id : deletedTenant(control, cipher, caller, query.deletedTenant);
   const operator = Identity.of(caller).operator === true && query.deletedTenant === undefined;
-  const descending = query.order === 'newest';
 
   let from: string | undefined;
   if (query.after) {
@@ -46,7 +54,18 @@ export function pageLedger<T>(
     if (!known || (event.tenant !== tenant && !operator)) throw invalidAfter();
     from = numberKey(event.number);
   }
-  const { facts, limit } = readPage(control, ledger.space, tenant, { from, descending, limit: pageSize(query.limit) });
+  return { tenant, operator, from, descending: query.order === 'newest', limit: pageSize(query.limit) };
+}
+
+export function pageLedger<T>(
+  { control, cipher }: Parts,
+  ledger: Ledger<T>,
+  caller: Caller,
+  query: Static<typeof LedgerQuery>,
+): { items: { event: EventRef; value: T }[]; next: string | null } {
+  const { tenant, operator, ...place } = placeInLedger({ control, cipher }, caller, query);
+  const { from, descending } = place;
+  const { facts, limit } = readPage((range) => ledger.space.list(control, tenant, range), place);
   const found = facts.map(({ key, value }) => ({ tenant, key, value }));
   const range = rangeFrom(from, descending, limit + 1);
   for (const { key, value: other } of operator ? ledger.operatorSpace.list(control, NO_TENANT, range) : []) {
@@ -64,19 +83,17 @@ function rangeFrom(from: string | undefined, descending: boolean, limit: number)
 }
 
 /** A page's facts and the one after them, if any. The `limit` returned is lower when their text has filled the page. */
-function readPage<T>(
-  control: Control,
-  space: FactSpace<T>,
-  tenant: number,
-  { from, descending, limit }: { from: string | undefined; descending: boolean; limit: number },
-): { facts: { key: string; value: T }[]; limit: number } {
-  const facts: { key: string; value: T }[] = [];
+export function readPage<Fact extends { key: string; value: unknown }>(
+  list: (range: FactRange) => Fact[],
+  { from, descending, limit }: Place,
+): { facts: Fact[]; limit: number } {
+  const facts: Fact[] = [];
   for (let characters = 0; ; ) {
-    const step = space.list(control, tenant, rangeFrom(facts.at(-1)?.key ?? from, descending, ENTRIES_PER_READ));
+    const step = list(rangeFrom(facts.at(-1)?.key ?? from, descending, ENTRIES_PER_READ));
     for (const fact of step) {
       facts.push(fact);
       if (facts.length > limit || characters >= MAX_PAGE_CHARACTERS) return { facts, limit: facts.length - 1 };
-      characters += JSON.stringify(fact.value).length;
+      characters += JSON.stringify(fact.value ?? null).length;
     }
     if (step.length < ENTRIES_PER_READ) return { facts, limit };
   }

@@ -2,32 +2,44 @@
 
 import type { Grants } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { covers, hasWildcard, normalizePattern } from '../../../sdk/protocol/names.js';
+import { covers, hasWildcard, MINE, normalizePattern } from '../../../sdk/protocol/names.js';
 import { PatternTrie } from '../../../storage/api/pattern-trie.js';
 import type { Action } from '../api/caller.js';
 import { invalidRequest } from '../api/errors.js';
-import { Strict } from '../operations/schemas.js';
+import { Named, Strict } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 
 const MAX_PATTERNS_PER_ACTION = 1000;
 const Patterns = Type.Optional(Type.Array(Type.String(), { maxItems: MAX_PATTERNS_PER_ACTION }));
 
-export const GrantsSchema = Strict({
-  publish: Patterns,
-  subscribe: Patterns,
-  manage: Patterns,
-  delete: Patterns,
-  consume: Patterns,
-});
+export const GrantsSchema = Named(
+  'Grants',
+  Strict({
+    publish: Patterns,
+    subscribe: Patterns,
+    manage: Patterns,
+    delete: Patterns,
+    consume: Patterns,
+    consumeAcrossTenants: Patterns,
+  }),
+);
 
 export function entriesOf(grants: Grants): [Action, string[]][] {
   return Object.entries(grants).filter(([, patterns]) => patterns !== undefined) as [Action, string[]][];
 }
 
-/** Returns the grants in NFC without repeats, or throws `invalid_topic`. */
+/** Returns one name or pattern in NFC. */
+export function normalizeGrant(pattern: string): string {
+  if (pattern !== MINE) return normalizePattern(pattern);
+  throw invalidRequest(
+    `"${MINE}" cannot be granted, so leave it out. Any token made with "member": true, or by an identity provider, can read it.`,
+  );
+}
+
+/** Returns the grants in NFC without repeats, or throws. */
 export function normalizeGrants(grants: Grants): Grants {
   return Object.fromEntries(
-    entriesOf(grants).map(([action, patterns]) => [action, [...new Set(patterns.map(normalizePattern))]]),
+    entriesOf(grants).map(([action, patterns]) => [action, [...new Set(patterns.map(normalizeGrant))]]),
   );
 }
 
@@ -52,16 +64,16 @@ export function notGranted(action: Action, pattern: string): TopicmuxError {
 }
 
 export class GrantSet {
-  readonly #grants: Grants;
+  readonly grants: Grants;
   /** Built on first use: most requests need one action. */
   readonly #tries: Partial<Record<Action, PatternTrie<true>>> = {};
 
   constructor(grants: Grants) {
-    this.#grants = grants;
+    this.grants = grants;
   }
 
   patterns(action: Action): readonly string[] {
-    return this.#grants[action] ?? [];
+    return this.grants[action] ?? [];
   }
 
   allows(action: Action, pattern: string): boolean {

@@ -1,18 +1,25 @@
 /** An authenticated caller. Once it has stopped working it never works again. */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { isReserved } from '../../../sdk/protocol/names.js';
 import { type Clock, Deadline } from '../../../storage/api/clock.js';
 import type { FactKey } from '../../../storage/api/control.js';
-import type { Action, Caller } from '../api/caller.js';
+import type { Action, Caller, MemberAction } from '../api/caller.js';
+import { attribute } from '../api/request-trace.js';
 import { missingTenant } from '../tenants/tenants.js';
 import { type GrantSet, notGranted } from './grants.js';
+import type { Principal } from './principal.js';
 import type { Revocations } from './revocations.js';
+import { tokenExpired } from './tokens.js';
 
-export interface IdentityParts extends Pick<Caller, 'kind' | 'tenant' | 'actor'> {
+export interface IdentityParts extends Pick<Caller, 'kind' | 'tenant' | 'actor' | 'revocation'> {
+  principal: Principal;
   /** The key that was presented, or that made the token. */
   keyId: string;
   /** Undefined for the whole tenant. */
   grants: GrantSet | undefined;
   subject?: string;
+  /** Present if it has its subject's memberships. They count only `within` these grants, or in the whole tenant. */
+  memberships?: { within: GrantSet | undefined };
   expiresAt?: number;
   /** The clock by which it expires, if not the gateway's. */
   clock?: Clock;
@@ -29,10 +36,6 @@ export interface IdentityParts extends Pick<Caller, 'kind' | 'tenant' | 'actor'>
 /** How soon a watched credential is checked again when the control partition could not be read. */
 const RECHECK_MS = 100;
 
-export function tokenExpired(): TopicmuxError {
-  return new TopicmuxError('token_expired', 'The token has expired. Get a new one from your backend.');
-}
-
 export class Identity implements Caller {
   readonly kind: Caller['kind'];
   readonly tenant: Caller['tenant'];
@@ -40,6 +43,8 @@ export class Identity implements Caller {
   readonly subject: string | undefined;
   readonly expiresAt: number | undefined;
   readonly unrestricted: boolean;
+  readonly member: boolean;
+  readonly revocation: Caller['revocation'];
   readonly parts: IdentityParts;
   readonly #clock: Clock;
   readonly #expiry: Deadline | undefined;
@@ -57,6 +62,8 @@ export class Identity implements Caller {
     this.subject = parts.subject;
     this.expiresAt = parts.expiresAt;
     this.unrestricted = !parts.grants && !parts.former;
+    this.member = parts.memberships !== undefined;
+    this.revocation = parts.revocation;
     this.parts = parts;
     this.#clock = clock;
     if (parts.expiresAt !== undefined) this.#expiry = new Deadline(parts.clock ?? clock, parts.expiresAt);
@@ -69,19 +76,28 @@ export class Identity implements Caller {
     throw new TypeError('The caller did not come from the authenticator.');
   }
 
+  get expired(): boolean {
+    return this.#error?.code === 'token_expired' || (this.#expiry !== undefined && this.#expiry.leftMs <= 0);
+  }
+
   allows(action: Action, pattern: string): boolean {
-    return this.unrestricted || (this.parts.grants?.allows(action, pattern) ?? false);
+    return this.#hasAll(action) || (this.parts.grants?.allows(action, pattern) ?? false);
+  }
+
+  allowsAsMember(action: MemberAction | 'delete', topic: string): boolean {
+    const { memberships } = this.parts;
+    return memberships !== undefined && !isReserved(topic) && (memberships.within?.allows(action, topic) ?? true);
   }
 
   require(action: Action, patterns: readonly string[]): void {
     if (this.parts.former) throw missingTenant(this.tenant.name);
-    const refused = this.unrestricted ? undefined : patterns.find((pattern) => !this.allows(action, pattern));
+    const refused = this.#hasAll(action) ? undefined : patterns.find((pattern) => !this.allows(action, pattern));
     if (refused !== undefined) throw notGranted(action, refused);
   }
 
   assertValid(): void {
     const error = this.#check();
-    if (error) throw error;
+    if (error) throw attribute(error, this);
   }
 
   onInvalid(callback: (error: Error) => void): () => void {
@@ -96,8 +112,13 @@ export class Identity implements Caller {
     };
   }
 
+  /** Having a whole tenant gives nothing in the other tenants. */
+  #hasAll(action: Action): boolean {
+    return this.unrestricted && (action !== 'consumeAcrossTenants' || this.kind === 'admin');
+  }
+
   #check(): TopicmuxError | undefined {
-    if (this.#expiry && this.#expiry.leftMs <= 0) this.#error ??= tokenExpired();
+    if (this.expired) this.#error ??= tokenExpired();
     if (this.#error) return this.#error;
     if (this.#checkedAtCount !== this.#revocations.count) {
       const reason = this.parts.revoked();

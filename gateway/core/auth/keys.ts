@@ -13,7 +13,12 @@ export function makeKey(tenant: string): { id: string; key: string } {
   return { id, key: `tmk_${tenant}_${id}_${randomSecret()}` };
 }
 
-export function parseKey(key: string): { tenant: string; id: string } | undefined {
+export interface KeyAddress {
+  tenant: string;
+  id: string;
+}
+
+export function parseKey(key: string): KeyAddress | undefined {
   const [, tenant, id] = /^tmk_([a-z0-9][a-z0-9-]{0,62})_([0-9a-f]{16})_[0-9a-f]{64}$/.exec(key) ?? [];
   return tenant === undefined ? undefined : { tenant, id };
 }

@@ -6,13 +6,15 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Clock } from '../../../storage/api/clock.js';
 import { PassingCache } from '../../../storage/api/passing-cache.js';
 import type { SteadyClock } from '../../../storage/api/steady-clock.js';
-import { tokenExpired } from './identity.js';
+import { attribute, type Requester } from '../api/request-trace.js';
 
 export const MAX_TOKEN_TTL_MS = 24 * 3_600_000;
 /** How far behind the clock that issued a token this one may be. */
 export const CLOCK_MARGIN_MS = 3_600_000;
 /** A token must fit in a header or a URL, through proxies too. */
 const MAX_TOKEN_CHARACTERS = 8000;
+/** The encoded header of every token that `sign` makes. Any other is told apart without the cost of an exception. */
+const HEADER = `${Buffer.from('{"alg":"HS256","typ":"JWT"}').toString('base64url')}.`;
 const CACHED_TOKEN_CHARACTERS = 4 * 2 ** 20;
 
 export type Claims = {
@@ -27,10 +29,18 @@ export type Claims = {
   /** The tenant's count of revocations when it was made. Unlike a time, that cannot tie or step back. */
   rev: number;
   grants: Grants;
+  /** Whether it also has its subject's memberships. */
+  member?: boolean;
 };
 
 /** The claims, with the two that signing adds: the process that issued the token, and when, in seconds. */
 export type SignedClaims = Claims & { iss: string; iat: number };
+
+type Identify = (claims: SignedClaims) => Requester | undefined;
+
+export function tokenExpired(): TopicmuxError {
+  return new TopicmuxError('token_expired', 'The token has expired. Get a new one from your backend.');
+}
 
 export class TokenCodec {
   readonly #secret: Promise<webcrypto.CryptoKey>;
@@ -68,16 +78,16 @@ export class TokenCodec {
     return claims.iss === this.#issuer ? this.#clock : this.#clock.strict;
   }
 
-  /** Undefined for anything that `sign` did not make. */
-  async verify(token: string): Promise<SignedClaims | undefined> {
-    const claims = await this.#decode(token);
+  /** Undefined for anything that `sign` did not make. `identify` tells the log whose token has expired. */
+  async verify(token: string, identify: Identify): Promise<SignedClaims | undefined> {
+    const claims = await this.#decode(token, identify);
     // Without this check, a token that was made while the clock ran ahead would outlast its lifetime.
     if (claims && 1000 * claims.iat > this.clockOf(claims).now() + CLOCK_MARGIN_MS) throw tokenExpired();
     return claims;
   }
 
-  async #decode(token: string): Promise<SignedClaims | undefined> {
-    if (token.length > MAX_TOKEN_CHARACTERS) return undefined;
+  async #decode(token: string, identify: Identify): Promise<SignedClaims | undefined> {
+    if (token.length > MAX_TOKEN_CHARACTERS || !token.startsWith(HEADER)) return undefined;
     const known = this.#verified.get(token);
     if (known) return known;
     // Base64 has spare bits at its end. Only the spelling that was signed is the token.
@@ -89,7 +99,7 @@ export class TokenCodec {
       this.#verified.admit(token, payload);
       return payload;
     } catch (error) {
-      if (error instanceof errors.JWTExpired) throw tokenExpired();
+      if (error instanceof errors.JWTExpired) throw attribute(tokenExpired(), identify(error.payload as SignedClaims));
       if (error instanceof errors.JOSEError) return undefined;
       throw error;
     }

@@ -2,10 +2,12 @@
 
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { formatGeneration, hasWildcard, normalizePattern, normalizeTopic } from '../../../sdk/protocol/names.js';
+import { keyOf } from '../../../storage/api/kafka-fields.js';
 import type { TopicState } from '../../../storage/api/partition.js';
 import type { Caller } from '../api/caller.js';
 import { invalidRequest } from '../api/errors.js';
 import type { ControlPlane } from '../control/control-plane.js';
+import { parseKeyBase64 } from '../messaging/publish/kafka-check.js';
 import { checkOffset } from '../messaging/read/read-plan.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
 import { Count, Strict, Text } from '../operations/schemas.js';
@@ -45,14 +47,15 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
       query: Strict({
         topics: Type.String({ minLength: 1, description: 'Names and patterns, separated by commas.' }),
         key: Type.Optional(Text),
+        keyBase64: Type.Optional(Type.String({ description: 'In place of key, for a key that is binary or empty.' })),
         publisher: Type.Optional(Text),
         ...ERASE_QUERY,
       }),
-      async run({ caller, query: { key, publisher, erase, ...query } }) {
-        const selector = key ?? publisher;
-        if (selector === undefined || (key !== undefined && publisher !== undefined)) {
+      async run({ caller, query: { key, keyBase64, publisher, erase, ...query } }) {
+        const selector = key ?? publisher ?? (keyBase64 === undefined ? undefined : keyOf(parseKeyBase64(keyBase64)));
+        if (selector === undefined || [key, keyBase64, publisher].filter((given) => given !== undefined).length > 1) {
           throw invalidRequest(
-            'Give either "key" or "publisher". To delete whole topics, use DELETE /v1/topics?match=.',
+            'Give one of "key", "keyBase64" and "publisher". To empty whole topics, delete the topics themselves.',
           );
         }
         const names = query.topics.split(',');
@@ -66,7 +69,7 @@ export function messageDeletionOperations(plane: ControlPlane): Operation[] {
         await admitDeletion(plane, caller, topics);
         const tenant = caller.tenant.id;
         const hash = store.keyedHash(tenant, selector);
-        const target = { kind: key === undefined ? 'publisher' : 'key', topics, hash } as const;
+        const target = { kind: publisher === undefined ? 'key' : 'publisher', topics, hash } as const;
         const deletion = { action: 'messages.deleteMatching', target, intent: target, erase };
         const [only] = topics.length === 1 && !hasWildcard(topics[0]) ? topics : [];
         if (only && !(await store.partitionOf(tenant, only).describe(tenant, only))) {

@@ -14,7 +14,7 @@ import { DELETES, TOPIC_DELETION_QUERY } from './schemas.js';
 function inUse(topic: string): TopicmuxError {
   return new TopicmuxError(
     'topic_in_use',
-    `${quote(topic)} has a live subscriber, or a worker holds one of its messages. Wait for that to end, or delete with force=true.`,
+    `${quote(topic)} has a live subscriber, or a worker holds one of its messages. Wait for that to end, or force the deletion.`,
   );
 }
 

@@ -12,15 +12,9 @@ import type { Caller } from '../api/caller.js';
 import { toTopicmuxError } from '../api/errors.js';
 import type { AuditEvent } from '../audit/audit.js';
 import type { ControlPlane } from '../control/control-plane.js';
-import {
-  ERASURES,
-  NO_TENANT,
-  numberKey,
-  OPERATOR_RECEIPTS,
-  RECEIPTS,
-  type ReceiptFact,
-  TENANTS,
-} from '../control/facts.js';
+import { ERASURES, NO_TENANT, numberKey, OPERATOR_RECEIPTS, RECEIPTS, type ReceiptFact } from '../control/facts.js';
+import type { EventRef } from '../control/id-cipher.js';
+import { mayHaveDeadLetters } from '../groups/letter-flags.js';
 import type { OperationResult } from '../operations/operation.js';
 import { missingTopic } from '../topics/operations.js';
 import { partitionsHolding } from './intents.js';
@@ -37,8 +31,10 @@ export interface Deletion {
   /** As the partitions carry it out. */
   intent: DeletionTarget;
   erase: 'now' | undefined;
-  /** When a whole tenant goes: its id, and the facts that change with it. */
-  offboarding?: { tenant: number; changes: FactChange[] };
+  /** When a whole tenant goes: its id. */
+  offboarding?: number;
+  /** Other facts that change in the same write. */
+  changesOf?(event: EventRef): FactChange[];
 }
 
 export function requireDeletionAllowed({ config }: Pick<ControlPlane, 'config'>): void {
@@ -56,7 +52,7 @@ export async function admitDeletion(plane: ControlPlane, caller: Caller, pattern
 
 /** The partitions that a deletion must reach. Dead letters may be in any. */
 export function partitionsToReach(control: Control, count: number, tenant: number, target: ReceiptTarget): number[] {
-  const everywhere = TENANTS.get(control, tenant, '')?.hasDeadLetters;
+  const everywhere = mayHaveDeadLetters(control, tenant);
   return partitionsHolding(tenant, everywhere ? ['**'] : patternsOf(target), count);
 }
 
@@ -76,7 +72,7 @@ function wouldRemove(plane: ControlPlane, caller: Caller, { target, intent }: De
 
 /** For a deletion whose one topic does not exist. It throws unless dead letters of that topic remain. */
 export async function requireDeadLetters(plane: ControlPlane, caller: Caller, deletion: Deletion): Promise<void> {
-  const hasDeadLetters = TENANTS.get(plane.store.control, caller.tenant.id, '')?.hasDeadLetters;
+  const hasDeadLetters = mayHaveDeadLetters(plane.store.control, caller.tenant.id);
   if (hasDeadLetters && (await wouldRemove(plane, caller, deletion))) return;
   throw missingTopic(patternsOf(deletion.target)[0]);
 }
@@ -104,8 +100,8 @@ export async function commitDeletion(
   deletion: Deletion,
 ): Promise<OperationResult> {
   const { config, store, audit, intents, receipts } = plane;
-  const { action, target, intent, erase, offboarding } = deletion;
-  const entry: AuditEvent = { tenant: offboarding?.tenant, action, target, deletion: true };
+  const { action, target, intent, erase, offboarding, changesOf } = deletion;
+  const entry: AuditEvent = { tenant: offboarding, action, target, deletion: true };
   const shortage = audit.shortage(caller, entry);
   if (shortage) await requireRemoval(plane, caller, deletion, shortage);
 
@@ -127,7 +123,8 @@ export async function commitDeletion(
     guardUntilMs: 'guardUntilMs' in intent ? intent.guardUntilMs : undefined,
   };
   await store.control.write([
-    ...(offboarding ? [...offboarding.changes, OPERATOR_RECEIPTS.set(NO_TENANT, key, tenant)] : []),
+    ...(changesOf?.(event) ?? []),
+    ...(offboarding === undefined ? [] : [OPERATOR_RECEIPTS.set(NO_TENANT, key, tenant)]),
     RECEIPTS.set(tenant, key, fact),
     ERASURES.set(NO_TENANT, key, { tenant, partitions, now: erase === 'now', byToken, requestedAt, eraseBy }),
     intents.prepare(event, intent, partitions, byToken),

@@ -73,6 +73,8 @@ export class Eraser {
   #tokenPassAtMs = 0;
   /** The last receipt announced as `erasing`, so that a pass that is tried again does not repeat it. */
   #announcedThrough = 0;
+  /** The erasures that were told to start now after their deletion, and that the plan may already hold. */
+  readonly #hurried = new Set<number>();
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -98,6 +100,22 @@ export class Eraser {
     return plan.progress;
   }
 
+  /**
+   * Makes a waiting erasure as if its deletion had said `erase=now`, and resolves when that is durable. `auditEntry` is
+   * called only if that changes something.
+   */
+  async hurry(number: number, byToken: boolean, auditEntry: () => FactChange[]): Promise<void> {
+    const { control } = this.#parts.store;
+    const erasure = ERASURES.get(control, NO_TENANT, numberKey(number));
+    if (!erasure || (erasure.now && (byToken || !erasure.byToken))) return control.write([]);
+    await control.write([
+      ERASURES.set(NO_TENANT, numberKey(number), { ...erasure, now: true, byToken }),
+      ...auditEntry(),
+    ]);
+    this.#hurried.add(number);
+    this.#wake.abort();
+  }
+
   /** Does not wait for a compaction to finish: closing the store ends that, and the next start resumes it. */
   async close(): Promise<void> {
     this.#stop.abort();
@@ -111,6 +129,7 @@ export class Eraser {
       this.#wake = new AbortController();
       try {
         await this.#extendPlan();
+        this.#planHurried();
         const waitMs = this.#plan.start.leftMs;
         scheduler.erasing = waitMs <= 0;
         if (waitMs <= 0) await this.#pass(this.#plan);
@@ -136,20 +155,41 @@ export class Eraser {
     const begun = COUNTERS.get(store.control, NO_TENANT, 'erasing') ?? 0;
     for await (const erasures of this.#erasures(plan.through, Number(newest.key))) {
       const nowMs = clock.now();
-      const timeOf = (monotonicMs: number): number => nowMs + monotonicMs - clock.monotonic();
       for (const { number, now, byToken, partitions, ...times } of erasures) {
         // If the clock was ahead when the erasure was requested, its deadline counts from now.
         const requestedAt = Math.min(times.requestedAt, nowMs);
         const eraseBy = requestedAt + times.eraseBy - times.requestedAt;
         const usualMs = erasureStartsAt(config.store.compactionWindow, requestedAt, eraseBy);
-        const startAtMs = now ? Math.min(usualMs, byToken ? timeOf(this.#tokenPassAtMs) : 0) : usualMs;
+        const startAtMs = now ? Math.min(usualMs, this.#soonestMs(byToken)) : usualMs;
         plan.deadlineMs = Math.min(plan.deadlineMs, eraseBy);
         if (number > begun) plan.addUnbegun(startAtMs, eraseBy);
-        else plan.start.bringForward(timeOf(this.#resumeAtMs));
+        else plan.start.bringForward(this.#timeOf(this.#resumeAtMs));
         for (const index of partitions) plan.partitions.add(index);
       }
     }
     plan.through = Number(newest.key);
+  }
+
+  /** An erasure that the plan has yet to reach needs nothing here, since its fact now says when to start. */
+  #planHurried(): void {
+    const { control } = this.#parts.store;
+    for (const number of this.#hurried) {
+      const erasure = ERASURES.get(control, NO_TENANT, numberKey(number));
+      const begun = number <= (COUNTERS.get(control, NO_TENANT, 'erasing') ?? 0);
+      if (!erasure || begun || number > this.#plan.through) continue;
+      this.#plan.start.bringForward(this.#soonestMs(erasure.byToken));
+    }
+    this.#hurried.clear();
+  }
+
+  /** When `erase=now` may start a pass. */
+  #soonestMs(byToken: boolean | undefined): number {
+    return byToken ? this.#timeOf(this.#tokenPassAtMs) : 0;
+  }
+
+  #timeOf(monotonicMs: number): number {
+    const { clock } = this.#parts;
+    return clock.now() + monotonicMs - clock.monotonic();
   }
 
   async #pass(plan: Plan): Promise<void> {

@@ -11,7 +11,7 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { hasWildcard } from '../../../sdk/protocol/names.js';
 import { sleep } from '../../../storage/api/clock.js';
 import type { FactChange } from '../../../storage/api/control.js';
-import type { Intent } from '../../../storage/api/partition.js';
+import type { Intent, Partition } from '../../../storage/api/partition.js';
 import { partitionOfTopic } from '../../../storage/api/topic-hash.js';
 import { TOKENS_SHARE } from '../../scheduling/party.js';
 import { drainingError } from '../api/errors.js';
@@ -32,6 +32,18 @@ interface Parts extends Pick<Services, 'clock' | 'log' | 'store'> {
 export function partitionsHolding(tenant: number, patterns: readonly string[], count: number): number[] {
   if (patterns.some(hasWildcard)) return Array.from({ length: count }, (_, index) => index);
   return [...new Set(patterns.map((topic) => partitionOfTopic(tenant, topic, count)))];
+}
+
+/**
+ * Waits for the publishes that forgotten subjects sent before their tokens were revoked, so that their deletions cover
+ * those too. An empty batch waits behind them. One that another node has yet to pass on is refused when it arrives.
+ */
+async function finishPublishes(partition: Partition, intents: Intent[]): Promise<void> {
+  const tenants = new Set(intents.flatMap(({ tenant, target }) => ('forgets' in target ? tenant : [])));
+  // A partition that refuses the empty batch has refused those too.
+  await Promise.allSettled(
+    Array.from(tenants, (tenant) => partition.publish({ tenant, drafts: [], atomic: false, internal: true })),
+  );
 }
 
 export class Intents {
@@ -100,13 +112,15 @@ export class Intents {
 
   async #drain(index: number): Promise<void> {
     const queue = this.#queues[index];
+    const partition = this.#parts.store.partitions[index];
     // Let the control partition's watcher return first, so that all the intents of one commit share one call.
     await Promise.resolve();
     let failures = 0;
     while (queue.length > 0 && !this.#stop.signal.aborted) {
       const intents = queue.slice(0, FACTS_PER_STEP);
       try {
-        await this.#parts.store.partitions[index].apply(intents);
+        await finishPublishes(partition, intents);
+        await partition.apply(intents);
       } catch (error) {
         // A partition that failed a sync refuses until the next start, so the cause is logged only once.
         if (failures++ === 0) {

@@ -17,7 +17,7 @@ import type { Overload } from './functions/overload.js';
 import { Patterns } from './functions/patterns.js';
 import { STRING_FUNCTIONS } from './functions/strings.js';
 import { TIME_FUNCTIONS } from './functions/time.js';
-import { EXHAUSTED, resetMeter } from './meter.js';
+import { EXHAUSTED, resetMeter, stepsRemaining } from './meter.js';
 import { isChainedComparison, literalValue, MAX_DEPTH, parse, sourceOf } from './syntax.js';
 import {
   ANY_TYPE,
@@ -39,19 +39,20 @@ export const OVERLOADS: readonly Overload[] = [...OPERATORS, ...CONVERSIONS, ...
 const TYPE_NAMES = new Map([...KIND_NAMES].map(([kind, name]) => [name, constant(new Tagged(TYPE, BigInt(kind)))]));
 /** Bounds the time that working out constants takes, and the memory that they keep, by the size of the source. */
 const CONSTANT_STEPS_PER_CHARACTER = 16;
+/** About the most memory that each part of a program was measured to take. A step is one spent on a constant. */
+const BYTES = { program: 2048, character: 4, node: 448, step: 32, instruction: 200 };
 
 export interface Program {
   root: Expression;
   /** The first fault, in words for the filter's author. */
   fault: string | undefined;
-  /** The total size of its compiled regular expressions. */
-  instructions: number;
+  /** An estimate of the memory that it takes, on the high side. */
+  bytes: number;
 }
 
 /** Throws an `Error` for a source that is not CEL, or is past a limit. */
 export function compile(source: string): Program {
-  resetMeter(CONSTANT_STEPS_PER_CHARACTER * source.length, 0);
-  return new Compiler().compile(parse(source));
+  return new Compiler().compile(source);
 }
 
 class Compiler {
@@ -62,9 +63,17 @@ class Compiler {
   #nodes = 0;
   #depth = 0;
 
-  compile(node: ASTNode): Program {
-    const root = this.#condition(node);
-    return { root, fault: this.#fault, instructions: this.#patterns.instructions };
+  compile(source: string): Program {
+    const steps = CONSTANT_STEPS_PER_CHARACTER * source.length;
+    resetMeter(steps, 0);
+    const root = this.#condition(parse(source));
+    const bytes =
+      BYTES.program +
+      BYTES.character * source.length +
+      BYTES.node * this.#nodes +
+      BYTES.step * Math.ceil(steps - stepsRemaining()) +
+      BYTES.instruction * this.#patterns.instructions;
+    return { root, fault: this.#fault, bytes };
   }
 
   #note(node: ASTNode, reason: string): void {

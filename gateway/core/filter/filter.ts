@@ -15,19 +15,20 @@ import { MAX_STEPS, resetMeter } from './meter.js';
 /** Says whether a message matches. If the filter cannot be evaluated on it, calls `onFailure` and returns false. */
 export type Filter = (message: StoredMessage, onFailure?: () => void) => boolean;
 
-const REMEDY = 'Write CEL over topic, key, publisher, headers, timestamp, offset and data, such as: key == "ana"';
+const REMEDY =
+  'Write CEL over topic, key, publisher, headers, timestamp, offset, replaces, original and data, such as: key == "ana"';
 const PROGRAMS_BYTES = 64 * 2 ** 20;
-const BYTES_PER_CHARACTER = 256;
-const BYTES_PER_INSTRUCTION = 100;
+/** Enough for about six comparisons. */
+const SMALL_PROGRAM_BYTES = 16 * 1024;
 
 /**
- * A program takes hundreds of times the memory of its source. So a filter keeps only its source, and all programs
- * live here, shared and bounded: one that was pushed out is compiled again.
+ * A program can take hundreds of times the memory of its source. So large programs live only here, shared and bounded,
+ * and one that was pushed out is compiled again. A filter keeps a small program itself, so that its cost for each
+ * message does not depend on how many other filters there are.
  */
 const programs = new PassingCache<Program>({
   maxSize: PROGRAMS_BYTES,
-  sizeCalculation: ({ instructions }, source) =>
-    Math.min(PROGRAMS_BYTES, source.length * BYTES_PER_CHARACTER + instructions * BYTES_PER_INSTRUCTION),
+  sizeCalculation: ({ bytes }) => Math.min(PROGRAMS_BYTES, bytes),
 });
 
 /** Takes a filter that a client gives. Throws `invalid_filter`, or `too_large`. */
@@ -45,8 +46,11 @@ export function compileFilter(source: string, limits: Pick<Limits, 'filterBytes'
 
 /** Takes a filter that was accepted before, perhaps under other limits and checks. It is not judged again. */
 export function storedFilter(source: string): Filter {
+  let kept: Program | undefined;
   return (message, onFailure) => {
-    const result = evaluate(programOf(source), message);
+    const program = kept ?? programOf(source);
+    if (program.bytes <= SMALL_PROGRAM_BYTES) kept = program;
+    const result = evaluate(program, message);
     if (result === undefined) onFailure?.();
     return result === true;
   };

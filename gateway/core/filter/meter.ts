@@ -26,6 +26,10 @@ export function spend(steps: number): void {
   if (stepsLeft < 0) throw EXHAUSTED;
 }
 
+export function stepsRemaining(): number {
+  return Math.max(0, stepsLeft);
+}
+
 export function spendOnSearch(steps: number): void {
   const covered = Math.min(steps, searchStepsLeft);
   searchStepsLeft -= covered;

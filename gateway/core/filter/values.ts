@@ -16,7 +16,9 @@ export class Tagged {
   ) {}
 }
 
-/** CEL's error value. It is an everyday result, as for a missing field, so it is no `Error` and takes no stack trace. */
+/**
+ * CEL's error value. It is an everyday result, as for a missing field, so it is no `Error` and takes no stack trace.
+ */
 export class EvaluationError {
   constructor(readonly message: string) {}
 }

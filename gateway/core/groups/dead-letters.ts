@@ -2,11 +2,18 @@
  * Carries dead letters from the partition where they failed to the one that has their topic. It keeps nothing that a
  * crash could lose, and any step may be repeated, by any node: storage's `dead-letters.ts` says why that is safe.
  */
-import { formatGeneration } from '../../../sdk/protocol/names.js';
 import { BackgroundTask } from '../../../storage/api/background-task.js';
 import { nextTurn } from '../../../storage/api/clock.js';
-import type { LetterCopies, LetterNotice, Letters } from '../../../storage/api/groups.js';
+import { type GroupName, letterFields, originalOf } from '../../../storage/api/dead-letters.js';
+import {
+  ALL_TENANTS,
+  type GroupSpec,
+  type LetterCopies,
+  type LetterNotice,
+  type Letters,
+} from '../../../storage/api/groups.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
+import { toTopicmuxError } from '../api/errors.js';
 import type { Services } from '../api/services.js';
 import { GROUPS, NAMES, NO_TENANT, TENANTS } from '../control/facts.js';
 import type { Group, GroupDirectory } from './directory.js';
@@ -26,7 +33,7 @@ const BATCHES_PER_PASS = 4;
 const CATCH_UP_MS = 20;
 /** Dead letters may take a tenant to this multiple of its quota. With no limit, repeated seeks could fill the disk. */
 const QUOTA_FACTOR = 2;
-const OVER_QUOTA_PAUSE_MS = 5000;
+const BLOCKED_PAUSE_MS = 5000;
 
 export class DeadLetters {
   readonly #parts: Parts;
@@ -91,19 +98,49 @@ export class DeadLetters {
   async #pass(tenant: number, name: string, source: number): Promise<number> {
     const { store, directory } = this.#parts;
     const spec = (await directory.find(tenant, name))?.spec;
-    const topic = spec?.deadLetter;
-    if (!spec || topic === undefined) return Infinity;
-    for (let stored = 0, batches = 0; ; batches++) {
-      const { messages, failures, applied, lettersInMs } = await store.partitions[source].takeLetters(spec, stored);
+    if (spec?.deadLetter === undefined) return Infinity;
+    /** The tenants whose letters must wait, and the shortest of their waits. The other tenants' letters go on. */
+    const waiting: number[] = [];
+    let pauseMs = Infinity;
+    for (let stored = 0, batches = 0; ; ) {
+      const letters = await store.partitions[source].takeLetters(spec, stored, waiting);
+      const { messages, failures, applied, lettersInMs } = letters;
+      if (messages.length === 0 && waiting.length > 0) return pauseMs;
       if (messages.length === 0 || batches === BATCHES_PER_PASS || this.#closed) return lettersInMs;
       // Deletions from before the tenant had dead letters did not reach every partition. So `applied` can be compared
       // between partitions only once it has passed the group's own intent, which did.
       if (applied < spec.revision) return CATCH_UP_MS;
-      if (await this.#isFull(tenant)) return OVER_QUOTA_PAUSE_MS;
-      const copies = messages.map((message, index) => copyOf(message, name, failures[index]));
-      const accepted = await store.partitionOf(tenant, topic).storeLetters(spec, { topic, source, applied, copies });
-      if (!accepted) return CATCH_UP_MS;
-      stored = copies[copies.length - 1].number;
+      const shares = new Map<number, LetterCopies>();
+      for (const [index, message] of messages.entries()) {
+        const { tenant } = message;
+        const share = shares.get(tenant) ?? { tenant, topic: spec.deadLetter, source, applied, copies: [] };
+        shares.set(tenant, share);
+        share.copies.push(copyOf(message, { tenant: spec.tenant, name }, failures[index]));
+      }
+      const waitingBefore = waiting.length;
+      await Promise.all(
+        Array.from(shares.values(), async (share) => {
+          const waitMs = await this.#store(spec, share);
+          if (waitMs === 0) return;
+          waiting.push(share.tenant);
+          pauseMs = Math.min(pauseMs, waitMs);
+        }),
+      );
+      if (waiting.length === waitingBefore) batches++;
+      stored = failures[failures.length - 1].number;
+    }
+  }
+
+  /** Resolves with 0 once one tenant's copies are stored, and otherwise with how long they must wait. */
+  async #store(spec: GroupSpec, share: LetterCopies): Promise<number> {
+    if (await this.#isFull(share.tenant)) return BLOCKED_PAUSE_MS;
+    try {
+      const accepted = await this.#parts.store.partitionOf(share.tenant, share.topic).storeLetters(spec, share);
+      return accepted ? 0 : CATCH_UP_MS;
+    } catch (error) {
+      // A failed pass makes the whole transfer rest, and no tenant may cause that for the others.
+      if (spec.tenant === ALL_TENANTS && toTopicmuxError(error).code === 'topic_sealed') return BLOCKED_PAUSE_MS;
+      throw error;
     }
   }
 
@@ -116,37 +153,30 @@ export class DeadLetters {
   }
 
   async #visitAll(): Promise<void> {
-    const { store, directory } = this.#parts;
-    for (const names of NAMES.scan(store.control, NO_TENANT)) {
+    const { control } = this.#parts.store;
+    await this.#visit(ALL_TENANTS);
+    for (const names of NAMES.scan(control, NO_TENANT)) {
       for (const { value: tenant } of names) {
-        if (!TENANTS.get(store.control, tenant, '')?.hasDeadLetters) continue;
-        for (const { key, value } of [...GROUPS.scan(store.control, tenant)].flat()) {
-          if (this.#closed) return;
-          const group = value.deadLetter === undefined ? undefined : await directory.find(tenant, key);
-          if (group)
-            await Promise.all(store.partitions.map(({ index }) => this.move(group, index, { lettersInMs: 0 })));
-        }
+        if (!this.#closed && TENANTS.get(control, tenant, '')?.hasDeadLetters) await this.#visit(tenant);
       }
       await nextTurn();
       if (this.#closed) return;
     }
   }
+
+  async #visit(tenant: number): Promise<void> {
+    const { store, directory } = this.#parts;
+    for (const { key, value } of [...GROUPS.scan(store.control, tenant)].flat()) {
+      if (this.#closed) return;
+      const group = value.deadLetter === undefined ? undefined : await directory.find(tenant, key);
+      if (group) await Promise.all(store.partitions.map(({ index }) => this.move(group, index, { lettersInMs: 0 })));
+    }
+  }
 }
 
-/** `id` and `final` meant something in the original's topic only. Key and publisher stay, for deletions to find. */
-function copyOf(message: StoredMessage, group: string, failure: Letters['failures'][0]): LetterCopies['copies'][0] {
-  const { topic, offset, format, payload } = message;
-  const { key, publisher, contentType, headers, origins = [] } = message.fields ?? {};
-  const generation = formatGeneration(message.partition, message.topicId);
-  const added = {
-    'topicmux-origin-topic': topic,
-    'topicmux-origin-generation': generation,
-    'topicmux-origin-offset': String(offset),
-    'topicmux-group': group,
-    'topicmux-attempts': String(failure.attempts),
-    'topicmux-reason': failure.reason ?? failure.cause,
-  };
-  const fields = { key, publisher, contentType, headers: { ...headers, ...added } };
-  const copy = { number: failure.number, payload, format };
-  return { ...copy, fields: { ...fields, origins: [{ topic, generation, offset }, ...origins] } };
+/** A redriven message that fails again becomes a new dead letter of the same original. */
+function copyOf(failed: StoredMessage, group: GroupName, failure: Letters['failures'][0]): LetterCopies['copies'][0] {
+  const message = failure.redriven ? originalOf(failed) : failed;
+  const { payload, format } = message;
+  return { number: failure.number, payload, format, fields: letterFields(message, group, failure) };
 }

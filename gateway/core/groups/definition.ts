@@ -1,7 +1,8 @@
 /** A group's definition: from a request to its stored form, and from that to an answer. */
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { GroupConfig, GroupDefinition } from '../../../sdk/protocol/groups.js';
-import { covers, isReserved, normalizeTopic } from '../../../sdk/protocol/names.js';
+import { covers, isReserved, MINE, normalizeTopic } from '../../../sdk/protocol/names.js';
+import { ALL_TENANTS } from '../../../storage/api/groups.js';
 import { formatDuration, parseDuration } from '../../codec/units.js';
 import type { Limits } from '../api/config.js';
 import { invalidRequest, malformed } from '../api/errors.js';
@@ -11,7 +12,7 @@ import { compileFilter } from '../filter/filter.js';
 import { checkTopicList, parseFrom, reachTime } from '../messaging/read/read-plan.js';
 import { unreserved } from '../topics/settings.js';
 
-export type GroupSettings = Omit<GroupFact, 'id' | 'epoch' | 'revision' | 'start' | 'from' | 'createdAt'>;
+export type GroupSettings = Omit<GroupFact, 'id' | 'epoch' | 'revision' | 'start' | 'since' | 'from' | 'createdAt'>;
 
 const DEFAULT_ACK_WAIT = '30s';
 const DEFAULT_BACKOFF = ['1s', '5s', '15s', '1m', '5m'];
@@ -32,6 +33,7 @@ export function checkGroupName(text: string): string {
 
 export function parseSettings(config: GroupConfig, limits: Limits): GroupSettings {
   const topics = checkTopicList(config.topics, limits);
+  if (topics.includes(MINE)) throw malformed('topics', `names and patterns. Only a member's token can read "${MINE}"`);
   const filter = config.filter ?? undefined;
   if (filter !== undefined) compileFilter(filter, limits);
   const ackWaitMs = parseDuration(config.ackWait ?? DEFAULT_ACK_WAIT, '"ackWait"');
@@ -56,17 +58,24 @@ export function parseSettings(config: GroupConfig, limits: Limits): GroupSetting
 export async function findStart(
   { clock, store }: Pick<Services, 'clock' | 'store'>,
   text: string,
-): Promise<Pick<GroupFact, 'from' | 'start'>> {
+): Promise<Pick<GroupFact, 'from' | 'start' | 'since'>> {
   const from = parseFrom(text);
   if (from.kind === 'offset') throw malformed('from', 'earliest, latest or a time, since an offset is of one topic');
   const timeMs = from.kind === 'time' ? from.timeMs : undefined;
   if (timeMs !== undefined) await reachTime(clock, timeMs);
   return {
     from: timeMs === undefined ? from.kind : new Date(timeMs).toISOString(),
+    since: from.kind === 'latest' ? Math.floor(clock.now()) : timeMs,
     start: await Promise.all(
       store.partitions.map((partition) => (from.kind === 'earliest' ? 0 : partition.position(timeMs))),
     ),
   };
+}
+
+/** A group of format 1 has no `since`, and is given the nearest time that it does have. */
+export function sinceOf({ since, from, createdAt }: GroupFact): number | undefined {
+  if (since !== undefined || from === 'earliest') return since;
+  return from === 'latest' ? createdAt : Date.parse(from);
 }
 
 /** A group that exists keeps its place. So its definition may repeat where it started, but not name another start. */
@@ -76,10 +85,14 @@ export function checkSameStart(name: string, group: GroupFact, from: string): vo
   throw new TopicmuxError('conflict', `The group ${quote(name)} already started from ${group.from}. ${advice}.`);
 }
 
-export function presentDefinition(group: string, fact: GroupFact): GroupDefinition {
+export function presentDefinition(
+  { tenant, name }: { tenant: number; name: string },
+  fact: GroupFact,
+): GroupDefinition {
   const { topics, from, maxInFlightPerTopic, maxDeliveries, createdAt } = fact;
   return {
-    group,
+    group: name,
+    tenants: tenant === ALL_TENANTS ? '*' : undefined,
     topics,
     filter: fact.filter ?? null,
     from,

@@ -10,7 +10,8 @@ import type { GroupSpec } from '../../../storage/api/groups.js';
 import type { Caller } from '../api/caller.js';
 import type { Services } from '../api/services.js';
 import { GROUPS, type GroupFact } from '../control/facts.js';
-import { checkGroupName } from './definition.js';
+import { addressOf } from './across-tenants.js';
+import { sinceOf } from './definition.js';
 import { Handles } from './handles.js';
 import { Suspects } from './suspects.js';
 
@@ -27,14 +28,7 @@ export interface Group {
 const MAX_CACHED = 20_000;
 
 export function missingGroup(name: string): TopicmuxError {
-  return new TopicmuxError('not_found', `There is no group ${quote(name)}. Create it with PUT /v1/groups/{group}.`);
-}
-
-/** Checks the name, and the caller's grant for it. */
-export function consumable(caller: Caller, text: string): string {
-  const name = checkGroupName(text);
-  caller.require('consume', [name]);
-  return name;
+  return new TopicmuxError('not_found', `There is no group ${quote(name)}. Check the name, or create it.`);
 }
 
 export class GroupDirectory {
@@ -59,14 +53,14 @@ export class GroupDirectory {
     await store.control.write([]).catch(() => {});
     if (GROUPS.get(store.control, tenant, name)?.revision !== fact.revision) return this.find(tenant, name);
     const handles = new Handles(store.deriveSecret(`deliveries ${tenant} ${fact.id}`));
-    const group = { name, spec: { ...fact, tenant }, handles, turn: 0, suspects: new Suspects() };
+    const group = { name, spec: { ...fact, tenant, since: sinceOf(fact) }, handles, turn: 0, suspects: new Suspects() };
     this.#cache.set(fact.id, group);
     return group;
   }
 
   async require(caller: Caller, text: string): Promise<Group> {
-    const name = consumable(caller, text);
-    const group = await this.find(caller.tenant.id, name);
+    const { tenant, name } = addressOf(this.#store.control, caller, text);
+    const group = await this.find(tenant, name);
     if (!group) throw missingGroup(name);
     return group;
   }

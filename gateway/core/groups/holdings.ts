@@ -17,6 +17,8 @@ export interface Taken {
   /** For each message. */
   handles: string[];
   attempts: number[];
+  /** For each message of a group over all tenants, the name of its tenant. */
+  tenants?: string[];
   /** Set when there is exactly one message. */
   only?: Held;
   suspect?: boolean;

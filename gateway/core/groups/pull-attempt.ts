@@ -1,6 +1,7 @@
 /** One attempt to fill a pull: with a single suspect if one is next, and otherwise from each partition in turn. */
 
-import { Isolation, type Pulled } from '../../../storage/api/groups.js';
+import { originalOf } from '../../../storage/api/dead-letters.js';
+import { ALL_TENANTS, Isolation, type Pulled } from '../../../storage/api/groups.js';
 import type { Partition } from '../../../storage/api/partition.js';
 import type { Party } from '../../scheduling/party.js';
 import type { Scheduler } from '../../scheduling/scheduler.js';
@@ -89,10 +90,15 @@ export class PullAttempt {
     let { maxBytes } = this.#request;
     let failure: { error: unknown } | undefined;
     const start = first ?? group.turn;
-    for (let step = 0; step < length && messages.length < limit && maxBytes > 0; step++) {
-      const index = (start + step) % length;
+    const inShares = group.spec.tenant === ALL_TENANTS;
+    const turns = Array.from({ length }, (_, step) => (start + step) % length);
+    for (let step = 0; step < turns.length && messages.length < limit && maxBytes > 0; step++) {
+      const index = turns[step];
+      // Over all tenants, each partition first gets an equal share, so that one's backlog keeps no other's job waiting.
+      const share = Math.ceil((limit - messages.length) / (inShares ? Math.max(length - step, 1) : 1));
       try {
-        const pulled = await this.#ask(index, limit - messages.length, maxBytes, Isolation.None);
+        const pulled = await this.#ask(index, share, maxBytes, Isolation.None);
+        if (inShares && step < length && pulled.messages.length === share) turns.push(index);
         if (messages.length > 0 && messages.length === pulled.messages.length) group.turn = (index + 1) % length;
         for (const message of pulled.messages) maxBytes -= message.recordBytes;
       } catch (error) {
@@ -117,6 +123,7 @@ export class PullAttempt {
     group.suspects.note(partition, pulled);
     taken.more ||= pulled.more;
     if (messages.length === 0) return pulled;
+    for (const slot of pulled.redriven ?? []) messages[slot] = originalOf(messages[slot]);
     taken.messages.push(...messages);
     taken.attempts.push(...attempts);
     taken.handles.push(...group.handles.encrypt(partition, lease, messages.length));

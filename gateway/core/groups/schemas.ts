@@ -2,7 +2,7 @@
 
 import { MAX_REASON_CHARACTERS } from '../../../sdk/protocol/groups.js';
 import { MAX_PAGE_MESSAGES } from '../messaging/read/read-plan.js';
-import { Count, Duration, Nullable, Positive, Strict, Text, Time } from '../operations/schemas.js';
+import { Count, Duration, Named, Nullable, Positive, RequestId, Strict, Text, Time } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 
 const MAX_IN_FLIGHT_PER_TOPIC = 1000;
@@ -11,7 +11,10 @@ const MAX_BACKOFF_STEPS = 100;
 export const GroupParams = Strict({ group: Type.String() });
 export const From = Type.String({ description: 'earliest, latest or an RFC 3339 time.' });
 
+const Tenants = Type.Optional(Type.Literal('*', { description: 'For the admin key: a group over every tenant.' }));
+
 export const GroupBody = Strict({
+  tenants: Tenants,
   topics: Type.Array(Type.String(), { description: 'Names and patterns.' }),
   filter: Type.Optional(Nullable(Type.String({ description: 'A CEL expression.' }))),
   from: Type.Optional(From),
@@ -22,7 +25,15 @@ export const GroupBody = Strict({
   deadLetter: Type.Optional(Nullable(Type.String())),
 });
 
-export const Definition = Type.Object({ group: Text, ...Type.Required(GroupBody).properties, createdAt: Time });
+export const Definition = Named(
+  'Group',
+  Type.Object({
+    group: Text,
+    ...Type.Required(GroupBody).properties,
+    tenants: Tenants,
+    createdAt: Time,
+  }),
+);
 export const Info = Type.Object({
   ...Definition.properties,
   lag: Count,
@@ -32,6 +43,7 @@ export const Info = Type.Object({
 });
 
 export const StuckTopic = Type.Object({
+  tenant: Type.Optional(Text),
   topic: Text,
   generation: Text,
   offset: Count,
@@ -47,7 +59,7 @@ export const PULL_FIELDS = {
   wait: Type.Optional(Duration),
 };
 
-export const SettleBody = Strict({ deliveries: Type.Array(Type.String(), { minItems: 1 }) });
+export const SettleBody = Named('Settlement', Strict({ deliveries: Type.Array(Type.String(), { minItems: 1 }) }));
 
 export const NackBody = Strict({
   ...SettleBody.properties,
@@ -56,9 +68,12 @@ export const NackBody = Strict({
   terminal: Type.Optional(Type.Boolean()),
 });
 
-const Refusal = Type.Object({ code: Text, message: Text, retryable: Type.Boolean() });
+const Refusal = Type.Object({ code: Text, message: Text, retryable: Type.Boolean(), requestId: RequestId });
 
-export const Results = Type.Object({
-  results: Type.Array(Type.Union([Type.Object({ delivery: Text }), Type.Object({ error: Refusal })])),
-  failed: Count,
-});
+export const Results = Named(
+  'SettlementResults',
+  Type.Object({
+    results: Type.Array(Type.Union([Type.Object({ delivery: Text }), Type.Object({ error: Refusal })])),
+    failed: Count,
+  }),
+);

@@ -6,7 +6,13 @@
 import { type ErrorBody, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { PullRequest, SettleResults } from '../../../sdk/protocol/groups.js';
 import { sleep, waitFor } from '../../../storage/api/clock.js';
-import type { GroupCounts, Verdict } from '../../../storage/api/groups.js';
+import {
+  ALL_TENANTS,
+  type Freeing,
+  type GroupCounts,
+  type GroupStart,
+  type Verdict,
+} from '../../../storage/api/groups.js';
 import { parseDuration } from '../../codec/units.js';
 import type { Caller } from '../api/caller.js';
 import { invalidRequest, malformed, toTopicmuxError } from '../api/errors.js';
@@ -14,8 +20,9 @@ import type { Services } from '../api/services.js';
 import { GROUPS } from '../control/facts.js';
 import { DEFAULT_PAGE_MESSAGES, MAX_WAIT_MS } from '../messaging/read/read-plan.js';
 import { requireAccess } from '../operations/run.js';
+import { addressOf, tenantNames } from './across-tenants.js';
 import { DeadLetters } from './dead-letters.js';
-import { consumable, type Group, GroupDirectory } from './directory.js';
+import { type Group, GroupDirectory } from './directory.js';
 import { nothingTaken, type Taken } from './holdings.js';
 import { PullAttempt } from './pull-attempt.js';
 import { Waits } from './waits.js';
@@ -68,7 +75,7 @@ export class GroupService {
     const { signal } = options;
     caller.assertValid();
     requireAccess(caller, 'tenant');
-    const name = consumable(caller, text);
+    const { name } = addressOf(this.#parts.store.control, caller, text);
     const waitMs = parseDuration(options.wait ?? '0s', '"wait"');
     if (waitMs > MAX_WAIT_MS) throw malformed('wait', 'from 0s to 60s');
     const startedAtMs = clock.monotonic();
@@ -89,7 +96,7 @@ export class GroupService {
       taken = nothingTaken(taken.group);
     }
     caller.assertValid();
-    meters.delivered += taken.messages.length;
+    meters.deliver(caller, taken.messages);
     return taken;
   }
 
@@ -148,11 +155,26 @@ export class GroupService {
     }
   }
 
-  async count(group: Group): Promise<GroupCounts> {
+  /**
+   * Retries or skips the message that holds a topic up, and resolves with its offset. That is undefined if none does.
+   * The topic's own partition comes first. Its redriven dead letters may be in any other.
+   */
+  async free(group: Group, request: Freeing): Promise<number | undefined> {
+    const { store } = this.#parts;
+    for (const partition of new Set([store.partitionOf(request.tenant, request.topic), ...store.partitions])) {
+      const { offset, ...notice } = await partition.freeTopic(group.spec, request);
+      if (offset === undefined) continue;
+      await this.#letters.move(group, partition.index, notice);
+      return offset;
+    }
+    return undefined;
+  }
+
+  async count(group: Group, seek?: GroupStart): Promise<GroupCounts> {
     const total = { lag: 0, inFlight: 0, stuck: 0, filterFailures: 0 };
     await Promise.all(
       this.#parts.store.partitions.map(async (partition) => {
-        const counts = await partition.describeGroup(group.spec);
+        const counts = await partition.describeGroup(group.spec, seek);
         this.#letters.expect(group, partition.index, counts);
         for (const field of Object.keys(total) as (keyof GroupCounts)[]) total[field] += counts[field];
       }),
@@ -174,10 +196,24 @@ export class GroupService {
       const maxBytes = Math.min(MAX_PULL_BYTES, await this.#allowance(caller, signal));
       if (maxBytes === 0) return nothingTaken(group);
       const request = { party: caller, scheduler: this.#parts.scheduler, group, limit, maxBytes, worker, first };
-      return await new PullAttempt(this.#parts.store.partitions, this.#letters, request).run();
+      const taken = await new PullAttempt(this.#parts.store.partitions, this.#letters, request).run();
+      return group.spec.tenant === ALL_TENANTS ? await this.#nameTenants(taken) : taken;
     } finally {
-      this.#waits.resume(caller.tenant.id, name);
+      for (const tenant of [caller.tenant.id, ALL_TENANTS]) this.#waits.resume(tenant, name);
     }
+  }
+
+  /** A message whose tenant has no name is handed back. Its deletion, or this node's news of it, is on the way. */
+  async #nameTenants(taken: Taken): Promise<Taken> {
+    const { group, messages, handles, attempts } = taken;
+    const names = tenantNames(this.#parts.store.control, messages);
+    const named = <T>(column: T[]): T[] => column.filter((_, index) => names[index] !== undefined);
+    const tenants = named(names) as string[];
+    if (tenants.length === names.length) return { ...taken, tenants };
+    const nameless = handles.filter((_, index) => names[index] === undefined);
+    await this.settle(group, nameless, { kind: 'release' });
+    const kept = { messages: named(messages), handles: named(handles), attempts: named(attempts), tenants };
+    return { ...taken, ...kept, more: false, turnedAway: true };
   }
 
   /** Waits for room in the send budget. It is 0 only once `signal` has aborted. */

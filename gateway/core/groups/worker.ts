@@ -20,7 +20,7 @@ const QUIET_MS = 1000;
 export class Worker {
   readonly holder = randomUUID();
   readonly #parts: Pick<Services, 'clock' | 'store'>;
-  /** The groups that have delivered to this worker, by name. */
+  /** The groups that have delivered to this worker, by tenant and name. */
   readonly #groups = new Map<string, Group>();
   /** How many pulls are leasing just now, and how many have leased anything. */
   #taking = 0;
@@ -29,7 +29,7 @@ export class Worker {
   #empty = true;
   /** Whether it held several messages when they were counted after its last delivery. */
   #heldSeveral = false;
-  /** It is `reserving` while it asks for a suspect that needs a worker of its own, and `reserved` while it holds one. */
+  /** It is `reserving` while it asks for a suspect that needs its own worker, and `reserved` while it holds one. */
   #mode: 'shared' | 'reserving' | 'reserved' = 'shared';
   /** Until this time the worker gets no ordinary message, so that it empties and can take such a suspect. */
   #emptyingUntilMs = 0;
@@ -92,7 +92,7 @@ export class Worker {
     return (await this.#count()).length > 0;
   }
 
-  /** Call it once no pull is running. Says what becomes of the messages that the connection held, and where they are. */
+  /** Call it once no pull runs. Says what becomes of the messages that the connection held, and where they are. */
   async end(): Promise<{ groups: Group[]; outcome: Abandonment['outcome'] }> {
     this.#cancelCount?.();
     // A count that is under way may have begun before the last settlement.
@@ -106,7 +106,7 @@ export class Worker {
     const { group, only, suspect } = taken;
     if (taken.messages.length === 0) return taken;
     const { ackWaitMs } = group.spec;
-    this.#groups.set(group.name, group);
+    this.#groups.set(`${group.spec.tenant} ${group.name}`, group);
     this.#taken++;
     this.#heldSeveral = false;
     this.#frozen = this.#isSilent();

@@ -5,6 +5,7 @@ import type { Draft } from '../../../storage/api/message.js';
 import { Permits } from '../../scheduling/permits.js';
 import type { Caller } from '../api/caller.js';
 import { drainingError, malformed } from '../api/errors.js';
+import type { Fetcher } from '../api/fetching.js';
 import type {
   Acknowledgements,
   Feed,
@@ -15,11 +16,19 @@ import type {
   ReadRequest,
 } from '../api/messaging.js';
 import type { Services } from '../api/services.js';
+import type { ViewFact } from '../control/facts.js';
 import { requireAccess } from '../operations/run.js';
+import type { HeldInterests, Interest, Relay } from '../presence/relay.js';
+import type { ViewDirectory } from '../views/directory.js';
 import { PublishRouter, type Quotas } from './publish/router.js';
+import { holdRight, type RightWatcher } from './read/held-right.js';
 import { Hub } from './read/hub.js';
 import { ManyTopicReader } from './read/many-topic-reader.js';
+import { NamedMemberships } from './read/named-memberships.js';
+import { OffsetFetcher } from './read/offset-fetcher.js';
 import { OneTopicReader } from './read/one-topic-reader.js';
+import { MAX_PAGE_BYTES, PlainPages } from './read/plain-pages.js';
+import { planAccess } from './read/read-access.js';
 import {
   checkCount,
   DEFAULT_PAGE_MESSAGES,
@@ -31,12 +40,13 @@ import {
 import type { PartyPlan, Reader, ReadSource } from './read/reader.js';
 import { SelectionLoad } from './read/selection-load.js';
 import { Subscription, type SubscriptionHost } from './read/subscription.js';
-
-const MAX_PAGE_BYTES = 4 * 2 ** 20;
+import { type ViewNews, ViewReader } from './read/view-reader.js';
 
 type Parts = Pick<Services, 'config' | 'clock' | 'log' | 'scheduler' | 'sendBudget' | 'draining' | 'meters'> & {
   store: ReadSource;
   quotas: Quotas;
+  views: ViewDirectory;
+  relay?: Pick<Relay, 'want'>;
 };
 
 export class MessagingService implements Messaging {
@@ -45,7 +55,8 @@ export class MessagingService implements Messaging {
   readonly #hub: Hub;
   readonly #host: SubscriptionHost;
   readonly #load: SelectionLoad;
-  readonly #open = new Map<Subscription, { onDrain: 'fail' | 'close'; unload(): void }>();
+  readonly #plainPages: PlainPages;
+  readonly #open = new Map<Subscription, { onDrain: 'fail' | 'close'; unload(): void; interests?: HeldInterests }>();
   readonly #drain = (): void => {
     for (const [subscription, { onDrain }] of this.#open) {
       subscription.fail(onDrain === 'fail' ? drainingError() : undefined);
@@ -55,15 +66,18 @@ export class MessagingService implements Messaging {
   constructor(parts: Parts) {
     const { store, config, quotas, sendBudget, meters } = parts;
     this.#parts = parts;
-    this.#publisher = new PublishRouter(store.partitions, config.limits, quotas);
+    this.#publisher = new PublishRouter(store.partitions, { config, quotas, clock: parts.clock });
     this.#hub = new Hub(store.partitions);
     this.#load = new SelectionLoad(config.selectionBudgetBytes);
     const release = (subscription: Subscription): void => {
-      this.#open.get(subscription)?.unload();
+      const open = this.#open.get(subscription);
+      open?.unload();
+      open?.interests?.release();
       this.#open.delete(subscription);
       this.#hub.leave(subscription);
     };
-    this.#host = { sendBudget, meters, permits: new Permits(), release };
+    this.#host = { store, sendBudget, meters, permits: new Permits(), release };
+    this.#plainPages = new PlainPages({ ...parts, permits: this.#host.permits, load: this.#load });
     parts.draining.addEventListener('abort', this.#drain);
   }
 
@@ -95,7 +109,8 @@ export class MessagingService implements Messaging {
       });
     }
     const subscription = this.#start(caller, request, plan, reader, 'fail');
-    this.#hub.join(subscription);
+    this.#join(subscription);
+    if (plan.signals) await this.#askForSignals(subscription);
     return subscription;
   }
 
@@ -106,13 +121,20 @@ export class MessagingService implements Messaging {
     const plan = await this.#plan(caller, request, 'earliest');
     // A missing topic fails a read that does not wait, but a reserved topic reads as empty before its first message.
     if (plan.single && waitMs === 0 && !isReserved(plan.topics[0])) plan.ifMissing ??= 'fail';
+    const plain = plan.single && waitMs === 0 && !plan.filter ? await this.#plainPages.read(plan, limit) : undefined;
+    if (plain) {
+      caller.assertValid();
+      if (plan.counted) this.#parts.meters.deliver(caller, plain.messages);
+      return plain;
+    }
     const subscription = this.#start(caller, request, plan, await this.#openReader(plan, waitMs > 0), 'close');
+    request.onOpen?.(subscription);
     const start = subscription.cursor;
     const stop = (): void => subscription.close();
     signal.addEventListener('abort', stop);
     try {
       if (signal.aborted) stop();
-      else if (waitMs > 0) this.#hub.join(subscription);
+      else if (waitMs > 0) this.#join(subscription);
       const page = await this.#awaitPage(subscription, limit, waitMs);
       caller.assertValid();
       const { cursor, upToDate } = subscription;
@@ -123,9 +145,32 @@ export class MessagingService implements Messaging {
     }
   }
 
+  openFetcher(caller: Caller): Fetcher {
+    requireAccess(caller, 'tenant');
+    const partitions = this.#parts.store.partitions.length;
+    const openView = this.openView.bind(this);
+    return new OffsetFetcher({ ...this.#parts, hub: this.#hub, load: this.#load, partitions, openView }, caller);
+  }
+
+  /** Rejects unless the caller may read all of the view's patterns. Close the reader after use. */
+  async openView(caller: Caller, view: ViewFact, onNews?: ViewNews): Promise<ViewReader> {
+    const plan = await this.#plan(caller, { topics: view.topics, filter: view.filter }, 'earliest');
+    const parts = { store: this.#parts.store, hub: this.#hub, load: this.#load, permits: this.#host.permits };
+    return new ViewReader(parts, view, plan, onNews);
+  }
+
   /** The names under a pattern that an open subscription, stream or long-poll spells out. */
-  subscribedNames(tenant: number, pattern: string): string[] {
+  subscribedNames(tenant: number, pattern: string): Promise<string[]> {
     return this.#hub.named(tenant, pattern);
+  }
+
+  /** Rejects unless the caller may read the topic, and calls back when it loses the membership that lets it. */
+  holdRight(caller: Caller, topic: string, watcher: RightWatcher): Promise<() => void> {
+    return holdRight({ store: this.#parts.store, hub: this.#hub }, caller, topic, watcher);
+  }
+
+  visitSignalReaders(...args: Parameters<Hub['visitSignalReaders']>): Promise<void> {
+    return this.#hub.visitSignalReaders(...args);
   }
 
   close(): void {
@@ -142,9 +187,31 @@ export class MessagingService implements Messaging {
     caller.assertValid();
     requireAccess(caller, 'tenant');
     const plan = planRead(request, { storeId: store.id, tenant, limits: config.limits, defaultFrom });
-    caller.require('subscribe', plan.topics);
+    const access = planAccess(store, caller, plan);
     if (plan.start.kind === 'time') await reachTime(this.#parts.clock, plan.start.timeMs);
-    return { ...plan, party: caller, scheduler };
+    const memberships = access.member && (await NamedMemberships.find(store, tenant, access.member));
+    // What came before a membership without history was never the subject's, so starting after it skips nothing.
+    if (memberships && plan.start.kind === 'offset')
+      plan.start.offset = Math.max(plan.start.offset, memberships.fromOffset);
+    return Object.assign(plan, access, { memberships, party: caller, scheduler });
+  }
+
+  #join(subscription: Subscription): void {
+    this.#hub.join(subscription);
+    // The hub tells only of what happens from now on.
+    subscription.checkMemberships();
+  }
+
+  /** In a cluster, it resolves when a signal that is sent on any node will reach the subscription. */
+  async #askForSignals(subscription: Subscription): Promise<void> {
+    const { relay } = this.#parts;
+    const open = this.#open.get(subscription);
+    if (!relay || !open) return;
+    const { tenant, granted, member } = subscription.plan;
+    const interests = [...granted, ...(member?.named ?? [])].map((topic): Interest => ['signals', tenant, topic]);
+    if (member?.mine) interests.push(['members', tenant]);
+    open.interests = relay.want(interests);
+    await Promise.all([open.interests.ready, member && this.#hub.settled()]);
   }
 
   #openReader(plan: PartyPlan, live: boolean): Promise<Reader> {
@@ -162,7 +229,7 @@ export class MessagingService implements Messaging {
     onDrain: 'fail' | 'close',
   ): Subscription {
     if (this.#parts.draining.aborted) throw drainingError();
-    const subscription = new Subscription(this.#host, plan, reader);
+    const subscription = new Subscription(this.#host, caller, plan, reader);
     this.#open.set(subscription, { onDrain, unload: this.#load.admit(caller, plan.topics, filter) });
     subscription.renew(caller);
     return subscription;

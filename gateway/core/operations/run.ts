@@ -9,6 +9,7 @@ import { checkBody, checkParameters } from './schema-check.js';
 /** As the client sent it. Absent parts count as `{}`, and a parameter may be text where a number or a flag is due. */
 export interface Invocation {
   caller: Caller;
+  connection?: string;
   params?: unknown;
   query?: unknown;
   body?: unknown;
@@ -17,7 +18,7 @@ export interface Invocation {
 
 /** Throws `forbidden` unless this kind of credential may make a request with that access. */
 export function requireAccess(caller: Caller, access: Operation['access']): void {
-  if (caller.kind === 'admin' || (access === 'metrics' && caller.kind === 'metrics')) return;
+  if (access === 'any' || caller.kind === 'admin' || (access === 'metrics' && caller.kind === 'metrics')) return;
   if (access === 'tenant' && caller.kind !== 'metrics') return;
   const needed = { tenant: 'a key or a token', admin: 'the admin key', metrics: 'the admin key or the metrics key' };
   throw new TopicmuxError('forbidden', `This credential cannot make this request. Use ${needed[access]}.`);
@@ -33,15 +34,17 @@ export async function invokeOperation(
   invocation: Invocation,
   scheduler: Scheduler,
 ): Promise<OperationResult> {
-  const { caller, signal } = invocation;
+  const { caller, connection, signal } = invocation;
   if (isListing(operation)) await scheduler.takeTurn(caller);
   caller.assertValid();
   requireAccess(caller, operation.access);
-  return operation.run({
+  const request = {
     caller,
+    connection,
     params: checkParameters(operation.params, invocation.params, 'path parameter'),
     query: checkParameters(operation.query, invocation.query, 'query parameter'),
     body: checkBody(operation.body, invocation.body),
     signal,
-  });
+  };
+  return operation.around ? operation.around(request, operation.run) : operation.run(request);
 }

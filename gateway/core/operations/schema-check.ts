@@ -96,7 +96,10 @@ function explain(schema: TSchema, errors: TLocalizedValidationError[], noun: str
     return unknownName(noun, nameOf(first.instancePath), Object.keys(parent?.properties ?? {}));
   }
   const here = errors.filter((error) => error.instancePath === first.instancePath && error.keyword !== 'anyOf');
-  const demands = [...new Set(here.map(demandOf))].join(', or ');
+  // A literal of the wrong type fails twice, and its value says all that is needed.
+  const literals = here.filter(({ keyword }) => keyword === 'const').map(({ schemaPath }) => schemaPath);
+  const telling = here.filter(({ keyword, schemaPath }) => keyword !== 'type' || !literals.includes(schemaPath));
+  const demands = [...new Set(telling.map(demandOf))].join(', or ');
   const subject = first.instancePath === '' ? 'The body' : `The ${noun} ${quote(nameOf(first.instancePath))}`;
   return invalidRequest(`${subject} ${demands || 'is not valid'}.`);
 }

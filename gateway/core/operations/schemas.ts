@@ -2,6 +2,7 @@
 
 import type { TNull, TObject, TProperties, TSchema, TUnion } from 'typebox';
 import type { TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { ListedHeader } from '../../../sdk/protocol/fields.js';
 import type { Control } from '../../../storage/api/control.js';
 import { invalidRequest } from '../api/errors.js';
 import type { FactSpace } from '../control/facts.js';
@@ -16,6 +17,11 @@ export function Strict<P extends TProperties>(properties: P): TObject<P> {
   return Type.Object(properties, { additionalProperties: false });
 }
 
+/** Gives a schema the name under which the OpenAPI document shares it, and generated clients know it. */
+export function Named<S extends TSchema>(title: string, schema: S): S {
+  return Object.assign(schema, { title });
+}
+
 export function Nullable<S extends TSchema>(schema: S): TUnion<[S, TNull]> {
   return Type.Union([schema, Type.Null()]);
 }
@@ -26,6 +32,26 @@ export const Positive = Type.Integer({ minimum: 1, maximum: Number.MAX_SAFE_INTE
 export const Time = Type.Integer({ description: 'Milliseconds since 1970.' });
 export const Duration = Type.String({ description: 'A duration, such as 30s or 7d.' });
 export const Size = Type.Union([Count, Type.String()], { description: 'Bytes, or a size such as 10MB.' });
+
+export const Unreachable = Type.Optional(
+  Type.Array(Text, { description: 'In a cluster: the nodes that did not answer, if there were any.' }),
+);
+export const RequestId = Type.String({ description: "Finds the refusal in the gateway's log." });
+
+export const KafkaFields = Named(
+  'KafkaFields',
+  Strict({
+    timestamp: Type.Integer({ description: "The Kafka producer's time, in milliseconds since 1970." }),
+    nullValue: Type.Optional(Type.Literal(true)),
+    headers: Type.Optional(
+      Type.Unsafe<ListedHeader[]>(
+        Type.Array(Type.Array(Nullable(Type.String())), {
+          description: 'Each is a name, and a value in base64 or null.',
+        }),
+      ),
+    ),
+  }),
+);
 
 export const PAGE_QUERY = {
   after: Type.Optional(Type.String({ maxLength: 1024, description: 'The `next` of the page before.' })),

@@ -12,6 +12,7 @@ import { defineOperation, type Operation } from '../operations/operation.js';
 import {
   Count,
   Listing,
+  Named,
   Nullable,
   PAGE_QUERY,
   Positive,
@@ -20,8 +21,10 @@ import {
   Strict,
   Text,
   Time,
+  Unreachable,
 } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
+import { TrafficSchema, trafficOf } from '../traffic/operations.js';
 import { DEFAULT_TENANT } from './tenants.js';
 
 const SUBJECT_QUOTAS = {
@@ -29,16 +32,20 @@ const SUBJECT_QUOTAS = {
   bytesPerSecond: Type.Optional(Nullable(Size)),
   connections: Type.Optional(Nullable(Count)),
 };
-const Quotas = Strict({
-  topics: Type.Optional(Nullable(Count)),
-  storedBytes: Type.Optional(Nullable(Size)),
-  ...SUBJECT_QUOTAS,
-  perSubject: Type.Optional(Nullable(Strict(SUBJECT_QUOTAS))),
-});
+export const Quotas = Named(
+  'Quotas',
+  Strict({
+    topics: Type.Optional(Nullable(Count)),
+    storedBytes: Type.Optional(Nullable(Size)),
+    ...SUBJECT_QUOTAS,
+    perSubject: Type.Optional(Nullable(Strict(SUBJECT_QUOTAS))),
+  }),
+);
 const TENANT_FIELDS = { tenant: Text, quotas: Quotas, suspended: Type.Boolean(), createdAt: Time };
+const TenantSchema = Named('Tenant', Type.Object(TENANT_FIELDS));
 const ONE_TENANT = { path: '/v1/tenants/:tenant', access: 'admin', params: Strict({ tenant: Text }) } as const;
 
-function parseQuotas({ perSubject, ...given }: TenantConfig['quotas'] = {}): TenantQuotas {
+export function parseQuotas({ perSubject, ...given }: TenantConfig['quotas'] = {}): TenantQuotas {
   const quotas = parseAmounts(given, 'quotas');
   const ofSubject = parseAmounts(perSubject ?? {}, 'quotas.perSubject');
   return Object.keys(ofSubject).length > 0 ? { ...quotas, perSubject: ofSubject } : quotas;
@@ -58,7 +65,7 @@ function present({ name, quotas, suspended, createdAt }: TenantFact): TenantInfo
 }
 
 export function tenantOperations(plane: ControlPlane): Operation[] {
-  const { config, clock, store, tenants, quotas, audit } = plane;
+  const { config, clock, store, tenants, audit, askNodes } = plane;
   return [
     defineOperation({
       ...ONE_TENANT,
@@ -66,7 +73,7 @@ export function tenantOperations(plane: ControlPlane): Operation[] {
       method: 'PUT',
       summary: 'Create a tenant, or replace its settings',
       body: Strict({ quotas: Type.Optional(Quotas), suspended: Type.Optional(Type.Boolean()) }),
-      response: Type.Object(TENANT_FIELDS),
+      response: TenantSchema,
       async run({ caller, params: { tenant: name }, body }) {
         const settings = { quotas: parseQuotas(body.quotas), suspended: body.suspended ?? false };
         const { id, fact, created, changes } = tenants.prepare(name, settings, clock.now());
@@ -82,16 +89,28 @@ export function tenantOperations(plane: ControlPlane): Operation[] {
       summary: "Show a tenant's settings and usage",
       response: Type.Object({
         ...TENANT_FIELDS,
-        usage: Type.Object({ topics: Count, storedBytes: Count, connections: Count }),
+        usage: Type.Object({
+          topics: Count,
+          storedBytes: Count,
+          connections: Count,
+          published: TrafficSchema,
+          delivered: TrafficSchema,
+        }),
+        unreachable: Unreachable,
       }),
       async run({ params }) {
         const { id, fact } = tenants.require(params.tenant);
-        const usage = { topics: 0, storedBytes: 0, connections: quotas.connectionsOf(id) };
+        const [{ answers, unreachable }, traffic] = await Promise.all([
+          askNodes('countConnections', id),
+          trafficOf(plane, id),
+        ]);
+        const connections = answers.reduce((sum, { answer }) => sum + answer, 0);
+        const usage = { topics: 0, storedBytes: 0, connections, ...traffic };
         for (const part of await Promise.all(store.partitions.map((partition) => partition.usage(id)))) {
           usage.topics += part.topics;
           usage.storedBytes += part.storedBytes;
         }
-        return { body: { ...present(fact), usage } };
+        return { body: { ...present(fact), usage, unreachable } };
       },
     }),
     defineOperation({
@@ -101,7 +120,7 @@ export function tenantOperations(plane: ControlPlane): Operation[] {
       summary: 'List tenants in name order',
       access: 'admin',
       query: Strict(PAGE_QUERY),
-      response: Listing('tenants', Type.Object(TENANT_FIELDS)),
+      response: Listing('tenants', TenantSchema),
       async run({ query }) {
         const { items, next } = pageOfFacts(store.control, { space: NAMES, tenant: NO_TENANT }, query);
         return { body: { tenants: items.map(({ key }) => present(tenants.require(key).fact)), next } };
@@ -120,7 +139,7 @@ export function tenantOperations(plane: ControlPlane): Operation[] {
       async run({ caller, params: { tenant: name }, query }) {
         requireDeletionAllowed(plane);
         if (name === DEFAULT_TENANT) {
-          const message = 'The tenant "default" cannot be deleted. To empty it, use DELETE /v1/topics?match=**.';
+          const message = 'The tenant "default" cannot be deleted. To empty it, delete the topics that match **.';
           throw new TopicmuxError('conflict', message);
         }
         const { id } = tenants.require(name);
@@ -137,7 +156,8 @@ export function tenantOperations(plane: ControlPlane): Operation[] {
           target: { kind: 'tenant', tenant: name },
           intent: { kind: 'tenant' },
           erase: query.erase,
-          offboarding: { tenant: id, changes },
+          offboarding: id,
+          changesOf: () => changes,
         });
       },
     }),

@@ -24,13 +24,18 @@ export interface RateCheck {
   take(): void;
 }
 
+/** Hears of each bucket that has been taken from. */
+export type Took = (name: string, bucket: TokenBucket) => void;
+
 export class RateLimiter {
   readonly #buckets = new Debts<string, TokenBucket>((bucket, nowMs) => bucket.isPaid(nowMs));
   readonly #maxBatch: number;
+  readonly #took: Took | undefined;
 
   /** `maxBatch` is the most that one publish can cost. */
-  constructor(maxBatch: number) {
+  constructor(maxBatch: number, took?: Took) {
     this.#maxBatch = maxBatch;
+    this.#took = took;
   }
 
   /** Undefined when no rate applies. */
@@ -46,7 +51,10 @@ export class RateLimiter {
     if (!check) return undefined;
     const take = (): void => {
       check.take();
-      for (const [name, each] of used) this.#buckets.set(name, each, nowMs);
+      for (const [name, each] of used) {
+        this.#buckets.set(name, each, nowMs);
+        this.#took?.(name, each);
+      }
     };
     return { ...check, take };
   }

@@ -16,15 +16,19 @@ export const DEFAULT_TENANT = 'default';
 /** Tenants and policies held in memory, counted together. A miss costs two reads of the control partition. */
 const MAX_CACHED = 50_000;
 
+export function isTenantName(name: string): boolean {
+  return /^[a-z0-9][a-z0-9-]{0,62}$/.test(name);
+}
+
 function checkTenantName(name: string): string {
-  if (/^[a-z0-9][a-z0-9-]{0,62}$/.test(name)) return name;
+  if (isTenantName(name)) return name;
   throw invalidRequest(
     `${quote(name)} is not a valid tenant name. Use up to 63 lower-case letters, digits and hyphens, not beginning with a hyphen.`,
   );
 }
 
 export function missingTenant(name: string): TopicmuxError {
-  return new TopicmuxError('not_found', `There is no tenant ${quote(name)}. Create it with PUT /v1/tenants/{tenant}.`);
+  return new TopicmuxError('not_found', `There is no tenant ${quote(name)}. Check the name, or create it.`);
 }
 
 class CachedTenant {

@@ -7,9 +7,10 @@ import type { TopicState } from '../../../storage/api/partition.js';
 import { resolveSettings, type TopicSettings } from '../../../storage/api/rules.js';
 import type { Store } from '../../../storage/api/store.js';
 import { invalidRequest } from '../api/errors.js';
+import { notMember } from '../auth/rights.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
-import { Count, Listing, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../operations/schemas.js';
+import { Count, Listing, Named, Nullable, PAGE_QUERY, pageSize, Strict, Text, Time } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 import { canSee, listTopics } from './listing.js';
 import {
@@ -23,20 +24,25 @@ import {
 
 export const TopicParams = Strict({ topic: Type.String() });
 
-const Topic = Type.Object({
-  topic: Text,
-  generation: Text,
-  partition: Count,
-  firstOffset: Count,
-  nextOffset: Count,
-  messages: Count,
-  bytes: Count,
-  sealed: Type.Boolean(),
-  createdAt: Time,
-  lastPublishAt: Nullable(Time),
-  config: Type.Object(TOPIC_CONFIG),
-  effectiveConfig: Type.Object(TOPIC_CONFIG),
-});
+const TopicConfig = Named('TopicConfig', Type.Object(TOPIC_CONFIG));
+const Topic = Named(
+  'Topic',
+  Type.Object({
+    topic: Text,
+    generation: Text,
+    partition: Count,
+    firstOffset: Count,
+    nextOffset: Count,
+    messages: Count,
+    bytes: Count,
+    sealed: Type.Boolean(),
+    createdAt: Time,
+    lastPublishAt: Nullable(Time),
+    deleting: Type.Optional(Type.Literal(true, { description: 'The counts may still include deleted messages.' })),
+    config: TopicConfig,
+    effectiveConfig: TopicConfig,
+  }),
+);
 
 export async function requireTopic(store: Store, tenant: number, topic: string): Promise<TopicState> {
   const state = await store.partitionOf(tenant, topic).describe(tenant, topic);
@@ -67,6 +73,7 @@ export function topicOperations(plane: ControlPlane): Operation[] {
     sealed: state.sealed,
     createdAt: state.createdAt,
     lastPublishAt: state.lastPublishAt,
+    deleting: state.deleting,
     config: formatSettings(state.settings),
     effectiveConfig: formatEffectiveSettings(resolveSettings([state.settings, inherited(tenant, state.topic)])),
   });
@@ -79,9 +86,10 @@ export function topicOperations(plane: ControlPlane): Operation[] {
       summary: 'Create a topic, or replace its own settings',
       access: 'tenant',
       params: TopicParams,
-      body: Strict(TOPIC_CONFIG),
+      query: Strict({ only: Type.Optional(Type.Enum(['create', 'replace'])) }),
+      body: Strict({ ...TOPIC_CONFIG, ifConfig: Type.Optional(Strict(TOPIC_CONFIG)) }),
       response: Topic,
-      async run({ caller, params, body }) {
+      async run({ caller, params, query, body }) {
         const tenant = caller.tenant.id;
         const topic = unreserved(normalizeTopic(params.topic));
         caller.require('manage', [topic]);
@@ -93,7 +101,8 @@ export function topicOperations(plane: ControlPlane): Operation[] {
         }
         caller.assertValid();
         quotas.requireWritable(caller);
-        const { created, state } = await configurations.configure(caller, topic, settings);
+        const conditions = { only: query.only, ifSettings: body.ifConfig && parseSettings(body.ifConfig) };
+        const { created, state } = await configurations.configure(caller, topic, settings, conditions);
         // A topic that its new `idleTtl` has ended at once no longer has settings to show.
         return { status: created ? 201 : 200, body: present(tenant, { ...state, settings }) };
       },
@@ -108,8 +117,13 @@ export function topicOperations(plane: ControlPlane): Operation[] {
       response: Topic,
       async run({ caller, params }) {
         const topic = normalizeTopic(params.topic);
-        if (!canSee(caller, topic)) caller.require('subscribe', [topic]);
-        return { body: present(caller.tenant.id, await requireTopic(store, caller.tenant.id, topic)) };
+        const tenant = caller.tenant.id;
+        if (canSee(caller, topic)) return { body: present(tenant, await requireTopic(store, tenant, topic)) };
+        if (!caller.allowsAsMember('subscribe', topic)) caller.require('subscribe', [topic]);
+        const subjectHash = store.keyedHash(tenant, caller.subject as string);
+        const state = await store.partitionOf(tenant, topic).describe(tenant, topic, subjectHash);
+        if (!state) throw notMember(topic);
+        return { body: present(tenant, state) };
       },
     }),
     defineOperation({

@@ -2,18 +2,20 @@
 
 import type { Policy } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { normalizePattern } from '../../../sdk/protocol/names.js';
+import { covers, normalizePattern, normalizeTopic, overlap } from '../../../sdk/protocol/names.js';
+import { PatternTrie } from '../../../storage/api/pattern-trie.js';
 import type { TopicSettings } from '../../../storage/api/rules.js';
 import type { Caller } from '../api/caller.js';
 import type { ControlPlane } from '../control/control-plane.js';
 import { POLICIES } from '../control/facts.js';
 import { defineOperation, type Operation } from '../operations/operation.js';
-import { Listing, Nullable, PAGE_QUERY, pageOfFacts, Strict, Text } from '../operations/schemas.js';
+import { Listing, Named, Nullable, PAGE_QUERY, pageOfFacts, Strict, Text } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
+import { TopicParams } from './operations.js';
 import { canRemoveData, formatSettings, parseSettings, TOPIC_CONFIG, unreserved } from './settings.js';
 
-const POLICY_CONFIG = { ...TOPIC_CONFIG, autoCreate: Type.Optional(Nullable(Type.Boolean())) };
-const PolicySchema = Type.Object({ pattern: Text, ...POLICY_CONFIG });
+export const POLICY_CONFIG = { ...TOPIC_CONFIG, autoCreate: Type.Optional(Nullable(Type.Boolean())) };
+const PolicySchema = Named('Policy', Type.Object({ pattern: Text, ...POLICY_CONFIG }));
 const ONE_POLICY = {
   path: '/v1/policies/:pattern',
   access: 'tenant',
@@ -31,7 +33,7 @@ function managed(caller: Caller, text: string): string {
   return pattern;
 }
 
-export function policyOperations({ store, tenants, quotas, audit, intents }: ControlPlane): Operation[] {
+export function policyOperations({ store, scheduler, tenants, quotas, audit, intents }: ControlPlane): Operation[] {
   const { control } = store;
   const policiesOf = (caller: Caller): { key: string; value: TopicSettings }[] =>
     [...POLICIES.scan(control, caller.tenant.id)].flat();
@@ -39,7 +41,7 @@ export function policyOperations({ store, tenants, quotas, audit, intents }: Con
   const existing = (caller: Caller, pattern: string): TopicSettings => {
     const settings = POLICIES.get(control, caller.tenant.id, pattern);
     if (settings) return settings;
-    throw new TopicmuxError('not_found', `There is no policy for ${quote(pattern)}. GET /v1/policies lists them.`);
+    throw new TopicmuxError('not_found', `There is no policy for ${quote(pattern)}. Check the list of policies.`);
   };
 
   /** Logs what has expired under the old policies, so that a change of policy cannot bring it back. */
@@ -129,16 +131,25 @@ export function policyOperations({ store, tenants, quotas, audit, intents }: Con
         return { body: { policies: items.map(({ key, value }) => present(key, value)), next } };
       },
     }),
+    defineOperation({
+      name: 'topics.policies',
+      method: 'GET',
+      path: '/v1/topics/:topic/policies',
+      summary: 'List the policies that match a topic, most specific first',
+      access: 'tenant',
+      params: TopicParams,
+      response: Type.Object({ policies: Type.Array(PolicySchema) }),
+      async run({ caller, params }) {
+        const topic = normalizeTopic(params.topic);
+        // A pattern that matches holds only wildcards and parts of this name, so it tells nothing of other topics.
+        caller.require('manage', [topic]);
+        const matching = new PatternTrie<Policy>();
+        for (const facts of POLICIES.scan(control, caller.tenant.id)) {
+          for (const { key, value } of facts) if (covers(key, topic)) matching.set(key, present(key, value));
+          if (scheduler.turnIsOver()) await scheduler.takeTurn(caller);
+        }
+        return { body: { policies: matching.match(topic) } };
+      },
+    }),
   ];
-}
-
-/** Whether some topic matches both patterns. */
-function overlap(one: string, other: string): boolean {
-  const [left, right] = [one.split('.'), other.split('.')];
-  for (let index = 0; index < Math.max(left.length, right.length); index++) {
-    const pair = [left[index], right[index]];
-    if (pair.includes('**')) return true;
-    if (pair.some((part) => part === undefined) || (pair[0] !== pair[1] && !pair.includes('*'))) return false;
-  }
-  return true;
 }

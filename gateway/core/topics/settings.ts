@@ -6,17 +6,20 @@ import { isReserved } from '../../../sdk/protocol/names.js';
 import type { TopicSettings } from '../../../storage/api/rules.js';
 import { formatDuration, parseDuration, parseSize } from '../../codec/units.js';
 import { invalidRequest } from '../api/errors.js';
-import { Duration, Nullable, Positive, Size, Strict } from '../operations/schemas.js';
+import { Duration, Named, Nullable, Positive, Size, Strict } from '../operations/schemas.js';
 import { Type } from '../operations/typebox.js';
 
 export const TOPIC_CONFIG = {
   retention: Type.Optional(
     Nullable(
-      Strict({
-        maxAge: Type.Optional(Nullable(Duration)),
-        maxMessages: Type.Optional(Nullable(Positive)),
-        maxBytes: Type.Optional(Nullable(Size)),
-      }),
+      Named(
+        'Retention',
+        Strict({
+          maxAge: Type.Optional(Nullable(Duration)),
+          maxMessages: Type.Optional(Nullable(Positive)),
+          maxBytes: Type.Optional(Nullable(Size)),
+        }),
+      ),
     ),
   ),
   compact: Type.Optional(Nullable(Type.Boolean())),

@@ -8,7 +8,7 @@ const RECORD_MARGIN_BYTES = 2 ** 16;
 /** The gateway's own records and batches of nulls need this much, whatever the limits on messages. */
 const MIN_RECORD_BYTES = 2 ** 20;
 const BROKER_REQUEST_BYTES = 99 * 2 ** 20;
-const ANY_ADDRESS = ['0.0.0.0', '::'];
+export const ANY_ADDRESS = ['0.0.0.0', '::'];
 const NEED_KAFKA = [
   'kafkaTopic',
   'kafkaReplicationFactor',
@@ -20,6 +20,7 @@ const NEED_KAFKA = [
   'kafkaUsername',
   'kafkaPassword',
   'advertise',
+  'standbys',
 ] as const;
 
 export function resolveCluster(
@@ -60,6 +61,7 @@ export function resolveCluster(
 
   return {
     advertise: get('advertise'),
+    standbys: get('standbys') ?? 1,
     kafka: {
       brokers,
       topic: get('kafkaTopic') ?? 'topicmux',

@@ -4,6 +4,7 @@
  */
 import { SASL_MECHANISMS } from '../../../storage/api/kafka-settings.js';
 import {
+  DEFAULT_CLUSTER_PARTITIONS,
   DEFAULT_PARTITIONS,
   MAX_PARTITIONS,
   MAX_SEGMENT_BYTES,
@@ -43,7 +44,15 @@ export const SETTINGS = {
   corsOrigins: setting(kind.origins, '*', 'origins whose pages may call the gateway, comma-separated, or none'),
   logLevel: setting(kind.choice(['debug', 'info', 'warn', 'error', 'silent']), 'info', 'the least severe lines to write to standard error'),
 
-  partitions: setting(kind.integer(1, MAX_PARTITIONS), undefined, `fixed when the data is created; ${DEFAULT_PARTITIONS} unless given`),
+  jwtIssuer: setting(kind.text('name'), undefined, 'the "iss" of an identity provider whose tokens are accepted'),
+  jwtAudience: setting(kind.audiences, undefined, 'the "aud" that those tokens must have; any one of a comma-separated list'),
+  jwtJwksUrl: setting(kind.keySetUrl, undefined, "where that provider's public keys are"),
+  jwtSubjectClaim: setting(kind.text('claim'), undefined, 'the claim that names the subject; sub unless given'),
+  jwtTenantClaim: setting(kind.text('claim'), undefined, 'the claim that names the tenant; without it, the tenant is default'),
+  jwtGrants: setting(kind.grantTemplate, undefined, 'what those tokens may do beside their memberships; {subject} stands for the subject'),
+
+  partitions: setting(kind.integer(1, MAX_PARTITIONS), undefined, `fixed when the data is created; ${DEFAULT_PARTITIONS} unless given, or ${DEFAULT_CLUSTER_PARTITIONS} in a cluster`),
+  threads: setting(kind.integer(0, MAX_PARTITIONS), undefined, 'worker threads for the partitions, or 0 for none; chosen from the cores unless given'),
   segmentSize: setting(kind.size(MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES), formatSize(STORE.segmentBytes), 'the size at which a log file is sealed'),
   cacheSize: setting(kind.size(KIB), formatSize(STORE.cacheBytes), 'memory for the state of recently used topics'),
   checkpointRecords: setting(kind.integer(1), STORE.checkpointRecords, 'records between checkpoints; bounds the replay after a crash'),
@@ -70,11 +79,18 @@ export const SETTINGS = {
 
   sendBudget: setting(kind.size(64 * KIB), '64MiB', 'memory for messages queued to all sockets together'),
   selectionBudget: setting(kind.size(64 * KIB), '512MiB', 'memory for the lists of names and patterns of all open reads'),
+  presenceBudget: setting(kind.size(64 * KIB), '512MiB', "memory for the presence of this gateway's sockets"),
   sessionRetention: setting(kind.duration(1), '10m', 'how long an SDK client may be away and still resend exactly once'),
   authTimeout: setting(kind.duration(1), '10s', 'how long a new socket has to authenticate'),
   heartbeat: setting(kind.duration(1), '15s', 'how often quiet sockets and streams are checked and kept alive'),
   keepAlive: setting(kind.duration(1000), '620s', "how long an idle HTTP connection stays open; keep it above a load balancer's"),
   drainTimeout: setting(kind.duration(0), '10s', 'how long a shutdown waits for open requests'),
+
+  kafkaApiPort: setting(kind.integer(0, 65_535), undefined, "the port on which to serve Kafka's clients, such as 9092"),
+  kafkaApiAdvertise: setting(kind.broker, undefined, 'where those clients reach this gateway; where it listens unless given'),
+  kafkaApiAnyPartitions: setting(kind.boolean, false, 'whether a request for several partitions makes a topic with one'),
+  kafkaApiGroupRetention: setting(kind.duration(1000), '7d', 'how long a Kafka group without members keeps its offsets'),
+  kafkaApiMaxListedTopics: setting(kind.integer(1, 1_000_000), 100_000, 'the most topics that a client is sent when it asks for all'),
 
   kafka: setting(kind.brokers, undefined, 'Kafka brokers; with this the gateway is a node of a cluster'),
   kafkaTopic: setting(kind.kafkaTopic, undefined, 'the Kafka topic that holds everything; topicmux unless given'),
@@ -86,6 +102,7 @@ export const SETTINGS = {
   kafkaSasl: setting(kind.choice(SASL_MECHANISMS), undefined, 'how to log in to Kafka'),
   kafkaUsername: setting(kind.text('name'), undefined, 'the SASL user'),
   kafkaPassword: setting(kind.password, undefined, 'the SASL password; prefer the variable'),
+  standbys: setting(kind.integer(0, 15), undefined, 'how many nodes hold a partition beside its owner; 1 unless given'),
   kafkaSessionTimeout: setting(kind.duration(1000), '6s', 'how long a silent node keeps its partitions'),
   advertise: setting(kind.nodeUrl, undefined, 'where other nodes reach this one; where it listens unless given'),
 };

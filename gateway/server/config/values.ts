@@ -1,10 +1,14 @@
 /** The kinds of value that a setting can have. Each takes text from a shell, or a typed value from a program. */
+import type { Grants } from '../../../sdk/protocol/api.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { BrokerAddress } from '../../../storage/api/kafka-settings.js';
 import type { StoreSettings } from '../../../storage/api/settings.js';
 import { formatDuration, formatSize, parseDuration, parseSize } from '../../codec/units.js';
+import { invalidRequest } from '../../core/api/errors.js';
+import { checkGrantTemplate } from '../../core/auth/provider-grants.js';
 
 const DEFAULT_BROKER_PORT = 9092;
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 export interface ValueKind<Input, Value> {
   /** Shown in `--help`. */
@@ -143,6 +147,14 @@ export const brokers: ValueKind<string | readonly string[], BrokerAddress[]> = {
   },
 };
 
+export const broker: ValueKind<string, BrokerAddress> = {
+  placeholder: 'host:port',
+  parse: (input, name) =>
+    /^[^,/@]+:\d+$/.test(String(input).trim())
+      ? brokers.parse(input, name)[0]
+      : refuse(name, 'an address such as gateway-1:9092', String(input).replace(/.*@/, '…@')),
+};
+
 export const kafkaTopic: ValueKind<string, string> = {
   placeholder: 'name',
   parse: (input, name) =>
@@ -168,4 +180,40 @@ export const nodeUrl: ValueKind<string, string> = {
 export const password: ValueKind<string, string> = {
   placeholder: 'password',
   parse: (input, name) => (typeof input === 'string' && input !== '' ? input : refuse(name, 'some text', '')),
+};
+
+export const audiences: ValueKind<string | readonly string[], string[]> = {
+  placeholder: 'audiences',
+  parse(input, name) {
+    const items = splitList(input);
+    return items.length > 0 ? items : refuse(name, 'one or more audiences, separated by commas', input);
+  },
+};
+
+/** Whoever could change the keys on their way could sign in as anyone, so they must come over TLS or loopback. */
+export const keySetUrl: ValueKind<string, string> = {
+  placeholder: 'url',
+  parse(input, name) {
+    const url = URL.canParse(input) ? new URL(input) : undefined;
+    const safe = url?.protocol === 'https:' || (url?.protocol === 'http:' && LOOPBACK.test(url.hostname));
+    if (safe && !url.username && !url.password) return url.href;
+    return refuse(
+      name,
+      'an https:// URL, or an http:// one on loopback, with no password',
+      String(input).replace(/.*@/, '…@'),
+    );
+  },
+};
+
+export const grantTemplate: ValueKind<string | Grants, Grants> = {
+  placeholder: 'json',
+  parse(input, name) {
+    let template: unknown = input;
+    try {
+      if (typeof input === 'string') template = JSON.parse(input.trim());
+    } catch (error) {
+      throw invalidRequest(`${name} must be JSON: ${(error as Error).message}`);
+    }
+    return checkGrantTemplate(template, name);
+  },
 };

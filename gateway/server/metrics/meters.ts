@@ -2,14 +2,19 @@
  * What the gateway counts as it works.
  *
  * Invariant: it is told once for a batch, a page or a request, never for each message, and every label comes from a
- * fixed list. So its cost does not grow with messages, topics or tenants.
+ * fixed list. So the metrics do not grow with topics or tenants.
  */
 
 import { Histogram } from 'prom-client';
 import type { ErrorCode, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import type { Traffic } from '../../../sdk/protocol/traffic.js';
+import type { StoredMessage } from '../../../storage/api/message.js';
+import type { Caller } from '../../core/api/caller.js';
 import type { Acknowledgements } from '../../core/api/messaging.js';
+import type { ProducedBatch, ProduceResult } from '../../core/api/records.js';
 import type { Meters } from '../../core/api/services.js';
 import type { Operation } from '../../core/operations/operation.js';
+import { type Deliveries, isBilled } from '../../core/traffic/deliveries.js';
 
 const SECONDS_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
 
@@ -31,6 +36,21 @@ export class GatewayMeters implements Meters {
   );
   /** A lone message's refusal also fails its request, and must count once. */
   readonly #counted = new WeakSet<TopicmuxError>();
+  readonly #deliveries: Deliveries;
+
+  constructor(deliveries: Deliveries) {
+    this.#deliveries = deliveries;
+  }
+
+  deliver(reader: Caller, messages: readonly StoredMessage[]): void {
+    this.delivered += messages.length;
+    if (isBilled(reader)) this.#deliveries.countMessages(messages);
+  }
+
+  deliverBatches(reader: Caller, traffic: Traffic): void {
+    this.delivered += traffic.messages;
+    if (isBilled(reader)) this.#deliveries.count(reader.tenant.id, traffic);
+  }
 
   watchPublish(result: Promise<Acknowledgements>): void {
     const startedMs = performance.now();
@@ -43,6 +63,20 @@ export class GatewayMeters implements Meters {
       }
     };
     result.then(count, () => {});
+  }
+
+  watchProduce(batches: ProducedBatch[], results: Promise<ProduceResult[]>): void {
+    const stop = this.publishSeconds.startTimer();
+    void results.then((each) => {
+      stop();
+      for (const [index, { error }] of each.entries()) {
+        if (!error) this.published += batches[index].drafts.length;
+        else {
+          this.#refuse(error.code);
+          this.#counted.add(error);
+        }
+      }
+    });
   }
 
   refused(error: TopicmuxError): void {

@@ -11,6 +11,7 @@ function counts(...names: string[]): TObject['properties'] {
 
 const Partition = Type.Object({
   ...counts('partition', 'topics', 'bytes', 'deadBytes'),
+  elsewhere: Type.Optional(Type.Boolean({ description: "The node has no whole copy, so these are the owner's." })),
   refusing: Nullable(Type.Enum(['storage_full', 'unavailable'])),
   compaction: Nullable(Type.Number({ description: 'From 0 to 1 while compaction runs.' })),
   segments: Type.Array(Type.Object({ ...counts('files', 'bytes', 'deadBytes'), sealed: Type.Boolean() })),

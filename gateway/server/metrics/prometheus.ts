@@ -27,7 +27,7 @@ const GATEWAY: Series<Stats>[] = [
   ['compaction_reclaimed_bytes_total', 'Bytes that compaction freed.', ({ totals }) => totals.bytesReclaimed],
   ['erasures_pending', 'Deletions that are not erased yet.', ({ erasures }) => erasures.pending],
   ['erasures_overdue', 'Deletions that are not erased and are past their deadline.', ({ erasures }) => erasures.overdue],
-  ['connections', 'WebSockets, event streams, long-polls and exports.', ({ connections }) => connections],
+  ['connections', 'WebSockets, event streams, long-polls, exports and Kafka connections.', ({ connections }) => connections],
   ['subscriptions', 'Subscriptions and reads that are open.', ({ subscriptions }) => subscriptions],
   ['resident_memory_bytes', 'Resident memory of the process.', ({ memoryBytes }) => memoryBytes],
 ];
@@ -66,9 +66,10 @@ export function formatMetrics(stats: Stats, meters: GatewayMeters, sendBudget: S
   for (const [name, help, value] of GATEWAY) define(name, help).inc(value(stats));
   for (const [name, help, value] of PROCESS) define(name, help).inc(value(sendBudget));
   if (stats.cluster) for (const [name, help, value] of CLUSTER) define(name, help).inc(value(stats.cluster));
+  const held = stats.partitions.filter(({ elsewhere }) => !elsewhere);
   for (const [name, help, value] of PARTITION) {
     const metric = define(name, help, ['partition']);
-    for (const summary of stats.partitions) metric.inc({ partition: summary.partition }, value(summary));
+    for (const summary of held) metric.inc({ partition: summary.partition }, value(summary));
   }
   const refusals = define('refusals_total', 'Requests and messages refused.', ['code']);
   for (const code of WATCHED_CODES) refusals.inc({ code }, 0);

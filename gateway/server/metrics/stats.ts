@@ -65,6 +65,7 @@ function summarize(stats: PartitionStats | undefined, partition: number): Partit
   const segments = spansOf(stats?.segments ?? []);
   return {
     partition,
+    elsewhere: stats?.elsewhere,
     refusing: stats ? (stats.refusing ?? null) : 'unavailable',
     topics: stats?.topics ?? 0,
     bytes: sum(segments, ({ bytes }) => bytes),

@@ -2,6 +2,7 @@
 
 /** A stream never ends, so it must be asked for by name, and be wanted at least as much as JSON. */
 export function prefersEventStream(accept = ''): boolean {
+  if (!/event-stream/i.test(accept)) return false;
   const weights = new Map<string, number>();
   for (const range of accept.toLowerCase().split(',')) {
     const [type, ...parameters] = range.split(';').map((part) => part.trim());

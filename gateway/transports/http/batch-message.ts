@@ -61,8 +61,13 @@ export class MessageReader {
     }
     this.end = at + 1;
     if (!(seen & (1 << TOPIC))) throw invalidRequest('It has no "topic". Say where it goes.');
-    if (payloadField < 0) throw invalidRequest('It has no payload. Give "data" or "dataBase64".');
-    if (payloadField === DATA_BASE64 || draft.options?.contentType !== undefined) this.#decode(draft, payloadField);
+    if (payloadField < 0) {
+      // Only a retraction needs no payload.
+      if (draft.options?.replaces === undefined)
+        throw invalidRequest('It has no payload. Give "data" or "dataBase64".');
+    } else if (payloadField === DATA_BASE64 || draft.options?.contentType !== undefined) {
+      this.#decode(draft, payloadField);
+    }
     return draft;
   }
 
@@ -117,11 +122,24 @@ export class MessageReader {
       throw malformed(FIELDS[field], field === DATA ? 'a string, since "contentType" is not JSON' : 'a string');
     }
     if (to - from > ESCAPE_BYTES * (this.#limits.payloadBytes + 4)) throw payloadTooLarge(this.#limits);
-    const text: string = JSON.parse(this.#body.toString('utf8', from, to));
-    if (field === DATA && !isText(text)) throw malformed('data', 'well-formed Unicode');
-    draft.payloadBytes = field === DATA ? Buffer.from(text) : fromBase64(text);
+    draft.payloadBytes = field === DATA ? this.#text(from, to) : this.#base64(from, to);
     draft.payloadStart = 0;
     draft.payloadEnd = draft.payloadBytes.length;
+  }
+
+  #text(from: number, to: number): Buffer {
+    const text: string = JSON.parse(this.#body.toString('utf8', from, to));
+    if (!isText(text)) throw malformed('data', 'well-formed Unicode');
+    return Buffer.from(text);
+  }
+
+  #base64(from: number, to: number): Buffer {
+    const text = this.#body.toString('latin1', from + 1, to - 1);
+    const bytes = Buffer.from(text, 'base64');
+    // Each character that is no digit shortens the result. So one of the full length came from nothing but digits.
+    const padding = text.endsWith('==') ? 2 : Number(text.endsWith('='));
+    if (text.length % 4 === 0 && bytes.length === (text.length / 4) * 3 - padding) return bytes;
+    return fromBase64(JSON.parse(this.#body.toString('utf8', from, to)));
   }
 }
 

@@ -5,6 +5,7 @@
  * sender holds no more than it has sent. A compressed body is also counted and limited by its inflated size.
  */
 
+import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import { createGunzip } from 'node:zlib';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
@@ -58,7 +59,8 @@ export class BodyReader {
     const gzipped = isGzipped(request);
     // Compression can make a payload slightly larger.
     const sentLimit = gzipped ? this.#generalLimit : limit;
-    if (Number(request.headers['content-length']) > sentLimit.maxBytes) throw sentLimit.error();
+    const sentBytes = Number(request.headers['content-length']);
+    if (sentBytes > sentLimit.maxBytes) throw sentLimit.error();
 
     let heldBytes = 0;
     const hold: Hold = (bytes) => {
@@ -78,6 +80,12 @@ export class BodyReader {
       return { add, join: () => (chunks.length === 1 ? chunks[0] : Buffer.concat(chunks.splice(0))) };
     };
     try {
+      // A small body usually comes with its headers, and then there is nothing to wait for.
+      if (sentBytes > 0 && request.readableLength === sentBytes && !gzipped && !request.destroyed) {
+        hold(sentBytes);
+        this.#requireRoom(caller, sentBytes);
+        return await work(request.read(sentBytes), hold);
+      }
       let gathered = gather(sentLimit);
       await collect(request, caller, gathered);
       if (gzipped && heldBytes > 0) gathered = await inflate(gathered.join(), caller, this.#scheduler, gather(limit));
@@ -96,6 +104,18 @@ export class BodyReader {
       if (skipSpace(body, 0, body.length) === body.length) return undefined;
       checkJson(body, 0, body.length, Math.max(this.#limits.jsonDepth, 16));
       return JSON.parse(body.toString());
+    });
+  }
+
+  /** Like `use`, for a body that is text. */
+  text<T>(request: IncomingMessage, caller: Caller, work: (body: string) => Promise<T>): Promise<T> {
+    return this.use(request, caller, undefined, (raw) => {
+      const body = toUtf8(raw);
+      if (isUtf8(body)) return work(body.toString());
+      throw new TopicmuxError(
+        'invalid_request',
+        'The body is not UTF-8. If it is gzipped, add Content-Encoding: gzip.',
+      );
     });
   }
 

@@ -6,13 +6,17 @@
  */
 import { advanceCursor, type Cursor, formatCursor } from '../../../sdk/protocol/cursor.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
+import { toTopicmuxError } from '../../core/api/errors.js';
 import type { Feed, Page, ReadRequest } from '../../core/api/messaging.js';
 import { messageMembers, type PayloadEncoding } from '../../core/messaging/read/message-json.js';
-import type { Exchange } from './exchange.js';
-import { reportFailure } from './failures.js';
+import { CLIENT_GONE, type Exchange, type Listed } from './exchange.js';
 import { Outflow } from './outflow.js';
+import { signalEvent } from './signal-events.js';
+import { traceOf } from './trace.js';
 
 const PAGE = { limit: 1000, maxBytes: 256 * 1024 };
+/** A stream takes signals until this many bytes are queued. */
+const SIGNAL_BACKLOG_BYTES = 256 * 1024;
 const MIN_RETRY_MS = 500;
 const RETRY_JITTER_MS = 2000;
 
@@ -29,15 +33,17 @@ const encoded = new WeakMap<StoredMessage, string>();
 
 export async function streamEvents(exchange: Exchange, request: ReadRequest, encoding: PayloadEncoding): Promise<void> {
   const { core, caller, reply } = exchange;
-  const signal = exchange.watch();
-  const disconnect = core.quotas.connect(caller);
+  const listed: Listed = { transport: 'event-stream' };
+  const signal = exchange.watch(listed);
+  const disconnect = await core.quotas.connect(caller);
   try {
     const feed = await core.messaging.subscribe(caller, request, signal);
+    listed.feed = feed;
     try {
       // Only this status stops an EventSource from reconnecting without calling it an error.
       if (feed.ended && request.cursor !== undefined) await reply.code(204).send();
       else if (exchange.request.method === 'HEAD') new Outflow(exchange, HEADERS).end();
-      else await stream(exchange, feed, encoding, signal);
+      else await stream(exchange, feed, encoding, signal, listed.id);
     } finally {
       feed.close();
     }
@@ -46,8 +52,15 @@ export async function streamEvents(exchange: Exchange, request: ReadRequest, enc
   }
 }
 
-async function stream(exchange: Exchange, feed: Feed, encoding: PayloadEncoding, signal: AbortSignal): Promise<void> {
-  const { clock, config, log, meters } = exchange.core;
+async function stream(
+  exchange: Exchange,
+  feed: Feed,
+  encoding: PayloadEncoding,
+  signal: AbortSignal,
+  connection: string | undefined,
+): Promise<void> {
+  const { core, request } = exchange;
+  const { clock, config } = core;
   const outflow = new Outflow(exchange, HEADERS);
   signal.addEventListener('abort', () => feed.close());
   let sent = feed.cursor;
@@ -65,6 +78,13 @@ async function stream(exchange: Exchange, feed: Feed, encoding: PayloadEncoding,
 
   try {
     outflow.write(`retry: ${MIN_RETRY_MS + Math.floor(Math.random() * RETRY_JITTER_MS)}\n${mark('ready', sent)}`);
+    let draining = false;
+    feed.onSignal({
+      // Signals give way to a page that waits for room, so a flood of them cannot starve messages.
+      behind: () => draining || outflow.queuedBytes > SIGNAL_BACKLOG_BYTES,
+      queuedBytes: () => outflow.queuedBytes,
+      send: (each) => outflow.write(signalEvent(each, encoding)),
+    });
     for (let upToDate = false; ; ) {
       const page = signal.aborted ? undefined : await feed.next(PAGE);
       if (!page) throw signal.reason;
@@ -73,13 +93,19 @@ async function stream(exchange: Exchange, feed: Feed, encoding: PayloadEncoding,
       upToDate ||= page.upToDate;
       outflow.write(page.ended ? text + mark('end', page.cursor) : text);
       if (page.ended) return outflow.end();
+      draining = outflow.congested;
       await outflow.drained(signal);
+      draining = false;
     }
   } catch (thrown) {
-    const error = reportFailure(thrown, log);
-    // It is an ordinary end when the client hangs up, its credential runs out or the gateway stops.
-    if (!signal.aborted && error.status !== 401) meters.refused(error);
-    outflow.write(`event: failure\ndata: ${JSON.stringify({ error })}\n\n`);
+    feed.close();
+    if (thrown !== CLIENT_GONE) {
+      const trace = traceOf(core, request, { connection });
+      // It is an ordinary end when the client's credential runs out or the gateway stops.
+      const ordinary = signal.aborted || toTopicmuxError(thrown).status === 401;
+      const error = ordinary ? trace.explain(thrown) : trace.refuse(thrown);
+      outflow.write(`event: failure\ndata: ${JSON.stringify({ error })}\n\n`);
+    }
     outflow.endSoon();
   } finally {
     cancelBeat();

@@ -1,9 +1,13 @@
 /** What every authenticated route needs: its caller, its query, its body, and a signal for when to give up. */
+import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import type { Caller } from '../../core/api/caller.js';
 import type { Core } from '../../core/api/core.js';
 import { drainingError } from '../../core/api/errors.js';
+import type { Feed } from '../../core/api/messaging.js';
+import type { Registration } from '../../core/connections/registry.js';
 import type { Operation } from '../../core/operations/operation.js';
 import { unknownName } from '../../core/operations/schema-check.js';
 import { Admission } from './admission.js';
@@ -18,7 +22,16 @@ export interface Exchange {
   /** The query parameters, except `token`. */
   query: Record<string, unknown>;
   /** Aborts, with the error to report, when the client has gone, its credential stops working or the gateway drains. */
-  watch(): AbortSignal;
+  watch(listed?: Listed): AbortSignal;
+}
+
+/** A request that stays open. It is in the list of connections until its handler ends, and ending it aborts it. */
+export interface Listed {
+  readonly transport: 'event-stream' | 'http';
+  /** Its subscription, once that has opened. */
+  feed?: Pick<Feed, 'reading'>;
+  /** `watch` sets it. */
+  id?: string;
 }
 
 export type Handler = (request: FastifyRequest, reply: FastifyReply) => Promise<unknown>;
@@ -27,7 +40,7 @@ export type Handler = (request: FastifyRequest, reply: FastifyReply) => Promise<
 export type Authenticated = (handle: (exchange: Exchange) => Promise<unknown>, access?: Operation['access']) => Handler;
 
 const UNKNOWN_HEADER = /^topicmux(?!-tenant$|-header-)/;
-const CLIENT_GONE = new TopicmuxError('unavailable', 'The connection closed.');
+export const CLIENT_GONE = new TopicmuxError('unavailable', 'The connection closed.');
 
 export function createAuthenticated(core: Core): Authenticated {
   const bodies = new BodyReader(core.config.limits, core.scheduler);
@@ -43,18 +56,22 @@ export function createAuthenticated(core: Core): Authenticated {
     if (core.draining.aborted) throw drainingError();
     checkHeaderNames(request);
     checkQueryEncoding(request.url);
-    const query = { ...(request.query as Record<string, unknown>) };
+    const query = request.url.includes('?') ? { ...(request.query as Record<string, unknown>) } : {};
     const caller = await authenticate(core, request, query, access === 'metrics');
-    await admission.enter(caller, reply);
+    request.caller = caller;
+    const turn = admission.enter(caller, reply.raw);
+    if (turn) await turn;
     let stopWatching: (() => void) | undefined;
-    const watch = (): AbortSignal => {
+    const watch = (listed?: Listed): AbortSignal => {
       const controller = new AbortController();
+      const registration = listed && register(core, caller, reply, listed, controller);
       const onClose = (): void => controller.abort(CLIENT_GONE);
       const cancel = caller.onInvalid((error) => controller.abort(error));
       watching.add(controller);
       reply.raw.on('close', onClose);
       stopWatching = () => {
         cancel();
+        registration?.remove();
         watching.delete(controller);
         reply.raw.off('close', onClose);
       };
@@ -70,10 +87,46 @@ export function createAuthenticated(core: Core): Authenticated {
   };
 }
 
+function register(
+  core: Core,
+  caller: Caller,
+  { request, raw }: FastifyReply,
+  listed: Listed,
+  controller: AbortController,
+): Registration {
+  const registration = core.connections.add(caller, {
+    transport: listed.transport,
+    address: request.socket.remoteAddress,
+    describe: () => ({
+      client: request.headers['user-agent'],
+      queuedBytes: raw.writableLength,
+      readings: listed.feed ? [listed.feed.reading] : [],
+    }),
+    end: (reason) => controller.abort(reason),
+  });
+  listed.id = registration.id;
+  return registration;
+}
+
+const connectionSignals = new WeakMap<Socket, AbortSignal>();
+
+/** Aborts when the client has gone. Its requests share it, which suits those that are too brief to pay for `watch`. */
+export function connectionSignal({ socket }: FastifyRequest): AbortSignal {
+  const known = connectionSignals.get(socket);
+  if (known) return known;
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  if (socket.destroyed) controller.abort(CLIENT_GONE);
+  else socket.once('close', () => controller.abort(CLIENT_GONE));
+  connectionSignals.set(socket, controller.signal);
+  return controller.signal;
+}
+
 /** Ignoring a mistyped `Topicmux-Tenant` would have the admin key act on `default`. */
 function checkHeaderNames({ headers }: FastifyRequest): void {
   for (const name in headers) {
-    if (UNKNOWN_HEADER.test(name)) throw unknownName('header', name, ['Topicmux-Tenant', 'Topicmux-Header-<name>']);
+    if (name.startsWith('topicmux') && UNKNOWN_HEADER.test(name))
+      throw unknownName('header', name, ['Topicmux-Tenant', 'Topicmux-Header-<name>']);
   }
 }
 

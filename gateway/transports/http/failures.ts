@@ -3,8 +3,9 @@ import { STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { FastifyError, FastifyReply } from 'fastify';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import { toTopicmuxError } from '../../core/api/errors.js';
-import type { Log } from '../../core/api/services.js';
+import type { Core } from '../../core/api/core.js';
+import { RequestTrace, type TracedRequest } from '../../core/api/request-trace.js';
+import { REQUEST_ID_HEADER, traceOf } from './trace.js';
 
 export const JSON_TYPE = 'application/json; charset=utf-8';
 
@@ -14,24 +15,26 @@ const FRAMEWORK_MESSAGES: Record<string, string> = {
   FST_ERR_CTP_INVALID_MEDIA_TYPE: 'The Content-Type header is not a content type. Give one such as "text/plain".',
 };
 
-/** Returns what the client may see, and logs what is our own fault. */
-export function reportFailure(thrown: unknown, log: Log): TopicmuxError {
+function fromFramework(thrown: unknown): unknown {
   const { code = '', statusCode = 500 } = (thrown ?? {}) as Partial<FastifyError>;
-  if (statusCode < 500)
-    return new TopicmuxError('invalid_request', FRAMEWORK_MESSAGES[code] ?? 'The request is not valid HTTP.');
-  const error = toTopicmuxError(thrown);
-  if (error.code === 'internal') log.error('An HTTP request failed', { error: error.cause });
-  return error;
+  if (statusCode >= 500) return thrown;
+  return new TopicmuxError('invalid_request', FRAMEWORK_MESSAGES[code] ?? 'The request is not valid HTTP.');
 }
 
-export function sendFailure(reply: FastifyReply, error: TopicmuxError): FastifyReply {
+/** Logs the failure too. If it is `counted`, it shows in the metrics as a refusal. */
+export function sendFailure(core: Core, reply: FastifyReply, thrown: unknown, counted: boolean): FastifyReply {
+  const trace = traceOf(core, reply.request);
+  const failure = fromFramework(thrown);
+  const error = counted ? trace.refuse(failure) : TopicmuxError.fromJSON(trace.explain(failure));
+  // No hook has run for a URL that the router could not read.
+  reply.header(REQUEST_ID_HEADER, trace.id);
   if (error.status === 401) reply.header('www-authenticate', 'Bearer');
   if (error.retryable) reply.header('retry-after', Math.max(1, Math.ceil((error.retryAfterMs ?? 0) / 1000)));
   return reply.code(error.status).type(JSON_TYPE).send(JSON.stringify({ error }));
 }
 
 /** Answers a connection whose bytes Node could not parse as an HTTP request, or that timed out first. */
-export function refuseConnection(cause: Error & { code?: string }, socket: Duplex): void {
+export function refuseConnection(core: Core, cause: Error & { code?: string }, socket: Duplex): void {
   // Anything written now could land in the middle of an earlier answer, or be taken for the answer to a later request.
   const answering = (socket as { _httpMessage?: { headersSent: boolean } })._httpMessage?.headersSent;
   if (socket.writable && !answering && cause.code !== 'ERR_HTTP_REQUEST_TIMEOUT') {
@@ -42,14 +45,23 @@ export function refuseConnection(cause: Error & { code?: string }, socket: Duple
             'invalid_request',
             'The request is not valid HTTP. Percent-encode the URL, and check its scheme.',
           );
-    socket.write(rawFailure(error));
+    socket.write(rawFailure(core, error, { transport: 'http', operation: 'unknown' }));
   }
   socket.destroy();
 }
 
 /** A whole HTTP response, for a socket that Fastify does not serve. */
-export function rawFailure(error: TopicmuxError): string {
-  const body = JSON.stringify({ error });
-  const headers = `connection: close\r\ncontent-type: ${JSON_TYPE}\r\ncontent-length: ${Buffer.byteLength(body)}`;
-  return `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}\r\n${headers}\r\n\r\n${body}`;
+export function rawFailure(core: Core, error: TopicmuxError, request: TracedRequest, headers: string[] = []): string {
+  const trace = new RequestTrace(core, request);
+  const body = JSON.stringify({ error: trace.explain(error) });
+  return [
+    `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}`,
+    'connection: close',
+    `content-type: ${JSON_TYPE}`,
+    `content-length: ${Buffer.byteLength(body)}`,
+    `${REQUEST_ID_HEADER}: ${trace.id}`,
+    ...headers,
+    '',
+    body,
+  ].join('\r\n');
 }

@@ -7,11 +7,13 @@ import type { Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 
 const SWEEP_MS = 50;
+/** A connection this young may have its first request on the way, such as a probe that should get its answer. */
+const FIRST_REQUEST_MS = 1000;
 
 export function closeIdleConnectionsOnDrain(server: Server, draining: AbortSignal): void {
-  const sockets = new Set<Socket>();
+  const sockets = new Map<Socket, number>();
   server.on(server instanceof TlsServer ? 'secureConnection' : 'connection', (socket: Socket) => {
-    sockets.add(socket);
+    sockets.set(socket, performance.now());
     socket.once('close', () => sockets.delete(socket));
   });
   draining.addEventListener('abort', () => {
@@ -19,7 +21,9 @@ export function closeIdleConnectionsOnDrain(server: Server, draining: AbortSigna
     const sweeper = setInterval(() => {
       if (sockets.size === 0) clearInterval(sweeper);
       server.closeIdleConnections();
-      for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+      for (const [socket, openedMs] of sockets) {
+        if (socket.bytesRead === 0 && performance.now() - openedMs > FIRST_REQUEST_MS) socket.destroy();
+      }
     }, SWEEP_MS).unref();
   });
 }

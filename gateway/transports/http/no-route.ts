@@ -1,12 +1,15 @@
 /** Answers a request that no route takes: 405 if its path has other methods, and otherwise 404. */
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
+import { type ErrorCode, quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { SOCKET_PATH } from '../../../sdk/protocol/frames.js';
+import type { Core } from '../../core/api/core.js';
 import { sendFailure } from './failures.js';
 
 const METHODS = ['GET', 'HEAD', 'POST', 'PUT', 'DELETE'] as const;
 
-export function refuseUnrouted({ server, method, url }: FastifyRequest, reply: FastifyReply): void {
+export function refuseUnrouted(core: Core, { server, method, url }: FastifyRequest, reply: FastifyReply): void {
+  const refuse = (code: ErrorCode, message: string): unknown =>
+    sendFailure(core, reply, new TopicmuxError(code, message), false);
   // The query is never repeated, since it can hold a token.
   const [path] = url.split(/[?#]/, 1);
   const allowed: string[] =
@@ -14,13 +17,14 @@ export function refuseUnrouted({ server, method, url }: FastifyRequest, reply: F
   if (path === SOCKET_PATH && allowed.includes(method)) {
     const remedy = 'Connect with the SDK, and have any proxy pass on the Upgrade and Connection headers.';
     const message = `This is a WebSocket, but the request asks for no upgrade. ${remedy}`;
-    sendFailure(reply, new TopicmuxError('invalid_request', message));
+    refuse('invalid_request', message);
   } else if (allowed.length > 0) {
     const allow = allowed.join(', ');
     const message = `${quote(path)} does not take ${method}. It takes ${allow}.`;
-    sendFailure(reply.header('allow', allow), new TopicmuxError('method_not_allowed', message));
+    reply.header('allow', allow);
+    refuse('method_not_allowed', message);
   } else {
     const message = `There is no route ${quote(`${method} ${path}`)}. /openapi.json lists them all.`;
-    sendFailure(reply, new TopicmuxError('not_found', message));
+    refuse('not_found', message);
   }
 }

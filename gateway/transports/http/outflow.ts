@@ -12,6 +12,7 @@ import { JSON_TYPE } from './failures.js';
 
 /** How long a client has to read the end of a stream that was cut short, before its socket is destroyed. */
 const FAREWELL_MS = 1000;
+const SMALL_ANSWER_CHARACTERS = 8192;
 
 export class Outflow {
   readonly #core: Core;
@@ -20,10 +21,10 @@ export class Outflow {
   #closed = false;
   #cancelFarewell: (() => void) | undefined;
 
-  /** Takes the response over from Fastify, with the headers that its hooks have set. */
-  constructor({ core, request, reply, caller }: Exchange, headers: OutgoingHttpHeaders) {
+  constructor(exchange: Exchange, headers: OutgoingHttpHeaders) {
+    const { core, request, reply, caller } = exchange;
     this.#core = core;
-    this.#response = reply.hijack().raw;
+    this.#response = reply.raw;
     this.#account = core.sendBudget.open(caller, () => this.abort());
     const { socket } = request;
     // A pipelined response that is still queued gets no `close` event, so listen to the socket as well.
@@ -36,12 +37,15 @@ export class Outflow {
     this.#response.once('close', release);
     if (socket.destroyed) release();
     else if (this.#response.socket !== socket) socket.once('close', release);
-    const closing = core.draining.aborted ? { connection: 'close' } : {};
-    this.#response.writeHead(200, { ...(reply.getHeaders() as OutgoingHttpHeaders), ...closing, ...headers });
+    this.#response.writeHead(200, { ...takeOver(exchange), ...headers });
   }
 
   get congested(): boolean {
     return this.#response.writableNeedDrain;
+  }
+
+  get queuedBytes(): number {
+    return this.#account.queuedBytes;
   }
 
   write(content: string | Buffer): void {
@@ -76,8 +80,37 @@ export class Outflow {
 }
 
 export function sendMessagesJson(exchange: Exchange, json: string): void {
+  const { request, reply } = exchange;
+  // With nothing queued before it, a small answer goes to the kernel at once, and is charged only if that has no room.
+  if (json.length <= SMALL_ANSWER_CHARACTERS && reply.raw.socket === request.socket) {
+    sendJson(exchange, 200, json);
+    if (reply.raw.writableLength > 0) chargeUntilClosed(exchange, reply.raw.writableLength);
+    return;
+  }
   const body = Buffer.from(json);
   const outflow = new Outflow(exchange, { 'content-type': JSON_TYPE, 'content-length': body.length });
   outflow.write(body);
   outflow.end();
+}
+
+/** Does what `reply.send` does for a string of JSON, at a fraction of its cost. */
+export function sendJson(exchange: Exchange, status: number, json: string): void {
+  const headers = takeOver(exchange);
+  headers['content-type'] = JSON_TYPE;
+  headers['content-length'] = Buffer.byteLength(json);
+  exchange.reply.raw.writeHead(status, headers).end(json);
+}
+
+/** Takes the response over from Fastify, and returns the headers that its hooks would give it. */
+function takeOver({ core, reply }: Exchange): OutgoingHttpHeaders {
+  const headers = reply.hijack().getHeaders() as OutgoingHttpHeaders;
+  if (core.draining.aborted) headers.connection = 'close';
+  return headers;
+}
+
+function chargeUntilClosed({ core, request, reply, caller }: Exchange, bytes: number): void {
+  if (request.socket.destroyed) return;
+  const account = core.sendBudget.open(caller, () => reply.raw.destroy());
+  account.charge(bytes);
+  reply.raw.once('close', () => account.close());
 }

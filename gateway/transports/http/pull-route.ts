@@ -29,15 +29,16 @@ async function pull(exchange: Exchange): Promise<void> {
   checkParameters(undefined, exchange.query, 'query parameter');
   const { encoding, ...options } = checkBody(PullBody, await bodies.json(request.raw, caller));
   const { group } = request.params as Static<typeof GroupParams>;
-  const signal = exchange.watch();
   const waits = options.wait !== undefined && parseDuration(options.wait, '"wait"') > 0;
-  const disconnect = waits ? core.quotas.connect(caller) : undefined;
-  const { messages, handles, attempts } = await core.groups
+  const signal = exchange.watch(waits ? { transport: 'http' } : undefined);
+  const disconnect = waits ? await core.quotas.connect(caller) : undefined;
+  const { messages, handles, attempts, tenants } = await core.groups
     .pull(caller, group, { ...options, signal })
     .finally(disconnect);
+  const tenantOf = (index: number): string => (tenants ? `"tenant":"${tenants[index]}",` : '');
   const items = messages.map(
     (message, index) =>
-      `{${messageMembers(message, encoding)},"delivery":"${handles[index]}","attempt":${attempts[index]}}`,
+      `{${tenantOf(index)}${messageMembers(message, encoding)},"delivery":"${handles[index]}","attempt":${attempts[index]}}`,
   );
   sendMessagesJson(exchange, `{"messages":[${items.join(',')}]}`);
 }

@@ -1,25 +1,19 @@
-/** Reading over HTTP: pages, long-polls, event streams and exports. */
+/** Reading over HTTP: pages, long-polls and event streams. */
 import type { FastifyInstance } from 'fastify';
 import type { Static } from 'typebox';
 import { advanceCursor, formatCursor } from '../../../sdk/protocol/cursor.js';
-import { exportPages } from '../../../sdk/protocol/export.js';
-import { ExportedIds } from '../../../sdk/protocol/exported-ids.js';
 import { parseDuration } from '../../codec/units.js';
 import { malformed } from '../../core/api/errors.js';
 import type { Page, ReadRequest } from '../../core/api/messaging.js';
-import { exportLine, messageMembers, type PayloadEncoding } from '../../core/messaging/read/message-json.js';
+import { messageMembers, type PayloadEncoding } from '../../core/messaging/read/message-json.js';
 import { checkParameters } from '../../core/operations/schema-check.js';
 import { Type } from '../../core/operations/typebox.js';
 import { prefersEventStream } from './accept.js';
 import { streamEvents } from './event-stream.js';
-import type { Authenticated, Exchange } from './exchange.js';
-import { reportFailure } from './failures.js';
+import { type Authenticated, connectionSignal, type Exchange, type Listed } from './exchange.js';
 import { content, describeRoute } from './openapi.js';
-import { Outflow, sendMessagesJson } from './outflow.js';
-import { BatchMessage, ExportQuery, ManyReadQuery, PageAnswer, TopicParams, TopicReadQuery } from './schemas.js';
-
-const EXPORT_HEADERS = { 'content-type': 'application/x-ndjson; charset=utf-8' };
-const EXPORT_PAGE = { limit: 10_000, maxBytes: 512 * 1024 };
+import { sendMessagesJson } from './outflow.js';
+import { ManyReadQuery, PageAnswer, TopicParams, TopicReadQuery } from './schemas.js';
 
 type ReadQuery = Static<typeof TopicReadQuery> & { lastPerTopic?: number };
 
@@ -43,40 +37,33 @@ export function addReadRoutes(app: FastifyInstance, authenticated: Authenticated
       return read(exchange, splitTopics(topics), query);
     }),
   );
-
-  app.get(
-    '/v1/export',
-    describeRoute('messages.export', 'Stream messages in the form that a batch takes back', {
-      querystring: ExportQuery,
-      response: { 200: content({ 'application/x-ndjson': BatchMessage }) },
-    }),
-    authenticated((exchange) => {
-      const { topics } = checkParameters(ExportQuery, exchange.query, 'query parameter');
-      return exportTopics(exchange, splitTopics(topics));
-    }),
-  );
 }
 
 /** A topic name cannot contain white space, so spaces around the commas are dropped. */
-function splitTopics(list: string): string[] {
+export function splitTopics(list: string): string[] {
   return list.split(',').map((topic) => topic.trim());
 }
 
 async function read(exchange: Exchange, topics: ReadRequest['topics'], query: ReadQuery): Promise<void> {
   const { core, caller } = exchange;
-  const { encoding, wait, limit, before, lastEventId, ...rest } = query;
-  const resumeFrom = (exchange.request.headers['last-event-id'] as string | undefined) || lastEventId;
-  if (resumeFrom) rest.cursor = resumeFrom;
+  const { headers } = exchange.request.raw;
+  const { from, last, lastPerTopic, filter, ifMissing, signals, limit, before, wait, encoding } = query;
+  const cursor = (headers['last-event-id'] as string | undefined) || query.lastEventId || query.cursor;
   const waitMs = wait === undefined ? 0 : parseDuration(wait, '"wait"');
-  if (prefersEventStream(exchange.request.headers.accept)) {
+  if (prefersEventStream(headers.accept)) {
     if (before !== undefined) throw malformed('before', 'left out of a stream, which only goes forward');
-    return streamEvents(exchange, { topics, ...rest }, encoding);
+    return streamEvents(exchange, { topics, from, cursor, last, lastPerTopic, filter, ifMissing, signals }, encoding);
   }
-  const signal = exchange.watch();
-  const disconnect = waitMs > 0 ? core.quotas.connect(caller) : undefined;
-  const page = await core.messaging
-    .read(caller, { topics, ...rest, before, limit, waitMs }, signal)
-    .finally(disconnect);
+  if (signals) throw malformed('signals', 'left out of a page. Ask for text/event-stream to get them');
+  const listed: Listed = { transport: 'http' };
+  const onOpen = (feed: Listed['feed']): void => {
+    listed.feed = feed;
+  };
+  const signal = waitMs > 0 ? exchange.watch(listed) : connectionSignal(exchange.request);
+  const disconnect = waitMs > 0 ? await core.quotas.connect(caller) : undefined;
+  const request = { topics, from, cursor, last, lastPerTopic, filter, ifMissing, before, limit, waitMs, onOpen };
+  const reading = core.messaging.read(caller, request, signal);
+  const page = await (disconnect ? reading.finally(disconnect) : reading);
   sendMessagesJson(exchange, pageJson(page, encoding));
 }
 
@@ -86,40 +73,8 @@ function pageJson(page: Page, encoding: PayloadEncoding): string {
     cursor = advanceCursor(cursor, message);
     return `{${messageMembers(message, encoding)},"cursor":"${formatCursor(cursor)}"}`;
   });
-  const { upToDate, ended, before } = page;
-  const rest = JSON.stringify({ cursor: formatCursor(page.cursor), upToDate, ended: ended || undefined, before });
-  return `{"messages":[${messages.join(',')}],${rest.slice(1)}`;
-}
-
-async function exportTopics(exchange: Exchange, topics: string[]): Promise<void> {
-  const { core, caller } = exchange;
-  const signal = exchange.watch();
-  const ends = await Promise.all(core.store.partitions.map((partition) => partition.position()));
-  const feed = await core.messaging.subscribe(caller, { topics, from: 'earliest' });
-  signal.addEventListener('abort', () => feed.close());
-  let disconnect: (() => void) | undefined;
-  let outflow: Outflow | undefined;
-  const ids = new ExportedIds();
-  const nextPage = async (): Promise<Page> => {
-    await outflow?.drained(signal);
-    const page = signal.aborted ? undefined : await feed.next(EXPORT_PAGE);
-    if (!page) throw signal.reason;
-    return page;
-  };
-  try {
-    disconnect = core.quotas.connect(caller);
-    if (exchange.request.method === 'HEAD') return new Outflow(exchange, EXPORT_HEADERS).end();
-    for await (const messages of exportPages(ends, nextPage, (message) => message)) {
-      outflow ??= new Outflow(exchange, EXPORT_HEADERS);
-      outflow.write(messages.map((message) => exportLine(message, ids)).join(''));
-    }
-    outflow?.end();
-  } catch (error) {
-    if (!outflow) throw error;
-    reportFailure(error, core.log);
-    outflow.abort();
-  } finally {
-    feed.close();
-    disconnect?.();
-  }
+  let rest = `"cursor":"${formatCursor(page.cursor)}","upToDate":${page.upToDate}`;
+  if (page.ended) rest += ',"ended":true';
+  if (page.before !== undefined) rest += `,"before":${page.before}`;
+  return `{"messages":[${messages.join(',')}],${rest}}`;
 }

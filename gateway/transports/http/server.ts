@@ -1,7 +1,8 @@
 /** The HTTP transport. It has no rules of its own: it turns requests into calls on the core, and answers into bytes. */
 
+import { randomUUID } from 'node:crypto';
 import type { ServerOptions } from 'node:http';
-import cors from '@fastify/cors';
+import type { Duplex } from 'node:stream';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { MAX_TOPIC_BYTES } from '../../../sdk/protocol/names.js';
@@ -10,42 +11,38 @@ import type { Core } from '../../core/api/core.js';
 import type { Operation } from '../../core/operations/operation.js';
 import { invokeOperation, requireAccess } from '../../core/operations/run.js';
 import { Type } from '../../core/operations/typebox.js';
+import { addCors } from './cors.js';
 import { type Authenticated, createAuthenticated } from './exchange.js';
-import { refuseConnection, reportFailure, sendFailure } from './failures.js';
+import { addExportRoute } from './export-route.js';
+import { refuseConnection, sendFailure } from './failures.js';
 import { closeIdleConnectionsOnDrain } from './idle-connections.js';
 import { refuseUnrouted } from './no-route.js';
-import { addOpenApi, content, describeRoute } from './openapi.js';
+import { addOpenApi, BINARY, content, describeRoute } from './openapi.js';
 import { addPublishRoutes } from './publish-routes.js';
 import { addPullRoute } from './pull-route.js';
 import { addReadRoutes } from './read-routes.js';
 import { Status } from './schemas.js';
+import { addSignalRoute } from './signal-route.js';
+import { REQUEST_ID_HEADER, traceOf } from './trace.js';
 
 /** How long a client has to send a whole request. It does not bound the answer. */
 const REQUEST_TIMEOUT_MS = 300_000;
 /** 24 days, which is about the longest delay that a socket's timer accepts. */
 const MAX_KEEP_ALIVE_MS = 24 * 86_400_000;
-const PREFLIGHT_CACHE_SECONDS = 7200;
 /** A stalled stream may buffer this much of the send budget. From Node 22 on, the default is four times as much. */
 const SOCKET_BUFFER_BYTES = 16 * 1024;
 
 /** The caller listens and closes. Routes may still be added, with `describeRoute` and `createAuthenticated`. */
 export async function createHttpServer(core: Core): Promise<FastifyInstance> {
   const app = createApp(core);
-  const { corsOrigins } = core.config;
-  if (corsOrigins.length > 0) {
-    await app.register(cors, {
-      origin: corsOrigins.includes('*') ? '*' : corsOrigins,
-      methods: ['GET', 'HEAD', 'PUT', 'POST', 'DELETE'],
-      exposedHeaders: ['Retry-After'],
-      maxAge: PREFLIGHT_CACHE_SECONDS,
-      strictPreflight: false,
-    });
-  }
+  await addCors(app, core.config.corsOrigins);
   await addOpenApi(app);
   addProbes(app, core);
   const authenticated = createAuthenticated(core);
-  addPublishRoutes(app, authenticated);
+  addPublishRoutes(app, core, authenticated);
+  addSignalRoute(app, authenticated);
   addReadRoutes(app, authenticated);
+  addExportRoute(app, authenticated);
   addPullRoute(app, authenticated);
   addMetricsRoute(app, authenticated);
   for (const operation of core.operations) addOperation(app, authenticated, operation);
@@ -63,10 +60,8 @@ function createApp(core: Core): FastifyInstance {
     connectionsCheckingInterval: Math.min(authTimeoutMs, 5000),
   };
   const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
-    const failure = reportFailure(error, core.log);
     // Do not count a refusal if the client has already hung up.
-    if (!request.socket.destroyed) core.meters.refused(failure);
-    sendFailure(reply, failure);
+    sendFailure(core, reply, error, !request.socket.destroyed);
   };
   const options = {
     requestTimeout: REQUEST_TIMEOUT_MS,
@@ -74,7 +69,9 @@ function createApp(core: Core): FastifyInstance {
     routerOptions: { maxParamLength: maxHeaderSize },
     return503OnClosing: false,
     frameworkErrors: fail,
-    clientErrorHandler: refuseConnection,
+    clientErrorHandler: (cause: Error, socket: Duplex) => refuseConnection(core, cause, socket),
+    // An id that the client chose would be its own text in the log.
+    genReqId: () => randomUUID(),
   };
   const app = core.tls
     ? (Fastify({
@@ -93,8 +90,10 @@ function createApp(core: Core): FastifyInstance {
   app.addContentTypeParser('*', (_request, _body, done) => done(null));
 
   app.setErrorHandler(fail);
-  app.setNotFoundHandler(refuseUnrouted);
-  app.addHook('onRequest', (_request, reply, done) => {
+  app.setNotFoundHandler((request, reply) => refuseUnrouted(core, request, reply));
+  app.decorateRequest('caller');
+  app.addHook('onRequest', (request, reply, done) => {
+    reply.header(REQUEST_ID_HEADER, request.id);
     reply.header('cache-control', 'no-store').header('x-content-type-options', 'nosniff');
     done();
   });
@@ -124,17 +123,28 @@ function addProbes(app: FastifyInstance, core: Core): void {
 }
 
 function addOperation(app: FastifyInstance, authenticated: Authenticated, operation: Operation): void {
-  const { name, summary, method, path, params, query: querystring, body, response } = operation;
+  const { name, summary, method, path, params, query: querystring, textBody, response } = operation;
+  const body = textBody ? content({ [textBody]: Type.String(), ...BINARY }) : operation.body;
   app.route({
     method,
     url: path,
     ...describeRoute(name, summary, { params, querystring, body, response: { '2xx': response } }),
     handler: authenticated(async ({ core, bodies, request, reply, caller, query, watch }) => {
       requireAccess(caller, operation.access);
-      const body = method === 'GET' ? undefined : await bodies.json(request.raw, caller);
-      const params = { ...(request.params as object) };
-      const result = await invokeOperation(operation, { caller, params, query, body, signal: watch() }, core.scheduler);
-      return reply.code(result.status ?? 200).send(result.body);
+      const answer = async (body: unknown): Promise<unknown> => {
+        const params = { ...(request.params as object) };
+        const result = await invokeOperation(
+          operation,
+          { caller, params, query, body, signal: watch() },
+          core.scheduler,
+        );
+        return reply
+          .code(result.status ?? 200)
+          .type('application/json; charset=utf-8')
+          .send(result.json ?? traceOf(core, request).explainResults(result.body));
+      };
+      if (textBody) return bodies.text(request.raw, caller, answer);
+      return answer(method === 'GET' ? undefined : await bodies.json(request.raw, caller));
     }, operation.access),
   });
 }

@@ -1,4 +1,5 @@
 /** The shapes of the JSON that frames carry. The core checks what the values mean. */
+import { standsForMany } from '../../../sdk/protocol/names.js';
 import { Count, Strict } from '../../core/operations/schemas.js';
 import { Type } from '../../core/operations/typebox.js';
 
@@ -28,7 +29,7 @@ const selection = {
   ifMissing: Type.Optional(Type.Union([Type.Literal('wait'), Type.Literal('fail')])),
 };
 
-export const SubscribeBody = Strict({ ...selection, credit: Count });
+export const SubscribeBody = Strict({ ...selection, credit: Count, signals: Type.Optional(Type.Boolean()) });
 
 export const ReadBody = Strict({
   ...selection,
@@ -37,7 +38,7 @@ export const ReadBody = Strict({
   wait: Type.Optional(Type.String()),
 });
 
-/** On a socket, a single pattern is read like a list of topics, and a single name as one topic. */
+/** On a socket, a single pattern or `$mine` is read like a list of topics, and a single name as one topic. */
 export function topicsOf(topics: string | string[]): string | string[] {
-  return typeof topics === 'string' && topics.includes('*') ? [topics] : topics;
+  return typeof topics === 'string' && standsForMany(topics) ? [topics] : topics;
 }

@@ -19,13 +19,16 @@ import {
 import type { Caller } from '../../core/api/caller.js';
 import type { Core } from '../../core/api/core.js';
 import { drainingError, toTopicmuxError } from '../../core/api/errors.js';
+import { RequestTrace } from '../../core/api/request-trace.js';
+import type { Registration } from '../../core/connections/registry.js';
 import { checkBody } from '../../core/operations/schema-check.js';
 import { RenewBody } from './bodies.js';
-import { reportable, sayGoodbye } from './goodbye.js';
+import { sayGoodbye } from './goodbye.js';
 import type { AcceptedHello } from './handshake.js';
 import { Intake, type IntakeTotals } from './intake.js';
 import { Outlet } from './outlet.js';
 import type { Peer } from './peer.js';
+import { SocketPresences } from './presences.js';
 import { MAX_OPEN_BATCHES, Publishes } from './publishes.js';
 import { Pulls } from './pulls.js';
 import { MAX_OPEN_REQUESTS, SocketRequests } from './requests.js';
@@ -35,6 +38,12 @@ const MAX_JSON_BYTES = 2 ** 20;
 /** A silent socket is pinged after the first number of heartbeats, and dropped after the second. */
 const PING_AFTER_BEATS = 2;
 const DROP_AFTER_BEATS = 5;
+
+/** What a socket's upgrade request told of its client. */
+export interface Origin {
+  address: string | undefined;
+  client: string | undefined;
+}
 
 export class SocketConnection implements Peer {
   readonly core: Core;
@@ -46,14 +55,16 @@ export class SocketConnection implements Peer {
   readonly #subscriptions = new SocketSubscriptions(this);
   readonly #requests = new SocketRequests(this);
   readonly #pulls = new Pulls(this);
+  readonly #presences = new SocketPresences(this);
   readonly #closing = new AbortController();
   readonly #releaseQuota: () => void;
+  readonly #registration: Registration;
   #stopWatching: () => void;
   #quietBeats = 0;
   #ponging = false;
   #lastQueuedBytes = 0;
 
-  constructor(core: Core, socket: WebSocket, stream: Duplex, accepted: AcceptedHello, totals: IntakeTotals) {
+  constructor(core: Core, socket: WebSocket, stream: Duplex, accepted: AcceptedHello & Origin, totals: IntakeTotals) {
     this.core = core;
     this.caller = accepted.caller;
     this.#socket = socket;
@@ -67,6 +78,17 @@ export class SocketConnection implements Peer {
     this.outlet = new Outlet(socket, stream, account, () => intake.review());
     this.#publishes = new Publishes(this, accepted.session, (bytes, batches) => intake.held(bytes, batches));
     this.#stopWatching = this.caller.onInvalid((error) => this.leave(error));
+    const { address, client } = accepted;
+    this.#registration = core.connections.add(this.caller, {
+      transport: 'websocket',
+      address,
+      describe: () => ({
+        client,
+        queuedBytes: account.queuedBytes,
+        readings: [...this.#subscriptions.readings(), ...this.#requests.readings()],
+      }),
+      end: (reason) => this.leave(reason),
+    });
 
     stream.prependListener('data', (chunk: Buffer) => {
       this.#quietBeats = 0;
@@ -97,8 +119,22 @@ export class SocketConnection implements Peer {
     return this.#closing.signal;
   }
 
-  explain(thrown: unknown): TopicmuxError | undefined {
-    const error = reportable(this.core, thrown);
+  get id(): string {
+    return this.#registration.id;
+  }
+
+  trace(operation: string): RequestTrace {
+    const { caller } = this;
+    return new RequestTrace(this.core, {
+      transport: 'websocket',
+      operation,
+      caller,
+      connection: this.id,
+    });
+  }
+
+  explain(thrown: unknown, operation: string): TopicmuxError | undefined {
+    const error = this.trace(operation).refuse(thrown);
     this.#checkStanding();
     return this.closing.aborted && error.status === 401 ? undefined : error;
   }
@@ -124,7 +160,8 @@ export class SocketConnection implements Peer {
       const error = toTopicmuxError(reason);
       // A shutdown and the end of a credential are ordinary ends, which do not count as refusals.
       const ordinary = this.core.draining.aborted || error.status === 401;
-      sayGoodbye(this.#socket, ordinary ? error : reportable(this.core, error));
+      const trace = this.trace('connection');
+      sayGoodbye(this.#socket, ordinary ? trace.explain(error) : trace.refuse(error));
     });
   }
 
@@ -137,7 +174,9 @@ export class SocketConnection implements Peer {
     this.#closing.abort();
     this.#stopWatching();
     this.#releaseQuota();
+    this.#registration.remove();
     this.#subscriptions.close();
+    this.#presences.close();
     this.#requests.interrupt();
     this.#pulls.interrupt();
     this.#intake.discard();
@@ -177,25 +216,35 @@ export class SocketConnection implements Peer {
         this.#subscriptions.cancel(id);
         this.#requests.cancel(id);
         this.#pulls.cancel(id);
+        this.#presences.cancel(id);
         break;
       case ClientFrame.Ping:
         this.#pulls.pinged();
         this.outlet.send(startFrame(ServerFrame.Pong, id).number(this.#publishes.keepUntilMs).view());
         break;
       case ClientFrame.Subscribe:
-        this.#start(id, reader, (body) => this.#subscriptions.subscribe(id, body));
+        this.#start(id, 'messages.subscribe', reader, (body) => this.#subscriptions.subscribe(id, body));
         return;
       case ClientFrame.Read:
-        this.#start(id, reader, (body) => this.#requests.read(id, body));
+        this.#start(id, 'messages.read', reader, (body) => this.#requests.read(id, body));
         return;
       case ClientFrame.Request:
-        this.#start(id, reader, (body) => this.#requests.invoke(id, body));
+        this.#start(id, 'unknown', reader, (body) => this.#requests.invoke(id, body));
         return;
       case ClientFrame.Pull:
-        this.#start(id, reader, (body) => this.#pulls.pull(id, body));
+        this.#start(id, 'groups.pull', reader, (body) => this.#pulls.pull(id, body));
+        return;
+      case ClientFrame.Signal:
+        this.#reply(id, 'signals.send', () => this.#presences.signal(reader, frame));
+        return;
+      case ClientFrame.Enter:
+        this.#open(id, 'presence.enter', () => this.#presences.enter(id, reader));
+        return;
+      case ClientFrame.Update:
+        this.#reply(id, 'presence.update', () => this.#presences.update(reader));
         return;
       case ClientFrame.Renew:
-        this.#start(id, reader, (body) => this.#requests.reply(id, () => this.#renew(body)));
+        this.#start(id, 'renew', reader, (body) => this.#requests.reply(id, 'renew', () => this.#renew(body)));
         return;
       default:
         throw malformed(`type ${type} is not one that a client sends after Hello`);
@@ -203,17 +252,29 @@ export class SocketConnection implements Peer {
     reader.end();
   }
 
-  /** A bad body fails its own id and leaves the socket open. */
-  #start(id: number, reader: Reader, start: (body: unknown) => void): void {
-    if (this.#subscriptions.has(id) || this.#requests.has(id) || this.#pulls.has(id))
-      throw malformed(`the id ${id} is still in use`);
-    try {
+  /** Opens a call whose body is JSON. */
+  #start(id: number, operation: string, reader: Reader, start: (body: unknown) => void): void {
+    this.#open(id, operation, () => {
       if (reader.buffer.length > MAX_JSON_BYTES) {
         throw new TopicmuxError('too_large', `A frame of JSON holds at most ${MAX_JSON_BYTES} bytes. Split it up.`);
       }
       start(reader.json());
+    });
+  }
+
+  /** Opens a call that has one answer. `read` takes its frame, and returns its work. */
+  #reply(id: number, operation: string, read: () => () => Promise<unknown>): void {
+    this.#open(id, operation, () => this.#requests.reply(id, operation, read()));
+  }
+
+  /** A bad body fails its own id and leaves the socket open. `operation` is the call's name in the log. */
+  #open(id: number, operation: string, open: () => void): void {
+    if (this.#subscriptions.has(id) || this.#requests.has(id) || this.#pulls.has(id) || this.#presences.has(id))
+      throw malformed(`the id ${id} is still in use`);
+    try {
+      open();
     } catch (thrown) {
-      const error = this.explain(thrown);
+      const error = this.explain(thrown, operation);
       if (error) this.outlet.sendJson(ServerFrame.Failure, id, error);
     }
   }
@@ -231,6 +292,7 @@ export class SocketConnection implements Peer {
       this.caller = next;
       this.#stopWatching = next.onInvalid((error) => this.leave(error));
       this.#subscriptions.renewed();
+      this.#presences.renewed();
       this.#pulls.interrupt();
       this.#requests.interrupt();
     }

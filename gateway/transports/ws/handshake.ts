@@ -6,9 +6,10 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { ClientFrame, PROTOCOL_VERSION } from '../../../sdk/protocol/frames.js';
 import type { Caller } from '../../core/api/caller.js';
 import type { Core } from '../../core/api/core.js';
+import { RequestTrace } from '../../core/api/request-trace.js';
 import { checkBody } from '../../core/operations/schema-check.js';
 import { HelloBody } from './bodies.js';
-import { reportable, sayGoodbye } from './goodbye.js';
+import { sayGoodbye } from './goodbye.js';
 
 /** This is twice the size of the longest token. */
 const MAX_HELLO_BYTES = 16 * 1024;
@@ -27,6 +28,7 @@ export class Handshake {
   readonly #cancelTimer: () => void;
   #receivedBytes = 0;
   #greeted = false;
+  #caller: Caller | undefined;
 
   constructor(core: Core, socket: WebSocket, stream: Duplex, admitted: (accepted: AcceptedHello) => void) {
     this.#core = core;
@@ -42,7 +44,8 @@ export class Handshake {
   }
 
   leave(reason: unknown): void {
-    sayGoodbye(this.#socket, reportable(this.#core, reason));
+    const request = { transport: 'websocket', operation: 'connect', caller: this.#caller } as const;
+    sayGoodbye(this.#socket, new RequestTrace(this.#core, request).refuse(reason));
   }
 
   /** Counts the bytes received. It keeps counting after a refusal, while the socket waits for the client to close. */
@@ -75,8 +78,10 @@ export class Handshake {
     }
     const { credential, tenant, session } = checkBody(HelloBody, body);
     const caller = await this.#core.authenticate(credential, { tenant });
+    this.#caller = caller;
     if (this.#socket.readyState !== this.#socket.OPEN) return;
-    const releaseQuota = this.#core.quotas.connect(caller);
+    const releaseQuota = await this.#core.quotas.connect(caller);
+    if (this.#socket.readyState !== this.#socket.OPEN) return releaseQuota();
     this.#cancelTimer();
     this.#stream.off('data', this.#count);
     this.#socket.off('message', this.#receive).off('close', this.#cancelTimer);

@@ -1,14 +1,16 @@
 /** The WebSocket transport: accepts sockets at `/v1/ws`, checks that they are alive, and closes them at shutdown. */
+import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, Server } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type ServerOptions, type WebSocket, WebSocketServer } from 'ws';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { SOCKET_PATH } from '../../../sdk/protocol/frames.js';
-import type { LinkServer } from '../../cluster/link-server.js';
+import type { LinkServer } from '../../cluster/links/link-server.js';
 import type { Core } from '../../core/api/core.js';
-import { drainingError } from '../../core/api/errors.js';
+import { drainingError, invalidRequest } from '../../core/api/errors.js';
 import { rawFailure } from '../http/failures.js';
-import { SocketConnection } from './connection.js';
+import { REQUEST_ID_HEADER } from '../http/trace.js';
+import { type Origin, SocketConnection } from './connection.js';
 import { Handshake } from './handshake.js';
 import { IntakeTotals } from './intake.js';
 
@@ -32,12 +34,20 @@ export function attachWebSocket(server: Server, core: Core, links?: LinkServer):
     maxPayload: config.limits.requestBytes,
     closeTimeout: CLOSE_TIMEOUT_MS,
   } as ServerOptions);
+  const refuse = (stream: Duplex, error: TopicmuxError, headers?: string[]): void => {
+    const answer = rawFailure(core, error, { transport: 'websocket', operation: 'upgrade' }, headers);
+    stream.on('error', () => {}).end(answer, () => stream.destroy());
+  };
+  upgrader.on('headers', (headers) => headers.push(`${REQUEST_ID_HEADER}: ${randomUUID()}`));
+  upgrader.on('wsClientError', ({ message }, stream) =>
+    refuse(stream, invalidRequest(`The WebSocket handshake is not valid: ${message}.`), ['sec-websocket-version: 13']),
+  );
   const totals = new IntakeTotals(config.limits.requestBytes, core.scheduler);
   const handshakes = new Map<WebSocket, Handshake>();
   const connections = new Map<WebSocket, SocketConnection>();
   let closed: Promise<void> | undefined;
 
-  const accept = (socket: WebSocket, stream: Duplex): void => {
+  const accept = (socket: WebSocket, stream: Duplex, origin: Origin): void => {
     if (handshakes.size >= MAX_HANDSHAKES) {
       const [oldest] = handshakes.keys();
       handshakes.delete(oldest);
@@ -48,7 +58,7 @@ export function attachWebSocket(server: Server, core: Core, links?: LinkServer):
     socket.once('close', () => handshakes.delete(socket) || connections.delete(socket));
     const handshake = new Handshake(core, socket, stream, (accepted) => {
       handshakes.delete(socket);
-      connections.set(socket, new SocketConnection(core, socket, stream, accepted, totals));
+      connections.set(socket, new SocketConnection(core, socket, stream, { ...accepted, ...origin }, totals));
     });
     handshakes.set(socket, handshake);
   };
@@ -61,8 +71,9 @@ export function attachWebSocket(server: Server, core: Core, links?: LinkServer):
       return refusal && refuse(stream, refusal);
     }
     const refusal = closed || core.draining.aborted ? drainingError() : refusalOf(request, config.corsOrigins);
+    const origin = { address: request.socket.remoteAddress, client: request.headers['user-agent'] };
     if (refusal) refuse(stream, refusal);
-    else upgrader.handleUpgrade(request, stream, head, (socket) => accept(socket, stream));
+    else upgrader.handleUpgrade(request, stream, head, (socket) => accept(socket, stream, origin));
   });
 
   const beat = (): void => {
@@ -95,10 +106,6 @@ function refusalOf({ url = '', headers }: IncomingMessage, origins: string[]): T
   if (origin === undefined || origins.includes('*') || origins.includes(origin)) return undefined;
   if (URL.canParse(origin) && new URL(origin).host === host) return undefined;
   return new TopicmuxError('forbidden', `Pages from ${quote(origin)} may not connect. Add it to --cors-origins.`);
-}
-
-function refuse(stream: Duplex, error: TopicmuxError): void {
-  stream.on('error', () => {}).end(rawFailure(error), () => stream.destroy());
 }
 
 /**

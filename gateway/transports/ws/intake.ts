@@ -192,7 +192,7 @@ export class Intake {
     this.#used += share;
     if (this.#used < 1) return;
     this.review();
-    setImmediate(() => {
+    void this.#totals.scheduler.nextIntake().then(() => {
       this.#used = 0;
       this.review();
     });

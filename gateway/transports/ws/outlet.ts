@@ -1,4 +1,9 @@
-/** The sending side of one socket. Every byte is counted against the send budget until the kernel has taken it. */
+/**
+ * The sending side of one socket. Every byte is counted against the send budget until the kernel has taken it.
+ *
+ * It writes WebSocket messages to the stream itself, so that many sockets can share the bytes of one. Without
+ * compression, `ws` writes each of its own frames whole and at once, so the two never interleave.
+ */
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { jsonFrame } from '../../../sdk/protocol/frames.js';
@@ -8,8 +13,46 @@ import type { SendAccount } from '../../scheduling/send-budget.js';
 const GATHERED_BYTES = 512 * 1024;
 /** Above this many queued bytes, even a feed that has already been asked for a page must wait. */
 const BACKLOG_BYTES = 2 * 2 ** 20;
+/** A congested socket takes signals until this many bytes are queued. */
+const SIGNAL_BACKLOG_BYTES = 64 * 1024;
 /** The memory that a queued frame takes in addition to its own bytes. It matters when frames are tiny. */
 const FRAME_OVERHEAD_BYTES = 256;
+
+const FINAL_BINARY = 0x82;
+/** Below this, copying a frame costs less than writing it as a second piece. */
+export const COPIED_BYTES = 4096;
+const NOTHING = new Uint8Array();
+
+/** The start of a binary WebSocket message that consists of `head` and then `tailBytes` more (RFC 6455, 5.2). */
+export function startMessage(head: Uint8Array, tailBytes: number): Buffer {
+  const length = head.length + tailBytes;
+  const headerBytes = length < 126 ? 2 : length < 2 ** 16 ? 4 : 10;
+  const bytes = Buffer.allocUnsafe(headerBytes + head.length);
+  bytes[0] = FINAL_BINARY;
+  bytes[1] = headerBytes === 2 ? length : headerBytes === 4 ? 126 : 127;
+  if (headerBytes === 4) bytes.writeUInt16BE(length, 2);
+  if (headerBytes === 10) bytes.writeBigUInt64BE(BigInt(length), 2);
+  bytes.set(head, headerBytes);
+  return bytes;
+}
+
+/**
+ * Numbers the turns of the event loop in which anything is sent. A turn belongs to the thread, so all outlets share the
+ * count, and a message to many sockets sets one `setImmediate` instead of one for each.
+ */
+let turn = 0;
+let turnIsEnding = false;
+
+function currentTurn(): number {
+  if (!turnIsEnding) {
+    turnIsEnding = true;
+    setImmediate(() => {
+      turnIsEnding = false;
+      turn++;
+    });
+  }
+  return turn;
+}
 
 export class Outlet {
   readonly #socket: WebSocket;
@@ -19,6 +62,7 @@ export class Outlet {
   #waiters: (() => void)[] = [];
   /** The bytes sent in this turn of the event loop, which have not been offered to the kernel yet. */
   #gatheredBytes = 0;
+  #wroteInTurn = -1;
   #leaving = false;
 
   /** `changed` is called whenever `queuedBytes` rises or falls. */
@@ -39,6 +83,11 @@ export class Outlet {
     return this.#account.queuedBytes > (this.#gatheredBytes < GATHERED_BYTES ? this.#gatheredBytes : 0);
   }
 
+  /** Whether signals are dropped. They also give way to whatever waits for room, so a flood cannot starve messages. */
+  get behind(): boolean {
+    return this.congested && (this.#waiters.length > 0 || this.queuedBytes > SIGNAL_BACKLOG_BYTES);
+  }
+
   /** Resolves when the socket is no longer congested, or has closed. Call it only while it is congested. */
   room(): Promise<void> {
     return new Promise((resolve) => this.#waiters.push(resolve));
@@ -48,20 +97,41 @@ export class Outlet {
   readonly backlog = (): Promise<void> | undefined =>
     this.queuedBytes > BACKLOG_BYTES && !this.#leaving ? this.room() : undefined;
 
-  /** Sends one frame. Its `tail` is not copied, so many sockets can share it. Frames of one turn share a write. */
-  send(head: Uint8Array, tail?: Uint8Array): void {
+  send(frame: Uint8Array): void {
+    if (frame.length < COPIED_BYTES) this.sendMessage(startMessage(frame, 0));
+    else this.sendMessage(startMessage(NOTHING, frame.length), frame);
+  }
+
+  /**
+   * Sends what `startMessage` made, and copies nothing.
+   * A turn's first message goes at once, and the rest share a write.
+   */
+  sendMessage(start: Buffer, tail?: Uint8Array): void {
     if (this.#socket.readyState !== this.#socket.OPEN) return;
-    const bytes = FRAME_OVERHEAD_BYTES + head.length + (tail?.length ?? 0);
-    if (this.#gatheredBytes === 0) this.#gather();
-    this.#gatheredBytes += bytes;
-    const release = this.#account.charge(bytes);
+    const stream = this.#stream;
+    const bytes = FRAME_OVERHEAD_BYTES + start.length + (tail?.length ?? 0);
+    if (this.#wroteInTurn === currentTurn() || this.#gatheredBytes > 0) this.#gather(bytes);
+    this.#wroteInTurn = turn;
+    let last = tail ?? start;
+    if (!tail && stream.writableLength === 0 && !stream.writableCorked) {
+      // The kernel usually takes it all, and a write without a callback is cheaper. An empty one can still wait for it.
+      stream.write(start);
+      if (stream.writableLength === 0) return;
+      last = NOTHING;
+    }
+    let release: (() => void) | undefined;
     const sent = (): void => {
+      if (!release) return;
       release();
       if (!this.congested) this.#wake();
       this.#changed();
     };
-    if (tail) this.#socket.send(head, { fin: false });
-    this.#socket.send(tail ?? head, sent);
+    stream.cork();
+    if (tail) stream.write(start);
+    stream.write(last, sent);
+    stream.uncork();
+    if (stream.writableLength === 0) return;
+    release = this.#account.charge(bytes);
     this.#changed();
   }
 
@@ -80,7 +150,9 @@ export class Outlet {
     this.#wake();
   }
 
-  #gather(): void {
+  #gather(bytes: number): void {
+    this.#gatheredBytes += bytes;
+    if (this.#gatheredBytes > bytes) return;
     this.#stream.cork();
     setImmediate(() => {
       this.#gatheredBytes = 0;

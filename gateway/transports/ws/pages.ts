@@ -1,64 +1,89 @@
 /**
- * Page frames. Subscribers that are up to date get the very same message objects, so a run of them is encoded once,
- * and only the cursors before it are written for each socket.
+ * Page frames. Subscribers that are up to date get the very same message objects, so a run of them is encoded once.
+ * If their cursors and ids are the same too, as they usually are, so is the whole frame.
  */
 import { Writer } from '../../../sdk/protocol/bytes.js';
-import { formatCursor } from '../../../sdk/protocol/cursor.js';
+import { formatCursor, isSameCursor } from '../../../sdk/protocol/cursor.js';
 import { writeFields } from '../../../sdk/protocol/fields.js';
 import { PageFlag, ServerFrame } from '../../../sdk/protocol/frames.js';
 import type { StoredMessage } from '../../../storage/api/message.js';
 import type { Page } from '../../core/api/messaging.js';
-import type { Outlet } from './outlet.js';
+import { COPIED_BYTES, type Outlet, startMessage } from './outlet.js';
 
-/** Below this, copying the messages costs less than sending them as a second fragment. */
-const SHARED_FROM_BYTES = 4096;
-const MESSAGE_OVERHEAD_BYTES = 48;
+interface Encoded {
+  id: number;
+  page: Page;
+  /** The page's messages. */
+  body: Uint8Array;
+  /** What the outlet sends: a large body is the tail, and a small one is part of the start. */
+  start: Buffer;
+  tail: Uint8Array | undefined;
+  frameBytes: number;
+}
 
-/** Encoded runs of messages, keyed by their first message. An entry is garbage-collected with that message. */
-const encoded = new WeakMap<StoredMessage, { messages: StoredMessage[]; body: Uint8Array }>();
-const scratch = new Writer(2 * SHARED_FROM_BYTES);
-const NO_MESSAGES = new Uint8Array();
+/**
+ * The latest live page that began with each message. An entry is garbage-collected with that message, but only by a
+ * full collection, so a replay's pages are kept out.
+ */
+const latest = new WeakMap<StoredMessage, Encoded>();
+const scratch = new Writer(2 * COPIED_BYTES);
 
 /** Returns the size of the frame, which is what it costs in credit. */
 export function sendPage(outlet: Outlet, id: number, page: Page): number {
-  const { before } = page;
-  const body = bodyOf(page.messages);
-  const flags =
-    (page.upToDate ? PageFlag.UpToDate : 0) |
-    (page.ended ? PageFlag.Ended : 0) |
-    (before === undefined ? 0 : PageFlag.Before);
-  scratch.length = 0;
-  scratch.byte(ServerFrame.Page).number(id).byte(flags).text(formatCursor(page.start)).text(formatCursor(page.cursor));
-  if (before !== undefined) scratch.number(before === null ? 0 : before + 1);
-  scratch.number(page.messages.length);
-  const frameBytes = scratch.length + body.length;
-  if (body.length < SHARED_FROM_BYTES) outlet.send(Buffer.from(scratch.raw(body).view()));
-  else outlet.send(Buffer.from(scratch.view()), body);
+  const { start, tail, frameBytes } = encodeOnce(id, page);
+  outlet.sendMessage(start, tail);
   return frameBytes;
 }
 
+function encodeOnce(id: number, page: Page): Encoded {
+  const { messages } = page;
+  if (!page.live || messages.length === 0) return encode(id, page, bodyOf(messages));
+  const known = latest.get(messages[0]);
+  const knownMessages = known?.page.messages;
+  const shared = knownMessages?.length === messages.length && knownMessages.every((each, at) => each === messages[at]);
+  if (known && shared && known.id === id && isSamePlace(known.page, page)) return known;
+  const encoded = encode(id, page, known && shared ? known.body : bodyOf(messages));
+  latest.set(messages[0], encoded);
+  return encoded;
+}
+
+function isSamePlace(one: Page, other: Page): boolean {
+  return (
+    flagsOf(one) === flagsOf(other) && isSameCursor(one.start, other.start) && isSameCursor(one.cursor, other.cursor)
+  );
+}
+
+function flagsOf({ upToDate, ended, before }: Page): number {
+  return (
+    (upToDate ? PageFlag.UpToDate : 0) | (ended ? PageFlag.Ended : 0) | (before === undefined ? 0 : PageFlag.Before)
+  );
+}
+
+function encode(id: number, page: Page, body: Uint8Array): Encoded {
+  const { before } = page;
+  scratch.length = 0;
+  scratch.byte(ServerFrame.Page).number(id).byte(flagsOf(page));
+  scratch.text(formatCursor(page.start)).text(formatCursor(page.cursor));
+  if (before !== undefined) scratch.number(before === null ? 0 : before + 1);
+  scratch.number(page.messages.length);
+  const frameBytes = scratch.length + body.length;
+  const tail = body.length < COPIED_BYTES ? undefined : body;
+  if (!tail) scratch.raw(body);
+  return { id, page, body, start: startMessage(scratch.view(), tail?.length ?? 0), tail, frameBytes };
+}
+
 function bodyOf(messages: StoredMessage[]): Uint8Array {
-  if (messages.length === 0) return NO_MESSAGES;
-  const known = encoded.get(messages[0]);
-  if (known?.messages.length === messages.length && known.messages.every((each, index) => each === messages[index])) {
-    return known.body;
-  }
-  const writer = new Writer(messages.reduce((sum, each) => sum + each.recordBytes + MESSAGE_OVERHEAD_BYTES, 0));
+  // A message takes fewer bytes here than its record does, so the writer seldom has to grow.
+  const writer = new Writer(Buffer.allocUnsafe(messages.reduce((sum, each) => sum + each.recordBytes, 0)));
   for (const message of messages) writeMessage(writer, message);
-  const body = writer.view();
-  encoded.set(messages[0], { messages, body });
-  return body;
+  return writer.view();
 }
 
 export function writeMessage(writer: Writer, message: StoredMessage): void {
   const { bytes } = message;
   writer.byte(message.partition).number(message.sequence).number(message.topicId);
   writer.number(message.offset).number(message.timestamp);
-  writer.number(message.topicEnd - message.topicStart);
-  for (let at = message.topicStart; at < message.topicEnd; at++) writer.byte(bytes[at]);
-  writer.byte(message.format);
-  writeFields(writer, message.fields);
-  writer.bytes(
-    new Uint8Array(bytes.buffer, bytes.byteOffset + message.payloadStart, message.payloadEnd - message.payloadStart),
-  );
+  writer.part(bytes, message.topicStart, message.topicEnd).byte(message.format);
+  if (!message.copyFields?.(writer)) writeFields(writer, message.fields);
+  writer.part(bytes, message.payloadStart, message.payloadEnd);
 }

@@ -14,6 +14,7 @@ import type { Peer } from './peer.js';
 
 /** The most batches that a client may have unanswered. It also bounds the results kept for one session. */
 export const MAX_OPEN_BATCHES = 32;
+const OPERATION = 'messages.publish';
 
 interface Entry {
   number: number;
@@ -31,6 +32,7 @@ export class Publishes {
   /** The number that must come next, or undefined while the client is yet to start again. */
   #expected: number | undefined;
   #retried = false;
+  #lastWaiting: Promise<void> | undefined;
   #onIdle: (() => void) | undefined;
 
   /** `held` gets a frame's size and 1 when the core takes its batch, and both negated when the core is done. */
@@ -59,8 +61,12 @@ export class Publishes {
     this.#expected = number + 1;
     const entry: Entry = { number };
     this.#unanswered.push(entry);
+    const session = this.#session;
+    const store = (): void => this.#store(entry, header, reader, frame, session);
+    const confirming = this.#peer.core.confirm();
     try {
-      this.#store(entry, header, reader, frame, this.#session);
+      if (confirming || this.#lastWaiting) this.#storeLater(entry, frame.length, confirming, store);
+      else store();
     } catch (thrown) {
       this.#refuse(entry, thrown);
     }
@@ -72,6 +78,24 @@ export class Publishes {
       this.#onIdle = resolve;
       this.#flush();
     });
+  }
+
+  /** Stores a batch once the node is up to date, and after the batches that were waiting for that already. */
+  #storeLater(entry: Entry, bytes: number, confirming: Promise<void> | undefined, store: () => void): void {
+    this.#held(bytes, 1);
+    const turn = Promise.allSettled([confirming, this.#lastWaiting]).then(([confirmation]) => {
+      if (this.#lastWaiting === turn) this.#lastWaiting = undefined;
+      this.#held(-bytes, -1);
+      const place = this.#unanswered.indexOf(entry);
+      if (place < 0 || this.#unanswered.slice(0, place).some(({ retry }) => retry)) return;
+      try {
+        if (confirmation.status === 'rejected') throw confirmation.reason;
+        store();
+      } catch (thrown) {
+        this.#refuse(entry, thrown);
+      }
+    });
+    this.#lastWaiting = turn;
   }
 
   #store(entry: Entry, header: BatchHeader, reader: Reader, frame: Buffer, id: string): void {
@@ -100,9 +124,10 @@ export class Publishes {
     stored.then(
       (acks) => settle(this.#acknowledgement(entry, acks)),
       (thrown) => {
-        const error = this.#peer.explain(thrown);
+        const error = this.#peer.explain(thrown, OPERATION);
         this.#noteFailure(entry, error ?? new TopicmuxError('unavailable', 'The connection is closing.'));
-        const unknown = new TopicmuxError('outcome_unknown', `The batch may or may not be stored. ${error?.message}`);
+        const message = `The batch may or may not be stored. ${error?.message}`;
+        const unknown = new TopicmuxError('outcome_unknown', message, { requestId: error?.requestId });
         settle(() => this.#peer.outlet.sendJson(ServerFrame.Refused, entry.number, unknown));
       },
     );
@@ -110,13 +135,13 @@ export class Publishes {
 
   #acknowledgement(entry: Entry, acks: Acknowledgements): () => void {
     for (const error of acks.errors.values()) this.#noteFailure(entry, error);
-    return () => this.#peer.outlet.send(acksFrame(entry.number, acks));
+    return () => this.#peer.outlet.send(acksFrame(entry.number, acks, this.#peer.trace(OPERATION)));
   }
 
   /** Answers a batch that failed before it reached any partition. */
   #refuse(entry: Entry, thrown: unknown): void {
-    const error = this.#peer.explain(thrown);
-    if (error?.retryable) entry.retry = error;
+    const error = this.#peer.explain(thrown, OPERATION);
+    if (error && (error.retryable || entry.retry)) entry.retry = error;
     if (!error) entry.answer = () => {};
     else if (!entry.retry) entry.answer = () => this.#peer.outlet.sendJson(ServerFrame.Refused, entry.number, error);
     else {
@@ -140,7 +165,10 @@ export class Publishes {
 
   #askAgain(entry: Entry, untouched: boolean): void {
     this.#unanswered = [];
-    const retry: Retry = { error: (entry.retry as TopicmuxError).toJSON(), untouched, keepUntil: this.keepUntilMs };
+    const cause = entry.retry as TopicmuxError;
+    // A failure of only some of the batch's messages has not been logged yet.
+    const error = cause.requestId ? cause.toJSON() : this.#peer.trace(OPERATION).explain(cause);
+    const retry: Retry = { error, untouched, keepUntil: this.keepUntilMs };
     this.#peer.outlet.sendJson(ServerFrame.Retry, entry.number, retry);
   }
 

@@ -51,7 +51,7 @@ export class Pulls {
     };
     const done = run()
       .catch((thrown) => {
-        const error = this.#peer.explain(thrown);
+        const error = this.#peer.explain(thrown, 'groups.pull');
         if (error) outlet.sendJson(ServerFrame.Failure, id, error);
       })
       .then(() => void this.#running.delete(id));
@@ -94,12 +94,13 @@ function isValid(caller: Caller): boolean {
   }
 }
 
-function deliveriesFrame(id: number, { group, messages, handles, attempts }: Taken): Uint8Array {
+function deliveriesFrame(id: number, { group, messages, handles, attempts, tenants = [] }: Taken): Uint8Array {
   const bytes = messages.reduce((sum, { recordBytes }) => sum + recordBytes + DELIVERY_OVERHEAD_BYTES, 32);
   const writer = startFrame(ServerFrame.Deliveries, id, bytes).number(group.spec.ackWaitMs).number(messages.length);
   for (let index = 0; index < messages.length; index++) {
     writeMessage(writer, messages[index]);
     writer.text(handles[index]).number(attempts[index]);
   }
+  for (const tenant of tenants) writer.text(tenant);
   return writer.view();
 }

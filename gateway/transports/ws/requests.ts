@@ -8,7 +8,7 @@ import { formatCursor } from '../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { ServerFrame } from '../../../sdk/protocol/frames.js';
 import { parseDuration } from '../../codec/units.js';
-import type { PageRequest } from '../../core/api/messaging.js';
+import type { Feed, PageRequest, Reading } from '../../core/api/messaging.js';
 import { invokeOperation, isListing } from '../../core/operations/run.js';
 import { checkBody } from '../../core/operations/schema-check.js';
 import { Permits } from '../../scheduling/permits.js';
@@ -23,6 +23,8 @@ interface Running {
   interrupt: AbortController;
   cancelled: boolean;
   done?: Promise<void>;
+  /** For a read that waits. */
+  feed?: Pick<Feed, 'reading'>;
 }
 
 export class SocketRequests {
@@ -38,11 +40,18 @@ export class SocketRequests {
     return this.#running.has(id);
   }
 
+  readings(): Reading[] {
+    return [...this.#running.values()].flatMap(({ feed }) => feed?.reading ?? []);
+  }
+
   read(id: number, body: unknown): void {
     const { topics, wait, ...rest } = checkBody(ReadBody, body);
     const waitMs = wait === undefined ? undefined : parseDuration(wait, 'wait');
-    this.#run(id, (running) => {
-      const read = (): Promise<void> => this.#read(id, running, { ...rest, topics: topicsOf(topics), waitMs });
+    this.#run(id, 'messages.read', (running) => {
+      const onOpen = (feed: Running['feed']): void => {
+        if (waitMs) running.feed = feed;
+      };
+      const read = (): Promise<void> => this.#read(id, running, { ...rest, topics: topicsOf(topics), waitMs, onOpen });
       return waitMs ? read() : this.#paced(read);
     });
   }
@@ -52,14 +61,17 @@ export class SocketRequests {
     const { operations, scheduler } = this.#peer.core;
     const operation = operations.find((each) => each.name === name);
     if (!operation) throw new TopicmuxError('not_found', `This gateway has no operation named ${quote(name)}.`);
-    const work = async (signal: AbortSignal): Promise<unknown> =>
-      (await invokeOperation(operation, { ...input, caller: this.#peer.caller, signal }, scheduler)).body;
+    const work = async (signal: AbortSignal): Promise<unknown> => {
+      const { caller, id: connection } = this.#peer;
+      const result = await invokeOperation(operation, { ...input, caller, connection, signal }, scheduler);
+      return this.#peer.trace(name).explainResults(result.body);
+    };
     if (!isListing(operation)) {
-      this.reply(id, work);
+      this.reply(id, name, work);
       return;
     }
     const { outlet, closing } = this.#peer;
-    this.#run(id, (running) =>
+    this.#run(id, name, (running) =>
       this.#paced(async () => {
         while (outlet.congested) await outlet.room();
         if (!running.cancelled && !closing.aborted) await this.#answer(id, running, work);
@@ -68,8 +80,8 @@ export class SocketRequests {
   }
 
   /** Answers with the JSON that `work` gives. */
-  reply(id: number, work: (signal: AbortSignal) => Promise<unknown>): void {
-    this.#run(id, (running) => this.#answer(id, running, work));
+  reply(id: number, operation: string, work: (signal: AbortSignal) => Promise<unknown>): void {
+    this.#run(id, operation, (running) => this.#answer(id, running, work));
   }
 
   cancel(id: number): void {
@@ -99,7 +111,7 @@ export class SocketRequests {
     if (!running.cancelled) this.#peer.outlet.sendJson(ServerFrame.Reply, id, body);
   }
 
-  #run(id: number, work: (running: Running) => Promise<void>): void {
+  #run(id: number, operation: string, work: (running: Running) => Promise<void>): void {
     if (this.#running.size >= MAX_OPEN_REQUESTS) {
       const message = `A connection has at most ${MAX_OPEN_REQUESTS} requests open. Wait for an answer first.`;
       throw new TopicmuxError('rate_limited', message);
@@ -110,7 +122,7 @@ export class SocketRequests {
       () => void this.#running.delete(id),
       (thrown) => {
         this.#running.delete(id);
-        const error = running.cancelled ? undefined : this.#peer.explain(thrown);
+        const error = running.cancelled ? undefined : this.#peer.explain(thrown, operation);
         if (error) this.#peer.outlet.sendJson(ServerFrame.Failure, id, error);
       },
     );

@@ -6,11 +6,12 @@
  */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { ServerFrame } from '../../../sdk/protocol/frames.js';
-import type { Feed, Page } from '../../core/api/messaging.js';
+import type { Feed, Page, PageReceiver, Reading } from '../../core/api/messaging.js';
 import { checkBody } from '../../core/operations/schema-check.js';
 import { SubscribeBody, topicsOf } from './bodies.js';
 import { sendPage } from './pages.js';
 import type { Peer } from './peer.js';
+import { signalFrame } from './signal-frames.js';
 
 const PAGE_MESSAGES = 2000;
 const PAGE_BYTES = 256 * 1024;
@@ -18,14 +19,16 @@ const PAGE_BYTES = 256 * 1024;
 const SOCKET_PAGES_BYTES = 8 * 2 ** 20;
 const MIN_PAGE_BYTES = 1024;
 
-interface Subscription {
+interface Subscription extends PageReceiver {
   id: number;
   /** How many more bytes of Page frames the client will take. One page may overdraw it. */
   credit: number;
   feed?: Feed;
+  /** Whether it is waiting for a page, or for room to ask for one. */
   pumping: boolean;
-  /** The last page sent. */
-  sent?: Pick<Page, 'cursor' | 'upToDate'>;
+  /** These are of the last page sent. */
+  cursor?: Page['cursor'];
+  upToDate: boolean;
 }
 
 export class SocketSubscriptions {
@@ -42,6 +45,10 @@ export class SocketSubscriptions {
     return this.#active.has(id);
   }
 
+  readings(): Reading[] {
+    return [...this.#active.values()].flatMap(({ feed }) => feed?.reading ?? []);
+  }
+
   /** Throws if the request is refused at once. A later failure is sent to the client as a frame. */
   subscribe(id: number, body: unknown): void {
     const { credit, topics, ...request } = checkBody(SubscribeBody, body);
@@ -53,7 +60,22 @@ export class SocketSubscriptions {
     }
     if (this.#opening >= limit) throw new TopicmuxError('rate_limited', 'Too many subscriptions are starting at once.');
     const opened = core.messaging.subscribe(caller, { ...request, topics: topicsOf(topics) }, this.#peer.closing);
-    const subscription: Subscription = { id, credit, pumping: false };
+    const subscription: Subscription = {
+      id,
+      credit,
+      feed: undefined,
+      pumping: false,
+      cursor: undefined,
+      upToDate: false,
+      bounds: { limit: PAGE_MESSAGES, maxBytes: 0, backlog: this.#peer.outlet.backlog },
+      receive: (page) => {
+        if (!page || !this.#isActive(subscription)) return;
+        this.#send(subscription, page);
+        this.#pump(subscription);
+      },
+      // If the cause ends the whole socket, the socket hears of it first, and says why itself.
+      fail: (error) => queueMicrotask(() => this.#fail(subscription, error)),
+    };
     this.#active.set(id, subscription);
     this.#opening++;
     opened
@@ -63,7 +85,13 @@ export class SocketSubscriptions {
         if (this.#peer.caller !== caller) feed.renew(this.#peer.caller);
         const { cursor, ended } = feed;
         this.#send(subscription, { messages: [], start: cursor, cursor, upToDate: ended, ended });
-        void this.#pump(subscription, feed);
+        const { outlet } = this.#peer;
+        feed.onSignal({
+          behind: () => subscription.credit <= 0 || outlet.behind,
+          queuedBytes: () => outlet.queuedBytes,
+          send: (signal) => outlet.send(signalFrame(id, signal)),
+        });
+        this.#pump(subscription);
       })
       .catch((error) => this.#fail(subscription, error))
       .finally(() => this.#opening--);
@@ -74,7 +102,7 @@ export class SocketSubscriptions {
     const subscription = this.#active.get(id);
     if (!subscription) return;
     subscription.credit += bytes;
-    if (subscription.feed && !subscription.pumping) void this.#pump(subscription, subscription.feed);
+    if (!subscription.pumping) this.#pump(subscription);
   }
 
   cancel(id: number): void {
@@ -98,10 +126,10 @@ export class SocketSubscriptions {
    */
   reportProgress(): void {
     for (const subscription of this.#active.values()) {
-      const { feed, sent, credit } = subscription;
-      if (!feed || !sent || feed.cursor === sent.cursor || credit <= 0 || this.#peer.outlet.congested) continue;
+      const { feed, cursor: sent, upToDate, credit } = subscription;
+      if (!feed || !sent || feed.cursor === sent || credit <= 0 || this.#peer.outlet.congested) continue;
       const { cursor } = feed;
-      this.#send(subscription, { messages: [], start: cursor, cursor, upToDate: sent.upToDate, ended: false });
+      this.#send(subscription, { messages: [], start: cursor, cursor, upToDate, ended: false });
     }
   }
 
@@ -109,31 +137,24 @@ export class SocketSubscriptions {
     for (const id of this.#active.keys()) this.cancel(id);
   }
 
-  async #pump(subscription: Subscription, feed: Feed): Promise<void> {
+  #pump(subscription: Subscription): void {
     const { outlet } = this.#peer;
-    subscription.pumping = true;
-    try {
-      while (subscription.credit > 0 && this.#isActive(subscription)) {
-        if (outlet.congested) {
-          await outlet.room();
-          continue;
-        }
-        const share = Math.max(MIN_PAGE_BYTES, Math.floor(SOCKET_PAGES_BYTES / this.#active.size));
-        const maxBytes = Math.min(subscription.credit, PAGE_BYTES, share);
-        const page = await feed.next({ limit: PAGE_MESSAGES, maxBytes, backlog: outlet.backlog });
-        if (!page || !this.#isActive(subscription)) return;
-        this.#send(subscription, page);
-      }
-    } catch (error) {
-      this.#fail(subscription, error);
-    } finally {
-      subscription.pumping = false;
+    const { feed, credit } = subscription;
+    subscription.pumping = feed !== undefined && credit > 0 && this.#isActive(subscription);
+    if (!subscription.pumping) return;
+    if (outlet.congested) {
+      void outlet.room().then(() => this.#pump(subscription));
+      return;
     }
+    const share = Math.max(MIN_PAGE_BYTES, Math.floor(SOCKET_PAGES_BYTES / this.#active.size));
+    subscription.bounds.maxBytes = Math.min(credit, PAGE_BYTES, share);
+    feed?.request(subscription);
   }
 
   #send(subscription: Subscription, page: Page): void {
     subscription.credit -= sendPage(this.#peer.outlet, subscription.id, page);
-    subscription.sent = { cursor: page.cursor, upToDate: page.upToDate };
+    subscription.cursor = page.cursor;
+    subscription.upToDate = page.upToDate;
     if (page.ended) this.cancel(subscription.id);
   }
 
@@ -144,7 +165,7 @@ export class SocketSubscriptions {
   #fail(subscription: Subscription, thrown: unknown): void {
     if (!this.#isActive(subscription)) return;
     this.cancel(subscription.id);
-    const error = this.#peer.explain(thrown);
+    const error = this.#peer.explain(thrown, 'messages.subscribe');
     if (error) this.#peer.outlet.sendJson(ServerFrame.Failure, subscription.id, error);
   }
 }

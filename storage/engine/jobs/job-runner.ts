@@ -16,6 +16,11 @@ export class JobRunner {
     this.#inlineDisk = mode === 'worker' ? undefined : disk;
   }
 
+  /** Whether the thread is at work. */
+  get busy(): boolean {
+    return this.#waiting.size > 0;
+  }
+
   run<Name extends JobName>(name: Name, input: JobInput<Name>): Promise<JobOutput<Name>> {
     const output = this.#inlineDisk ? runJob(this.#inlineDisk, name, input) : this.#send(name, input);
     return output as Promise<JobOutput<Name>>;

@@ -1,14 +1,15 @@
 /** The work that would hold up the event loop. Each job takes and gives only what can be sent to a thread. */
 import { type CheckpointChanges, writeCheckpoint } from '../../catalog/checkpoint-writer.js';
-import { writeHeadFile } from '../../catalog/head-file.js';
+import { mergeHeadRuns, writeHeadRun } from '../../catalog/head-run-jobs.js';
 import { mergeRuns, writeRun } from '../../index/run-jobs.js';
 import type { Disk } from '../../platform/disk.js';
 
 export const JOBS = {
   writeRun,
   mergeRuns,
-  writeHeadFile,
-  writeCheckpoint: async (_disk: Disk, changes: CheckpointChanges): Promise<void> => writeCheckpoint(changes),
+  writeHeadRun,
+  mergeHeadRuns,
+  writeCheckpoint: async (_disk: Disk, changes: CheckpointChanges): Promise<number[]> => writeCheckpoint(changes),
 };
 
 export type JobName = keyof typeof JOBS;

@@ -12,8 +12,8 @@ import { parseFactKey } from '../../state/fact-keys.js';
 
 type Parts = Uses<'log' | 'state'>;
 
-/** In a data partition: groups' progress, and changes of settings on their way to the audit trail. */
-const PASSING_SPACES = ['group', 'stalegroup', 'configured'];
+/** In a data partition: groups' progress, and notes on their way to the control partition. */
+const PASSING_SPACES = ['group', 'stalegroup', 'configured', 'corrected'];
 /** These carry an intent under its number, in the control partition and in a data partition. */
 const INTENT_SPACES = ['intent', 'tombstone'];
 const DELETES_NOTHING: Intent['target']['kind'][] = ['review', 'group'];
@@ -21,7 +21,8 @@ const DELETES_NOTHING: Intent['target']['kind'][] = ['review', 'group'];
 export function isBookkeeping({ state, log }: Parts, record: RecordView): boolean {
   const { type } = record;
   if (type === RecordType.Topic) return state.topics.find(record) !== undefined;
-  if (type !== RecordType.Put && type !== RecordType.Delete) return type === RecordType.Session;
+  if (type === RecordType.Session || type === RecordType.Producers) return true;
+  if (type !== RecordType.Put && type !== RecordType.Delete) return false;
   const key = factKeyOf(record);
   // A newer value has replaced it.
   if (type === RecordType.Put && state.facts.find(key)) return true;

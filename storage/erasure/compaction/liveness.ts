@@ -2,6 +2,8 @@
 import type { Uses } from '../../engine/parts.js';
 import { factKeyOf, fieldsOf } from '../../log/extensions.js';
 import { RecordType, type RecordView } from '../../log/record.js';
+import { factKeyOfScheduled } from '../../state/schedule.js';
+import { logPublished } from '../deletion/traffic.js';
 
 type Parts = Uses<'state' | 'journal' | 'committer'>;
 
@@ -14,7 +16,10 @@ export const Fate = {
 } as const;
 export type Fate = (typeof Fate)[keyof typeof Fate];
 
-/** A dead message may be the only evidence that its id was used. So this first logs that id again, as a fact. */
+/**
+ * A dead message may be the only evidence that its id was used, and that it was published. So this first logs that id
+ * and its tenant's total, as facts.
+ */
 export function fateOf(parts: Parts, record: RecordView): Fate {
   const { state } = parts;
   switch (record.type) {
@@ -22,6 +27,7 @@ export function fateOf(parts: Parts, record: RecordView): Fate {
       const head = state.topics.find(record);
       if (head && state.holds(head, record)) return Fate.Live;
       if (head && parts.committer.leading) keepId(parts, record);
+      if (parts.committer.leading && state.tallies.needs(record)) logPublished(parts, record.tenant);
       return Fate.Dead;
     }
     case RecordType.Topic:
@@ -32,13 +38,18 @@ export function fateOf(parts: Parts, record: RecordView): Fate {
       // An expired fact acts as a tombstone: without it, a replay would bring back the key's earlier values.
       return !fact && record.offset > 0 ? Fate.Tombstone : Fate.Dead;
     }
+    case RecordType.Scheduled:
+      return state.facts.find(factKeyOfScheduled(record)) ? Fate.Live : Fate.Dead;
     case RecordType.Session:
       return state.sessions.needs(record) ? Fate.Live : Fate.Dead;
+    case RecordType.Producers:
+      return state.producers.needs(record) ? Fate.Live : Fate.Dead;
     case RecordType.Drop:
     case RecordType.Remove:
     case RecordType.Delete:
       return Fate.Tombstone;
     case RecordType.Mark:
+    case RecordType.Blank:
       return Fate.Dead;
     default:
       return Fate.Live;

@@ -53,8 +53,7 @@ export class Rewrite {
   readonly #output = new RecordBuffer();
   #twinCount = 0;
   #unsyncedBytes = 0;
-  #keptTombstones = false;
-  /** The sequences of the messages left out. */
+  /** The sequences of the messages left out, and of the blanks, most of which were messages. */
   readonly #dropped: number[] = [];
   /** The sequences of all records left out, if an upstream has yet to hear of them. */
   readonly #untold: number[] | undefined;
@@ -127,10 +126,10 @@ export class Rewrite {
       if (isDead && !stillCovers) {
         this.#untold?.push(record.sequence);
         if (this.#untold) this.#onlyBookkeeping &&= isBookkeeping(this.#parts, record);
-        if (record.type === RecordType.Message) this.#dropped.push(record.sequence);
+        if (record.type === RecordType.Message || record.type === RecordType.Blank) this.#dropped.push(record.sequence);
         continue;
       }
-      this.#keptTombstones ||= fate !== Fate.Live;
+      if (fate !== Fate.Live) this.#parts.state.garbage.mark(record.sequence, 0);
       this.#map.add(record.sequence - target.base, target.bytes + output.length);
       output.addCopy(record);
       output.record.flags &= ~(Flag.CommitStart | Flag.CommitEnd);
@@ -165,6 +164,6 @@ export class Rewrite {
       await flow.pause();
       from = state.holes.forgetDropped(from, target.end);
     }
-    state.garbage.endRewrite(target, this.#keptTombstones);
+    state.garbage.endRewrite(target);
   }
 }

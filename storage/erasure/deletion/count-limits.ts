@@ -12,7 +12,7 @@ import type { TopicSettings } from '../../api/rules.js';
 import type { Head } from '../../catalog/head.js';
 import type { Uses } from '../../engine/parts.js';
 import { Column, type Entry } from '../../index/entry.js';
-import { isOverLimit, overheadBytes } from '../../state/topics.js';
+import { countedBytes, isOverLimit } from '../../state/topics.js';
 import type { Tombstones } from './tombstones.js';
 
 type Parts = Uses<'log' | 'state'> & { tombstones: Tombstones };
@@ -72,12 +72,12 @@ export class CountLimits {
     const lastCovered = tombstones.of(head.tenant).findLast(({ target }) => target.kind !== 'review')?.through ?? 0;
     let budget = MAX_ENTRIES;
     state.index.walk({ topic: head, column: Column.Offset, from: head.firstOffset }, (entry) => {
-      const { offset, sequence, bytes } = entry;
+      const { offset, sequence } = entry;
       if (sequence > lastCovered) return false;
       // A deletion may cover a message that is not yet in a segment, where it could be read.
       if (sequence > log.sequence) budget = 0;
       else if (state.holdsEntry(head, entry) && tombstones.coveringRecord(entry)) {
-        hidden.push({ offset, bytes: bytes - overheadBytes(head) });
+        hidden.push({ offset, bytes: countedBytes(head, entry) });
       }
       return --budget > 0;
     });

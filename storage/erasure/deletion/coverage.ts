@@ -50,12 +50,20 @@ export class CoverageCounter {
   add(intentId: number, head: Head, { messages, bytes }: Counts, last: boolean): void {
     if (intentId === 0 || head.reserved) return;
     this.together(() => {
-      const tally = this.#open?.get(intentId) ?? { ...NOTHING, counted: new Map() };
-      this.#open?.set(intentId, tally);
+      const tally = this.#tallyOf(intentId);
       tally.messages += messages;
       tally.bytes += bytes + messages * overheadBytes(head);
       if (!this.#parts.state.facts.find(countedScope(intentId) + head.topicId)) tally.counted.set(head.topicId, !last);
       tally.topics = tally.counted.size;
+    });
+  }
+
+  /** The same for a scheduled message, which takes `bytes` in the log. It adds nothing to the count of topics. */
+  addScheduled(intentId: number, bytes: number): void {
+    this.together(() => {
+      const tally = this.#tallyOf(intentId);
+      tally.messages++;
+      tally.bytes += bytes;
     });
   }
 
@@ -79,6 +87,12 @@ export class CoverageCounter {
   /** Call it when the receipt holds the totals. */
   forget(intentId: number): void {
     this.#parts.journal.deleteFact(totalsKey(intentId));
+  }
+
+  #tallyOf(intentId: number): Tally {
+    const tally = this.#open?.get(intentId) ?? { ...NOTHING, counted: new Map() };
+    this.#open?.set(intentId, tally);
+    return tally;
   }
 
   #log(intentId: number, { topics, messages, bytes, counted }: Tally): void {

@@ -4,10 +4,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { BackgroundTask } from '../../api/background-task.js';
 import { isRecordDamage, reasonOf } from '../../api/failures.js';
 import type { Intent } from '../../api/partition.js';
-import type { Head } from '../../catalog/head.js';
+import { type Head, HeadFlag } from '../../catalog/head.js';
 import type { Uses } from '../../engine/parts.js';
+import { entryOf } from '../../index/entry.js';
 import { AT_ONCE, type DueIndex } from '../../state/due-index.js';
-import { isOverLimit, overheadBytes } from '../../state/topics.js';
+import { countedBytes, isOverLimit } from '../../state/topics.js';
 import { KeyCompaction, type KeyCompactionParts } from './key-compaction.js';
 import { BEHIND } from './lifetimes.js';
 import { MESSAGE_SLICE } from './readers.js';
@@ -18,6 +19,9 @@ type Parts = SweeperParts & KeyCompactionParts & Uses<'tasks' | 'report'>;
 const TOPICS_PER_SLICE = 128;
 /** Readers never see what has expired, so background expiry may wait this long, and log many messages in one record. */
 const MAX_EXPIRY_DELAY_MS = 1000;
+/** After a long pass it rests this many times as long, up to a limit, so that publishes can do most of its work. */
+const REST_PER_PASS = 4;
+const MAX_REST_MS = 60_000;
 /** Lets the answer to a deletion leave before its sweep begins. */
 const SWEEP_DELAY_MS = 20;
 /** How long a limit waits for sweeps before the topic's live messages are counted by reading them. */
@@ -28,23 +32,26 @@ export class Housekeeping {
   readonly #parts: Parts;
   readonly #sweeps: BackgroundTask;
   readonly #expiries: BackgroundTask;
+  /** Whether someone waits for the next pass of expiry, which must then leave nothing out. */
+  #allWanted = false;
+  /** By the monotonic clock. */
+  #restsUntilMs = 0;
 
   constructor(parts: Parts) {
     const { state, clock, settings, report, tasks } = parts;
     const { expiring, compacting } = state.topics;
     const delayMs = Math.min(MAX_EXPIRY_DELAY_MS, settings.eraseWithinMs / 8);
     const soonest = (timeMs: number): number => Math.max(timeMs, clock.now() + delayMs);
-    const limitWaitMs = Math.min(MAX_LIMIT_WAIT_MS, settings.eraseWithinMs / 8);
+    const rested = (timeMs: number): number =>
+      Math.max(soonest(timeMs), clock.now() + this.#restsUntilMs - clock.monotonic());
     this.#parts = parts;
     this.#sweeps = tasks.leaderTask('Sweeping deletions', async () => {
       await sweepTombstones(parts);
       return Infinity;
     });
     this.#expiries = tasks.leaderTask('Expiry', async () => {
-      await this.#eachDue(expiring, (head) =>
-        parts.tombstones.unsweptForMs(head.tenant) > limitWaitMs ? this.#expireByReading(head) : this.#expire(head),
-      );
-      return soonest(expiring.earliest());
+      if (this.#allWanted || clock.monotonic() >= this.#restsUntilMs) await this.#expireDue();
+      return rested(expiring.earliest());
     });
     const keys = tasks.leaderTask('Compacting keys', async () => {
       await this.#eachDue(compacting, async (head) => {
@@ -60,7 +67,7 @@ export class Housekeeping {
       });
       return soonest(compacting.earliest());
     });
-    expiring.on('due', (timeMs) => this.#expiries.wakeAt(soonest(timeMs)));
+    expiring.on('due', (timeMs) => this.#expiries.wakeAt(rested(timeMs)));
     compacting.on('due', (timeMs) => keys.wakeAt(soonest(timeMs)));
     this.#expiries.wakeAt(expiring.earliest());
     keys.wakeAt(compacting.earliest());
@@ -75,14 +82,14 @@ export class Housekeeping {
   /** Resolves when the removal of every topic and message that was deleted or expired before the call is staged. */
   async settle(): Promise<void> {
     await this.#sweeps.run();
-    await this.#expiries.run();
+    await this.#expireAll();
   }
 
   /** Resolves when what has expired by now is durable, under the policies of now. */
   async expire(): Promise<void> {
     const { committer, tombstones } = this.#parts;
     if (tombstones.tenants.some((tenant) => tombstones.isReviewing(tenant))) await this.#sweeps.run();
-    await this.#expiries.run();
+    await this.#expireAll();
     await committer.flush();
   }
 
@@ -94,7 +101,7 @@ export class Housekeeping {
     const { state, tombstones } = this.#parts;
     const { catalog, topics } = state;
     const tenantsOf = (some: Intent[]): Set<number> => new Set(some.map(({ tenant }) => tenant));
-    const byContent = tenantsOf(intents.filter(({ target }) => 'hash' in target));
+    const byContent = tenantsOf(intents.filter(({ target }) => 'topics' in target && target.topics.length > 0));
     try {
       if ([...byContent].some((tenant) => tombstones.isReviewing(tenant))) await this.#sweeps.run();
       if (byContent.size > 0) {
@@ -109,6 +116,31 @@ export class Housekeeping {
         }
       }
     } catch {}
+  }
+
+  #expireAll(): Promise<void> {
+    this.#allWanted = true;
+    return this.#expiries.run();
+  }
+
+  async #expireDue(): Promise<void> {
+    const { state, clock, settings, tombstones } = this.#parts;
+    const slackMs = settings.eraseWithinMs / 8;
+    const limitWaitMs = Math.min(MAX_LIMIT_WAIT_MS, slackMs);
+    const startMs = clock.monotonic();
+    // A topic that its publishes keep short is passed over, until its due time is too old to start a deadline from.
+    const passesOverAfterMs = this.#allWanted ? Infinity : clock.now() - slackMs;
+    this.#allWanted = false;
+    await this.#eachDue(state.topics.expiring, (head) => {
+      if (head.flags & HeadFlag.ExpiredByPublish) {
+        head.flags &= ~HeadFlag.ExpiredByPublish;
+        state.catalog.cache.touch(head);
+        if (head.expiresAt > passesOverAfterMs) return undefined;
+      }
+      return tombstones.unsweptForMs(head.tenant) > limitWaitMs ? this.#expireByReading(head) : this.#expire(head);
+    });
+    const endMs = clock.monotonic();
+    this.#restsUntilMs = endMs + Math.min(REST_PER_PASS * (endMs - startMs), MAX_REST_MS, slackMs);
   }
 
   #expire(head: Head): Promise<void> | undefined {
@@ -134,7 +166,7 @@ export class Housekeeping {
       return head?.topicId === topicId && !tombstones.coveringTopic(head) ? head : undefined;
     };
     const limits = lifetimes.waitingLimits(due);
-    const overhead = overheadBytes(due);
+    const name = { nameLength: due.nameLength };
     await this.#expire(due);
     const live = { messages: 0, bytes: 0 };
     let floor: number | undefined;
@@ -142,9 +174,9 @@ export class Housekeeping {
       for (let before = nextOffset; limits && floor === undefined; await flow.pause()) {
         const slice = await this.#parts.reader.read({ tenant, topic, start: { before }, ...MESSAGE_SLICE });
         if (slice.state?.topicId !== topicId || before <= slice.state.firstOffset) return;
-        const excess = slice.messages.find(({ recordBytes }) => {
+        const excess = slice.messages.find((message) => {
           live.messages++;
-          live.bytes += recordBytes - overhead;
+          live.bytes += countedBytes(name, entryOf(message));
           return isOverLimit(live, limits);
         });
         floor = excess && excess.offset + 1;

@@ -7,7 +7,7 @@ import type { Intent } from '../../api/partition.js';
 import type { Uses } from '../../engine/parts.js';
 import { Column } from '../../index/entry.js';
 import { factKey } from '../../state/fact-keys.js';
-import { overheadBytes } from '../../state/topics.js';
+import { countedBytes } from '../../state/topics.js';
 import type { CoverageCounter } from './coverage.js';
 import type { Guards } from './guards.js';
 import type { Lifetimes } from './lifetimes.js';
@@ -47,10 +47,16 @@ export function stageIntents(parts: IntentParts, intents: Intent[]): void {
 function stageIntent(parts: IntentParts, intent: Intent): void {
   const { state, guards, tombstones, removed } = parts;
   const { tenant, target } = intent;
+  // `MemberCleanup` has carried it out.
+  if (target.kind === 'members') return;
   parts.groups.stageIntent(intent);
   if (target.kind === 'group') return;
   if (target.kind === 'topic') guards.set(tenant, target.topic, target.guardUntilMs);
   if (target.kind === 'pattern') guards.set(tenant, target.pattern, target.guardUntilMs);
+  if (target.kind === 'replaced') {
+    if (target.topics.length === 0 && state.topics.deadLetterTopics(tenant).length === 0) return;
+    state.garbage.startErasureDeadline(target.at);
+  }
   if (!('topic' in target)) {
     tombstones.add(intent);
     if (target.kind === 'tenant') removed(tenant, undefined);
@@ -58,7 +64,8 @@ function stageIntent(parts: IntentParts, intent: Intent): void {
     return;
   }
   const hasCopies = state.topics.deadLetterTopics(tenant).length > 0;
-  if (!deleteInline(parts, intent.id, tenant, target) || hasCopies) tombstones.add(intent);
+  const hasScheduled = target.kind === 'topic' && state.schedule.hasAny({ ...target, tenant, name: target.topic });
+  if (!deleteInline(parts, intent.id, tenant, target) || hasCopies || hasScheduled) tombstones.add(intent);
   removed(tenant, hasCopies ? undefined : target.topic, [target.topic]);
 }
 
@@ -81,7 +88,7 @@ function deleteInline(
     if (entry.offset >= target.end || !state.holdsEntry(head, entry)) return false;
     const deletion = tombstones.coveringEntry(head, entry, tombstones.coversByContent(head))?.id ?? intentId;
     journal.removeMessages(head, [entry], intentId);
-    coverage.add(deletion, head, { messages: 1, bytes: entry.bytes - overheadBytes(head) }, false);
+    coverage.add(deletion, head, { messages: 1, bytes: countedBytes(head, entry) }, false);
     return false;
   });
   return true;

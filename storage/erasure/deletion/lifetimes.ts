@@ -9,15 +9,18 @@ import type { Head } from '../../catalog/head.js';
 import type { Uses } from '../../engine/parts.js';
 import { Column, type Entry } from '../../index/entry.js';
 import { AT_ONCE } from '../../state/due-index.js';
-import { isOverLimit, overheadBytes } from '../../state/topics.js';
+import { countedBytes, isOverLimit } from '../../state/topics.js';
 import { CountLimits, type Counts } from './count-limits.js';
 import type { CoverageCounter } from './coverage.js';
+import { StagedFloors } from './staged-floors.js';
 import type { Tombstones } from './tombstones.js';
 
 /** Says that more has expired than one slice can log, so the caller must try again in another turn. */
 export const BEHIND = Symbol('behind');
 
 const ENTRIES_PER_SLICE = 16_384;
+/** How often an idle topic that stays for its scheduled messages is looked at again. */
+const KEPT_IDLE_MS = 3_600_000;
 /** What reading a record costs, in entries: a slice reads at most 512 of them, or 1 MiB. */
 const readingCost = ({ bytes }: Entry): number => Math.max(32, bytes / 64);
 
@@ -31,6 +34,7 @@ interface Parts extends Uses<'log' | 'state' | 'journal' | 'writable' | 'clock'>
 export class Lifetimes {
   /** The last record that a reader must see durable before it answers. */
   lastExpiry = 0;
+  readonly floors: StagedFloors;
   readonly #parts: Parts;
   readonly #tombstones: Tombstones;
   readonly #limits: CountLimits;
@@ -39,23 +43,41 @@ export class Lifetimes {
     this.#parts = parts;
     this.#tombstones = parts.tombstones;
     this.#limits = new CountLimits(parts);
+    this.floors = new StagedFloors(parts);
   }
 
   hasTombstones(tenant: number): boolean {
     return this.#tombstones.of(tenant).length > 0;
   }
 
+  /** Whether all of the tenant's messages that readers must not see are marked as garbage, so that none awaits that. */
+  isSettled(tenant: number): boolean {
+    const { state, clock } = this.#parts;
+    if (!this.#parts.writable || this.hasTombstones(tenant)) return false;
+    return state.deadRanges.allWalked && state.topics.expiring.earliest() > clock.now();
+  }
+
   /** Returns the head, unless its topic is deleted or idle. Such a topic is dropped now, so that its name is free. */
   forWriting(head: Head | undefined): Head | undefined {
+    let left = this.stepTowardsWriting(head);
+    while (left === BEHIND) left = this.stepTowardsWriting(head);
+    return left;
+  }
+
+  /** One slice of `forWriting`. It takes more only if a large topic ends while an earlier deletion is searching it. */
+  stepTowardsWriting(head: Head | undefined): Head | undefined | typeof BEHIND {
     if (!head) return undefined;
     const tombstone = this.#tombstones.coveringTopic(head);
-    if (tombstone) this.#dropAtOnce(head, tombstone.id);
-    return tombstone || (this.#isDue(head) && this.#dropIfIdle(head, this.#settingsOf(head))) ? undefined : head;
+    if (tombstone) return this.drop(head, tombstone.id) ? undefined : BEHIND;
+    const isIdle = this.#isDue(head) && idleAt(head, this.#settingsOf(head)) <= this.#parts.clock.now();
+    return isIdle ? this.expire(head) : head;
   }
 
   /** The head with all that has expired taken from it, or undefined if its topic is deleted or idle. */
   forReading(head: Head | undefined): Head | undefined | typeof BEHIND {
     if (!head || this.#tombstones.coveringTopic(head)) return undefined;
+    // A message that is not yet durable may have raised the floor.
+    if (head.firstOffset > 0) this.lastExpiry = Math.max(this.lastExpiry, head.lastSequence);
     return this.#isDue(head) ? this.expire(head, { forReader: true }) : head;
   }
 
@@ -63,9 +85,14 @@ export class Lifetimes {
   expire(head: Head, { forReader = false } = {}): Head | undefined | typeof BEHIND {
     const { state, clock } = this.#parts;
     const settings = this.#settingsOf(head);
-    if (this.#dropIfIdle(head, settings)) return undefined;
-    const maxAgeMs = settings.maxAgeMs ?? Infinity;
+    let maxAgeMs = settings.maxAgeMs ?? Infinity;
     let dueAt = idleAt(head, settings);
+    if (dueAt <= clock.now()) {
+      if (!state.schedule.hasAny(head)) return this.#dropIdle(head);
+      // The topic stays for its scheduled messages, but all that it holds expires as if it had ended.
+      maxAgeMs = -Infinity;
+      dueAt = clock.now() + KEPT_IDLE_MS;
+    }
     if (head.messages > 0 && (maxAgeMs < Infinity || isOverLimit(head, settings))) {
       const now = clock.now();
       const isExcess = this.#limits.excessOf(head, settings, forReader);
@@ -97,7 +124,10 @@ export class Lifetimes {
     return this.#trim(head, (entry) => entry.offset < offset, offset, intentId) !== BEHIND;
   }
 
-  /** Takes a step towards ending a topic for a deletion, and returns whether it has ended. Most take one step. */
+  /**
+   * Takes a step towards ending a topic for a deletion (0 for expiry), and returns whether it has ended.
+   * Most take one step.
+   */
   drop(head: Head, intentId: number): boolean {
     return this.#parts.coverage.together(() => {
       if (!this.#countEarlierDeletions(head, intentId)) return false;
@@ -113,15 +143,6 @@ export class Lifetimes {
     return this.#limits.mustWait(head, settings) ? settings : undefined;
   }
 
-  /** Drops a topic in one step. Messages that this has no time to credit to earlier deletions count for `intentId`. */
-  #dropAtOnce(head: Head, intentId: number): void {
-    this.#parts.coverage.together(() => {
-      this.#countEarlierDeletions(head, intentId);
-      this.#parts.coverage.add(intentId, head, head, true);
-      this.#parts.journal.dropTopic(head, intentId);
-    });
-  }
-
   /** What earlier deletions hide belongs on their receipts. Returns false if one slice was not enough to find it. */
   #countEarlierDeletions(head: Head, intentId: number): boolean {
     const hides = this.#tombstones.coversByContent(head) || this.#tombstones.floorOf(head) > head.firstOffset;
@@ -135,13 +156,15 @@ export class Lifetimes {
     leastFloor: number,
     intentId: number,
   ): Entry | undefined | typeof BEHIND {
-    const { state, journal } = this.#parts;
+    const { state, journal, log } = this.#parts;
     const left = { messages: head.messages, bytes: head.bytes };
     const byContent = this.#tombstones.coversByContent(head);
     const hides = byContent || this.#tombstones.floorOf(head) > head.firstOffset;
     /** By deletion, with expiry under 0. */
     const taken = new Map<number, Counts>();
-    let firstOffset = head.firstOffset;
+    const deleted: number[] = [];
+    const from = head.firstOffset;
+    let firstOffset = from;
     let budget = ENTRIES_PER_SLICE;
     let first: Entry | undefined;
     state.index.walk({ topic: head, column: Column.Offset, from: firstOffset }, (entry) => {
@@ -154,8 +177,9 @@ export class Lifetimes {
         const hiddenBy = hides ? this.#tombstones.coveringEntry(head, entry, byContent)?.id : undefined;
         const deletion = hiddenBy !== undefined && (intentId === 0 || hiddenBy < intentId) ? hiddenBy : intentId;
         const counts = taken.get(deletion) ?? { messages: 0, bytes: 0 };
-        const bytes = entry.bytes - overheadBytes(head);
+        const bytes = countedBytes(head, entry);
         taken.set(deletion, counts);
+        if (deletion !== 0) deleted.push(entry.offset);
         counts.messages++;
         counts.bytes += bytes;
         left.messages--;
@@ -171,7 +195,9 @@ export class Lifetimes {
       state.catalog.cache.touch(head);
     } else if (firstOffset > head.firstOffset) {
       // A deleted message that expiry takes before the sweep does must still be remembered as deleted.
-      journal.changeTopic(head, { firstOffset, ...left }, Math.max(intentId, ...taken.keys()));
+      journal.changeTopic(head, { firstOffset, ...left }, Math.max(intentId, ...taken.keys()), deleted);
+      const mayBePushedOut = intentId === 0 && head.lastSequence > log.sequence;
+      this.floors.add(head, from, mayBePushedOut ? (deleted.at(-1) ?? -1) + 1 : firstOffset);
       for (const [deletion, counts] of taken) this.#parts.coverage.add(deletion, head, counts, false);
       this.lastExpiry = state.sequence;
     }
@@ -183,16 +209,18 @@ export class Lifetimes {
     return this.#tombstones.isReviewing(head.tenant);
   }
 
-  #dropIfIdle(head: Head, settings: TopicSettings): boolean {
-    const { state, clock } = this.#parts;
-    if (idleAt(head, settings) > clock.now()) return false;
-    if (!this.#parts.writable) return true;
+  #dropIdle(head: Head): undefined | typeof BEHIND {
+    const { state } = this.#parts;
+    if (!this.#parts.writable) return undefined;
     const { tenant, name } = head;
     this.#startDeadlineAtExpiry(head);
-    this.#dropAtOnce(head, 0);
+    if (!this.drop(head, 0)) {
+      state.topics.expiring.set(head, AT_ONCE);
+      return BEHIND;
+    }
     this.lastExpiry = state.sequence;
     this.#parts.dropped(tenant, name);
-    return true;
+    return undefined;
   }
 
   /** The erasure deadline runs from when a thing expired, which after a stop may be long before that was noticed. */
@@ -207,6 +235,7 @@ export class Lifetimes {
   }
 }
 
+/** An imported topic is younger than its last message, and must not be idle from the start. */
 function idleAt(head: Head, settings: TopicSettings): number {
-  return (head.lastPublishAt || head.createdAt) + (settings.idleTtlMs ?? Infinity);
+  return Math.max(head.lastPublishAt, head.createdAt) + (settings.idleTtlMs ?? Infinity);
 }

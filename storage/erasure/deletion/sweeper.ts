@@ -8,10 +8,13 @@ import type { StoredMessage } from '../../api/message.js';
 import type { ManySlice } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
 import type { Uses } from '../../engine/parts.js';
-import { overheadBytes } from '../../state/topics.js';
+import { entryOf } from '../../index/entry.js';
+import { countedBytes } from '../../state/topics.js';
 import type { IntentParts } from './intents.js';
 import { MESSAGE_SLICE, type ReadsMany } from './readers.js';
+import { sweepScheduled } from './scheduled.js';
 import type { Tombstone } from './tenant-tombstones.js';
+import { deleteTraffic } from './traffic.js';
 
 export interface SweeperParts
   extends Omit<IntentParts, 'removed' | 'groups'>,
@@ -29,6 +32,7 @@ export async function sweepTombstones(parts: SweeperParts): Promise<void> {
     try {
       for (const tombstone of batch) await sweepTopics(parts, tombstone);
       await sweepMessages(parts, tenant, batch);
+      await sweepScheduled(parts, batch);
       // That read skipped the topics that later deletions have hidden meanwhile. They must go before the batch ends.
       const later = tombstones.of(tenant).slice(batch.length);
       for (const tombstone of later) if (tombstone.target.kind !== 'review') await sweepTopics(parts, tombstone);
@@ -36,6 +40,8 @@ export async function sweepTombstones(parts: SweeperParts): Promise<void> {
       // Due times are not in the log, so a review may be forgotten only once a checkpoint has them.
       if (batch.some(({ target }) => target.kind === 'review')) await checkpoints.demand();
       await flow.pause();
+      // Corrections have no receipt to take their totals.
+      for (const { id, target } of batch) if (target.kind === 'replaced') coverage.forget(id);
       tombstones.finish(tenant, batch);
     } catch (error) {
       // One tenant's damaged data must not hold up the others' deletions.
@@ -54,6 +60,8 @@ async function sweepTopics(parts: SweeperParts, tombstone: Tombstone): Promise<v
   if (target.kind === 'tenant') {
     await eachTopic(parts, tenant, '', drop);
     await guards.clear(tenant);
+    await parts.flow.pause();
+    deleteTraffic(parts, tenant);
   } else if (target.kind === 'pattern') {
     await eachTopic(parts, tenant, literalPrefix(target.pattern), drop);
   } else if (target.kind === 'review') {
@@ -133,10 +141,10 @@ function removeCovered(parts: SweeperParts, { messages, position }: ManySlice): 
   for (const { intentId, messages: covered } of groups.values()) {
     const head = state.catalog.named(covered[0].tenant, covered[0].topic);
     if (head?.topicId !== covered[0].topicId) continue;
-    const entries = covered.map(({ offset, sequence, recordBytes }) => ({ offset, sequence, bytes: recordBytes }));
+    const entries = covered.map(entryOf);
     const held = entries.filter((entry) => state.holdsEntry(head, entry));
     if (held.length === 0) continue;
-    const bytes = held.reduce((sum, entry) => sum + entry.bytes - overheadBytes(head), 0);
+    const bytes = held.reduce((sum, entry) => sum + countedBytes(head, entry), 0);
     journal.removeMessages(head, held, intentId);
     coverage.add(intentId, head, { messages: held.length, bytes }, head.lastSequence <= position);
   }

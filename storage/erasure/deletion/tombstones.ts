@@ -11,11 +11,12 @@ import type { Entry } from '../../index/entry.js';
 import { LoggedMessage } from '../../log/logged-message.js';
 import { sortable } from '../../platform/numbers.js';
 import { factKey } from '../../state/fact-keys.js';
+import type { ScheduleEntry } from '../../state/schedule.js';
 import { earliest, TenantTombstones, type Tombstone } from './tenant-tombstones.js';
 
 type Parts = Uses<'log' | 'state' | 'journal' | 'committer' | 'upstream' | 'clock' | 'keyedHash'>;
 
-export const TOMBSTONE_SCOPE = factKey('tombstone', 0);
+const TOMBSTONE_SCOPE = factKey('tombstone', 0);
 
 export class Tombstones {
   readonly #parts: Parts;
@@ -66,7 +67,12 @@ export class Tombstones {
 
   /** The topic's first offset, once the deletions of its oldest messages have been swept. */
   floorOf(head: Head): number {
-    let floor = head.firstOffset;
+    return Math.max(head.firstOffset, this.hiddenBelow(head));
+  }
+
+  /** The offset below which those deletions hide all messages, or 0. */
+  hiddenBelow(head: Head): number {
+    let floor = 0;
     for (const { target } of this.#of(head.tenant)?.naming(head.name) ?? []) {
       if (target.kind === 'oldest' && target.topicId === head.topicId) floor = Math.max(floor, target.end);
     }
@@ -92,7 +98,13 @@ export class Tombstones {
     return this.#of(message.tenant)?.coveringMessage(message, this.#parts.keyedHash);
   }
 
-  /** The same for a durable index entry of a message that the topic holds. It can fail with `data_corrupt`. */
+  coveringScheduled(entry: ScheduleEntry): Tombstone | undefined {
+    return this.#of(entry.tenant)?.coveringScheduled(entry, this.#parts.keyedHash);
+  }
+
+  /**
+   * As `coveringMessage`, for a durable index entry of a message that the topic holds. It can fail with `data_corrupt`.
+   */
   coveringRecord({ sequence }: Entry): Tombstone | undefined {
     const { log } = this.#parts;
     // The caller may be in the middle of a read, so this keeps out of the readers' window.
@@ -100,7 +112,9 @@ export class Tombstones {
     return record && this.coveringMessage(new LoggedMessage(log.place.partition, record));
   }
 
-  /** The earliest deletion that hides a message that the topic holds. One that cannot be read is judged by its offset. */
+  /**
+   * The earliest deletion that hides a message that the topic holds. One that cannot be read is judged by its offset.
+   */
   coveringEntry(head: Head, entry: Entry, byContent: boolean): Tombstone | undefined {
     const oldest = this.#of(head.tenant)
       ?.naming(head.name)

@@ -12,6 +12,7 @@ import { Column, type Entry, type Walk } from '../../index/entry.js';
 import { RecordType, type RecordView } from '../../log/record.js';
 import { RecordFetcher } from '../read/record-fetcher.js';
 import type { TopicView } from '../read/topic-view.js';
+import { Redriven } from './redriven.js';
 import type { Unfinished } from './unfinished.js';
 
 export interface BacklogParts extends Uses<'log' | 'state'> {
@@ -19,7 +20,7 @@ export interface BacklogParts extends Uses<'log' | 'state'> {
 }
 
 /** `record` is undefined for a message that has been removed. Returns whether to go on. */
-export type BacklogVisitor = (entry: Entry, record: RecordView | undefined) => boolean;
+export type BacklogVisitor = (entry: Pick<Entry, 'sequence' | 'offset'>, record: RecordView | undefined) => boolean;
 
 export class Backlog {
   readonly #parts: BacklogParts;
@@ -40,7 +41,9 @@ export class Backlog {
   }
 
   /** Visits the topic's entries from `from` to `last`, and returns whether it got to the end of them. */
-  walk({ topicId, from, last }: Unfinished, visit: BacklogVisitor): boolean {
+  walk(unfinished: Unfinished, visit: BacklogVisitor): boolean {
+    if (unfinished instanceof Redriven) return this.#walkQueue(unfinished, visit);
+    const { topicId, from, last } = unfinished;
     const { view, state } = this.#parts;
     const topic = { topicId, lastSequence: last };
     let head: Head | undefined;
@@ -48,14 +51,15 @@ export class Backlog {
     let next: Walk | undefined = { topic, column: Column.Sequence, from };
     const step = (entry: Entry): boolean => {
       if (entry.sequence > last) return false;
-      const record = !head || state.holds(head, entry) ? this.#fetcher.fetch(entry.sequence, entry.bytes) : undefined;
+      const record = !head || view.holds(head, entry) ? this.#fetcher.fetch(entry.sequence, entry.bytes) : undefined;
       if (record && !head) {
         const found = this.#headOf(record);
         whole = found !== BEHIND;
         if (!found || found === BEHIND) return false;
         head = found;
-        if (entry.offset < head.firstOffset) {
-          next = { topic, column: Column.Offset, from: head.firstOffset };
+        const floor = view.floors.durableFloorOf(head);
+        if (entry.offset < floor) {
+          next = { topic, column: Column.Offset, from: floor };
           return false;
         }
       }
@@ -69,15 +73,28 @@ export class Backlog {
     return whole;
   }
 
-  /** The offset of the topic's last message that the scan has passed. */
-  lastOffset({ topicId, last }: Unfinished): number {
-    const walk = { topic: { topicId, lastSequence: last }, column: Column.Sequence, from: last + 1, backwards: true };
+  /** The offset of the topic's last message that the scan has passed, up to the sequence `through`. */
+  lastOffset(unfinished: Unfinished, through = Infinity): number {
+    if (unfinished instanceof Redriven) return unfinished.size - 1;
+    const { topicId, last } = unfinished;
+    const from = Math.min(last, through) + 1;
+    const walk = { topic: { topicId, lastSequence: last }, column: Column.Sequence, from, backwards: true };
     let offset = -1;
     this.#parts.state.index.walk(walk, (entry) => {
       offset = entry.offset;
       return false;
     });
     return offset;
+  }
+
+  /** A letter's place in the queue stands for its offset. */
+  #walkQueue(queue: Redriven, visit: BacklogVisitor): boolean {
+    let offset = 0;
+    for (const sequence of queue.sequences()) {
+      const record = this.message(sequence);
+      if (record === BEHIND || !visit({ sequence, offset: offset++ }, record)) return false;
+    }
+    return true;
   }
 
   #headOf(record: RecordView): Head | undefined | typeof BEHIND {

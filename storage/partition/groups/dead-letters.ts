@@ -2,7 +2,8 @@
  * The two ends of a dead letter's move, which may be in different partitions.
  *
  * Exactly once: the source numbers its letters durably and hands them out in that order. The target logs the highest
- * number that it has stored in the same commit as the copies, and keeps it for as long as the group's epoch lasts.
+ * number that it has stored for the tenant in the same commit as the copies, and keeps it for as long as the group's
+ * epoch lasts.
  *
  * Never after a deletion: a tenant's deletions reach every partition in one order. A copy that is stored before the
  * target carries one out is covered by it. After that, the target takes copies only from a source that has carried it
@@ -23,20 +24,26 @@ import { fieldsOf } from '../../log/extensions.js';
 import type { PartitionPublisher } from '../publish/publisher.js';
 import { SliceBuilder } from '../read/slice-builder.js';
 import { Backlog, type BacklogParts } from './backlog.js';
-import { epochScope, fenceKey, PROGRESS } from './keys.js';
+import { fenceKey, tenantScope } from './keys.js';
 import type { LoadedGroup } from './loaded-group.js';
+import { Redriven } from './redriven.js';
 
 type Parts = BacklogParts & Uses<'journal' | 'committer' | 'clock' | 'space'> & { publisher: PartitionPublisher };
 
 /** Groups that feed each other would grow a message's origins without end. Past this many, it is retried instead. */
 const MAX_ORIGINS = 16;
 
-export async function takeLetters(parts: Parts, group: LoadedGroup, stored: number): Promise<Letters> {
+export async function takeLetters(
+  parts: Parts,
+  group: LoadedGroup,
+  stored: number,
+  except: ReadonlySet<number>,
+): Promise<Letters> {
   const { view, committer, clock, log } = parts;
   const { progress } = group;
-  for (const [mark, topic] of progress.letters) {
-    if (mark.letter > stored) break;
-    progress.finish(topic, mark.sequence);
+  for (const [status, topic] of progress.letters) {
+    if (status.letter > stored) break;
+    if (!except.has(topic.tenant)) progress.finish(topic, status.sequence);
   }
   const { lastLetter: lastDurable } = progress;
   progress.save();
@@ -45,17 +52,24 @@ export async function takeLetters(parts: Parts, group: LoadedGroup, stored: numb
     const builder = new SliceBuilder(MESSAGE_SLICE, clock);
     const backlog = new Backlog(parts);
     const failures: Letters['failures'] = [];
-    for (const [mark, topic] of group.closed ? [] : progress.letters) {
-      if (mark.letter > lastDurable || !builder.step()) break;
-      const record = unlessDamaged(() => backlog.message(mark.sequence), null);
+    for (const [status, topic] of group.closed ? [] : progress.letters) {
+      if (except.has(topic.tenant)) continue;
+      if (status.letter > lastDurable || !builder.step()) break;
+      const record = unlessDamaged(() => backlog.message(status.sequence), null);
       if (record === BEHIND) break;
-      if (record === undefined) progress.finish(topic, mark.sequence);
+      if (record === undefined) progress.finish(topic, status.sequence);
       else if (!record || (fieldsOf(record)?.origins?.length ?? 0) >= MAX_ORIGINS)
-        progress.returnToWorkers(mark, topic);
+        progress.returnToWorkers(status, topic);
       else if (!builder.add(record)) break;
       else {
-        const { letter: number, attempts, cause } = mark;
-        failures.push({ number, attempts, cause: cause as Cause, reason: progress.reasonOf(mark) });
+        const { letter: number, attempts, cause } = status;
+        failures.push({
+          number,
+          attempts,
+          cause: cause as Cause,
+          reason: progress.reasonOf(status),
+          redriven: topic instanceof Redriven,
+        });
       }
     }
     const messages = builder.finish(log.place.partition);
@@ -68,13 +82,12 @@ export async function takeLetters(parts: Parts, group: LoadedGroup, stored: numb
 export function storeLetters(
   { state, journal, committer, space, publisher }: Parts,
   group: GroupSpec,
-  { topic, source, applied, copies }: LetterCopies,
+  { tenant, topic, source, applied, copies }: LetterCopies,
 ): Promise<boolean> {
-  const { tenant } = group;
   if ((state.facts.get<number>(fenceKey(tenant)) ?? 0) > applied) return Promise.resolve(false);
   // The room kept on a full disk is for deletions. The letters wait where they are.
   if (space.full) throw storageFull();
-  const key = `${epochScope(PROGRESS, group)}letters/${source}`;
+  const key = `${tenantScope(group, tenant)}letters/${source}`;
   const highest = state.facts.get<number>(key) ?? 0;
   const fresh = copies.filter(({ number }) => number > highest);
   if (fresh.length > 0) {

@@ -1,13 +1,13 @@
 /** A data partition's side of consumer groups, on one engine. `api/groups.ts` says what each call promises. */
 
-import { covers, hasWildcard } from '../../../sdk/protocol/names.js';
+import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { sleep } from '../../api/clock.js';
-import { unlessDamaged } from '../../api/failures.js';
+import { storageFull, unlessDamaged } from '../../api/failures.js';
 import type * as api from '../../api/groups.js';
-import { LAST_EPOCH } from '../../api/groups.js';
+import { ALL_TENANTS, LAST_EPOCH } from '../../api/groups.js';
+import type { PartitionHistory, ProgressPage, RedrivenPage } from '../../api/history.js';
 import type { Intent } from '../../api/partition.js';
 import type { Uses } from '../../engine/parts.js';
-import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import type { PartitionPublisher } from '../publish/publisher.js';
 import type { PartitionWatcher } from '../publish/watchers.js';
 import type { ManyReader } from '../read/many-reader.js';
@@ -18,11 +18,18 @@ import { Cleanup } from './cleanup.js';
 import { countGroup, listStuck } from './counts.js';
 import { storeLetters, takeLetters } from './dead-letters.js';
 import { fenceKey } from './keys.js';
+import { findLeased } from './leased-topic.js';
 import { readScan } from './ledger.js';
 import type { LoadedGroup } from './loaded-group.js';
 import { Pull, type PullParts } from './pull.js';
+import { RedriveSlice } from './redrive.js';
 import { finishReview } from './review.js';
 import { Roster } from './roster.js';
+import { scanAhead } from './scan-ahead.js';
+import { freeTopic } from './stuck.js';
+import { TenantScan } from './tenant-scan.js';
+import { readProgress, restoreProgress } from './transfer.js';
+import { readRedriven, restoreRedriven } from './transfer-redriven.js';
 import type { Delivery } from './unfinished.js';
 
 export interface GroupParts
@@ -38,6 +45,7 @@ export interface GroupParts
     | 'space'
     | 'report'
     | 'partitions'
+    | 'keyedHash'
   > {
   view: TopicView;
   many: ManyReader;
@@ -49,7 +57,6 @@ export interface GroupParts
 const UNSAVED_RECORDS = 65_536;
 /** Keeps a caller whose definition is out of date from asking again and again. */
 const STALE_PAUSE_MS = 50;
-const DELIVERIES_PER_SLICE = 512;
 const NO_LETTERS = { lettersInMs: Infinity };
 
 export class Groups implements api.PartitionGroups {
@@ -57,7 +64,7 @@ export class Groups implements api.PartitionGroups {
   readonly #arrivals: Arrivals;
   readonly #roster: Roster;
   readonly #cleanup: Cleanup;
-  readonly #pullParts: PullParts;
+  readonly #pullParts: PullParts & GroupParts;
 
   constructor(parts: GroupParts) {
     this.#parts = parts;
@@ -65,6 +72,7 @@ export class Groups implements api.PartitionGroups {
     this.#roster = new Roster(parts, this.#arrivals);
     this.#cleanup = new Cleanup(parts);
     this.#pullParts = { ...parts, arrivals: this.#arrivals, room: (group) => this.#roster.room(group) };
+    scanAhead(this.#pullParts);
   }
 
   async pullGroup(spec: api.GroupSpec, request: api.GroupPull): Promise<api.Pulled> {
@@ -135,11 +143,11 @@ export class Groups implements api.PartitionGroups {
     return { held: group?.leases.heldBy(holder) ?? [], suspectsDue: group?.progress.suspectsDue ?? [] };
   }
 
-  async describeGroup(spec: api.GroupSpec): Promise<api.GroupCounts & api.LetterNotice> {
+  async describeGroup(spec: api.GroupSpec, seek?: api.GroupStart): Promise<api.GroupCounts & api.LetterNotice> {
     const group = this.#roster.use(spec);
     if (!group) return { lag: 0, inFlight: 0, stuck: 0, filterFailures: 0, ...NO_LETTERS };
     await finishReview(this.#parts, group);
-    return { ...(await countGroup(this.#parts, group)), lettersInMs: group.lettersInMs };
+    return { ...(await countGroup(this.#parts, group, seek)), lettersInMs: group.lettersInMs };
   }
 
   async stuckTopics(spec: api.GroupSpec, range: { after: number; limit: number }): Promise<api.StuckPage> {
@@ -149,38 +157,39 @@ export class Groups implements api.PartitionGroups {
     return listStuck(this.#parts, group, range);
   }
 
-  async leasedTopic(tenant: number, pattern: string): Promise<string | undefined> {
-    const { view } = this.#parts;
-    const groups = this.#arrivals.of(tenant);
-    if (groups.length === 0) return undefined;
-    const named = hasWildcard(pattern) ? undefined : { state: await view.describe(tenant, pattern) };
-    const held = groups.flatMap((group) => {
-      if (group.closed) return [];
-      this.#roster.timeOut(group);
-      return named
-        ? (group.progress.ledger.topics.get(named.state?.topicId ?? 0)?.held ?? [])
-        : [...group.leases.all()];
-    });
-    for (let first = 0; first < held.length; first += DELIVERIES_PER_SLICE) {
-      const found = await view.slice(tenant, () => {
-        const backlog = new Backlog(this.#parts);
-        for (const { sequence, lease } of held.slice(first, first + DELIVERIES_PER_SLICE)) {
-          const record = lease && unlessDamaged(() => backlog.message(sequence), undefined);
-          if (record === BEHIND) return BEHIND;
-          if (record && covers(pattern, record.name)) return record.name;
-        }
-        return undefined;
-      });
-      if (found !== undefined) return found;
-    }
-    return undefined;
+  async freeTopic(spec: api.GroupSpec, request: api.Freeing): Promise<api.LetterNotice & { offset?: number }> {
+    const { flow, view } = this.#parts;
+    await flow.waitForCapacity();
+    const group = this.#roster.use(spec);
+    if (!group) return NO_LETTERS;
+    const offset = await view.slice(request.tenant, () => freeTopic(this.#parts, group, request));
+    if (offset !== undefined && !group.closed) await this.#commit(group);
+    return { offset, lettersInMs: group.lettersInMs };
   }
 
-  async takeLetters(spec: api.GroupSpec, stored: number): Promise<api.Letters> {
+  async redriveGroup(spec: api.GroupSpec, request: api.Redrive): Promise<api.Redrove> {
+    const { flow, view, space, committer } = this.#parts;
+    await flow.waitForCapacity();
+    if (space.full) throw storageFull();
+    const group = this.#roster.use(spec);
+    if (!group) return { redriven: 0 };
+    const result = await view.slice(request.tenant, () => new RedriveSlice(this.#pullParts, group, request).run());
+    await committer.flush();
+    group.wake();
+    return result;
+  }
+
+  async leasedTopic(tenant: number, pattern: string): Promise<string | undefined> {
+    const groups = [...this.#arrivals.of(tenant), ...this.#arrivals.working(tenant)];
+    for (const group of groups) this.#roster.timeOut(group);
+    return findLeased(this.#parts, groups, tenant, pattern);
+  }
+
+  async takeLetters(spec: api.GroupSpec, stored: number, except: number[] = []): Promise<api.Letters> {
     const worthLoading = this.#roster.has(spec) || readScan(this.#parts, spec)?.hasLetters;
     const group = worthLoading ? this.#roster.use(spec) : undefined;
     if (!group) return { messages: [], failures: [], applied: 0, ...NO_LETTERS };
-    return takeLetters(this.#parts, group, stored).finally(() => group.wake());
+    return takeLetters(this.#parts, group, stored, new Set(except)).finally(() => group.wake());
   }
 
   async storeLetters(spec: api.GroupSpec, request: api.LetterCopies): Promise<boolean> {
@@ -188,6 +197,23 @@ export class Groups implements api.PartitionGroups {
     await flow.waitForCapacity();
     signal.throwIfAborted();
     return this.#roster.isCurrent(spec) && storeLetters(this.#parts, spec, request);
+  }
+
+  async readProgress(...[spec, range]: Parameters<PartitionHistory['readProgress']>): Promise<ProgressPage> {
+    return readProgress(this.#parts, this.#require(spec), range);
+  }
+
+  async readRedriven(spec: api.GroupSpec, after: string | undefined): Promise<RedrivenPage> {
+    const group = this.#require(spec);
+    return this.#parts.view.slice(spec.tenant, () => readRedriven(this.#parts, group, after));
+  }
+
+  async restoreProgress(...[spec, progress]: Parameters<PartitionHistory['restoreProgress']>): Promise<void> {
+    await this.#parts.flow.waitForCapacity();
+    const group = this.#require(spec);
+    restoreProgress(this.#parts, group, progress);
+    restoreRedriven(this.#parts, group, progress.letters ?? []);
+    await this.#commit(group);
   }
 
   /** Hears of each intent as the partition stages it. */
@@ -198,7 +224,9 @@ export class Groups implements api.PartitionGroups {
       this.#cleanup.order(tenant, target.group, target.epoch);
     } else if (target.kind === 'tenant') {
       for (const { spec } of this.#arrivals.of(tenant)) this.#roster.end(spec.id, LAST_EPOCH, id);
+      for (const group of this.#arrivals.of(ALL_TENANTS)) group.dropTenant(tenant);
       this.#cleanup.order(tenant, undefined, LAST_EPOCH);
+      this.#cleanup.orderAcross(tenant);
       journal.deleteFact(fenceKey(tenant));
     } else if (target.kind !== 'review') {
       journal.putFact(fenceKey(tenant), id);
@@ -210,10 +238,17 @@ export class Groups implements api.PartitionGroups {
     return this.#cleanup.settle();
   }
 
+  #require(spec: api.GroupSpec): LoadedGroup {
+    const group = this.#roster.use(spec);
+    if (group) return group;
+    throw new TopicmuxError('conflict', 'A group was moved or deleted meanwhile. Try again.');
+  }
+
   #workAt(group: LoadedGroup): number {
     const { ready, nextRetryAt: retryAt } = group.progress;
-    if (ready.size > 0 || group.unreviewed.length > 0) return 0;
-    if (!group.caughtUp && this.#roster.room(group) > 0) return 0;
+    if (ready.any || group.unreviewed.length > 0) return 0;
+    if (!group.caughtUp && (group.acrossTenants || this.#roster.room(group) > 0)) return 0;
+    if (group.acrossTenants && new TenantScan(this.#pullParts, group).nextBehind !== undefined) return 0;
     return Math.min(retryAt, group.leases.checkAt, retryAt < Infinity ? group.reviewAt : Infinity);
   }
 

@@ -1,13 +1,15 @@
 /** One epoch of a group while it is in use: its progress, its leases, and whoever waits for it to have work. */
 import { TopicmuxError } from '../../../sdk/protocol/errors.js';
-import type { GroupSpec } from '../../api/groups.js';
+import { ALL_TENANTS, type GroupSpec } from '../../api/groups.js';
 import type { StoredMessage } from '../../api/message.js';
 import { PatternTrie } from '../../api/pattern-trie.js';
+import { fieldsOf } from '../../log/extensions.js';
 import { LoggedMessage } from '../../log/logged-message.js';
 import type { RecordView } from '../../log/record.js';
 import { Leases } from './leases.js';
 import type { LedgerParts } from './ledger.js';
 import { Progress } from './progress.js';
+import { Redriven } from './redriven.js';
 import type { Unfinished } from './unfinished.js';
 
 export class LoadedGroup {
@@ -55,6 +57,38 @@ export class LoadedGroup {
     return this.spec.revision < this.announcedRevision;
   }
 
+  get acrossTenants(): boolean {
+    return this.spec.tenant === ALL_TENANTS;
+  }
+
+  /** Whether what was read under that definition may still move the scan. */
+  follows(spec: GroupSpec): boolean {
+    return !this.closed && !this.outdated && this.spec === spec;
+  }
+
+  /**
+   * Over all tenants, none may have more unfinished topics than there is room left, so stuck ones leave room for
+   * others.
+   */
+  mayOpen(tenant: number, room: number): boolean {
+    return (this.acrossTenants ? this.progress.ledger.countOf(tenant) : 0) < room;
+  }
+
+  /** Forgets a deleted tenant's topics, and ends the leases on them. */
+  dropTenant(tenant: number): void {
+    const { progress, leases } = this;
+    const { ledger } = progress;
+    if (ledger.behind.has(tenant)) ledger.setBehind(tenant, undefined);
+    for (const topic of ledger.topics.values()) {
+      if (ledger.countOf(tenant) === 0) break;
+      if (topic.tenant !== tenant) continue;
+      if (topic.held.length > 0) leases.giveBack(topic.held[0]);
+      progress.advance(topic, Infinity);
+      progress.schedule(topic);
+    }
+    progress.save();
+  }
+
   get lettersInMs(): number {
     if (this.progress.letters.size > 0) return 0;
     if (this.spec.deadLetter === undefined) return Infinity;
@@ -87,8 +121,9 @@ export class LoadedGroup {
    * Whether a message behind the scan is still for this group. It is `uncounted` if the filter cannot evaluate it and
    * the scan, which passed it under an earlier filter, has not counted that.
    */
-  judge(record: RecordView): 'wanted' | 'unwanted' | 'uncounted' {
-    if (!this.patterns.matches(record.name)) return 'unwanted';
+  judge(record: RecordView, topic: Unfinished): 'wanted' | 'unwanted' | 'uncounted' {
+    if (!this.matches(record, topic)) return 'unwanted';
+    if (topic instanceof Redriven) return 'wanted';
     let failed = false;
     const message = this.filter && new LoggedMessage(this.#parts.log.place.partition, record);
     const onFailure = (): void => {
@@ -96,6 +131,12 @@ export class LoadedGroup {
     };
     if (!message || this.filter?.(message, onFailure)) return 'wanted';
     return failed && record.sequence <= (this.progress.filterTally?.since ?? 0) ? 'uncounted' : 'unwanted';
+  }
+
+  /** Whether the group's patterns still match a message behind the scan. */
+  matches(record: RecordView, topic: Unfinished): boolean {
+    const name = topic instanceof Redriven ? fieldsOf(record)?.origins?.[0].topic : record.name;
+    return this.patterns.matches(name as string);
   }
 
   /** Runs pulls one at a time, since each moves the scan across several turns. */

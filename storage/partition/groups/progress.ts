@@ -1,16 +1,19 @@
 /**
  * How far one epoch of a group has got in one partition.
  *
- * Invariant: a matching message at or below `position` is finished, unless its topic is in the ledger, it is at or
- * after that topic's `from`, and no mark says that it is done. Each topic in the ledger is in exactly one condition:
- * held by a worker, ready, waiting for a retry, or waiting for its first message to be copied as a dead letter.
+ * Invariant: a matching message at or below its tenant's position is finished, unless its topic is in the ledger, it is
+ * at or after that topic's `from`, and no status says that it is done. Each topic in the ledger is in exactly one
+ * condition: held by a worker, ready, waiting for a retry, or waiting for its first message to be copied as a dead
+ * letter.
  */
 
 import { type Cause, type GroupSpec, Isolation } from '../../api/groups.js';
 import { reasonKey } from './keys.js';
 import { type FilterTally, Ledger, type LedgerParts } from './ledger.js';
+import { ReadyTopics } from './ready-topics.js';
+import { Redriven } from './redriven.js';
 import { RetryQueue } from './retry-queue.js';
-import { type Mark, Unfinished } from './unfinished.js';
+import { type Status, Unfinished } from './unfinished.js';
 
 export interface DeliveryFailure {
   cause: Cause;
@@ -33,12 +36,11 @@ export class Progress {
   lastLetter: number;
   filterTally: FilterTally | undefined;
   readonly ledger: Ledger;
-  /** The topics that can be delivered now, in the order in which they became ready. */
-  readonly ready = new Set<Unfinished>();
+  readonly ready = new ReadyTopics();
   /** A queue for each kind of isolation. */
   readonly retries = Object.values(Isolation).map(() => new RetryQueue());
   /** The messages that are to be copied, in the order of their numbers. */
-  readonly letters = new Map<Mark, Unfinished>();
+  readonly letters = new Map<Status, Unfinished>();
   readonly #parts: LedgerParts;
   readonly #timeOriginMs: number;
 
@@ -50,12 +52,12 @@ export class Progress {
     this.position = this.ledger.saved.position;
     this.lastLetter = this.ledger.saved.lastLetter;
     this.filterTally = this.ledger.saved.filter;
-    const letters: [Mark, Unfinished][] = [];
+    const letters: [Status, Unfinished][] = [];
     for (const topic of this.ledger.topics.values()) {
-      for (const mark of topic.marks) if (mark.letter > 0) letters.push([mark, topic]);
+      for (const status of topic.statuses) if (status.letter > 0) letters.push([status, topic]);
     }
-    for (const [mark, topic] of letters.sort(([one], [other]) => one.letter - other.letter)) {
-      this.letters.set(mark, topic);
+    for (const [status, topic] of letters.sort(([one], [other]) => one.letter - other.letter)) {
+      this.letters.set(status, topic);
     }
     for (const topic of this.ledger.topics.values()) this.schedule(topic);
   }
@@ -80,7 +82,7 @@ export class Progress {
     return this.retries.flatMap((queue) => queue.all());
   }
 
-  retryAt({ attempts, failedAt, delayMs }: Mark): number {
+  retryAt({ attempts, failedAt, delayMs }: Status): number {
     const { backoffMs } = this.spec;
     return failedAt + (delayMs ?? backoffMs[Math.min(attempts, backoffMs.length) - 1] ?? 0);
   }
@@ -90,7 +92,7 @@ export class Progress {
     const backoffChanged = String(spec.backoffMs) !== String(this.spec.backoffMs);
     this.spec = spec;
     if (backoffChanged) for (const topic of this.waiting()) this.schedule(topic);
-    if (spec.deadLetter === undefined) for (const [mark, topic] of this.letters) this.returnToWorkers(mark, topic);
+    if (spec.deadLetter === undefined) for (const [status, topic] of this.letters) this.returnToWorkers(status, topic);
     const revision = spec.filterRevision ?? 0;
     if ((this.filterTally || spec.filter !== undefined) && this.filterTally?.revision !== revision) {
       this.filterTally = { revision, since: this.position, failures: 0 };
@@ -102,9 +104,9 @@ export class Progress {
     if (this.filterTally) this.filterTally = { ...this.filterTally, failures: this.filterTally.failures + 1 };
   }
 
-  /** For a message that the scan has just reached, and that is about to be delivered. */
-  open(topicId: number, sequence: number): Unfinished {
-    const topic = new Unfinished(topicId, sequence, sequence);
+  /** For a message that the scan has just reached. The caller delivers it, or schedules its topic. */
+  open(topicId: number, sequence: number, tenant = this.spec.tenant): Unfinished {
+    const topic = new Unfinished(topicId, sequence, sequence, tenant);
     this.ledger.add(topic);
     return topic;
   }
@@ -113,64 +115,78 @@ export class Progress {
   schedule(topic: Unfinished): void {
     if (topic.held.length > 0) return;
     if (topic.retryIndex >= 0) for (const queue of this.retries) queue.remove(topic);
-    if (this.ready.size > 0) this.ready.delete(topic);
+    if (this.ready.any) this.ready.delete(topic);
     if (topic.from > topic.last) {
       this.advance(topic, Infinity);
       this.ledger.remove(topic);
       return;
     }
-    const mark = topic.markAt(topic.from);
-    if (!mark || mark.cause === 'done') this.ready.add(topic);
-    else if (mark.letter === 0) this.retries[mark.isolation].add(topic, this.retryAt(mark));
+    const status = topic.statusAt(topic.from);
+    if (!status || status.cause === 'done') this.ready.add(topic);
+    else if (status.letter === 0) this.retries[status.isolation].add(topic, this.retryAt(status));
   }
 
   /** Notes that nothing of the topic before `from` is left to do. */
   advance(topic: Unfinished, from: number): void {
     if (from <= topic.from) return;
+    // A queue that is dropped whole is empty, or is a deleted tenant's, whose facts `cleanup.ts` removes.
+    if (topic instanceof Redriven && from < Infinity) topic.dequeue(from);
     topic.from = from;
     this.ledger.changed(topic);
-    if (topic.marks.length === 0 || topic.marks[0].sequence >= from) return;
-    for (const mark of topic.marks) if (mark.sequence < from) this.#retire(mark);
-    topic.marks = topic.marks.filter(({ sequence }) => sequence >= from);
+    if (topic.statuses.length === 0 || topic.statuses[0].sequence >= from) return;
+    for (const status of topic.statuses) if (status.sequence < from) this.#retire(status);
+    topic.statuses = topic.statuses.filter(({ sequence }) => sequence >= from);
   }
 
   /** For a message that is no longer held. Only what is finished lies between one held message and the next. */
   finish(topic: Unfinished, sequence: number): void {
     if (sequence === topic.from) this.advance(topic, topic.held[0]?.sequence ?? sequence + 1);
-    else this.#mark(topic, { sequence, ...DONE, letter: 0 });
+    else this.#setStatus(topic, { sequence, ...DONE, letter: 0 });
     this.schedule(topic);
   }
 
   /** Notes a failure of a message that is no longer held. */
   fail(topic: Unfinished, sequence: number, failure: DeliveryFailure): void {
     const { cause, at, reason, terminal, shared } = failure;
-    const { journal, state } = this.#parts;
-    const old = topic.markAt(sequence);
+    const { journal } = this.#parts;
+    const old = topic.statusAt(sequence);
     const attempts = (old?.attempts ?? 0) + (shared ? 0 : 1);
     const isolation = this.#isolationAfter(failure, old?.isolation ?? Isolation.None, attempts);
     // A first disconnection is most often a worker that was stopped, and another can carry on at once.
     const delayMs = shared || (cause === 'disconnect' && !old?.isolation) ? 0 : failure.delayMs;
-    const mark: Mark = { sequence, attempts, cause, failedAt: Math.floor(at), delayMs, isolation, letter: 0 };
-    this.#mark(topic, mark);
+    const status: Status = { sequence, attempts, cause, failedAt: Math.floor(at), delayMs, isolation, letter: 0 };
+    this.#setStatus(topic, status);
     if (reason !== undefined) journal.putFact(reasonKey(this.spec, sequence), reason);
-    if (this.spec.deadLetter !== undefined && !shared && (terminal || attempts >= this.spec.maxDeliveries)) {
-      // Sequences leap forward after a restore from backup, so a number is not used twice even then.
-      this.lastLetter = Math.max(this.lastLetter + 1, state.sequence);
-      mark.letter = this.lastLetter;
-      this.letters.set(mark, topic);
-    }
-    this.schedule(topic);
+    const givesUp = this.spec.deadLetter !== undefined && !shared && (terminal || attempts >= this.spec.maxDeliveries);
+    if (givesUp) this.makeLetter(topic, status);
+    else this.schedule(topic);
   }
 
-  /** Sends a dead letter that cannot be copied back to the workers. */
-  returnToWorkers(mark: Mark, topic: Unfinished): void {
-    mark.letter = 0;
-    this.letters.delete(mark);
+  /** For a failed message that is no longer held. */
+  makeLetter(topic: Unfinished, status: Status): void {
+    // Sequences leap forward after a restore from backup, so a number is not used twice even then.
+    this.lastLetter = Math.max(this.lastLetter + 1, this.#parts.state.sequence);
+    status.letter = this.lastLetter;
+    this.letters.set(status, topic);
     this.ledger.changed(topic);
     this.schedule(topic);
   }
 
-  reasonOf({ cause, sequence }: Mark): string | undefined {
+  endPause(topic: Unfinished, status: Status): void {
+    status.delayMs = 0;
+    this.ledger.changed(topic);
+    this.schedule(topic);
+  }
+
+  /** Sends a dead letter that cannot be copied back to the workers. */
+  returnToWorkers(status: Status, topic: Unfinished): void {
+    status.letter = 0;
+    this.letters.delete(status);
+    this.ledger.changed(topic);
+    this.schedule(topic);
+  }
+
+  reasonOf({ cause, sequence }: Status): string | undefined {
     return cause === 'nack' ? this.#parts.state.facts.get<string>(reasonKey(this.spec, sequence)) : undefined;
   }
 
@@ -187,15 +203,15 @@ export class Progress {
     return anonymous && !shared && isLastNext ? Isolation.OwnWorker : Isolation.OwnPull;
   }
 
-  #mark(topic: Unfinished, mark: Mark): void {
-    const old = topic.markAt(mark.sequence);
+  #setStatus(topic: Unfinished, status: Status): void {
+    const old = topic.statusAt(status.sequence);
     if (old) this.#retire(old);
-    topic.setMark(mark);
+    topic.setStatus(status);
     this.ledger.changed(topic);
   }
 
-  #retire(mark: Mark): void {
-    this.letters.delete(mark);
-    if (mark.cause === 'nack') this.#parts.journal.deleteFact(reasonKey(this.spec, mark.sequence));
+  #retire(status: Status): void {
+    this.letters.delete(status);
+    if (status.cause === 'nack') this.#parts.journal.deleteFact(reasonKey(this.spec, status.sequence));
   }
 }

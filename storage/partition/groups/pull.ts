@@ -1,33 +1,29 @@
 /**
  * One pull. The scan is the group's one pass through the log, in order. A pull takes the retries that are due, then
- * the messages that the scan has passed but not delivered, and then moves the scan on.
+ * the messages that the scan has passed but not delivered, and then moves the scan on. For a group over all
+ * tenants, `tenant-scan.ts` moves it first.
  *
  * Retries get at most half while there is other work, so no number of failing topics can starve the rest. A pull
  * that asks for a suspect takes that one message and nothing else.
  *
  * Invariant: the scan passes a message only by delivering it, by noting it in a topic that is already unfinished, or
- * because the filter refuses it.
+ * because the filter refuses it or it is an import from before the group's start.
  */
 
 import { unlessDamaged } from '../../api/failures.js';
 import { type GroupPull, Isolation, type Pulled } from '../../api/groups.js';
-import type { StoredMessage } from '../../api/message.js';
+import { isOlderImport, type StoredMessage } from '../../api/message.js';
 import { READ_SLICE_MS } from '../../api/scheduler.js';
 import type { Uses } from '../../engine/parts.js';
-import type { ManyReader } from '../read/many-reader.js';
 import { SliceBuilder } from '../read/slice-builder.js';
-import type { Arrivals } from './arrivals.js';
 import { Backlog, type BacklogParts } from './backlog.js';
 import type { LoadedGroup } from './loaded-group.js';
+import { Redriven } from './redriven.js';
 import { reviewWaiting } from './review.js';
+import { type ScanParts, skipToEnd, TenantScan } from './tenant-scan.js';
 import type { Lease, Unfinished } from './unfinished.js';
 
-export interface PullParts extends BacklogParts, Uses<'flow' | 'clock' | 'report'> {
-  many: ManyReader;
-  arrivals: Arrivals;
-  /** How many more topics the group may leave unfinished. */
-  room(group: LoadedGroup): number;
-}
+export type PullParts = BacklogParts & ScanParts & Uses<'clock' | 'report'>;
 
 const MAX_STRIDE = 4096;
 const SCAN_BYTES = 2 ** 20;
@@ -43,6 +39,7 @@ export class Pull {
   readonly #lease: Lease;
   readonly #messages: StoredMessage[] = [];
   readonly #attempts: number[] = [];
+  readonly #redriven: number[] = [];
   #bytes = 0;
 
   constructor(parts: PullParts, group: LoadedGroup, request: GroupPull) {
@@ -52,14 +49,15 @@ export class Pull {
     this.#lease = group.leases.create(request);
   }
 
-  async run(): Promise<Pick<Pulled, 'lease' | 'messages' | 'attempts' | 'more' | 'filterMs'>> {
+  async run(): Promise<Omit<Pulled, 'lettersInMs' | 'suspectsDue'>> {
     const { id, isolation } = this.#lease;
     const { retries } = this.#group.progress;
     let more = false;
     this.#group.filterMs = 0;
     if (isolation === Isolation.None) more = await this.#takeOrdinary();
     else await this.#resume(() => retries[isolation].takeDue(this.#now()), 1);
-    return { lease: id, messages: this.#messages, attempts: this.#attempts, more, filterMs: this.#group.filterMs };
+    const delivered = { messages: this.#messages, attempts: this.#attempts, redriven: this.#redriven };
+    return { lease: id, ...delivered, more, filterMs: this.#group.filterMs };
   }
 
   /** Returns whether it stopped before it had looked everywhere. */
@@ -75,17 +73,31 @@ export class Pull {
       group.retriesFirst = !group.retriesFirst;
       await this.#resume(nextRetry, Math[group.retriesFirst ? 'ceil' : 'floor'](limit / 2));
     }
-    if (ready.size > 0) {
-      const topics = ready.values();
-      await this.#resume(() => topics.next().value, limit);
-    }
-    const scanned = await this.#scan().catch((error) => {
+    if (!group.acrossTenants) await this.#takeReady();
+    const scanned = await (group.acrossTenants ? this.#takeInTurns() : this.#scan()).catch((error) => {
       // What is leased must reach its worker. The next pull meets the failure again.
       if (this.#messages.length === 0 && !hasDueRetries()) throw error;
       return true;
     });
     if (hasDueRetries()) await this.#resume(nextRetry, limit);
-    return !scanned || ready.size > 0 || hasDueRetries() || group.unreviewed.length > 0;
+    return !scanned || ready.any || hasDueRetries() || group.unreviewed.length > 0;
+  }
+
+  async #takeReady(): Promise<void> {
+    const { ready } = this.#group.progress;
+    if (ready.any) await this.#resume(() => ready.take(), this.#request.limit);
+  }
+
+  /** Returns whether it has looked at all that it may. What is ready is delivered even if a read fails. */
+  async #takeInTurns(): Promise<boolean> {
+    const { brief } = this.#request;
+    const scan = new TenantScan(this.#parts, this.#group);
+    const [advanced] = await Promise.allSettled([scan.advance(brief ? 1 : SCANS_WITHOUT)]);
+    for (let reads = 0; reads < (brief ? 1 : SCANS_WITH_MESSAGES) && !this.#isOver; reads++) {
+      await scan.catchUp().finally(() => this.#takeReady());
+    }
+    if (advanced.status === 'rejected') throw advanced.reason;
+    return this.#group.caughtUp && scan.nextBehind === undefined;
   }
 
   get #isOver(): boolean {
@@ -113,7 +125,6 @@ export class Pull {
       for (let going = true; going && builder.step(); ) {
         const topic = next();
         if (!topic) break;
-        progress.ready.delete(topic);
         const outcome = unlessDamaged(() => this.#take(topic, backlog, builder), undefined);
         if (outcome !== undefined) progress.schedule(topic);
         else if (topic.held.length === 0) progress.retries[Isolation.None].add(topic, this.#now() + DAMAGE_RETRY_MS);
@@ -131,17 +142,20 @@ export class Pull {
     const { isolation } = this.#lease;
     const now = this.#now();
     const endMs = now + READ_SLICE_MS;
-    // A message that was acknowledged early keeps its place in the window, which bounds a topic's marks.
-    let window = isolation === Isolation.None ? spec.maxInFlightPerTopic : 1;
+    // A message that was acknowledged early keeps its place in the window, which bounds a topic's statuses.
+    const isRedriven = topic instanceof Redriven;
+    let window = isolation === Isolation.None && !isRedriven ? spec.maxInFlightPerTopic : 1;
     let paused = false;
     let visits = 0;
     const whole = backlog.walk(topic, ({ sequence }, record) => {
       const first = topic.held.length === 0;
-      if (first) progress.advance(topic, sequence);
+      // Moving up to the topic's very next message finishes nothing, so that alone need not be saved.
+      if (visits === 0 && first && topic.statuses.length === 0) topic.from = sequence;
+      else if (first) progress.advance(topic, sequence);
       if (visits++ > 0 && (!builder.step() || (filter && this.#now() > endMs))) return false;
-      const mark = topic.markAt(sequence);
-      if (mark?.cause === 'done') return first || --window > 0;
-      const verdict = record && this.#group.judge(record);
+      const status = topic.statusAt(sequence);
+      if (status?.cause === 'done') return first || --window > 0;
+      const verdict = record && this.#group.judge(record, topic);
       if (verdict === 'uncounted') {
         // Behind a held message it could be met again, so it waits until it is the topic's first.
         paused = !first;
@@ -150,10 +164,12 @@ export class Pull {
         progress.advance(topic, sequence + 1);
       }
       if (!record || verdict !== 'wanted') return true;
-      paused = mark !== undefined && (mark.letter > 0 || mark.isolation > isolation || progress.retryAt(mark) > now);
+      paused =
+        status !== undefined && (status.letter > 0 || status.isolation > isolation || progress.retryAt(status) > now);
       if (paused || !builder.add(record)) return false;
       leases.deliver(this.#lease, topic, sequence, now);
-      this.#attempts.push((mark?.attempts ?? 0) + 1);
+      if (isRedriven) this.#redriven.push(this.#attempts.length);
+      this.#attempts.push((status?.attempts ?? 0) + 1);
       return --window > 0;
     });
     if (whole && topic.held.length === 0) progress.advance(topic, topic.last + 1);
@@ -165,7 +181,7 @@ export class Pull {
     const { log, many, arrivals } = this.#parts;
     const group = this.#group;
     const { progress } = group;
-    if (await this.#skipToEnd()) return true;
+    if (await skipToEnd(this.#parts, group)) return true;
     for (let scans = 0; !this.#isOver; scans++) {
       const { spec } = group;
       if (scans > 0 && this.#request.brief) break;
@@ -174,7 +190,7 @@ export class Pull {
         const limit = Math.max(this.#request.limit - this.#messages.length, group.stride);
         const after = progress.position;
         const slice = await many.read({ tenant: spec.tenant, topics: spec.topics, after, limit, maxBytes: SCAN_BYTES });
-        if (group.closed || group.outdated || group.spec !== spec) continue;
+        if (!group.follows(spec)) continue;
         const before = this.#messages.length;
         const passed = this.#pass(slice.messages);
         if (passed === slice.messages.length) progress.position = slice.position;
@@ -190,18 +206,6 @@ export class Pull {
     return false;
   }
 
-  /** A group that has caught up need not read what others have written since. Returns whether it is one. */
-  async #skipToEnd(): Promise<boolean> {
-    const group = this.#group;
-    const { log, flow } = this.#parts;
-    if (!group.caughtUp || group.progress.position >= log.sequence) return group.caughtUp;
-    // This runs in a new turn of the event loop, by when `Arrivals` has heard of every durable commit.
-    return flow.read(group.spec.tenant, () => {
-      if (group.caughtUp) group.progress.position = log.sequence;
-      return group.caughtUp;
-    });
-  }
-
   /** Moves the scan over as many of the messages as it can, and returns how many. */
   #pass(messages: StoredMessage[]): number {
     const { progress, leases, filter, spec } = this.#group;
@@ -212,7 +216,7 @@ export class Pull {
     for (const message of messages) {
       const { topicId, sequence } = message;
       if (this.#isOver || (filter && passed > 0 && this.#now() > now + READ_SLICE_MS)) break;
-      if (!filter || filter(message, countFailure)) {
+      if (!isOlderImport(message, spec.since) && (!filter || filter(message, countFailure))) {
         const known = progress.ledger.topics.get(topicId);
         if (!known && room-- <= 0) break;
         const topic = known ?? progress.open(topicId, sequence);
@@ -230,9 +234,9 @@ export class Pull {
   }
 
   /** Whether this pull holds all of the topic that the scan has passed, and may hold more. */
-  #continues({ held, marks, last }: Unfinished, window: number): boolean {
+  #continues({ held, statuses, last }: Unfinished, window: number): boolean {
     const newest = held.at(-1);
-    const taken = held.length + (marks.length > 0 ? marks.filter(({ cause }) => cause === 'done').length : 0);
+    const taken = held.length + (statuses.length > 0 ? statuses.filter(({ cause }) => cause === 'done').length : 0);
     return newest?.lease === this.#lease && newest.sequence === last && taken < window;
   }
 

@@ -31,12 +31,12 @@ export async function reviewWaiting(parts: BacklogParts, group: LoadedGroup): Pr
       if (!topic) return;
       if (group.unreviewed.length === 0) group.redefined = false;
       const record = topic.retryIndex < 0 ? BEHIND : unlessDamaged(() => backlog.message(topic.from), BEHIND);
-      const mark = topic.markAt(topic.from);
-      // The mark says whether it has met this definition: a worker may have held the message when that came.
-      if (record === BEHIND || (record && mark?.wantedBy === group.spec.revision)) continue;
-      const verdict = record && group.judge(record);
+      const status = topic.statusAt(topic.from);
+      // The status says whether it has met this definition: a worker may have held the message when that came.
+      if (record === BEHIND || (record && status?.wantedBy === group.spec.revision)) continue;
+      const verdict = record && group.judge(record, topic);
       if (verdict === 'wanted') {
-        if (mark) mark.wantedBy = group.spec.revision;
+        if (status) status.wantedBy = group.spec.revision;
         continue;
       }
       if (verdict === 'uncounted') progress.countFilterFailure();

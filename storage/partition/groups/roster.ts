@@ -5,7 +5,7 @@
  */
 import { LRUCache } from 'lru-cache';
 import type { BackgroundTask } from '../../api/background-task.js';
-import type { GroupSpec } from '../../api/groups.js';
+import { ALL_TENANTS, type GroupSpec } from '../../api/groups.js';
 import type { Uses } from '../../engine/parts.js';
 import type { Arrivals } from './arrivals.js';
 import { LoadedGroup } from './loaded-group.js';
@@ -44,7 +44,7 @@ export class Roster {
 
   isCurrent({ tenant, id, epoch }: GroupSpec): boolean {
     const first = Math.max(this.#changes.get(id)?.epoch ?? 0, this.#groups.get(id)?.spec.epoch ?? 0);
-    return epoch >= first && this.#parts.state.config.rules.tenant(tenant) !== undefined;
+    return epoch >= first && (tenant === ALL_TENANTS || this.#parts.state.config.rules.tenant(tenant) !== undefined);
   }
 
   /** The group with its time-outs counted, or undefined if that epoch has ended. */

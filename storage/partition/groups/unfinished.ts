@@ -4,7 +4,7 @@ import type { Alone, Cause, Isolation } from '../../api/groups.js';
 import { bisect } from '../../platform/numbers.js';
 
 /** A message with a history: it has failed, or was finished before an earlier one. */
-export interface Mark {
+export interface Status {
   sequence: number;
   attempts: number;
   cause: Cause | 'done';
@@ -49,7 +49,7 @@ export class Unfinished {
   /** When those time out or, while the topic waits for a retry, when that is due. */
   dueAt = 0;
   /** In order, and none below `from`. */
-  marks: readonly Mark[] = NONE;
+  statuses: readonly Status[] = NONE;
   /** Its place in a queue of retries, or -1. */
   retryIndex = -1;
   /** The fact that holds it, or -1 while none does. */
@@ -63,17 +63,18 @@ export class Unfinished {
     readonly topicId: number,
     public from: number,
     public last: number,
+    readonly tenant: number,
   ) {}
 
-  markAt(sequence: number): Mark | undefined {
-    return this.marks.length === 0 ? undefined : this.marks.find((mark) => mark.sequence === sequence);
+  statusAt(sequence: number): Status | undefined {
+    return this.statuses.length === 0 ? undefined : this.statuses.find((status) => status.sequence === sequence);
   }
 
-  setMark(mark: Mark): void {
-    const { marks } = this;
-    const index = bisect(marks.length, (at) => marks[at].sequence >= mark.sequence);
+  setStatus(status: Status): void {
+    const { statuses } = this;
+    const index = bisect(statuses.length, (at) => statuses[at].sequence >= status.sequence);
     // Unlike an array that has grown, this has no spare room. There may be one for each of very many topics.
-    this.marks = marks.toSpliced(index, marks[index]?.sequence === mark.sequence ? 1 : 0, mark);
+    this.statuses = statuses.toSpliced(index, statuses[index]?.sequence === status.sequence ? 1 : 0, status);
   }
 
   /** Forgets the deliveries that have ended. */
@@ -82,6 +83,6 @@ export class Unfinished {
   }
 
   get hasFailed(): boolean {
-    return this.marks.some(({ cause }) => cause !== 'done');
+    return this.statuses.some(({ cause }) => cause !== 'done');
   }
 }

@@ -4,54 +4,54 @@ import { TopicmuxError } from '../../../sdk/protocol/errors.js';
 import { isReserved } from '../../../sdk/protocol/names.js';
 import { storageFull } from '../../api/failures.js';
 import type { Draft, DraftOptions } from '../../api/message.js';
-import { Outcome, type PublishBatch, type PublishResults, type SessionMark, type Usage } from '../../api/partition.js';
+import { Outcome, type PublishBatch, type PublishResults, type SessionBatch, type Usage } from '../../api/partition.js';
+import { USAGE_UNKNOWN } from '../../api/quota-turns.js';
 import { keptForKeys, type TenantRules, type TopicSettings } from '../../api/rules.js';
 import type { Head } from '../../catalog/head.js';
 import type { Uses } from '../../engine/parts.js';
 import type { Guards } from '../../erasure/deletion/guards.js';
-import type { Lifetimes } from '../../erasure/deletion/lifetimes.js';
-import { encodeFields } from '../../log/extensions.js';
+import { pushOut } from '../../erasure/deletion/push-out.js';
+import { countedLength } from '../../log/extensions.js';
 import { decodeResults, newResults, type Session } from '../../state/sessions.js';
 import type { TopicView } from '../read/topic-view.js';
+import { MadeIds } from '../scheduled/made-ids.js';
+import { type SchedulingParts, stageScheduled } from '../scheduled/scheduling.js';
+import type { Busiest } from '../traffic/busiest.js';
 import { type AdmissionContext, admit, offsetOf } from './admission.js';
+import { BatchQueue, hasQuota } from './batch-queue.js';
+import { Corrections, extensionsOf } from './corrections.js';
+import { stageIdempotently } from './idempotence.js';
+import { refuseNonMembers } from './non-members.js';
 import { tryAtomically } from './trial.js';
 import type { UsageBoard } from './usage-board.js';
 
-export interface PublisherParts extends Uses<'log' | 'state' | 'journal' | 'committer' | 'flow' | 'signal' | 'space'> {
+export interface PublisherParts
+  extends SchedulingParts,
+    Uses<'log' | 'flow' | 'signal' | 'space' | 'clock' | 'keyedHash' | 'scheduler'> {
   guards: Guards;
-  lifetimes: Lifetimes;
-  view: Pick<TopicView, 'wasDeleted'>;
+  view: Pick<TopicView, 'wasDeleted' | 'shows'>;
   usage: UsageBoard;
-}
-
-interface Waiting {
-  batch: PublishBatch;
-  resolve(results: Promise<PublishResults>): void;
-  reject(error: unknown): void;
+  busiest: Busiest;
 }
 
 const DOLLAR = 0x24;
 const NOTHING: Usage = { topics: 0, storedBytes: 0 };
 
-function hasQuota(rules: TenantRules | undefined): boolean {
-  return rules?.maxTopics !== undefined || rules?.maxStoredBytes !== undefined;
-}
-
 export class PartitionPublisher {
+  readonly queue: BatchQueue;
   readonly #parts: PublisherParts;
-  /** Batches held back for congestion, or until usage is known. Those who sent them bound how many there are. */
-  readonly #waiting: Waiting[] = [];
+  readonly #corrections: Corrections;
+  readonly #madeIds: MadeIds;
 
   constructor(parts: PublisherParts) {
+    this.queue = new BatchQueue(parts, (batch) => this.#store(batch));
     this.#parts = parts;
+    this.#corrections = new Corrections(parts);
+    this.#madeIds = new MadeIds(parts.keyedHash);
   }
 
   publish(batch: PublishBatch): Promise<PublishResults> {
-    if (this.#waiting.length === 0 && !this.#parts.flow.congested && this.#knowsUsage(batch.tenant))
-      return this.#store(batch);
-    return new Promise((resolve, reject) => {
-      if (this.#waiting.push({ batch, resolve, reject }) === 1) void this.#drain();
-    });
+    return this.queue.add(batch);
   }
 
   /** Stages the gateway's own drafts at once, so that the caller can add a fact to their commit. It then flushes. */
@@ -60,20 +60,21 @@ export class PartitionPublisher {
   }
 
   /** Creates a topic or replaces its own settings. The caller flushes. */
-  configure(tenant: number, topic: string, settings: TopicSettings, byToken = false): { created: boolean; head: Head } {
-    const { state, journal, space, lifetimes } = this.#parts;
-    const rules = state.config.rules.tenant(tenant);
-    if (!rules) throw new TopicmuxError('not_found', 'The tenant has been deleted.');
+  configure(
+    tenant: number,
+    topic: string,
+    settings: TopicSettings,
+    byToken = false,
+    only?: 'create' | 'replace',
+  ): { created: boolean; head: Head } {
+    const { state, journal, lifetimes } = this.#parts;
+    const { views } = this.#rulesOf(tenant);
     const head = lifetimes.forWriting(state.catalog.named(tenant, topic));
-    if (!head) {
-      if (space.full) throw storageFull();
-      const { topicsLeft, kept } = this.#admissionContext({ tenant, byToken }, rules);
-      if (!isReserved(topic) && topicsLeft - kept.topics < 1) {
-        const limit = topicsLeft < 1 ? 'its quota' : 'what tokens may use of its quota';
-        const message = `The tenant has reached ${limit} of ${rules.maxTopics} topics. Delete some, or raise it.`;
-        throw new TopicmuxError('quota_exceeded', message);
-      }
-    }
+    if (head && only === 'create') throw new TopicmuxError('conflict', 'The topic already exists.');
+    if (!head && only === 'replace') throw new TopicmuxError('topic_not_found', 'The topic does not exist.');
+    if (!head && views?.has(topic))
+      throw new TopicmuxError('conflict', 'A view has that name. Give the topic another.');
+    if (!head) this.requireRoom(tenant, { topics: isReserved(topic) ? 0 : 1, storedBytes: 0 }, byToken);
     // Settings that were stored without their review would never be enforced.
     return journal.atomically(() => {
       if (head) journal.changeTopic(head, { details: { ...state.config.detailsOf(head), settings } });
@@ -84,34 +85,36 @@ export class PartitionPublisher {
     });
   }
 
-  /** Resolves when the tenant's quotas can be applied, which needs its usage in the other partitions. */
-  async learnUsage(tenant: number): Promise<void> {
-    while (!this.#knowsUsage(tenant)) await this.#parts.usage.add(tenant);
+  /** Throws unless the disk and the tenant's quotas have room for this much more. Call it within `withUsage`. */
+  requireRoom(tenant: number, needed: Usage, byToken = false): void {
+    const rules = this.#rulesOf(tenant);
+    if (this.#parts.space.full) throw storageFull();
+    const { topicsLeft, bytesLeft, kept, usageUnknown } = this.#admissionContext({ tenant, byToken }, rules);
+    const check = (more: number, left: number, reserved: number, quota: string): void => {
+      if (more === 0 || more <= left - reserved) return;
+      if (usageUnknown) throw new TopicmuxError('unavailable', USAGE_UNKNOWN);
+      const limit = more > left ? 'its quota' : 'what tokens may use of its quota';
+      throw new TopicmuxError(
+        'quota_exceeded',
+        `The tenant has reached ${limit} of ${quota}. Delete some, or raise it.`,
+      );
+    };
+    check(needed.topics, topicsLeft, kept.topics, `${rules.maxTopics} topics`);
+    check(needed.storedBytes, bytesLeft, kept.storedBytes, `${rules.maxStoredBytes} stored bytes`);
   }
 
-  #knowsUsage(tenant: number): boolean {
+  #rulesOf(tenant: number): TenantRules {
+    const rules = this.#parts.state.config.rules.tenant(tenant);
+    if (!rules) throw new TopicmuxError('not_found', 'The tenant has been deleted.');
+    return rules;
+  }
+
+  /** Runs `work` when the tenant's quotas can be applied, which needs its usage in the other partitions. */
+  async withUsage<T>(tenant: number, work: () => T | Promise<T>): Promise<T> {
     const { state, usage } = this.#parts;
-    return !hasQuota(state.config.rules.tenant(tenant)) || usage.has(tenant);
+    return hasQuota(state.config.rules.tenant(tenant)) ? usage.settled(tenant, work) : work();
   }
 
-  async #drain(): Promise<void> {
-    const { flow } = this.#parts;
-    const waiting = this.#waiting;
-    try {
-      while (waiting.length > 0) {
-        await this.learnUsage(waiting[0].batch.tenant);
-        await flow.waitForCapacity();
-        while (waiting.length > 0 && !flow.congested && this.#knowsUsage(waiting[0].batch.tenant)) {
-          const results = this.#store(waiting[0].batch);
-          waiting.shift()?.resolve(results);
-        }
-      }
-    } catch (error) {
-      for (const { reject } of waiting.splice(0)) reject(error);
-    }
-  }
-
-  /** A refusal of the whole batch is thrown at once, so that `#drain` also fails those behind it and none overtakes. */
   #store(batch: PublishBatch): Promise<PublishResults> {
     const { state, committer, signal, space } = this.#parts;
     const { tenant, session } = batch;
@@ -131,54 +134,71 @@ export class PartitionPublisher {
     const admission = rules && this.#admissionContext(batch, rules);
     state.catalog.trim();
     journal.atomically(() => {
-      if (rules && admission) state.catalog.together(() => this.#stage(batch, rules, admission, results));
-      else results.outcomes.fill(Outcome.TenantGone);
+      if (!rules || !admission) results.outcomes.fill(Outcome.TenantGone);
+      else if (!batch.producers) this.#stage(batch, rules, admission, results);
+      else stageIdempotently(this.#parts, batch, results, () => this.#stage(batch, rules, admission, results));
       // Refused drafts count against no quota, so on their own they must not take room either.
       if (session && drafts.some((draft) => !draft.refused)) journal.sessionResults(tenant, session, results);
     });
-    return results;
+    return this.#madeIds.addTo(results, batch);
   }
 
   #stage(batch: PublishBatch, rules: TenantRules, admission: AdmissionContext, results: PublishResults): void {
-    const { state, journal, lifetimes } = this.#parts;
+    const { state, journal, lifetimes, busiest } = this.#parts;
     const { tenant, drafts } = batch;
     const { outcomes, offsets, topicIds } = results;
-    const headOf = ({ topicBytes, topicStart, topicEnd, hash }: Draft): Head | undefined =>
-      state.catalog.find(tenant, topicBytes, topicStart, topicEnd, hash);
+    const corrections = this.#corrections;
+    const headOf = ({ topicBytes, topicStart, topicEnd }: Draft): Head | undefined =>
+      state.catalog.find(tenant, topicBytes, topicStart, topicEnd);
+    refuseNonMembers(this.#parts, batch);
+    corrections.expireFirst(tenant, drafts);
     const time = journal.now();
+    const activity = busiest.beginBatch(tenant, admission.nowMs);
     const tombstoned = lifetimes.hasTombstones(tenant);
-    if (batch.atomic && drafts.length > 1) {
-      for (const draft of drafts) if (!draft.refused) lifetimes.forWriting(headOf(draft));
-      tryAtomically(state, { tenant, rules, drafts }, admission, results);
+    // What a batch corrects must not expire under it, and must not count against a limit.
+    const mayPushOut = !tombstoned && !drafts.some(({ options }) => options?.replaces !== undefined);
+    if (batch.atomic && drafts.length > 1 && !(batch.alike && admission.bytesLeft === Infinity)) {
+      tryAtomically({ state, corrections, lifetimes }, { tenant, rules, drafts }, admission, results);
     }
     for (let index = 0; index < drafts.length; index++) {
       const draft = drafts[index];
       if (draft.refused) outcomes[index] = Outcome.Refused;
       if (outcomes[index] !== Outcome.Stored) continue;
       let head = headOf(draft);
-      if (head && (tombstoned || head.expiresAt > 0)) head = lifetimes.forWriting(head);
-      let settings: TopicSettings | undefined;
-      if (head) settings = state.config.settingsOf(head, rules);
-      else if (rules.policy || draft.topicBytes[draft.topicStart] === DOLLAR) {
-        settings = state.config.settingsFor(draft.topic, rules);
+      let settings = head && state.config.settingsOf(head, rules);
+      if (tombstoned || settings?.idleTtlMs !== undefined) head = lifetimes.forWriting(head);
+      if (!head) {
+        const inherits = rules.policy || draft.topicBytes[draft.topicStart] === DOLLAR;
+        settings = inherits ? state.config.settingsFor(draft.topic, rules) : undefined;
       }
-      const extensions = encodeFields(draft.options);
-      const outcome = admit(
-        draft,
-        draft.payloadEnd - draft.payloadStart + extensions.length,
-        head,
-        settings,
-        admission,
-      );
+      const replaces = draft.options?.replaces;
+      const replaced = replaces === undefined ? undefined : corrections.find(head, replaces);
+      const extensions = extensionsOf(draft, replaced);
+      const bytes = draft.payloadEnd - draft.payloadStart + countedLength(extensions);
+      const outcome = admit(draft, bytes, head, settings, admission, replaced);
+      if (outcome === Outcome.Stored && draft.options?.deliverAt !== undefined) {
+        outcomes[index] = Outcome.Scheduled;
+        offsets[index] = draft.options.deliverAt;
+        topicIds[index] = stageScheduled(this.#parts, this.#madeIds, tenant, draft, head);
+        continue;
+      }
       outcomes[index] = outcome;
       if (outcome === Outcome.Stored) {
-        head = journal.message(tenant, draft, extensions, head, settings, Math.max(time, state.time));
+        const pushes = mayPushOut && draft.options?.timestamp === undefined;
+        const floor = pushes && head && settings ? pushOut(state, head, settings, bytes, admission.nowMs) : undefined;
+        const firstOffset = head?.firstOffset ?? 0;
+        head = journal.message(tenant, draft, extensions, head, settings, Math.max(time, state.time), floor);
+        if (floor) lifetimes.floors.add(head, firstOffset);
         offsets[index] = head.nextOffset - 1;
+        if (--activity.untilSample === 0) busiest.sample(activity, head, draft);
+        if (replaced) corrections.remove(head, replaced, draft);
       } else {
         offsets[index] = offsetOf(outcome, draft, head, admission);
       }
       topicIds[index] = head ? head.topicId : 0;
     }
+    corrections.stage(tenant);
+    busiest.endBatch(tenant, activity);
   }
 
   #admissionContext(
@@ -189,8 +209,11 @@ export class PartitionPublisher {
     const { state, log, guards, view, usage } = this.#parts;
     let topicsLeft = Infinity;
     let bytesLeft = Infinity;
+    let usageUnknown = false;
     if (!internal && hasQuota(rules)) {
-      const elsewhere = usage.outside(log.place.partition, tenant);
+      const known = usage.outside(log.place.partition, tenant);
+      const elsewhere = known ?? { topics: rules.maxTopics ?? 0, storedBytes: rules.maxStoredBytes ?? 0 };
+      usageUnknown = !known;
       const here = state.tallies.usage(tenant);
       topicsLeft = (rules.maxTopics ?? Infinity) - elsewhere.topics - here.topics;
       bytesLeft = (rules.maxStoredBytes ?? Infinity) - elsewhere.storedBytes - here.storedBytes;
@@ -199,14 +222,22 @@ export class PartitionPublisher {
     return {
       partition: log.place.partition,
       internal,
+      nowMs: this.#parts.clock.now(),
+      importing: rules.importing === true,
+      views: rules.views,
       topicsLeft,
       bytesLeft,
+      usageUnknown,
       kept: byToken
         ? { topics: keptForKeys(rules.maxTopics), storedBytes: keptForKeys(rules.maxStoredBytes) }
         : NOTHING,
       isGuarded: (draft) => {
         guarded ??= guards.any(tenant);
         return guarded && guards.covers(tenant, draft.topic);
+      },
+      waiting: ({ topic, options }) => {
+        const head = state.catalog.named(tenant, topic);
+        return head && state.schedule.find(head, options?.id as string, options?.publisher);
       },
       firstUse: (topic, draft) => {
         const offset = state.ids.firstOffset(topic.topicId, draft.options as DraftOptions);
@@ -217,7 +248,8 @@ export class PartitionPublisher {
   }
 
   /** Answers a batch that has been here before, from the record of its results. */
-  async #repeat({ tenant, drafts }: PublishBatch, session: SessionMark, known: Session): Promise<PublishResults> {
+  async #repeat(batch: PublishBatch, session: SessionBatch, known: Session): Promise<PublishResults> {
+    const { tenant, drafts } = batch;
     const { journal, committer, log } = this.#parts;
     if (session.keepUntilMs > known.keepUntilMs) {
       journal.sessionResults(tenant, { ...session, number: known.highest, confirmed: 0 }, newResults(0));
@@ -226,7 +258,7 @@ export class PartitionPublisher {
     const sequence = known.unconfirmed.findLast(([number]) => number === session.number)?.[1];
     const record = sequence === undefined ? undefined : log.segmentOf(sequence).readRecord(sequence);
     const first = record && decodeResults(record.payload);
-    if (first?.outcomes.length === drafts.length) return first;
+    if (first?.outcomes.length === drafts.length) return this.#madeIds.addTo(first, batch);
     const results = newResults(drafts.length);
     results.outcomes.fill(Outcome.Forgotten);
     return results;

@@ -4,18 +4,23 @@ import { covers, hasWildcard, literalPrefix } from '../../../sdk/protocol/names.
 import type { DeletionTarget } from '../../api/partition.js';
 import type { Uses } from '../../engine/parts.js';
 import { MESSAGE_SLICE } from '../../erasure/deletion/readers.js';
+import { walkScheduled } from '../../erasure/deletion/scheduled.js';
 import { TenantTombstones } from '../../erasure/deletion/tenant-tombstones.js';
+import type { Tombstones } from '../../erasure/deletion/tombstones.js';
 import type { ManyReader } from './many-reader.js';
 import type { TopicView } from './topic-view.js';
 
 const TOPICS_PER_PAGE = 256;
 
-interface Parts extends Uses<'log' | 'state' | 'keyedHash'> {
+interface Parts extends Uses<'log' | 'state' | 'flow' | 'keyedHash'> {
   view: TopicView;
   many: ManyReader;
+  tombstones: Tombstones;
 }
 
 export async function wouldRemove(parts: Parts, tenant: number, target: DeletionTarget): Promise<boolean> {
+  const forgets = 'hash' in target && target.forgets;
+  if (forgets && parts.state.memberships.ofSubject(tenant, target.hash, { limit: 1 }).length > 0) return true;
   return (await coversTopic(parts, tenant, target)) || coversMessage(parts, tenant, target);
 }
 
@@ -36,11 +41,8 @@ async function coversTopic({ view }: Parts, tenant: number, target: DeletionTarg
   }
 }
 
-async function coversMessage(
-  { log, state, keyedHash, many }: Parts,
-  tenant: number,
-  target: DeletionTarget,
-): Promise<boolean> {
+async function coversMessage(parts: Parts, tenant: number, target: DeletionTarget): Promise<boolean> {
+  const { log, state, keyedHash, many, tombstones } = parts;
   const topics = [...new Set([...('topics' in target ? target.topics : []), ...state.topics.deadLetterTopics(tenant)])];
   const through = log.sequence;
   const trial = new TenantTombstones(0);
@@ -50,5 +52,7 @@ async function coversMessage(
     if (messages.some((message) => trial.coveringMessage(message, keyedHash))) return true;
     after = position;
   }
-  return false;
+  return walkScheduled(parts, tenant, [target], (entries) =>
+    entries.some((entry) => trial.coveringScheduled(entry, keyedHash) && !tombstones.coveringScheduled(entry)),
+  );
 }

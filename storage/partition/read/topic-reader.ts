@@ -5,14 +5,21 @@ import type { TopicRead, TopicSlice, TopicState } from '../../api/partition.js';
 import type { Head } from '../../catalog/head.js';
 import type { Uses } from '../../engine/parts.js';
 import { BEHIND } from '../../erasure/deletion/lifetimes.js';
-import { Column } from '../../index/entry.js';
+import { Column, type Entry } from '../../index/entry.js';
+import type { RecordView } from '../../log/record.js';
+import { beginsFrom, firstReadable, settleMemberships } from './member-view.js';
+import { PREFETCH_RECORDS, prefetchRecords } from './prefetch.js';
+import { RecentRecords } from './recent-records.js';
 import { RecordFetcher } from './record-fetcher.js';
-import { SliceBuilder } from './slice-builder.js';
+import { type RecordTaker, SliceBuilder } from './slice-builder.js';
 import type { TopicView } from './topic-view.js';
 
-interface Parts extends Uses<'log' | 'state' | 'committer' | 'clock'> {
+interface Parts extends Uses<'log' | 'state' | 'committer' | 'clock' | 'flow' | 'scheduler'> {
   view: TopicView;
 }
+
+/** One serves all the partitions of a thread. */
+const recent = new RecentRecords();
 
 export class TopicReader {
   readonly #parts: Parts;
@@ -23,9 +30,8 @@ export class TopicReader {
 
   async read(request: TopicRead): Promise<TopicSlice> {
     const backwards = 'before' in request.start;
-    const sliceFrom = (start: TopicRead['start']): Promise<TopicSlice> =>
-      this.#parts.view.slice(request.tenant, () => this.#slice({ ...request, start }));
-    const first = await sliceFrom(request.start);
+    const first = await this.#warmSlice(request);
+    if (request.subjectHash !== undefined) await settleMemberships(this.#parts);
     // A cursor made before the drop of a marker is durable would look as if it had missed that marker.
     if ((first.state?.droppedMarker?.sequence ?? 0) > first.sequence) {
       await this.#parts.committer.flush();
@@ -36,23 +42,44 @@ export class TopicReader {
       const { state, messages, continueOffset: next } = slice;
       if (state?.topicId !== first.state?.topicId) return this.read(request);
       const atEnd = !state || (backwards ? next <= state.firstOffset : next >= state.nextOffset);
-      if (atEnd || messages.length > 0 || request.limit === 0) return { ...slice, startOffset: first.startOffset };
-      slice = await sliceFrom(backwards ? { before: next } : { offset: next });
+      if (atEnd || messages.length > 0 || request.limit === 0 || request.strict) {
+        return slice === first ? slice : { ...slice, startOffset: first.startOffset };
+      }
+      slice = await this.#warmSlice({ ...request, start: backwards ? { before: next } : { offset: next } });
     }
   }
 
-  #slice(request: TopicRead): TopicSlice | typeof BEHIND {
-    const { view, state, log, clock } = this.#parts;
+  /** If the records prove not to be in the page cache, it has them fetched together and starts again. */
+  async #warmSlice(request: TopicRead): Promise<TopicSlice> {
+    const { view } = this.#parts;
+    const missing: number[] = [];
+    const slice = await view.slice(request.tenant, () => this.slice(request, missing));
+    if (missing.length === 0) return slice;
+    await prefetchRecords(this.#parts, request, missing);
+    return view.slice(request.tenant, () => this.slice(request));
+  }
+
+  /** A slice that is cut short by a slow disk adds the sequences that it would have read next to `missing`. */
+  slice(request: TopicRead, missing?: number[], take?: RecordTaker): TopicSlice | typeof BEHIND {
+    const { view, state, log, clock, scheduler, committer } = this.#parts;
     const head = view.visible(state.catalog.named(request.tenant, request.topic));
     if (head === BEHIND) return BEHIND;
-    const { sequence } = log;
-    if (!head) return { state: undefined, sequence, messages: [], startOffset: 0, continueOffset: 0 };
+    const from = head && request.subjectHash !== undefined ? firstReadable(this.#parts, head, request.subjectHash) : 0;
+    if (!head || from === undefined)
+      return { state: undefined, sequence: log.sequence, messages: [], startOffset: 0, continueOffset: 0 };
 
-    const topic = view.stateOf(head);
+    const sequence = view.shownThrough(head);
+    const topic = view.stateOf(head, sequence);
+    if (from > topic.firstOffset) topic.firstOffset = Math.min(from, topic.nextOffset);
     const backwards = 'before' in request.start;
     const startOffset = this.#startOf(request.start, head, topic);
-    const builder = new SliceBuilder(request, clock);
-    const fetcher = new RecordFetcher(log);
+    const { limit, maxBytes, strict } = request;
+    // A fetch answers with one slice of each topic, so a short one would cost its client another round trip.
+    const maxMs = take ? undefined : scheduler.readSliceMs;
+    const builder = new SliceBuilder({ limit, maxBytes, strict, maxMs }, clock, log.place.disk, take);
+    const fetcher = new RecordFetcher(log, recent);
+    const fetch = ({ sequence, bytes }: Entry): RecordView | undefined =>
+      sequence > log.sequence ? committer.findStaged(sequence) : fetcher.fetch(sequence, bytes);
     let continueOffset = startOffset;
     let previous = backwards ? head.lastSequence + 1 : 0;
     let stopped = request.limit === 0;
@@ -62,11 +89,23 @@ export class TopicReader {
         stopped = !builder.step();
         if (stopped) return false;
         if (entry.offset + (backwards ? 1 : 0) !== continueOffset) this.#checkGap(head, previous, entry.sequence);
-        const record = state.holds(head, entry) ? fetcher.fetch(entry.sequence, entry.bytes) : undefined;
-        stopped = record !== undefined && view.shows(head, record) && !builder.add(record);
+        // Where a staged correction is shown, the message that it replaces is not.
+        const held = sequence > log.sequence ? state.holds(head, entry) : view.holds(head, entry);
+        stopped = held && !builder.fits(entry.bytes);
+        if (stopped) return false;
+        const record = held ? fetch(entry) : undefined;
+        stopped = record !== undefined && view.shows(head, record) && beginsFrom(record, from) && !builder.add(record);
         if (!stopped) continueOffset = entry.offset + (backwards ? 0 : 1);
         previous = entry.sequence;
         return !stopped;
+      });
+    }
+    if (builder.cold && missing) {
+      const wanted = Math.min(request.limit - builder.count, PREFETCH_RECORDS);
+      state.index.walk({ topic: head, column: Column.Offset, from: continueOffset, backwards }, (entry) => {
+        return (
+          entry.offset >= topic.firstOffset && entry.offset < topic.nextOffset && missing.push(entry.sequence) < wanted
+        );
       });
     }
     const end = backwards ? topic.firstOffset : topic.nextOffset;

@@ -1,9 +1,10 @@
 /** The rate of publishing against the number of topics, as grouped bars on one linear scale from zero. */
 import { figure } from '../support/report.js';
+import { fastestRate } from './median.js';
 import { SYSTEMS } from './systems/index.js';
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [880, 420, 64, 860, 112, 376];
-const COLOURS = ['#1f5fd6', '#2f9e8f', '#e39a1f', '#8a63b8', '#8b949e'];
+const COLOURS = ['#1f5fd6', '#2f9e8f', '#1b6158', '#e39a1f', '#8a63b8', '#8b949e'];
 const MUTED = '#57606a';
 
 const thousands = (rate) => (rate === 0 ? '0' : `${figure(rate / 1000)}k`);
@@ -20,7 +21,7 @@ function stepFor(highest) {
 
 export function chart({ cells }) {
   const groups = Object.entries(cells);
-  const rates = groups.flatMap(([, bySystem]) => Object.values(bySystem).map(({ publish }) => publish?.rate ?? 0));
+  const rates = groups.flatMap(([, bySystem]) => Object.values(bySystem).map((each) => fastestRate(each) ?? 0));
   const highest = Math.max(1000, ...rates);
   const step = stepFor(highest);
   const ceiling = Math.ceil(highest / step) * step;
@@ -33,7 +34,7 @@ export function chart({ cells }) {
     text(
       20,
       52,
-      '256-byte messages from one Node client. topicmux and Valkey sync before they acknowledge; the others do not.',
+      '256-byte messages from the fastest client of each. Kafka and plain JetStream acknowledge without syncing.',
       `fill="${MUTED}"`,
     ),
   ];
@@ -41,7 +42,7 @@ export function chart({ cells }) {
   let legendX = 20;
   for (const [index, system] of SYSTEMS.entries()) {
     parts.push(box(legendX, 68, 12, 12, COLOURS[index]), text(legendX + 18, 79, system.title));
-    legendX += 44 + system.title.length * 7;
+    legendX += 30 + system.title.length * 7;
   }
   for (let rate = 0; rate <= ceiling; rate += step) {
     parts.push(box(LEFT, yOf(rate), RIGHT - LEFT, 1, rate === 0 ? MUTED : '#e4e7eb'));
@@ -56,15 +57,16 @@ export function chart({ cells }) {
     parts.push(text(middle, BOTTOM + 26, label, 'text-anchor="middle" font-size="14" font-weight="600"'));
     for (const [index, { name }] of SYSTEMS.entries()) {
       const x = middle + (index - (SYSTEMS.length - 1) / 2) * slot;
-      const { create, publish } = bySystem[name] ?? {};
-      if (publish?.rate === undefined) {
+      const create = bySystem[name]?.create;
+      const rate = fastestRate(bySystem[name]);
+      if (rate === undefined) {
         const reason = create?.missing?.startsWith('gave out') ? create.missing : 'not measured';
         const upright = `transform="rotate(-90 ${round(x + 4)} ${BOTTOM - 8})"`;
         parts.push(text(x + 4, BOTTOM - 8, reason, `${upright} font-size="12" fill="${COLOURS[index]}"`));
         continue;
       }
-      parts.push(box(x - slot / 2 + 2, yOf(publish.rate), slot - 4, BOTTOM - yOf(publish.rate), COLOURS[index]));
-      parts.push(text(x, yOf(publish.rate) - 5, thousands(publish.rate), 'text-anchor="middle" font-size="12"'));
+      parts.push(box(x - slot / 2 + 2, yOf(rate), slot - 4, BOTTOM - yOf(rate), COLOURS[index]));
+      parts.push(text(x, yOf(rate) - 5, thousands(rate), 'text-anchor="middle" font-size="12"'));
     }
   }
   const frame = `viewBox="0 0 ${WIDTH} ${HEIGHT}" width="${WIDTH}" height="${HEIGHT}" role="img"`;

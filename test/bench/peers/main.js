@@ -7,6 +7,7 @@ import { figure } from '../support/report.js';
 import { runCase } from './case.js';
 import { chart } from './chart.js';
 import { markdown } from './markdown.js';
+import { medianCell } from './median.js';
 import { SYSTEMS } from './systems/index.js';
 import { printTargets } from './targets.js';
 import { WORKLOADS } from './workloads/index.js';
@@ -18,6 +19,7 @@ const USAGE = `Usage: npm run bench:peers -- [options]
   --workload a,b   of ${names(WORKLOADS).slice(1).join(', ')}
   --topics n,m     the numbers of topics, each at least 100, in the order to run them
   --scale 0.01     shrinks the topics, messages and sockets
+  --runs 3         how often each system does the work, each time on an empty folder
   --patience 3     multiplies the time caps, for a slow machine
   --minutes 15     leaves out whatever has not run by then
   --out folder     where the table, the JSON and the chart go
@@ -29,7 +31,7 @@ function refuse(reason) {
 }
 
 function readFlags() {
-  const texts = ['only', 'workload', 'topics', 'scale', 'patience', 'minutes', 'out'].map((name) => [
+  const texts = ['only', 'workload', 'topics', 'scale', 'runs', 'patience', 'minutes', 'out'].map((name) => [
     name,
     { type: 'string' },
   ]);
@@ -56,13 +58,22 @@ function withPrerequisites(chosen) {
 
 const flags = readFlags();
 const scale = Number(flags.scale ?? 1);
+const runs = Number(flags.runs ?? 3);
 const patience = Number(flags.patience ?? 1);
 const minutes = Number(flags.minutes ?? Infinity);
-// The largest comes first and the smallest next, since the targets rest on those.
+// The first gets every workload. The others are for the chart, which shows only publishing.
 const defaultSizes = [1_000_000 * scale, 100, 10_000 * scale].map((size) => Math.max(100, Math.round(size)));
 const sizes = [...new Set(flags.topics?.split(',').map(Number) ?? defaultSizes)];
-if (!(scale > 0 && patience > 0 && minutes > 0 && sizes.every((size) => Number.isInteger(size) && size >= 100))) {
-  refuse('--scale, --patience and --minutes must be above 0, and --topics whole numbers of at least 100.');
+if (
+  !(
+    scale > 0 &&
+    runs > 0 &&
+    patience > 0 &&
+    minutes > 0 &&
+    sizes.every((size) => Number.isInteger(size) && size >= 100)
+  )
+) {
+  refuse('--scale, --runs, --patience and --minutes must be above 0, and --topics whole numbers of at least 100.');
 }
 const systems = choose(SYSTEMS, flags.only);
 const workloads = withPrerequisites(choose(WORKLOADS, flags.workload));
@@ -101,18 +112,27 @@ for (const system of systems) {
 const startMs = performance.now();
 const elapsedSeconds = () => (performance.now() - startMs) / 1000;
 const secondsLeft = () => minutes * 60 - elapsedSeconds();
+const charted = withPrerequisites(choose(WORKLOADS, 'publish,native'));
 for (const topics of sizes) {
   results.cells[topics] ??= {};
-  const here = workloads.filter(({ once }) => !once || flags.workload || topics === sizes[0]);
-  for (const system of installed) {
-    console.error(`\n${system.title}, ${figure(topics)} topics, at ${elapsedSeconds().toFixed(0)} s`);
-    results.cells[topics][system.name] ??= {};
-    await runCase({ system, topics, scale, workloads: here, patience, secondsLeft }, ({ name, rows }, cell) => {
-      const figures = Object.keys(rows).map((key) => `${key} ${figure(cell[key])}`);
-      console.error(`  ${name} (${cell.tookSeconds.toFixed(1)} s): ${cell.missing ?? figures.join(', ')}`);
-      results.cells[topics][system.name][name] = cell;
-      save();
-    });
+  const here = flags.workload || topics === sizes[0] ? workloads : charted;
+  const taken = new Map();
+  // The systems take turns, so that a slow minute of the machine does not fall on one of them.
+  for (let run = 1; run <= runs; run++) {
+    for (const system of installed) {
+      results.cells[topics][system.name] ??= {};
+      const cells = results.cells[topics][system.name];
+      if (run > 1 && cells.create.missing) continue;
+      console.error(`\n${system.title}, ${figure(topics)} topics, run ${run}, at ${elapsedSeconds().toFixed(0)} s`);
+      await runCase({ system, topics, scale, workloads: here, patience, secondsLeft }, ({ name, rows }, cell) => {
+        const figures = Object.keys(rows).map((key) => `${key} ${figure(cell[key])}`);
+        console.error(`  ${name} (${cell.tookSeconds.toFixed(1)} s): ${cell.missing ?? figures.join(', ')}`);
+        const key = `${system.name} ${name}`;
+        taken.set(key, [...(taken.get(key) ?? []), cell]);
+        cells[name] = medianCell(taken.get(key), Object.keys(rows));
+        save();
+      });
+    }
   }
 }
 

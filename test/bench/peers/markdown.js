@@ -8,6 +8,14 @@ function table(headings, rows) {
   return [headings, headings.map(() => '---'), ...rows].map(line).join('');
 }
 
+/** The median, and how far the furthest run was from it. */
+function textOf(cell, key) {
+  if (!cell || cell.missing) return cell?.missing ?? '';
+  const [median, [lowest, highest]] = [cell[key], cell.ranges[key]];
+  const spread = Math.round((Math.max(median - lowest, highest - median) / median) * 100);
+  return spread > 0 ? `${figure(median)} ±${spread}%` : figure(median);
+}
+
 function sizeSection(topics, bySystem, systems) {
   const rows = [];
   const notes = [];
@@ -15,7 +23,7 @@ function sizeSection(topics, bySystem, systems) {
     const cells = systems.map((system) => bySystem[system.name]?.[name]);
     if (!cells.some(Boolean)) continue;
     for (const [key, label] of Object.entries(labels)) {
-      rows.push([label, ...cells.map((cell) => cell?.missing ?? figure(cell?.[key]))]);
+      rows.push([label, ...cells.map((cell) => textOf(cell, key))]);
     }
     for (const [column, cell] of cells.entries()) {
       const note = cell?.note ?? (name === 'start' && cell?.missing);

@@ -32,3 +32,9 @@ export async function cached({ folder: name, file, remedy }, fetch) {
   }
   return join(folder, file);
 }
+
+export function builtByGo(name, module, version) {
+  return cached({ folder: `${name}-${version}`, file: name, remedy: 'Install Go, which builds it' }, (folder) =>
+    run('go', ['install', `${module}@${version}`], { env: { ...process.env, GOBIN: folder } }),
+  );
+}

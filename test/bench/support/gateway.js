@@ -12,7 +12,7 @@ const MAIN = fileURLToPath(new URL('../../../dist/gateway/cli/main.js', import.m
 const KEY = 'benchmark-admin-key-0123456789abcdef';
 
 /** Runs `work` against a new gateway started with these flags, and then removes it and its data. */
-export async function withGateway(flags, work) {
+export async function withGateway(flags, work, ownNodeFlags = []) {
   const data = mkdtempSync(join(process.env.BENCH_DATA ?? tmpdir(), 'topicmux-bench-'));
   // Such as `--cpu-prof`, which writes its profile when the gateway stops.
   const nodeFlags = process.env.BENCH_NODE_FLAGS?.split(' ') ?? [];
@@ -42,10 +42,14 @@ export async function withGateway(flags, work) {
 
   async function start() {
     const port = gateway.url ? new URL(gateway.url).port : '0';
-    child = spawn(process.execPath, [...nodeFlags, MAIN, 'serve', '--data', data, '--port', port, ...flags], {
-      env: { ...process.env, TOPICMUX_ADMIN_KEY: KEY, TOPICMUX_LOG_LEVEL: 'warn' },
-      stdio: ['ignore', 'pipe', 'inherit'],
-    });
+    child = spawn(
+      process.execPath,
+      [...nodeFlags, ...ownNodeFlags, MAIN, 'serve', '--data', data, '--port', port, ...flags],
+      {
+        env: { ...process.env, TOPICMUX_ADMIN_KEY: KEY, TOPICMUX_LOG_LEVEL: 'warn' },
+        stdio: ['ignore', 'pipe', 'inherit'],
+      },
+    );
     exited = once(child, 'exit');
     gateway.url = await new Promise((resolve, reject) => {
       child.stdout.on('data', (text) => resolve(/http:\/\/\S+/.exec(text)?.[0]));

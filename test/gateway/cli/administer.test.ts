@@ -27,6 +27,7 @@ test('settings reach a topic directly and through a policy', async () => {
   expect(await cli.json('topics', 'get', 'logs.a')).toMatchObject([
     { effectiveConfig: { retention: { maxAge: null, maxMessages: 5, maxBytes: 2 ** 20 }, compact: false } },
   ]);
+  expect(await cli.ok('topics', 'policies', 'logs.a')).toContain('logs.**  max age 7d');
   await cli.ok('policies', 'delete', 'logs.**');
   expect(await cli.fails('policies', 'get', 'logs.**')).toContain('logs.**');
 });
@@ -63,6 +64,15 @@ test('--wait returns when the data is in no file, and the receipt can be found a
   expect(await cli.ok('audit')).toMatch(/admin +topics\.delete +topic=a /);
   expect(await cli.ok('deletions', 'get', receipt.id)).toMatch(/Tenant +default\n.*Covered +1 message in 1 topic\n/s);
   expect(await cli.ok('delete', '**', '--publisher', 'nobdy', '--yes', '--wait')).toMatch(/Covered +NOTHING MATCHED\n/);
+});
+
+test('a waiting receipt is listed, and erased now', async () => {
+  const cli = await startCli();
+  await cli.seed([{ topic: 'a', data: 1 }]);
+  const [{ id }] = await cli.json('delete', 'a');
+  expect(await cli.json('deletions', '--pending')).toMatchObject([{ id, state: 'tombstoned' }]);
+  expect(await cli.ok('deletions', 'erase', id, '--wait')).toMatch(/State +erased/);
+  expect(await cli.json('deletions', '--pending')).toEqual([]);
 });
 
 test('a tenant is created, given a key and a token, suspended and deleted', async () => {

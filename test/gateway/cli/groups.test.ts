@@ -41,7 +41,29 @@ test("a group's progress is given up only after a yes", async () => {
   expect(await cli.fails('groups', 'delete', 'late')).toContain('--yes');
   expect(await cli.json('groups', 'pull', 'late')).toEqual([]);
   await cli.ok('groups', 'seek', 'late', 'earliest', '--yes');
+  expect(await cli.ok('groups', 'seek', 'late', 'latest', '--dry-run')).toMatch(/Passes over +1 unfinished message\n/);
   expect(await cli.json('groups', 'pull', 'late')).toMatchObject([{ data: 1 }]);
   await cli.ok('groups', 'delete', 'late', '--yes');
   expect(await cli.json('groups')).toEqual([]);
+});
+
+test('a group over all tenants is defined, worked with its grant, retried, skipped and redriven', async () => {
+  const cli = await startCli();
+  await cli.ok('tenants', 'put', 'acme');
+  await cli.ok('publish', 'orders.1', '{}', '--tenant', 'acme');
+  const defined = await cli.ok('groups', 'put', 'jobs', 'orders.*', '--all-tenants', '--dead-letter', 'dead');
+  expect(defined).toMatch(/Tenants:? +all/);
+  const [{ key }] = await cli.json('keys', 'create', '--consume-across-tenants', 'jobs');
+  const [job] = await cli.json('groups', 'pull', 'jobs', '--key', key);
+  await cli.ok('groups', 'nack', 'jobs', job.delivery, '--delay', '1d');
+  expect(await cli.ok('groups', 'topics', 'jobs')).toContain('acme/orders.1');
+
+  await cli.ok('groups', 'retry', 'jobs', 'orders.1', '--of-tenant', 'acme');
+  expect(await cli.ok('groups', 'pull', 'jobs')).toContain('[tenant=acme attempt=2 ');
+  const skipped = await cli.json('groups', 'skip', 'jobs', 'orders.1', '--tenant', 'acme', '--offset', '0');
+  expect(skipped).toEqual([{ topic: 'orders.1', offset: 0 }]);
+  expect(await cli.json('groups', 'redrive', 'jobs', '--topics', 'orders.*', '--filter', 'offset == 0')).toEqual([
+    { redriven: 1 },
+  ]);
+  expect(await cli.json('groups', 'pull', 'jobs')).toMatchObject([{ tenant: 'acme', topic: 'orders.1', attempt: 1 }]);
 });

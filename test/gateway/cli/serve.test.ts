@@ -126,7 +126,7 @@ test('only the listed origins are allowed', async () => {
 
 test('the copy of the names that a scrub makes stays out of the temporary folder', async () => {
   const [data, elsewhere] = [temporaryFolder(), temporaryFolder()];
-  const env = { TOPICMUX_ADMIN_KEY: ADMIN_KEY, TMPDIR: elsewhere, SQLITE_TMPDIR: '' };
+  const env = { TOPICMUX_ADMIN_KEY: ADMIN_KEY, TMPDIR: elsewhere, SQLITE_TMPDIR: elsewhere };
   const http = new Http(await spawnCommand(['serve', '--port=0', '--partitions=1', '--data', data], env).listening());
   // SQLite removes a temporary file as soon as it has made it, which only the folder's time shows.
   utimesSync(elsewhere, 0, 0);

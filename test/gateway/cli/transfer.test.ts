@@ -66,7 +66,7 @@ test('an import that stops says how to continue, and continuing leaves no gap or
   const lines = numbered(9);
   const mistyped = lines.with(3, line('a', 3, { kye: 'k' })).with(6, 'oops');
   expect(failure(await cli.pipe(mistyped.join('\n'), 'import'))).toMatch(
-    /Line 4 of standard input: .*"kye".* --skip 3\.$/,
+    /Line 4 of standard input: .*"kye".* --skip 3\. \(request [\w-]+\)$/,
   );
   expect(failure(await cli.pipe(lines.with(6, 'oops').join('\n'), 'import', '--skip', '3'))).toMatch(
     /Line 7 .* --skip 6\.$/,

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import { NodeLink } from '../../../gateway/cluster/link.js';
-import { LinkKeys, Moved } from '../../../gateway/cluster/link-protocol.js';
-import { LinkServer } from '../../../gateway/cluster/link-server.js';
+import { NodeLink } from '../../../gateway/cluster/links/link.js';
+import { LinkKeys, Moved } from '../../../gateway/cluster/links/link-protocol.js';
+import { LinkServer } from '../../../gateway/cluster/links/link-server.js';
 import { createLog } from '../../../gateway/server/log.js';
 import { systemClock } from '../../../storage/api/clock.js';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { Moved } from '../../../gateway/cluster/link-protocol.js';
-import { guardLane, PublishQueue } from '../../../gateway/cluster/publish-queue.js';
+import { Moved } from '../../../gateway/cluster/links/link-protocol.js';
+import { guardLane, PublishQueue } from '../../../gateway/cluster/routing/publish-queue.js';
 import { nextTurn } from '../../../storage/api/clock.js';
 
 /** Each lane records its calls, which the test answers. A batch is only a name. */

@@ -13,7 +13,6 @@ async function openWithData() {
   return {
     ...ui,
     alert: () => textOf(page.locator('form').getByRole('alert')),
-    dialogClosed: () => page.getByRole('dialog').waitFor({ state: 'detached' }),
     hasAcme: async () => (await gateway.http.get('/v1/tenants/acme')).status === 200,
     stored: async () => (await gateway.http.get('/v1/topics/a/messages')).body.messages.map(({ data }) => data),
     async disconnect() {

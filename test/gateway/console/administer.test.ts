@@ -55,13 +55,16 @@ test('a tenant is created, limited, given a key, browsed and deleted', async () 
   await textOf(page.getByRole('region', { name: 'Topics' })).toMatch(/25% of 4/);
 
   await openDialog('Edit quotas');
-  await fill({ Connections: '9' });
+  await fill({ Connections: '1,5' });
+  await press('Save');
+  await textOf(page.getByRole('alert')).toContain('connections');
+  await fill({ Connections: '1,000', 'Stored bytes': '1,024 KiB' });
   await press('Save');
   await closed();
   expect((await gateway.http.get('/v1/tenants/acme')).body.quotas).toEqual({
     topics: 4,
     storedBytes: 2 ** 20,
-    connections: 9,
+    connections: 1000,
     perSubject: { connections: 3 },
   });
   await says().toContain('Each subject: 3 connections');
@@ -105,7 +108,7 @@ test('a group shows its lag and why a topic is stuck, and can be moved and delet
 
   const [{ delivery }] = (await gateway.http.post('/v1/groups/billing/pull', { limit: 1 })).body.messages;
   await gateway.http.post('/v1/groups/billing/nack', { deliveries: [delivery], delay: '90m', reason: '<i>declined' });
-  await textOf(page.locator('tbody')).toMatch(/^orders\.\d\s+<i>declined\s+0\s+1\s+in 1h$/);
+  await textOf(page.locator('tbody')).toMatch(/^orders\.\d\s+<i>declined\s+0\s+1\s+in 1h\s+Retry now\s+Skip$/);
   await follow('Groups');
   await textOf(page.locator('tbody')).toMatch(/^billing\s+orders\.\*\s+3\s+0\s+1\s+0$/);
 
@@ -116,6 +119,7 @@ test('a group shows its lag and why a topic is stuck, and can be moved and delet
   await follow('billing');
   await openDialog('Seek');
   await fill({ From: 'latest' });
+  await press('Continue');
   await press('Start again');
   await lag().toBe('0');
   await page.getByRole('dialog').waitFor({ state: 'detached' });

@@ -3,8 +3,8 @@ import { openConsole } from '../../support/console.js';
 
 const MARKUP = '<img src=x onerror=document.title=1>';
 
-test('the browser shows one page of topics at a time, by prefix, and says when there are none', async () => {
-  const { page, signIn, follow, says, seed, press, firstColumn } = await openConsole();
+test('the browser shows one page of topics at a time, by prefix, and keeps both through Back and a reload', async () => {
+  const { gateway, page, signIn, follow, says, seed, press, firstColumn, staysTrue } = await openConsole();
   await signIn();
   await follow('Topics');
   await says().toContain('No topics yet');
@@ -15,8 +15,27 @@ test('the browser shows one page of topics at a time, by prefix, and says when t
   await firstColumn().toEqual(names.slice(0, 50));
   await press('Next');
   await firstColumn().toEqual(names.slice(50, 100));
+  await follow('t.0070');
+  await says().toContain('Next offset');
+  await page.goBack();
+  await staysTrue(async () => {
+    await firstColumn().toEqual(names.slice(50, 100));
+    await says().toContain('Page 2');
+    expect(await search.inputValue()).toBe('t.*');
+  });
+  await press('Previous');
+  await firstColumn().toEqual(names.slice(0, 50));
+  await press('Next');
   await search.fill('t.299');
   await firstColumn().toEqual(names.slice(2990));
+
+  await seed([...names.slice(0, 50).map((name) => `u.${name}`), 'u.z'].map((topic) => ({ topic, data: 1 })));
+  await search.fill('u.');
+  await says().toContain('u.t.0049');
+  await press('Next');
+  await firstColumn().toEqual(['u.z']);
+  await gateway.http.delete('/v1/topics/u.z');
+  await says().toContain('Nothing is left on this page');
   await search.fill('T');
   await says().toContain('No such topics');
 });

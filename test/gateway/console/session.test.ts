@@ -34,7 +34,8 @@ test('each kind of key is offered only its own pages, and a revoked one is signe
   await textOf(page.getByRole('navigation')).toBe('Overview');
   await press('Sign out');
   await signIn(key);
-  await textOf(page.getByRole('navigation')).toBe('Topics\nLive\nGroups\nDeletions');
+  const data = ['Topics', 'Policies', 'Live', 'Busiest', 'Scheduled', 'Groups', 'Kafka groups', 'Views', 'Members'];
+  await textOf(page.getByRole('navigation')).toBe([...data, 'Connections', 'Deletions', 'Audit trail'].join('\n'));
   await gateway.http.delete(`/v1/tenants/default/keys/${id}`);
   await textOf(page.getByRole('alert')).toMatch(/revoked/);
 });
@@ -52,15 +53,15 @@ test('the overview draws what the gateway holds, says when it is away, and goes 
   const dead = await page.locator('.segment div').first().boundingBox();
   expect(dead.height).toBeGreaterThan(5);
 
-  // The deletion's receipt has made the topic $deletions.
-  await textOf(topics).toBe('601');
+  // The deletion's receipt has made the topic $deletions, which is not counted.
+  await textOf(topics).toBe('600');
   await says().toContain('Taking writes');
   await gateway.close();
   await says().toContain('not answering');
   await says().not.toContain('Taking writes');
   await gateway.restart();
   await seed([{ topic: 'c', data: 1 }]);
-  await textOf(topics).toBe('602');
+  await textOf(topics).toBe('601');
   await says().not.toContain('not answering');
 });
 

@@ -30,3 +30,18 @@ test('on a quiet gateway, all partitions together run one slice of background wo
 test('on a busy gateway, background work gets a share of each long turn', async () => {
   expect(await slicesByTurn(6)).toEqual(['abca', 'bcab', 'cabc']);
 });
+
+test("beside publishers, a read's slice is as long as its wait, within bounds", async () => {
+  let nowMs = 0;
+  const scheduler = new Scheduler({ now: () => nowMs, monotonic: () => nowMs, after: () => () => {} });
+  const sliceAfter = (waitMs: number) => {
+    const slice = scheduler.read(1, () => scheduler.readSliceMs);
+    nowMs += waitMs;
+    return slice.finally(nextTurn);
+  };
+  expect(await sliceAfter(0)).toBe(2);
+  scheduler.noteWrite();
+  expect([await sliceAfter(0), await sliceAfter(1), await sliceAfter(9)]).toEqual([0.25, 1, 2]);
+  nowMs += 1000;
+  expect(await sliceAfter(0)).toBe(2);
+});

@@ -106,8 +106,8 @@ test('dead bytes and erasures are followed from a deletion, past its deadline, t
   expect(await scrape(gateway)).toMatchObject({ topicmux_erasures_pending: 1, topicmux_erasures_overdue: 1 });
 
   await http.delete('/v1/topics/kept.0?erase=now');
-  // The topic that is left is $deletions.
-  await expect.poll(stats).toMatchObject({ erasures: { pending: 0, overdue: 0 }, topics: 1 });
+  // The gateway's own topic, $deletions, is not counted.
+  await expect.poll(stats).toMatchObject({ erasures: { pending: 0, overdue: 0 }, topics: 0 });
   expect((await scrape(gateway)).topicmux_compaction_reclaimed_bytes_total).toBeGreaterThan(20_000);
 });
 
@@ -125,7 +125,7 @@ test('a long log is summed into at most 128 spans, with nothing left out', () =>
   ]);
 });
 
-test('the manual lists every metric, and the alerts use only those', async () => {
+test('the manual lists every metric, and the alerts and the dashboard use only those', async () => {
   const { text } = await (await startTestGateway()).http.get('/metrics');
   const served = [...text.matchAll(/^# TYPE (\w+)/gm)].map(([, name]) => name).sort();
   const named = (file: string) => {
@@ -134,5 +134,7 @@ test('the manual lists every metric, and the alerts use only those', async () =>
   };
   expect(named('docs/operations.md')).toEqual(served);
   // Those that only a cluster has are checked against a node, in test/kafka/monitoring.test.ts.
-  expect([...served, ...named('docs/nodes.md')]).toEqual(expect.arrayContaining(named('deploy/alerts.yml')));
+  for (const file of ['deploy/alerts.yml', 'deploy/dashboard.json']) {
+    expect([...served, ...named('docs/nodes.md')]).toEqual(expect.arrayContaining(named(file)));
+  }
 });

@@ -20,7 +20,7 @@ const QUICK_CLEANER = {
 };
 const KEPT_OUTPUT_CHARACTERS = 20_000;
 
-async function fetchJars() {
+export async function fetchJars() {
   const jars = join(CACHE, `kafka-${createHash('sha256').update(readFileSync(POM)).digest('hex').slice(0, 12)}`);
   if (existsSync(jars)) return jars;
   mkdirSync(CACHE, { recursive: true });

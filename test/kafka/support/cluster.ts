@@ -1,4 +1,5 @@
 /** Gateways on one Kafka topic, each in a process of its own. Call these inside a test. */
+import { readdirSync } from 'node:fs';
 import { expect, onTestFinished } from 'vitest';
 import type { ConfigOptions } from '../../../gateway/server/config/settings.js';
 import { connect } from '../../../sdk/index.js';
@@ -17,20 +18,66 @@ export function untilReady(node: GatewayProcess) {
   return expect.poll(async () => (await node.http.get('/readyz')).status).toBe(200);
 }
 
-/** Resolves when every node is ready and has its share of the partitions. */
+/** Resolves when every node is ready and has its share of the partitions, of which there are few unless told. */
 export async function startCluster(count: number, options: ConfigOptions = {}) {
-  const place = { ...newPlace(), ...options };
+  const place = { ...newPlace(), partitions: 4, ...options };
   const nodes: GatewayProcess[] = [];
   while (nodes.length < count) nodes.push(await startNode(place));
   await untilShared(nodes);
+  // A start waits only a few seconds for its share, and a test must not see a partition move that it did not cause.
+  if (count > 1) await untilPlaced(nodes, place.partitions, place.standbys);
   return { place, nodes };
 }
 
+/** Resolves when these nodes alone own the partitions, in even shares, so that none is about to change its owner. */
 export async function untilShared(nodes: GatewayProcess[]) {
-  const owning = async () => (await listNodes(nodes[0])).filter(({ partitions }) => partitions.length > 0);
-  await expect
-    .poll(async () => (await owning()).map(({ url }) => url).sort())
-    .toEqual(nodes.map(({ url }) => url).sort());
+  const { length: count } = (await ok(nodes[0].http.get('/v1/stats'))).partitions;
+  const look = async () => {
+    const listed = await listNodes(nodes[0]);
+    const shares = nodes.map((node) => listed.filter(({ url }) => url === node.url).flatMap((each) => each.partitions));
+    const isEven = shares.every(({ length }) => length > 0 && Math.abs(length - count / nodes.length) < 1);
+    return (isEven && shares.flat().length === count) || JSON.stringify(listed);
+  };
+  await expect.poll(look).toBe(true);
+}
+
+/** Resolves when these nodes alone own and hold everything, in even shares, and no copy is on the move. */
+export async function untilPlaced(nodes: GatewayProcess[], partitions: number, standbys = 1) {
+  const copiesOfEach = Math.min(nodes.length, 1 + standbys);
+  const isEven = (lists: number[][], times: number) =>
+    lists.every(({ length }) => Math.abs(length - (partitions * times) / nodes.length) < 1) &&
+    Array.from({ length: partitions }).every(
+      (_, index) => lists.filter((list) => list.includes(index)).length === times,
+    );
+  let shares: { owned: number[]; ready: number[]; folders: number[] }[];
+  const look = async () => {
+    const listed = await listNodes(nodes[0]);
+    shares = nodes.map((node) => {
+      const { partitions: owned = [], copies = [] } = listed.find(({ url }) => url === node.url) ?? {};
+      const ready = copies.filter(({ role }) => role === 'owner' || role === 'standby').map((copy) => copy.partition);
+      return { owned, ready, folders: partitionFolders(node) };
+    });
+    const placed =
+      isEven(
+        shares.map(({ owned }) => owned),
+        1,
+      ) &&
+      isEven(
+        shares.map(({ ready }) => ready),
+        copiesOfEach,
+      ) &&
+      shares.every(({ ready, folders }) => String(ready) === String(folders));
+    return placed || JSON.stringify(shares);
+  };
+  await expect.poll(look, { interval: 200 }).toBe(true);
+  return shares;
+}
+
+/** The data partitions of which a node's folder has anything. */
+export function partitionFolders({ data }: GatewayProcess) {
+  return readdirSync(data)
+    .filter((name) => name.startsWith('partition-'))
+    .map((name) => Number(name.slice(-2)));
 }
 
 export async function listNodes(node: GatewayProcess) {

@@ -8,9 +8,9 @@ import { connectTo } from './cluster.js';
 const TOPICS = Array.from({ length: 32 }, (_, index) => `load.${index}`);
 const MAX_UNACKNOWLEDGED_ROUNDS = 100;
 
-/** The clients connect to the first of the nodes, and know of the others. */
-export async function startLoad(nodes: GatewayProcess[]) {
-  const [publisher, subscriber] = [await connectTo(nodes), await connectTo(nodes)];
+/** The clients connect to the first of their nodes, and know of the others. */
+export async function startLoad(nodes: GatewayProcess[], subscriberNodes = nodes) {
+  const [publisher, subscriber] = [await connectTo(nodes), await connectTo(subscriberNodes)];
   const received = new Map(TOPICS.map((topic) => [topic, []]));
   const failures = [];
   const stop = new AbortController();

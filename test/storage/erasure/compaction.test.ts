@@ -60,8 +60,9 @@ test.each<Restart>([
 test('a name in a file that a restart clears away cannot come back with a power loss', async () => {
   const rig = await Rig.open({ cacheBytes: 4096 });
   await rig.publish('SECRET', 'a');
+  await rig.store.close().then(() => rig.open());
   await rig.delete({ kind: 'topic', ...(await lifeOf(rig, 'SECRET')), guardUntilMs: 0 });
-  rig.disk.fault = ({ kind, path }) => (kind === 'remove' && path.endsWith('.heads') ? 'crash' : undefined);
+  rig.disk.fault = ({ kind, path }) => (kind === 'write' && path.endsWith('.heads') ? 'crash' : undefined);
   await expect(rig.erase()).rejects.toMatchObject({ code: 'unavailable' });
   await rig.restart({ keep: 1, checkpoint: 'discard' });
   await rig.erase();

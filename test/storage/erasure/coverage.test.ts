@@ -97,3 +97,17 @@ test('an erasure leaves nothing in a topic that a later deletion hides during it
   expect(rig.disk.filesContaining('<bot>')).toEqual([]);
   expect(await covered(rig, 2)).toEqual(['3/2100', '1/700']);
 });
+
+test('a large topic that idles out or is created again during the search counts in full', async () => {
+  const rig = await withRooms(1500);
+  await rig.delete(publisher(rig, 'bot'));
+  await rig.delete({ kind: 'topic', ...(await life(rig, 'room.b')), guardUntilMs: 0 });
+  await rig.delete({ kind: 'topic', ...(await life(rig, 'room.c')), guardUntilMs: 0 });
+  await Promise.all([rig.publish('room.b', 'first'), rig.publish('room.b', 'second')]);
+  await rig.partition.configure(TENANT, 'room.c', {});
+  await rig.clock.advance(5);
+  await rig.partition.configure(TENANT, 'room.a', { idleTtlMs: 1 });
+  expect(await rig.partition.describe(TENANT, 'room.a')).toBeUndefined();
+  expect(await rig.read('room.b')).toEqual(['first', 'second']);
+  expect(await covered(rig, 3)).toEqual(['3/4500', '1/1500', '1/1500']);
+});

@@ -50,7 +50,7 @@ async function expectWhole(http, label) {
   expect((await publish(http, 'alpha', 'next')).offset, label).toBe(ROUNDS);
 }
 
-test.each(['.sqlite', '.run', '.map'])(
+test.each(['.sqlite', '.heads', '.run', '.map'])(
   'a damaged, truncated or missing %s file is rebuilt from the log',
   async (kind) => {
     const seed = await seededStore();

@@ -1,42 +1,19 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { type Disk, nodeDisk } from '../../../storage/platform/disk.js';
 import { payloadsOf, publish, readTopic, seededStore } from '../../support/damage.js';
-import { filesContaining, folderBytes, temporaryFolder } from '../../support/files.js';
+import { filesContaining, temporaryFolder } from '../../support/files.js';
 import { startTestGateway } from '../../support/gateway.js';
 import { ADMIN_KEY, Http } from '../../support/http.js';
 import { MAIN } from '../../support/process.js';
+import { smallVolume } from '../../support/volume.js';
 
 const CAPACITY_BYTES = 8 * 2 ** 20;
 const payloadOf = (offset) => `<bulk-${offset}>`.padEnd(100_000, '.');
 
-/** Real files on a small volume, of which something else may take `othersBytes`. */
-function smallVolume(folder: string) {
-  const volume = {
-    othersBytes: 0,
-    freeBytes: () => Math.max(0, CAPACITY_BYTES - volume.othersBytes - folderBytes(folder)),
-  };
-  const disk: Disk = {
-    ...nodeDisk,
-    space: () => ({ freeBytes: volume.freeBytes(), totalBytes: CAPACITY_BYTES }),
-    open(path, mode) {
-      const file = nodeDisk.open(path, mode);
-      const write = file.write.bind(file);
-      file.write = async (bytes, position) => {
-        const room = file.size() - position + volume.freeBytes();
-        if (room > 0) return write(bytes.subarray(0, room), position);
-        throw Object.assign(new Error('ENOSPC: no space left on device, write'), { code: 'ENOSPC' });
-      };
-      return file;
-    },
-  };
-  return { volume, disk };
-}
-
 async function start() {
   const data = temporaryFolder();
-  const { volume, disk } = smallVolume(data);
+  const { volume, disk } = smallVolume(data, CAPACITY_BYTES);
   const gateway = await startTestGateway({ data, disk, partitions: 2, segmentSize: '256KiB', logLevel: 'silent' });
   await publish(gateway.http, 'kept', 'one');
   const tryPublish = (topic, text) => gateway.http.post(`/v1/topics/${topic}/messages`, text);

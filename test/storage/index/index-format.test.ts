@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
 import { DamagedCheckpoint } from '../../../storage/api/failures.js';
-import { COLUMNS, Column, type Entry, RUN_SHAPE, type SeekColumn } from '../../../storage/index/entry.js';
+import { COLUMNS, Column, type Entry, packBytes, RUN_SHAPE, type SeekColumn } from '../../../storage/index/entry.js';
 import { MessageIndex } from '../../../storage/index/message-index.js';
 import { mergeRuns, writeRun } from '../../../storage/index/run-jobs.js';
 import { MAP_SHAPE } from '../../../storage/log/segment-map.js';
@@ -45,6 +45,16 @@ function readTable(shape: TableShape, tag = TAG) {
     files.close();
   }
 }
+
+test("a table's latest block is read again once another table's block has taken its memory", async () => {
+  const cells = await writeTable(RUN_SHAPE, 102 * 2100);
+  const source = { files: new FilePool(disk), cache: new BlockCache() };
+  const [idle, busy] = [0, 1].map(() => new TableReader(source, PATH, RUN_SHAPE, TAG));
+  expect(idle.get(5, 0)).toBe(cells[5 * COLUMNS]);
+  for (let row = 0; row < busy.length; row += busy.rowsPerBlock) expect(busy.get(row, 0)).toBe(cells[row * COLUMNS]);
+  expect(idle.get(6, 0)).toBe(cells[6 * COLUMNS]);
+  source.files.close();
+});
 
 test('a table comes back whole, and only under its own tag', async () => {
   const property = fc.asyncProperty(shapes, lengths, async (shape, rows) => {
@@ -93,8 +103,21 @@ async function randomIndex(random: Random, index: MessageIndex) {
     }
     const topic = topics.at(-1)?.topicId === sequence ? topics[topics.length - 1] : random.pick(topics);
     const offset = (topic.entries.at(-1)?.offset ?? -1) + (random.chance(0.05) ? 3 : 1);
-    const entry = { offset, sequence, time: Math.floor(sequence / 7), bytes: random.between(52, 999) };
-    index.memtable.add(topic.topicId, offset, sequence, entry.time, entry.bytes, topic.lastSequence);
+    const entry = {
+      offset,
+      sequence,
+      time: Math.floor(sequence / 7),
+      bytes: random.between(52, 999),
+      uncountedBytes: offset % 38,
+    };
+    index.memtable.add(
+      topic.topicId,
+      offset,
+      sequence,
+      entry.time,
+      packBytes(entry.bytes, entry.uncountedBytes),
+      topic.lastSequence,
+    );
     topic.entries.push(entry);
     topic.lastSequence = sequence;
     if (!random.chance(0.003)) continue;

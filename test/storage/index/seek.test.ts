@@ -45,6 +45,16 @@ test('a seek finds the row that a scan would, for topics that are there and that
   fc.assert(property, { seed: 1, numRuns: 100 });
 });
 
+test('a run that has been searched before reads only the block of the answer, also when its blocks share slots', () => {
+  const rows = rowsOf(Array.from({ length: 2 ** 16 }, () => [3, 1]));
+  const run = runOf(rows, 3);
+  for (let row = 1; row < rows.length; row += 7) expect(seek(run, rows[row][0], Column.Offset, 0)).toBe(row);
+  seek(run, rows[3001][0], Column.Offset, 0);
+  run.read.clear();
+  expect(seek(run, rows[3001][0], Column.Offset, 0)).toBe(3001);
+  expect([...run.read]).toEqual([1000]);
+});
+
 test('among 4,096 blocks a seek reads about seven, and at worst four more than the 13 of halving', () => {
   const random = new Random(1);
   const even = rowsOf(Array.from({ length: 2 ** 14 }, () => [random.pick([1, 2, 5, 9]), 4]));

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeVarints } from '../../../sdk/protocol/varint.js';
+import { decodeVarints, fromZigzag, readVarint, toZigzag } from '../../../sdk/protocol/varint.js';
 import { decodeFields, encodeFactKey, encodeFields, factKeyOf } from '../../../storage/log/extensions.js';
+import { checkTogether } from '../../../storage/log/joint-checksum.js';
 import { HEADER_BYTES, RecordType, RecordView } from '../../../storage/log/record.js';
 import { RecordBuffer } from '../../../storage/log/record-buffer.js';
 import { Scanner, Step } from '../../../storage/log/scanner.js';
@@ -91,6 +92,24 @@ test('a flipped bit costs the one record that it is in', () => {
   fc.assert(property, { numRuns: 100 });
 });
 
+test('records that are checked together pass only if all are intact, and are left as they were', () => {
+  const property = fc.property(fc.array(contents, { minLength: 10, maxLength: 30 }), u32, (all, place) => {
+    const { log, ends } = logOf(all);
+    const record = new RecordView(log);
+    expect(checkTogether(record, 0, log.length, SALT)).toBe(log.length);
+    expect(checkTogether(record, ends[0], log.length - 1, SALT)).toBe(ends.at(-2));
+    expect(checkTogether(record, 0, log.length, SALT + 1)).toBeUndefined();
+    expect(log.equals(logOf(all).log)).toBe(true);
+
+    const bit = place % (8 * log.length);
+    const hit = ends.findIndex((end) => bit < 8 * end);
+    flip(log, bit);
+    expect(checkTogether(record, 0, log.length, SALT) ?? 0).toBeLessThan(ends[hit]);
+    expect(scan(log, 2 ** 14).found).toEqual(all.toSpliced(hit, 1));
+  });
+  fc.assert(property, { numRuns: 50 });
+});
+
 test('noise between records is passed over, and none of it is taken for a record', () => {
   const property = fc.property(records, bytes(150), u32, (all, noise, place) => {
     const { log, ends } = logOf(all);
@@ -115,9 +134,22 @@ test("another segment's records inside a damaged payload do not pass for this on
 const origin = fc.record({ topic: text, generation: text, offset: whole });
 const headers = fc.dictionary(fc.oneof(text, fc.constant('__proto__')), text, { minKeys: 1 });
 const fields = fc.record(
-  { key: text, id: text, publisher: text, contentType: text, headers, origins: fc.array(origin, { minLength: 1 }) },
+  {
+    key: text,
+    id: text,
+    publisher: text,
+    contentType: text,
+    headers,
+    origins: fc.array(origin, { minLength: 1 }),
+    replaces: fc.maxSafeNat(),
+    original: fc.maxSafeNat(),
+  },
   { requiredKeys: [] },
 );
+
+/** Leaves out the tags of `replaces`, `original` and a given time. */
+const unknownTag = (min: number, max: number) =>
+  fc.integer({ min, max }).filter((tag) => ![20, 21, 131, 132, 148, 149].includes(tag));
 
 function extension(tag: number, value: Buffer) {
   return Buffer.concat([Buffer.from([tag, value.length, 0, 0, 0]), value]);
@@ -125,7 +157,7 @@ function extension(tag: number, value: Buffer) {
 
 test('fields come back whole, past an optional extension that is not known', () => {
   fc.assert(
-    fc.property(fields, fc.integer({ min: 6, max: 127 }), bytes(40), (given, tag, value) => {
+    fc.property(fields, unknownTag(6, 127), bytes(40), (given, tag, value) => {
       const encoded = Buffer.concat([extension(tag, value), encodeFields(given), extension(tag, value)]);
       expect(decodeFields(encoded, 0, encoded.length)).toEqual(given);
     }),
@@ -134,7 +166,7 @@ test('fields come back whole, past an optional extension that is not known', () 
 
 test('a required extension that is not known is refused by its number', () => {
   fc.assert(
-    fc.property(fields, fc.integer({ min: 131, max: 255 }), bytes(40), (given, tag, value) => {
+    fc.property(fields, unknownTag(131, 255), bytes(40), (given, tag, value) => {
       const encoded = Buffer.concat([encodeFields(given), extension(tag, value)]);
       expect(() => decodeFields(encoded, 0, encoded.length)).toThrow(new RegExp(`extension ${tag}.*Upgrade`));
     }),
@@ -195,6 +227,21 @@ test('noise of any length is not a segment header', () => {
   fc.assert(
     fc.property(bytes(120), (noise) => !decodeSegmentHeader(Buffer.concat([Buffer.from('TOPICMUX'), noise]), 'file')),
   );
+});
+
+test('a varint that takes more bytes than its reader allows is refused, and the rest is not read', () => {
+  const bytes = encodeVarints([7, 2 ** 35]);
+  expect(readVarint(bytes, { position: 1 }, 6)).toBe(2 ** 35);
+  for (const maxBytes of [0, 3, 5]) {
+    const from = { position: 1 };
+    expect([readVarint(bytes, from, maxBytes), from.position]).toEqual([undefined, 1 + maxBytes]);
+  }
+});
+
+test('zigzag numbers alternate in sign, past 32 bits too', () => {
+  const values = [0, -1, 1, -2, 2 ** 51, -(2 ** 51)];
+  expect(values.map(toZigzag)).toEqual([0, 1, 2, 3, 2 ** 52, 2 ** 52 - 1]);
+  expect(values.map(toZigzag).map(fromZigzag)).toEqual(values);
 });
 
 test('varints hold every safe number, and one that is cut short is left out', () => {

@@ -41,7 +41,7 @@ async function open(folder = temporaryFolder(), clock = new JumpingClock(), part
       format: Format.Text,
       fields: {},
     }));
-    return target.storeLetters(spec, { topic: spec.deadLetter, source: 0, applied, copies });
+    return target.storeLetters(spec, { tenant, topic: spec.deadLetter, source: 0, applied, copies });
   };
   const stored = async () => (await target.describe(tenant, spec.deadLetter))?.messages ?? 0;
   return { folder, clock, store, source, target, pull, settle, publish, storeLetters, stored };

@@ -62,6 +62,10 @@ test('the sample still shows that segments are mostly dead, so their space comes
 test('a sweep shares a sync among a thousand topics or more', async () => {
   const rig = await Rig.open(SETTINGS, DISK);
   await fillRounds(rig, 1);
+  // The first erasure after a publish logs the tenant's total for billing, with a sync that is not the sweep's.
+  await rig.publish('first', 'x');
+  await rig.delete({ kind: 'pattern', pattern: 'first', guardUntilMs: 0 });
+  await rig.erase();
   await deleteAll(rig);
   const before = (await rig.partition.stats()).counters.syncs;
   await rig.erase();

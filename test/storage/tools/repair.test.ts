@@ -112,10 +112,11 @@ describe.each([
   });
 
   test('after the loss of the last segment, a cursor from inside it is refused', async () => {
+    // A read is billed in the log, which would no longer end with the messages. So the cursor comes from a copy.
     const gateway = await startTestGateway({ ...SMALL, data: await seededStore() });
     const { cursor } = await readTopic(gateway.http, 'gamma');
     await gateway.close();
-    const { data } = gateway;
+    const data = await seededStore();
     const last = segmentsIn(data).at(-1);
     const lost = recordsIn(data).filter(({ file }) => file === last);
     rmSync(join(data, last));
@@ -257,7 +258,7 @@ test('the commands refuse a folder without data, and create nothing', async () =
   expect(filesIn(folder)).toEqual([]);
 });
 
-test("verify and repair know the topics that a busy partition's checkpoint keeps in a head file", async () => {
+test('verify and repair know the topics in the runs of the catalog', async () => {
   const gateway = await startTestGateway({ ...SMALL, cacheSize: '256KiB', checkpointRecords: 100 });
   const messages = Array.from({ length: 300 }, (_, index) => ({ topic: `t.${index}`, data: index }));
   for (let round = 0; round < 2; round++) await gateway.http.post('/v1/messages', { messages });

@@ -1,6 +1,8 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { nodeDisk } from '../../../storage/platform/disk.js';
+import { restore as restoreStore } from '../../../storage/tools/restore.js';
 import { JumpingClock } from '../../support/clock.js';
 import { contentsOf, copyOf, recordsIn, run, SMALL, wipe } from '../../support/damage.js';
 import { filesContaining, filesIn, temporaryFolder } from '../../support/files.js';
@@ -186,6 +188,33 @@ test('an old folder that cannot tell the deletions is refused with the reason, a
   expect(await textsIn(http)).toEqual(['a', 'c', 'c']);
 });
 
+test('an old folder that cannot be written to still shows that its last deletions are cut off', async () => {
+  const gateway = await startTestGateway();
+  const { http, data } = gateway;
+  await publish(http, messages('a', 'a'));
+  const backup = await backUp(data);
+  await ok(http.delete('/v1/topics/a'));
+  await gateway.close();
+  const cut = recordsIn(data, 'control').find(({ text }) => text.includes('"topic":"a"'));
+  truncateSync(join(data, cut.file), cut.start);
+
+  // Permissions do not stop root, so a new file in the old folder gets a path that cannot be made.
+  const nativePath = (path) => (path.startsWith(data) && !existsSync(path) ? join(path, 'missing') : path);
+  const harms = [];
+  const target = newPath();
+  const ignore = async () => {};
+  await restoreStore(backup, target, {
+    disk: { ...nodeDisk, nativePath },
+    extras: [],
+    progress: ignore,
+    review: ignore,
+    skipLostNumbers: ignore,
+    old: { folder: data, spaces: [], review: (later) => harms.push(...later.harms), repeat: ignore },
+  });
+  expect(harms).toMatchObject([{ kind: 'cut' }]);
+  expect(filesIn(target).filter((file) => file.includes('verify-'))).toEqual([]);
+});
+
 test('a backup that is older than the audit trail is refused', async () => {
   const clock = new JumpingClock();
   const gateway = await startTestGateway({ ...SMALL, clock, receiptRetention: '1d' });
@@ -199,4 +228,69 @@ test('a backup that is older than the audit trail is refused', async () => {
   await erased(http, (await ok(http.delete('/v1/tenants/acme?erase=now'))).id);
   await gateway.close();
   expect(await restore(backup, data)).toMatchObject({ code: 1, stderr: expect.stringMatching(/have expired/) });
+});
+
+test('what corrections deleted since the backup is deleted again, with its dead letters, recorded or not', async () => {
+  const gateway = await startTestGateway({ ...SMALL, partitions: 3 });
+  const { http } = gateway;
+  const edit = (topic, replaces, data = 'lost') => publish(http, [{ topic, data, replaces }]);
+  await publish(http, [
+    ...messages('chat', '<gone-edit>', 'kept', '<gone-last>'),
+    ...messages('jobs', '<gone-letter>'),
+  ]);
+  await ok(http.put('/v1/groups/work', { topics: ['jobs'], deadLetter: 'dead' }));
+  const [{ delivery }] = (await ok(http.post('/v1/groups/work/pull', {}))).messages;
+  await ok(http.post('/v1/groups/work/nack', { deliveries: [delivery], terminal: true }));
+  await expect.poll(async () => (await readAll(http, 'dead')).length).toBe(1);
+  const backup = await backUp(gateway.data);
+
+  // The correction of the first is itself replaced and erased, so no message tells of it any more.
+  await edit('chat', 0);
+  await edit('chat', 3, '');
+  await edit('jobs', 0);
+  await expect.poll(async () => (await readAll(http, 'dead')).length).toBe(0);
+  await erased(http, (await ok(http.delete('/v1/topics/chat/messages/4?erase=now'))).id);
+  await edit('chat', 2);
+  const { data, stdout } = await moveTo(gateway, backup);
+  expect(stdout).toContain('and 4 corrections');
+  expect(await textsIn(http)).toEqual(['kept']);
+  await publish(http, messages('chat', 'at an offset that was replaced in the old folder'));
+  await expect.poll(() => filesContaining(data, '<gone-')).toEqual([]);
+  expect(await textsIn(http)).toHaveLength(2);
+
+  await gateway.close();
+  for (const index of [0, 1, 2]) rmSync(join(data, `partition-0${index}`), { recursive: true });
+  await moveTo(gateway, backup, data);
+  expect(await textsIn(http)).toEqual(['kept']);
+});
+
+test('members that were removed and subjects that were forgotten since the backup stay so', async () => {
+  const gateway = await startTestGateway({ ...SMALL, partitions: 3 });
+  const { http } = gateway;
+  const topics = ['a', 'b', 'c', 'd'];
+  const add = ['ana', 'bob', 'gone-subject'].flatMap((subject) => topics.map((topic) => ({ subject, topic })));
+  await ok(http.post('/v1/memberships', { add }));
+  const token = await makeToken(http, 'gone-subject', { ...ALL, publish: ['**'] });
+  await publish(http.as(token), messages('a', 'text'));
+  const backup = await backUp(gateway.data);
+  await ok(http.delete('/v1/subjects/ana/topics/a'));
+  await ok(http.post('/v1/memberships', { remove: [add[1], add[7]] }));
+  const receipt = await ok(http.delete('/v1/subjects/gone-subject'));
+
+  const { data, stdout } = await moveTo(gateway, backup);
+  expect(stdout).toContain('1 deletion, 0 key revocations, 1 token revocation, and 3 member removals.');
+  const inbox = async (subject) =>
+    (await ok(http.get(`/v1/subjects/${subject}/topics`))).topics.map(({ topic }) => topic);
+  expect([await inbox('ana'), await inbox('bob'), await inbox('gone-subject')]).toEqual([
+    ['c', 'd'],
+    ['a', 'b', 'c'],
+    [],
+  ]);
+  expect(await works(http, token)).toBe('401 unauthorized');
+  expect(await erased(http, receipt.id)).toMatchObject({ target: receipt.target, messages: 1 });
+  expect(filesContaining(data, 'gone-subject')).toEqual([]);
+
+  await ok(http.put('/v1/subjects/ana/topics/a'));
+  await gateway.restart();
+  expect(await inbox('ana')).toEqual(['a', 'c', 'd']);
 });

@@ -6,10 +6,12 @@ import { parseFactKey } from '../../../../storage/tools/index.js';
 import {
   AUDIT,
   type AuditFact,
+  CORRECTIONS,
   COUNTERS,
   FACTS_PER_STEP,
   type FactSpace,
   FORMER_NAMES,
+  INTENTS,
   KEYS,
   NO_TENANT,
   OPERATOR_AUDIT,
@@ -17,6 +19,7 @@ import {
   REVOCATIONS,
 } from '../../../core/control/facts.js';
 import { type Fact, History } from './history.js';
+import { repeatCorrections } from './repeat-corrections.js';
 import { repeatDeletions } from './repeat-deletions.js';
 
 /** One kind of removal. A new kind needs only a row in `REMOVALS`. */
@@ -28,6 +31,8 @@ interface Removal {
   spaces: FactSpace<unknown>[];
   /** The changes that repeat them all. It sees the control partition as the backup has it. */
   repeat(history: History, entries: Fact<AuditFact>[]): FactChange[];
+  /** How many an entry records, if that can be several. Such a kind is reported only if there are any. */
+  count?(entry: AuditFact): number;
 }
 
 const REMOVALS: Removal[] = [
@@ -48,14 +53,27 @@ const REMOVALS: Removal[] = [
   },
   {
     noun: 'token revocation',
-    matches: ({ action }) => action === 'tokens.revoke',
+    matches: ({ action }) => action === 'tokens.revoke' || action === 'subjects.delete',
     spaces: [REVOCATIONS],
     repeat: (history) => [...history.facts(REVOCATIONS), ...history.raise(({ tenant }) => tenant !== NO_TENANT)],
+  },
+  {
+    noun: 'member removal',
+    matches: ({ removedMembers }) => removedMembers !== undefined,
+    count: ({ removedMembers = [] }) => removedMembers.length,
+    spaces: [],
+    repeat: ({ restored }, entries) => {
+      // A keyed hash does not tell which partition has the topic.
+      const partitions = Array.from({ length: restored.partitions }, (_, index) => index);
+      return entries.map(({ tenant, key, value: { removedMembers: removed = [] } }) =>
+        INTENTS.set(NO_TENANT, key, { tenant, partitions, target: { kind: 'members', removed } }),
+      );
+    },
   },
 ];
 
 export class Removals implements OldFolder {
-  readonly spaces = [AUDIT, OPERATOR_AUDIT, COUNTERS, ...REMOVALS.flatMap(({ spaces }) => spaces)].map(
+  readonly spaces = [AUDIT, OPERATOR_AUDIT, CORRECTIONS, COUNTERS, ...REMOVALS.flatMap(({ spaces }) => spaces)].map(
     ({ name }) => name,
   );
   /** How many of each kind were repeated. */
@@ -86,8 +104,8 @@ export class Removals implements OldFolder {
     throw new TopicmuxError('data_corrupt', `${problem}: ${this.gaps.join(', and ')}. Nothing was restored. ${remedy}`);
   }
 
-  async repeat(restored: RestoredStore, { facts }: LaterFacts): Promise<void> {
-    const history = new History(restored, facts, this.#lastEvent);
+  async repeat(restored: RestoredStore, later: LaterFacts): Promise<void> {
+    const history = new History(restored, later.facts, this.#lastEvent);
     const trail = history.events(AUDIT);
     const kinds = REMOVALS.map((removal) => ({
       removal,
@@ -105,13 +123,20 @@ export class Removals implements OldFolder {
     for (let at = 0; at < changes.length; at += FACTS_PER_STEP) {
       await restored.control.write(changes.slice(at, at + FACTS_PER_STEP));
     }
-    this.repeated.push(...kinds.map((kind) => ({ noun: kind.removal.noun, count: kind.entries.length })));
+    for (const { removal, entries: own } of kinds) {
+      const count = own.reduce((sum, { value }) => sum + (removal.count?.(value) ?? 1), 0);
+      if (count > 0 || !removal.count) this.repeated.push({ noun: removal.noun, count });
+    }
+    const { corrected, cancelled } = await repeatCorrections(history, later);
+    if (corrected > 0) this.repeated.push({ noun: 'correction', count: corrected });
+    if (cancelled > 0) this.repeated.push({ noun: 'cancellation', count: cancelled });
   }
 
-  /** Every event has an audit entry until that expires, the oldest first. */
+  /** Every event has an audit entry, or a record of corrections, until that expires, the oldest first. */
   #lacksEvents({ facts, rolledBack }: LaterFacts, takenAt: number): boolean {
     const trail = facts.filter(
-      (fact): fact is Fact<AuditFact> => AUDIT.has(fact) && Number(fact.key) > this.#lastEvent,
+      (fact): fact is Fact<{ at: number }> =>
+        (AUDIT.has(fact) || CORRECTIONS.has(fact)) && Number(fact.key) > this.#lastEvent,
     );
     const counter = facts.find((fact): fact is Fact<number> => COUNTERS.has(fact) && isEventCounter(fact));
     if (!rolledBack) return trail.length < (counter?.value ?? 0) - this.#lastEvent;

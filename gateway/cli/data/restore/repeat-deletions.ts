@@ -21,6 +21,7 @@ import {
   TENANTS,
 } from '../../../core/control/facts.js';
 import { partitionsToReach } from '../../../core/deletions/deletions.js';
+import { forgettingOf } from '../../../core/members/forget.js';
 import type { History } from './history.js';
 
 export function repeatDeletions(history: History): FactChange[] {
@@ -51,6 +52,7 @@ export function repeatDeletions(history: History): FactChange[] {
 function intentOf({ target, guardUntilMs = 0 }: ReceiptFact, nextOffsets: Map<string, number>): DeletionTarget {
   if (target.kind === 'tenant') return { kind: 'tenant' };
   if (target.kind === 'pattern') return { ...target, guardUntilMs };
+  if (target.kind === 'subject') return forgettingOf(target);
   if ('hash' in target) return target;
   const { topic, generation } = target;
   const { topicId } = parseGeneration(generation);

@@ -1,17 +1,19 @@
-/** Consumer groups: how far each is behind, and which topics a failed message holds up. */
+/** Consumer groups: how far each is behind, and moving one, or giving it its dead letters again. */
 import type { JSX } from 'preact';
-import type { GroupInfo, StuckTopic } from '../../../../sdk/index.js';
+import { useState } from 'preact/hooks';
+import type { GroupInfo } from '../../../../sdk/index.js';
 import { visible } from '../../../../sdk/protocol/errors.js';
-import { count, failure, retries } from '../../../codec/readable.js';
+import { count, counted, passedOver, retries } from '../../../codec/readable.js';
 import type { Attempt } from '../action.js';
 import { unlessMissing, useLoad, usePages } from '../loading.js';
-import { DialogButton, Field, splitNames, type Values } from '../parts/forms.js';
-import { Badge, Card, Facts, Figure, Heading, When } from '../parts/layout.js';
-import { TopicLink } from '../parts/messages.js';
+import { DialogButton, Field, splitNames, type Values, type Warning } from '../parts/forms.js';
+import { EditGroup, NewGroup, tenantsOf } from '../parts/group-settings.js';
+import { Badge, Card, Facts, Figure, Heading } from '../parts/layout.js';
 import { Await, Empty } from '../parts/states.js';
-import { type Column, PAGE_ROWS, Table } from '../parts/table.js';
+import { StuckTopics } from '../parts/stuck-topics.js';
+import { type Column, Table } from '../parts/table.js';
 import { goTo, linkTo } from '../route.js';
-import { useSession } from '../session.js';
+import { useMay, useSession } from '../session.js';
 
 /** Each row costs a request for its lag. */
 const PAGE_GROUPS = 25;
@@ -20,10 +22,18 @@ const REFRESH_MS = 3000;
 const COLUMNS: Column<GroupInfo>[] = [
   {
     title: 'Group',
-    cell: ({ group }) => (
-      <a class="name" href={linkTo('groups', group)}>
-        {visible(group)}
-      </a>
+    cell: ({ group, tenants }) => (
+      <>
+        <a class="name" href={linkTo('groups', group)}>
+          {visible(group)}
+        </a>
+        {tenants && (
+          <>
+            {' '}
+            <Badge>all tenants</Badge>
+          </>
+        )}
+      </>
     ),
   },
   { title: 'Topics', cell: ({ topics }) => <code>{visible(topics.join(', '))}</code> },
@@ -33,22 +43,8 @@ const COLUMNS: Column<GroupInfo>[] = [
   { title: 'Filter failures', cell: ({ filterFailures }) => <Trouble amount={filterFailures} />, figure: true },
 ];
 
-const STUCK_COLUMNS: Column<StuckTopic>[] = [
-  { title: 'Topic', cell: ({ topic }) => <TopicLink topic={topic} /> },
-  { title: 'Last failure', cell: (stuck) => visible(failure(stuck)) },
-  { title: 'Offset', cell: ({ offset }) => offset, figure: true },
-  { title: 'Attempts', cell: ({ attempts }) => count(attempts), figure: true },
-  { title: 'Next', cell: (stuck) => <NextStep stuck={stuck} />, figure: true },
-];
-
 function Trouble({ amount }: { amount: number }): JSX.Element {
   return amount > 0 ? <Badge tone="warning">{count(amount)}</Badge> : <span>0</span>;
-}
-
-function NextStep({ stuck: { state, retryAt } }: { stuck: StuckTopic }): JSX.Element {
-  if (state === 'inFlight') return <Badge tone="busy">with a worker</Badge>;
-  if (state === 'deadLettering') return <Badge tone="danger">to dead letters</Badge>;
-  return retryAt !== null && retryAt > Date.now() ? <When ms={retryAt} /> : <Badge>waits for a worker</Badge>;
 }
 
 export function Groups(): JSX.Element {
@@ -62,54 +58,90 @@ export function Groups(): JSX.Element {
     [client],
     REFRESH_MS,
   );
-  const create = async (values: Values, { signal, send }: Attempt): Promise<void> => {
-    const name = values.group.trim();
-    const [filter, deadLetter] = [values.filter, values.deadLetter].map((text) => text.trim() || undefined);
-    await send(client, async () => {
-      // Creating uses `put`, which would replace the settings of a group that already exists.
-      if (await unlessMissing(client.groups.get(name, { signal })))
-        throw new Error(`The group "${name}" exists already. Choose another name.`);
-      await client.groups.put(name, { topics: splitNames(values.topics), filter, deadLetter }, { signal });
-    });
-    goTo('groups', name);
-  };
+  const [consumes, reads] = [useMay('consume'), useMay('subscribe')];
   const empty = (
     <Empty title="No groups">A group shares the messages of many topics between workers, in order within each.</Empty>
   );
   return (
     <>
       <Heading title="Groups" about="What each pool of workers has left to do.">
-        <DialogButton label="New group" title="Create a group" submit="Create" primary run={create}>
-          <Field label="Name" name="group" required />
-          <Field label="Topics or patterns" name="topics" placeholder="orders.*" required />
-          <Field label="Filter" name="filter" placeholder="optional" />
-          <Field label="Dead-letter topic" name="deadLetter" hint="Without one, a message is retried for ever." />
-        </DialogButton>
+        {consumes && reads && <NewGroup />}
       </Heading>
       <Card>
-        <Table pages={pages} columns={COLUMNS} keyOf={({ group }) => group} empty={empty} />
+        <Table
+          pages={pages}
+          columns={COLUMNS}
+          keyOf={({ group }) => group}
+          empty={empty}
+          sight={{ what: 'groups', by: ['consume', 'consumeAcrossTenants'] }}
+        />
       </Card>
     </>
   );
 }
 
 export function GroupView({ group }: { group: string }): JSX.Element {
-  const { client } = useSession();
+  const { client, role } = useSession();
   const loaded = useLoad((signal) => client.groups.get(group, { signal }), [client, group], REFRESH_MS);
-  const seek = ({ from }: Values, { signal, send }: Attempt): Promise<void> =>
-    send(client, () => client.groups.seek(group, from.trim(), { signal })).then(loaded.reload);
+  const info = loaded.data;
+  const [editing, setEditing] = useState<GroupInfo>();
+  const [outcome, setOutcome] = useState('');
+  const report = (words: string): void => {
+    setOutcome(words);
+    loaded.reload();
+  };
+  // Whoever changes a group must be able to read its topics. Only the admin defines one over all tenants.
+  const mends = useMay('subscribe') && info !== undefined;
+  const defines = mends && (!info.tenants || role === 'admin');
+
+  const previewSeek = async ({ from }: Values, signal: AbortSignal): Promise<Warning> => {
+    const preview = await client.groups.previewSeek(group, from.trim(), { signal });
+    const title = `This passes over ${passedOver(preview, await client.groups.get(group, { signal }))}.`;
+    const again = preview.from === 'earliest' ? 'that is stored' : `from ${preview.from} on`;
+    const says = preview.from === 'latest' ? [] : [`Every message ${again} is delivered, even if it was finished.`];
+    return { title, says, submit: 'Start again' };
+  };
+  const seek = async ({ from }: Values, { signal, send }: Attempt): Promise<void> => {
+    const moved = await send(client, () => client.groups.seek(group, from.trim(), { signal }));
+    report(`The group starts again from ${moved.from}.`);
+  };
+  const redrive = async (values: Values, { signal, send }: Attempt): Promise<void> => {
+    const [topics, filter, tenant] = ['topics', 'filter', 'tenant'].map((name) => values[name]?.trim() || undefined);
+    const request = { topics: topics === undefined ? undefined : splitNames(topics), filter, tenant, signal };
+    const { redriven } = await send(client, () => client.groups.redrive(group, request));
+    report(redriven > 0 ? `Redrove ${counted(redriven, 'dead letter')}.` : 'No dead letter was left that matches.');
+  };
   const remove = (_values: Values, { signal, send }: Attempt): Promise<void> =>
     send(client, () => client.groups.delete(group, { signal })).then(() => goTo('groups'));
-  const hidden = !loaded.data;
   return (
     <>
       <Heading title={visible(group)} parent="groups">
+        {defines && (
+          <button type="button" onClick={() => setEditing(info)}>
+            Edit
+          </button>
+        )}
+        {editing && <EditGroup group={editing} changed={() => report('Saved.')} closed={() => setEditing(undefined)} />}
+        <DialogButton
+          label="Redrive"
+          title={`Redrive the dead letters of ${visible(group)}`}
+          submit="Redrive"
+          hidden={!mends || info.deadLetter === null}
+          run={redrive}
+        >
+          <p>This group gets its dead letters again, with fresh attempts. Each letter is redriven only once.</p>
+          {info?.tenants && <Field label="Only this tenant's" name="tenant" placeholder="every tenant's" />}
+          <Field label="Only from these topics or patterns" name="topics" placeholder="all" />
+          <Field label="Filter" name="filter" placeholder='headers["topicmux-reason"].contains("timeout")' />
+        </DialogButton>
         <DialogButton
           label="Seek"
           title={`Start ${visible(group)} again`}
-          submit="Start again"
+          submit="Continue"
           danger
-          hidden={hidden}
+          tenant={tenantsOf(info)}
+          hidden={!mends}
+          review={previewSeek}
           run={seek}
         >
           <p>The group forgets what it has finished, and what its workers hold.</p>
@@ -120,28 +152,22 @@ export function GroupView({ group }: { group: string }): JSX.Element {
           title={`Delete ${visible(group)}`}
           submit="Delete"
           danger
-          hidden={hidden}
+          tenant={tenantsOf(info)}
+          hidden={!defines}
           run={remove}
         >
           <p>Its progress is lost. Its topics and their messages stay.</p>
         </DialogButton>
       </Heading>
-      <Await loaded={loaded}>{(info) => <Details info={info} />}</Await>
+      <Await loaded={loaded}>{(data) => <Details info={data} outcome={outcome} report={report} />}</Await>
     </>
   );
 }
 
-function Details({ info }: { info: GroupInfo }): JSX.Element {
-  const { client } = useSession();
-  const pages = usePages(
-    async (query) => {
-      const { topics, next } = await client.groups.topics(info.group, { ...query, limit: PAGE_ROWS });
-      return { rows: topics, next };
-    },
-    [client, info.group],
-    REFRESH_MS,
-  );
+function Details(props: { info: GroupInfo; outcome: string; report(outcome: string): void }): JSX.Element {
+  const { info, outcome, report } = props;
   const facts = {
+    ...(info.tenants && { Tenants: 'all' }),
     Topics: <code>{visible(info.topics.join(', '))}</code>,
     Filter: info.filter === null ? 'none' : <code>{visible(info.filter)}</code>,
     From: info.from,
@@ -149,11 +175,11 @@ function Details({ info }: { info: GroupInfo }): JSX.Element {
     'In flight per topic': count(info.maxInFlightPerTopic),
     Failures: visible(retries(info)),
   };
-  const empty = (
-    <Empty title="No topic is stuck">A message that fails holds up its own topic, and is listed here.</Empty>
-  );
   return (
     <>
+      <p class="outcome" role="status">
+        {outcome}
+      </p>
       <div class="figures">
         <Figure label="Lag" value={count(info.lag)} note="unfinished messages, before the filter" />
         <Figure label="In flight" value={count(info.inFlight)} note="held by workers" />
@@ -169,9 +195,7 @@ function Details({ info }: { info: GroupInfo }): JSX.Element {
       <Card>
         <Facts facts={facts} />
       </Card>
-      <Card title="Stuck topics">
-        <Table pages={pages} columns={STUCK_COLUMNS} keyOf={({ generation }) => generation} empty={empty} />
-      </Card>
+      <StuckTopics info={info} report={report} />
     </>
   );
 }

@@ -1,109 +1,135 @@
-/** The live tail. It keeps only the newest messages and draws a few times a second, however fast they come. */
+/** The live tail: the newest messages of some topics, and whether more can come. */
 import type { JSX } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
-import type { Message } from '../../../../sdk/index.js';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { quote } from '../../../../sdk/protocol/errors.js';
+import { standsForMany } from '../../../../sdk/protocol/names.js';
 import { counted } from '../../../codec/readable.js';
-import { Field, Form, splitNames } from '../parts/forms.js';
-import { Badge, Card, Heading } from '../parts/layout.js';
-import { type MessageRow, Messages, rowOf } from '../parts/messages.js';
+import { unlessMissing, useLoad } from '../loading.js';
+import { Field, Form, splitNames, type Values } from '../parts/forms.js';
+import { Badge, Card, Heading, type Tone } from '../parts/layout.js';
+import { Messages } from '../parts/messages.js';
 import { Publish } from '../parts/publish.js';
 import { Empty, Loading, Problem } from '../parts/states.js';
-import { useSession } from '../session.js';
+import { setParams, useRoute } from '../route.js';
+import { useMay, useSession } from '../session.js';
+import { useTail } from '../tail.js';
 
-const KEPT_MESSAGES = 100;
-const DRAW_MS = 200;
+const REFRESH_MS = 1000;
+/** Each costs a request at each refresh. */
+const WATCHED_NAMES = 50;
 
-interface Query {
+/** Why a topic that is followed by name gives no messages. */
+const SILENCES = {
+  sealed: { badge: 'Sealed', says: 'is sealed, so nothing more can be published to it.' },
+  deleted: { badge: 'Deleted', says: 'has been deleted. If it is created again, its messages appear here.' },
+  missing: { badge: 'No such topic', says: 'does not exist. If it is created, its messages appear here.' },
+};
+
+type Silence = { topic: string; cause: keyof typeof SILENCES };
+
+/** Without `initialTopics`, it follows all that the key may read. */
+export function Live({ initialTopics }: { initialTopics: string | undefined }): JSX.Element {
+  const { grants } = useSession();
+  const { params } = useRoute();
+  const topics = params.get('topics') ?? initialTopics ?? (grants ? (grants.subscribe ?? []).join(', ') : '**');
+  const filter = params.get('filter') ?? '';
   /** Tells one press of Follow from the next. */
-  round: number;
-  topics: string;
-  filter: string;
-}
-
-export function Live({ initialTopics }: { initialTopics: string }): JSX.Element {
-  const [query, setQuery] = useState<Query>({ round: 0, topics: initialTopics, filter: '' });
+  const [round, setRound] = useState(0);
+  const follow = async (values: Values): Promise<void> => {
+    setParams({ topics: values.topics, filter: values.filter });
+    setRound(round + 1);
+  };
+  const asking = useRef<HTMLElement>(null);
+  // A link can change the address under the fields.
+  useLayoutEffect(() => asking.current?.querySelector('form')?.reset(), [topics, filter]);
   return (
     <>
       <Heading title="Live" about="Messages as they are published." />
       <div class="with-side">
-        <div class="page">
-          <section class="card inline" aria-label="What to follow">
-            <Form
-              submit="Follow"
-              run={async ({ topics, filter }) => setQuery({ round: query.round + 1, topics, filter })}
-            >
-              <Field label="Topics or patterns" name="topics" initial={initialTopics} placeholder="chat.*" required />
-              <Field label="Filter" name="filter" placeholder="data.amount > 100" />
-            </Form>
-          </section>
-          <Tail key={query.round} query={query} />
-        </div>
+        {useMay('subscribe') ? (
+          <div class="page">
+            <section ref={asking} class="card inline" aria-label="What to follow">
+              <Form submit="Follow" run={follow}>
+                <Field label="Topics or patterns" name="topics" initial={topics} placeholder="chat.*" required />
+                <Field label="Filter" name="filter" initial={filter} placeholder="data.amount > 100" />
+              </Form>
+            </section>
+            <Newest key={`${round}\n${topics}\n${filter}`} topics={splitNames(topics)} filter={filter} />
+          </div>
+        ) : (
+          <Card>
+            <Empty title="This key may not see messages">It has no "subscribe" grant.</Empty>
+          </Card>
+        )}
         <Publish />
       </div>
     </>
   );
 }
 
-function Tail({ query }: { query: Query }): JSX.Element {
+/** A subscription to a list goes on in silence when one of its topics ends, so the topics themselves are asked. */
+function useSilences(topics: string[]): Silence[] {
   const { client } = useSession();
-  const [seen, setSeen] = useState({ rows: [] as MessageRow[], total: 0 });
-  const [ready, setReady] = useState(false);
+  const existed = useRef(new Set<string>());
+  const silenceOf = async (topic: string, signal: AbortSignal): Promise<Silence[]> => {
+    const info = await unlessMissing(client.topics.describe(topic, { signal }));
+    if (!info) return [{ topic, cause: existed.current.has(topic) ? 'deleted' : 'missing' }];
+    existed.current.add(topic);
+    return info.sealed ? [{ topic, cause: 'sealed' }] : [];
+  };
+  const names = topics.filter((topic) => !standsForMany(topic)).slice(0, WATCHED_NAMES);
+  const load = (signal: AbortSignal): Promise<Silence[][]> => Promise.all(names.map((name) => silenceOf(name, signal)));
+  return useLoad(load, [client], REFRESH_MS).data?.flat() ?? [];
+}
+
+function Newest({ topics: given, filter }: { topics: string[]; filter: string }): JSX.Element {
+  const { client } = useSession();
+  const topics = [...new Set(given)];
   const [paused, setPaused] = useState(false);
-  const [error, setError] = useState<unknown>();
-  /** Where a pause left off, so that resuming misses nothing. */
-  const cursor = useRef<string | undefined>(undefined);
+  const { rows, total, removed, ready, behind, error, checkError } = useTail(
+    topics,
+    filter.trim() || undefined,
+    paused,
+  );
+  const silences = useSilences(topics);
+  const silent = silences.length === topics.length;
+  const running = ready && error === undefined;
 
-  useEffect(() => {
-    if (paused) return undefined;
-    const filter = query.filter.trim() || undefined;
-    const subscription = client.subscribe(splitNames(query.topics), { filter, cursor: cursor.current });
-    let fresh: Message[] = [];
-    let arrived = 0;
-    const draw = (): void => {
-      if (arrived === 0) return;
-      const [rows, added] = [fresh.slice(-KEPT_MESSAGES).map(rowOf).reverse(), arrived];
-      setSeen((last) => ({ rows: [...rows, ...last.rows].slice(0, KEPT_MESSAGES), total: last.total + added }));
-      fresh = [];
-      arrived = 0;
-    };
-    const follow = async (): Promise<void> => {
-      await subscription.ready;
-      setReady(true);
-      for await (const message of subscription) {
-        arrived++;
-        if (fresh.push(message) === 2 * KEPT_MESSAGES) fresh = fresh.slice(KEPT_MESSAGES);
-      }
-    };
-    let stopped = false;
-    follow().catch((failure: unknown) => stopped || setError(failure));
-    const timer = setInterval(draw, DRAW_MS);
-    return () => {
-      stopped = true;
-      clearInterval(timer);
-      cursor.current = subscription.cursor ?? cursor.current;
-      subscription.close();
-      draw();
-    };
-  }, [client, paused]);
-
-  const controls = ready && error === undefined && (
+  const status = (): [Tone, string] => {
+    if (client.state !== 'connected') return ['warning', 'Offline'];
+    if (paused) return ['warning', 'Paused'];
+    if (behind) return ['busy', 'Catching up'];
+    if (!silent) return ['good', 'Following'];
+    const causes = new Set(silences.map(({ cause }) => SILENCES[cause].badge));
+    return ['warning', causes.size === 1 ? [...causes][0] : 'No open topic'];
+  };
+  const [tone, word] = status();
+  const controls = running && (
     <div class="actions">
-      <small>{counted(seen.total, 'message')}</small>
-      <Badge tone={paused ? 'warning' : 'good'}>{paused ? 'Paused' : 'Following'}</Badge>
+      <small>{counted(total, 'message')}</small>
+      <span role="status">
+        <Badge tone={tone}>{word}</Badge>
+      </span>
       <button type="button" onClick={() => setPaused(!paused)}>
         {paused ? 'Resume' : 'Pause'}
       </button>
     </div>
   );
-  const waiting = ready ? (
-    <Empty title="Waiting for messages">Whatever is published from now on, and matches, appears here.</Empty>
-  ) : (
-    <Loading />
-  );
   return (
     <Card title="Newest messages" aside={controls}>
-      <Problem error={error} />
-      {seen.rows.length > 0 ? <Messages rows={seen.rows} withTopic /> : error === undefined && waiting}
+      <Problem error={error ?? checkError} />
+      {running &&
+        silences.map(({ topic, cause }) => (
+          <p key={topic} class="notice warning">
+            The topic {quote(topic)} {SILENCES[cause].says}
+          </p>
+        ))}
+      {!ready && error === undefined && <Loading />}
+      {running && !silent && rows.length === 0 && (
+        <Empty title="Waiting for messages">Whatever is published from now on, and matches, appears here.</Empty>
+      )}
+      {removed > 0 && <p class="footnote">No longer stored, and so no longer shown: {counted(removed, 'message')}.</p>}
+      {rows.length > 0 && <Messages rows={rows} withTopic />}
     </Card>
   );
 }

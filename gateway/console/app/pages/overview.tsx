@@ -7,19 +7,23 @@ import { Chart } from '../parts/chart.js';
 import { Badge, Figure, Heading } from '../parts/layout.js';
 import { Segments } from '../parts/segments.js';
 import { Await } from '../parts/states.js';
+import { linkTo } from '../route.js';
 import { useSession } from '../session.js';
+import { BusiestLists, type SwitchesTenant } from './busiest.js';
 
 const COUNT_STEPS = Array.from({ length: 30 }, (_, index) => [1, 2, 5][index % 3] * 10 ** Math.floor(index / 3));
 const BYTE_STEPS = Array.from({ length: 52 }, (_, index) => 2 ** index);
+const BUSIEST_ROWS = 5;
 const compact = new Intl.NumberFormat('en', { notation: 'compact' });
 
-export function Overview({ history }: { history: Loaded<History> }): JSX.Element {
+export function Overview({ history, switchTo }: SwitchesTenant & { history: Loaded<History> }): JSX.Element {
   // Hide the last known health while the gateway is not answering, since it may no longer be true.
   const stats = useSession().client.state === 'connected' ? history.data?.stats : undefined;
   const healthy = stats?.ready && stats.partitions.every(({ refusing }) => refusing === null);
+  const node = history.data?.stats.cluster?.node;
   return (
     <>
-      <Heading title="Overview" about="The whole gateway, over all tenants.">
+      <Heading title="Overview" about={`${node ? `The node ${node}` : 'The whole gateway'}, over all tenants.`}>
         {stats && (
           <>
             <span class="muted">
@@ -29,12 +33,18 @@ export function Overview({ history }: { history: Loaded<History> }): JSX.Element
           </>
         )}
       </Heading>
-      <Await loaded={history}>{(data) => <Dashboard {...data} />}</Await>
+      {stats?.problem && (
+        <p class="notice danger" role="alert">
+          {stats.problem}
+        </p>
+      )}
+      <Await loaded={history}>{(data) => <Dashboard {...data} switchTo={switchTo} />}</Await>
     </>
   );
 }
 
-function Dashboard({ stats, samples }: History): JSX.Element {
+function Dashboard({ stats, samples, switchTo }: History & SwitchesTenant): JSX.Element {
+  const isAdmin = useSession().role === 'admin';
   const latest = samples[samples.length - 1];
   const { pending, overdue } = stats.erasures;
   return (
@@ -59,7 +69,17 @@ function Dashboard({ stats, samples }: History): JSX.Element {
         <Figure
           label="Waiting for erasure"
           value={count(pending)}
-          note={overdue > 0 ? <Badge tone="danger">{count(overdue)} overdue</Badge> : 'none overdue'}
+          note={
+            <>
+              {overdue > 0 ? <Badge tone="danger">{count(overdue)} overdue</Badge> : 'none overdue'}
+              {isAdmin && pending > 0 && (
+                <>
+                  {' · '}
+                  <a href={linkTo('deletions', undefined, { pending: 'true' })}>List</a>
+                </>
+              )}
+            </>
+          }
         />
       </div>
       <div class="halves">
@@ -86,6 +106,7 @@ function Dashboard({ stats, samples }: History): JSX.Element {
           steps={BYTE_STEPS}
         />
       </div>
+      {isAdmin && <BusiestLists limit={BUSIEST_ROWS} switchTo={switchTo} />}
       <Segments partitions={stats.partitions} />
     </>
   );

@@ -3,16 +3,17 @@ import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Client, Grants, KeyInfo, Receipt } from '../../../../sdk/index.js';
 import { visible } from '../../../../sdk/protocol/errors.js';
-import { bytes, count, grants, quotas } from '../../../codec/readable.js';
+import { bytes, count, grants, quotas, time } from '../../../codec/readable.js';
 import { type Attempt, useAction } from '../action.js';
 import { useLoad, usePages } from '../loading.js';
+import { Unreachable } from '../parts/cluster.js';
 import { DeleteButton } from '../parts/delete.js';
 import { DialogButton, Field, splitNames, type Values } from '../parts/forms.js';
-import { Card, Figure, Heading, Progress, When } from '../parts/layout.js';
+import { Card, Facts, Figure, Heading, Progress, When } from '../parts/layout.js';
 import { Await, Empty, Problem } from '../parts/states.js';
 import { type Column, PAGE_ROWS, Table } from '../parts/table.js';
 import { goTo } from '../route.js';
-import { useSession } from '../session.js';
+import { connectAs, useSession } from '../session.js';
 import { configOf, QuotaFields, type Tenant, TenantState } from './tenants.js';
 
 const REFRESH_MS = 2000;
@@ -22,6 +23,7 @@ const GRANTS: Record<keyof Grants, string> = {
   manage: 'Configure',
   delete: 'Delete',
   consume: 'Consume from groups',
+  consumeAcrossTenants: 'Consume from groups over all tenants',
 };
 
 export function TenantView({
@@ -31,16 +33,17 @@ export function TenantView({
   tenant: string;
   switchTo(tenant: string, signal: AbortSignal): Promise<Client>;
 }): JSX.Element {
-  const { client } = useSession();
+  const { client, login } = useSession();
   const loaded = useLoad((signal) => client.tenants.get(tenant, { signal }), [client, tenant], REFRESH_MS);
   const browsing = useAction();
   const browse = (): void => browsing.start(({ signal }) => switchTo(tenant, signal).then(() => goTo('topics')));
   const save = (values: Values, { signal, send }: Attempt): Promise<void> =>
     send(client, () => client.tenants.put(tenant, configOf(values), { signal })).then(loaded.reload);
   const remove = async (options: { erase?: 'now' }, { signal, send }: Attempt): Promise<Receipt> => {
-    // Deleting a tenant closes its connections, so switch to another tenant to get the answer.
-    const survivor = client.tenant === tenant ? await switchTo('default', signal) : client;
-    return send(survivor, () => survivor.tenants.delete(tenant, options));
+    if (client.tenant !== tenant) return send(client, () => client.tenants.delete(tenant, options));
+    // Deleting a tenant closes its connections, so the answer needs one that acts on no tenant.
+    const survivor = await connectAs({ key: login.key }, signal);
+    return send(survivor, () => survivor.tenants.delete(tenant, options)).finally(() => survivor.close());
   };
   return (
     <>
@@ -73,7 +76,11 @@ export function TenantView({
 }
 
 function Details({ tenant }: { tenant: Tenant }): JSX.Element {
-  const usage = (label: string, name: keyof Tenant['usage'], show: (value: number) => string): JSX.Element => {
+  const usage = (
+    label: string,
+    name: keyof Tenant['usage'] & keyof Tenant['quotas'],
+    show: (value: number) => string,
+  ): JSX.Element => {
     const [used, quota] = [tenant.usage[name], tenant.quotas[name]];
     if (typeof quota !== 'number') return <Figure label={label} value={show(used)} note="unlimited" />;
     const note = (
@@ -86,6 +93,7 @@ function Details({ tenant }: { tenant: Tenant }): JSX.Element {
   const { messagesPerSecond, bytesPerSecond, perSubject } = tenant.quotas;
   return (
     <>
+      <Unreachable nodes={tenant.unreachable} />
       <div class="figures">
         {usage('Topics', 'topics', count)}
         {usage('Stored', 'storedBytes', bytes)}
@@ -95,8 +103,24 @@ function Details({ tenant }: { tenant: Tenant }): JSX.Element {
         Publishing rate: {quotas({ messagesPerSecond, bytesPerSecond })}.
         {perSubject && ` Each subject: ${quotas(perSubject)}.`}
       </p>
+      <Billing tenant={tenant} />
       <Keys tenant={tenant.tenant} />
     </>
+  );
+}
+
+/** Exact, since a bill is made from them. */
+function Billing({ tenant: { usage, createdAt } }: { tenant: Tenant }): JSX.Element {
+  const facts = {
+    'Messages published': count(usage.published.messages),
+    'Bytes published': count(usage.published.bytes),
+    'Messages delivered': count(usage.delivered.messages),
+    'Bytes delivered': count(usage.delivered.bytes),
+  };
+  return (
+    <Card title="Traffic" aside={<small>Since {time(createdAt)}</small>}>
+      <Facts facts={facts} />
+    </Card>
   );
 }
 
@@ -109,6 +133,7 @@ function Keys({ tenant }: { tenant: string }): JSX.Element {
       return { rows: keys, next };
     },
     [client, tenant],
+    REFRESH_MS,
   );
   const create = async (values: Values, { signal, send }: Attempt): Promise<void> => {
     const given = Object.keys(GRANTS).filter((name) => values[name].trim() !== '');

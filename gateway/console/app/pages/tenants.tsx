@@ -1,17 +1,20 @@
 /** Every tenant with what it uses, and the form that sets its quotas. */
 import type { JSX } from 'preact';
-import type { SubjectQuotas, TenantConfig, TenantInfo, TenantQuotas, TenantUsage } from '../../../../sdk/index.js';
+import type { DescribedTenant, SubjectQuotas, TenantConfig, TenantInfo, TenantQuotas } from '../../../../sdk/index.js';
 import { bytes, count, quotas } from '../../../codec/readable.js';
 import type { Attempt } from '../action.js';
 import { unlessMissing, usePages } from '../loading.js';
-import { DialogButton, Field, Tick, type Values } from '../parts/forms.js';
+import { Unreachable } from '../parts/cluster.js';
+import { amountOf, DialogButton, Field, Tick, type Values } from '../parts/forms.js';
 import { Badge, Card, Heading } from '../parts/layout.js';
 import { Empty } from '../parts/states.js';
 import { type Column, Table } from '../parts/table.js';
+import { UsageFileButton } from '../parts/usage-file.js';
 import { goTo, linkTo } from '../route.js';
 import { useSession } from '../session.js';
+import { Amount } from './busiest.js';
 
-export type Tenant = TenantInfo & { usage: TenantUsage };
+export type Tenant = DescribedTenant;
 
 /** Each row costs a request for its usage. */
 const PAGE_TENANTS = 25;
@@ -49,6 +52,8 @@ const COLUMNS: Column<Tenant>[] = [
   { title: 'Topics', cell: ({ usage }) => count(usage.topics), figure: true },
   { title: 'Stored', cell: ({ usage }) => bytes(usage.storedBytes), figure: true },
   { title: 'Connections', cell: ({ usage }) => count(usage.connections), figure: true },
+  { title: 'Published', cell: ({ usage }) => <Amount traffic={usage.published} />, figure: true },
+  { title: 'Delivered', cell: ({ usage }) => <Amount traffic={usage.delivered} />, figure: true },
 ];
 
 export function QuotaFields({ tenant }: { tenant?: TenantInfo }): JSX.Element {
@@ -73,11 +78,6 @@ export function QuotaFields({ tenant }: { tenant?: TenantInfo }): JSX.Element {
       <Tick label="Suspended: it can read but not write" name="suspended" initial={tenant?.suspended} />
     </>
   );
-}
-
-/** What is not plainly a number goes as text, for the gateway to read as a size or to refuse. */
-function amountOf(text: string): number | string {
-  return /^\d+$/.test(text) ? Number(text) : text;
 }
 
 export function configOf(values: Values): TenantConfig {
@@ -121,11 +121,13 @@ export function Tenants(): JSX.Element {
   return (
     <>
       <Heading title="Tenants" about="Each sees only its own topics.">
+        <UsageFileButton />
         <DialogButton label="New tenant" title="Create a tenant" submit="Create" primary run={create}>
           <Field label="Name" name="tenant" required hint="Lower-case letters, digits and hyphens." />
           <QuotaFields />
         </DialogButton>
       </Heading>
+      <Unreachable nodes={[...new Set(pages.data?.rows.flatMap(({ unreachable = [] }) => unreachable))]} />
       <Card>
         <Table pages={pages} columns={COLUMNS} keyOf={({ tenant }) => tenant} empty={<Empty title="No tenants" />} />
       </Card>

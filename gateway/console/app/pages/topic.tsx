@@ -1,34 +1,49 @@
 /** One topic: what it holds, its settings, and its messages from the newest back. */
 import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
 import type { TopicInfo } from '../../../../sdk/index.js';
 import { visible } from '../../../../sdk/protocol/errors.js';
-import { bytes, count, settings } from '../../../codec/readable.js';
-import { useLoad, usePages } from '../loading.js';
+import { bytes, count } from '../../../codec/readable.js';
+import { useLoad } from '../loading.js';
 import { DeleteButton, ForceTick } from '../parts/delete.js';
 import { Card, Facts, Heading, When } from '../parts/layout.js';
-import { Messages, rowOf } from '../parts/messages.js';
 import { Publish } from '../parts/publish.js';
-import { Await, Empty } from '../parts/states.js';
-import { Pager } from '../parts/table.js';
-import { linkTo } from '../route.js';
-import { useSession } from '../session.js';
+import { Await } from '../parts/states.js';
+import { offsetIn, TopicMessages } from '../parts/topic-messages.js';
+import { TopicSettings } from '../parts/topic-settings.js';
+import { linkTo, useRoute } from '../route.js';
+import { useMay, useSession } from '../session.js';
+import { MessageView } from './message.js';
 
 const REFRESH_MS = 2000;
-const PAGE_MESSAGES = 25;
 
 export function TopicView({ topic }: { topic: string }): JSX.Element {
+  const { params } = useRoute();
+  const offset = offsetIn(params, 'message');
+  if (offset === undefined) return <Topic topic={topic} />;
+  return <MessageView topic={topic} offset={offset} generation={params.get('generation') ?? undefined} />;
+}
+
+function Topic({ topic }: { topic: string }): JSX.Element {
   const { client } = useSession();
+  const mayDelete = useMay('delete');
   const info = useLoad((signal) => client.topics.describe(topic, { signal }), [client, topic], REFRESH_MS);
   return (
     <>
       <Heading title={visible(topic)} parent="topics">
+        <a class="button" href={linkTo('members', topic)}>
+          See members
+        </a>
+        <a class="button" href={linkTo('scheduled', undefined, { topic })}>
+          See scheduled
+        </a>
         <a class="button" href={linkTo('live', topic)}>
           Follow live
         </a>
         <DeleteButton
           label="Delete topic"
           title={`Delete ${visible(topic)}`}
-          hidden={!info.data}
+          hidden={!info.data || !mayDelete}
           remove={(values, options, { send }) =>
             send(client, () => client.topics.delete(topic, { ...options, force: 'force' in values }))
           }
@@ -42,20 +57,8 @@ export function TopicView({ topic }: { topic: string }): JSX.Element {
 }
 
 function Details({ info, changed }: { info: TopicInfo; changed(): void }): JSX.Element {
-  const { client } = useSession();
   const { topic } = info;
-  const pages = usePages(
-    async ({ after, signal }) => {
-      const page = await client.read(topic, {
-        last: PAGE_MESSAGES,
-        before: after === undefined ? undefined : Number(after),
-        signal,
-      });
-      return { rows: page.messages.map(rowOf).reverse(), next: page.before?.toString() ?? null };
-    },
-    [client, topic, info.generation],
-    REFRESH_MS,
-  );
+  const [revision, setRevision] = useState(0);
   const facts = {
     Messages: count(info.messages),
     Size: bytes(info.bytes),
@@ -68,28 +71,17 @@ function Details({ info, changed }: { info: TopicInfo; changed(): void }): JSX.E
   };
   const published = (): void => {
     changed();
-    pages.reload();
+    setRevision(revision + 1);
   };
   return (
     <>
       <Card>
         <Facts facts={facts} />
-        <p class="footnote">Settings in effect: {settings(info.effectiveConfig)}.</p>
       </Card>
+      <TopicSettings info={info} changed={changed} />
       <div class="with-side">
-        <Card title="Messages" aside={<small>Newest first</small>}>
-          <Await loaded={pages}>
-            {({ rows }) =>
-              rows.length > 0 ? (
-                <Messages rows={rows} />
-              ) : (
-                <Empty title="No messages">Publish one, and it appears here.</Empty>
-              )
-            }
-          </Await>
-          <Pager pages={pages} back="Newer" forward="Older" />
-        </Card>
-        <Publish topic={topic} published={published} />
+        <TopicMessages info={info} revision={revision} />
+        {!info.sealed && <Publish topic={topic} published={published} />}
       </div>
     </>
   );

@@ -1,17 +1,19 @@
 /** The topic browser. It asks for one page by prefix, so a million topics cost what fifty do. */
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
 import type { TopicInfo } from '../../../../sdk/index.js';
 import { bytes, count } from '../../../codec/readable.js';
+import type { Attempt } from '../action.js';
 import { usePages } from '../loading.js';
+import { DialogButton, Field, type Values } from '../parts/forms.js';
 import { Badge, Card, Heading, When } from '../parts/layout.js';
 import { TopicLink } from '../parts/messages.js';
-import { Empty } from '../parts/states.js';
+import { Empty, type Sight } from '../parts/states.js';
 import { type Column, PAGE_ROWS, Table } from '../parts/table.js';
-import { linkTo } from '../route.js';
-import { useSession } from '../session.js';
+import { goTo, linkTo, useParam } from '../route.js';
+import { useMay, useSession } from '../session.js';
 
 const REFRESH_MS = 5000;
+const SIGHT: Sight = { what: 'topics', by: ['subscribe', 'manage'] };
 
 const COLUMNS: Column<TopicInfo>[] = [
   {
@@ -31,7 +33,7 @@ const COLUMNS: Column<TopicInfo>[] = [
 
 export function Topics(): JSX.Element {
   const { client } = useSession();
-  const [typed, setTyped] = useState('');
+  const [typed, setTyped] = useParam('prefix');
   // People who know patterns type `chat.*`.
   const prefix = typed.trim().replace(/\*+$/, '') || undefined;
   const pages = usePages(
@@ -42,6 +44,12 @@ export function Topics(): JSX.Element {
     [client, prefix],
     REFRESH_MS,
   );
+  const mayCreate = useMay('manage');
+  const create = async (values: Values, { signal, send }: Attempt): Promise<void> => {
+    const options = { only: 'create', signal } as const;
+    const { topic } = await send(client, () => client.topics.put(values.topic.trim(), {}, options));
+    goTo('topics', topic);
+  };
   const empty = prefix ? (
     <Empty title="No such topics">No name begins with “{prefix}”. Names are case-sensitive.</Empty>
   ) : (
@@ -60,9 +68,13 @@ export function Topics(): JSX.Element {
           value={typed}
           onInput={(event) => setTyped(event.currentTarget.value)}
         />
+        <DialogButton label="New topic" title="Create a topic" submit="Create" hidden={!mayCreate} run={create}>
+          <p>A first message creates its topic too, unless a policy or a recent deletion forbids that.</p>
+          <Field label="Name" name="topic" placeholder="orders.7" required />
+        </DialogButton>
       </Heading>
       <Card>
-        <Table pages={pages} columns={COLUMNS} keyOf={({ topic }) => topic} empty={empty} />
+        <Table pages={pages} columns={COLUMNS} keyOf={({ topic }) => topic} empty={empty} sight={SIGHT} />
       </Card>
     </>
   );

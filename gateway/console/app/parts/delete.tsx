@@ -18,7 +18,7 @@ interface Props {
   children?: ComponentChildren;
 }
 
-/** A key may begin or end with a space. One that was pasted by accident cannot be seen, so it is confirmed in quotes. */
+/** A key may begin or end with a space. One pasted by accident cannot be seen, so it is confirmed in quotes. */
 function checkConfirmed(selector: string, typed: string): void {
   const padded = selector !== selector.trim();
   if (typed.trim() === (padded ? `"${selector}"` : selector)) return;
@@ -49,5 +49,5 @@ export function DeleteButton({ confirmation, confirmationLabel, remove, children
 }
 
 export function ForceTick(): JSX.Element {
-  return <Tick label="Even if it has live subscribers" name="force" />;
+  return <Tick label="Force the deletion, even if it has live subscribers" name="force" />;
 }

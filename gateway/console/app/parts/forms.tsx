@@ -1,6 +1,7 @@
 /** Forms. One that fails keeps what was typed, and shows the gateway's own words for what is wrong. */
 import { type ComponentChildren, createContext, type JSX } from 'preact';
 import { useContext, useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { visible } from '../../../../sdk/protocol/errors.js';
 import { type Action, type Attempt, useAction } from '../action.js';
 import { useSession } from '../session.js';
 import { Problem } from './states.js';
@@ -103,6 +104,24 @@ export function Field({ label, initial, hint, secret, focused, rows, ...rest }: 
   );
 }
 
+/** `choices` gives the words for each value. */
+export function Choice(props: Pick<FieldProps, 'label' | 'name' | 'initial'> & { choices: Values }): JSX.Element {
+  const { label, name, initial = '', choices } = props;
+  const id = useId();
+  return (
+    <div class="field">
+      <label for={id}>{label}</label>
+      <select id={id} name={name} disabled={useContext(Locked)}>
+        {Object.entries(choices).map(([value, words]) => (
+          <option key={value} value={value} selected={value === initial}>
+            {words}
+          </option>
+        ))}
+      </select>
+    </div>
+  );
+}
+
 export function Tick({ label, name, initial }: { label: string; name: string; initial?: boolean }): JSX.Element {
   return (
     <label class="tick">
@@ -110,6 +129,13 @@ export function Tick({ label, name, initial }: { label: string; name: string; in
       {label}
     </label>
   );
+}
+
+/** What a change would cost. The user must press again, on a button that now says `submit`. */
+export interface Warning {
+  title: string;
+  says: string[];
+  submit: string;
 }
 
 interface DialogProps extends Pick<FormProps, 'submit' | 'danger' | 'run' | 'children'> {
@@ -120,6 +146,8 @@ interface DialogProps extends Pick<FormProps, 'submit' | 'danger' | 'run' | 'chi
   tenant?: string;
   /** Hides the button. A dialog that is open stays, since it may be waiting for its answer. */
   hidden?: boolean;
+  /** Runs before `run`, and again whenever a field has changed since its warning. */
+  review?(values: Values, signal: AbortSignal): Promise<Warning | undefined>;
 }
 
 /** A button that opens a form in a modal dialog. */
@@ -138,18 +166,30 @@ export function DialogButton({ label, primary, hidden, ...dialog }: DialogProps)
 }
 
 /** The browser holds the focus in it. Cancel and Escape close it only if nothing has been sent, or ever will be. */
-function Dialog(props: Omit<DialogProps, 'label'> & { closed(): void }): JSX.Element {
-  const { title, tenant, run, closed, children, ...form } = props;
+export function Dialog(props: Omit<DialogProps, 'label'> & { closed(): void }): JSX.Element {
+  const { title, tenant, review, run, closed, children, ...form } = props;
   const { client } = useSession();
   const dialog = useRef<HTMLDialogElement>(null);
   const action = useAction({ outlastsView: true });
+  const [warning, setWarning] = useState<Warning>();
+  const danger = form.danger || warning !== undefined;
   useLayoutEffect(() => dialog.current?.showModal(), []);
+  // Warnings and errors appear above the buttons, which in a tall dialog may be out of sight.
+  useLayoutEffect(() => {
+    if (warning || action.error) dialog.current?.scrollTo({ top: dialog.current.scrollHeight });
+  }, [warning, action.error]);
   const close = (): void => {
     dialog.current?.close();
     closed();
   };
   const cancel = (): void => {
     if (action.cancel()) close();
+  };
+  const proceed = async (values: Values, attempt: Attempt): Promise<void> => {
+    const found = review && !warning ? await attempt.ask(client, () => review(values, attempt.signal)) : undefined;
+    if (found) return setWarning(found);
+    await run(values, attempt);
+    close();
   };
   const requestClose = (event: Event): void => {
     event.preventDefault();
@@ -160,8 +200,15 @@ function Dialog(props: Omit<DialogProps, 'label'> & { closed(): void }): JSX.Ele
   return (
     <dialog ref={dialog} aria-label={title} onCancel={requestClose} onClose={reopen}>
       <h2>{title}</h2>
-      <ActionForm {...form} action={action} cancel={cancel} run={(...given) => run(...given).then(close)}>
-        {form.danger && (
+      <ActionForm
+        submit={warning?.submit ?? form.submit}
+        danger={danger}
+        action={action}
+        cancel={cancel}
+        run={proceed}
+        edited={() => setWarning(undefined)}
+      >
+        {danger && (
           <div class="notice warning">
             <span>
               Tenant: <strong>{tenant ?? client.tenant}</strong>
@@ -169,12 +216,34 @@ function Dialog(props: Omit<DialogProps, 'label'> & { closed(): void }): JSX.Ele
           </div>
         )}
         {children}
+        {warning && (
+          <div class="notice warning caution" role="alert">
+            <strong>{warning.title}</strong>
+            {warning.says.map((sentence) => (
+              <span key={sentence}>{visible(sentence)}</span>
+            ))}
+          </div>
+        )}
       </ActionForm>
     </dialog>
   );
 }
 
+/** For a dialog that would replace what someone else has changed since it was opened. */
+export function changedMeanwhile(what: string): Error {
+  return new Error(`Someone else has changed ${what} meanwhile, so nothing was done. Cancel, and begin again.`);
+}
+
 /** Names and patterns hold no comma and no white space, so either may part them. */
 export function splitNames(text: string): string[] {
   return text.split(/[\s,]+/).filter((name) => name !== '');
+}
+
+/**
+ * Reads a count or a size as the console prints it, such as `1,000` or `1,023 KiB`. What is not plainly a number stays
+ * text, for the gateway to read as a size or to refuse. So does `1,5`, whose comma parts no thousands.
+ */
+export function amountOf(typed: string): number | string {
+  const text = typed.trim().replace(/^[1-9]\d{0,2}(,\d{3})+(?![\d,])/, (digits) => digits.replaceAll(',', ''));
+  return /^\d+$/.test(text) ? Number(text) : text;
 }

@@ -10,14 +10,15 @@ interface HeadingProps {
   about?: string;
   /** The page that lists what this one shows. */
   parent?: string;
+  parentLabel?: string;
   children?: ComponentChildren;
 }
 
-export function Heading({ title, about, parent, children }: HeadingProps): JSX.Element {
+export function Heading({ title, about, parent, parentLabel, children }: HeadingProps): JSX.Element {
   return (
     <header class="heading">
       <div>
-        {parent && <a href={linkTo(parent)}>← All {parent}</a>}
+        {parent && <a href={linkTo(parent)}>← {parentLabel ?? `All ${parent}`}</a>}
         <h1>{title}</h1>
         {about && <p>{about}</p>}
       </div>

@@ -1,73 +1,120 @@
-/** Messages, newest first. A payload is shown as the text that was stored: it is never parsed, so no number is rounded. */
+/** A list of messages, each with the start of its payload and a link to all of it. */
 import type { JSX } from 'preact';
 import type { Message } from '../../../../sdk/index.js';
 import { visible } from '../../../../sdk/protocol/errors.js';
-import { bytes } from '../../../codec/readable.js';
+import { bytes, time } from '../../../codec/readable.js';
+import { hexOf, textOf, visibleLines } from '../payloads.js';
 import { linkTo } from '../route.js';
 import { Badge } from './layout.js';
 
+type Pairs = [name: string, value: string][];
+
 /** A message cut down to what is shown, so that keeping it keeps no page of the socket's in memory. */
-export interface MessageRow extends Pick<Message, 'topic' | 'offset' | 'timestamp' | 'contentType'> {
+export interface MessageRow extends Pick<Message, 'topic' | 'generation' | 'offset' | 'timestamp' | 'contentType'> {
   id: string;
-  notes: string[];
+  fields: Pairs;
+  /** Kept apart from the fields, since whoever publishes can call a header "publisher" or "key". */
+  headers: Pairs;
   sizeBytes: number;
-  payload: string;
+  payload: { shown: string; hex: boolean; hiddenBytes: number };
 }
 
 const TEXT_BYTES = 8192;
 const HEX_BYTES = 64;
 
-function preview(data: Uint8Array): string {
-  const more = (shownBytes: number): string =>
-    data.length > shownBytes ? ` … ${bytes(data.length - shownBytes)} more` : '';
-  try {
-    const decoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
-    const text = decoder.decode(data.subarray(0, TEXT_BYTES), { stream: data.length > TEXT_BYTES });
-    if (!text.includes('\0')) return text.replaceAll('\r\n', '\n').replace(/[^\n\t]+/g, visible) + more(TEXT_BYTES);
-  } catch {
-    // It is not text.
-  }
-  return (
-    Array.from(data.subarray(0, HEX_BYTES), (byte) => byte.toString(16).padStart(2, '0')).join(' ') + more(HEX_BYTES)
-  );
+function preview(data: Uint8Array): MessageRow['payload'] {
+  const text = textOf(data, TEXT_BYTES);
+  const hex = text === undefined;
+  const shown = hex ? hexOf(data.subarray(0, HEX_BYTES)) : visibleLines(text);
+  return { shown, hex, hiddenBytes: Math.max(0, data.length - (hex ? HEX_BYTES : TEXT_BYTES)) };
+}
+
+/** What the gateway itself keeps and acts on. */
+export function fieldsOf({ publisher, key, keyBase64, id, final, replaces, original }: Message): Pairs {
+  const fields = {
+    Publisher: publisher,
+    Key: key,
+    'Key in base64': keyBase64,
+    Id: id,
+    Final: final ? 'it sealed the topic' : undefined,
+    'Replaces offset': replaces,
+    'Original offset': original,
+  };
+  return Object.entries(fields).flatMap(([name, value]) => (value === undefined ? [] : [[name, visible(`${value}`)]]));
 }
 
 export function rowOf(message: Message): MessageRow {
-  const { topic, generation, offset, timestamp, contentType, key, publisher, id, final, data } = message;
-  const notes = [...Object.entries({ key, publisher, id, final }), ...Object.entries(message.headers)]
-    .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => visible(`${name}: ${value}`));
+  const { topic, generation, offset, timestamp, contentType, data } = message;
   return {
     id: `${generation}/${offset}`,
     topic,
+    generation,
     offset,
     timestamp,
     contentType,
-    notes,
+    fields: fieldsOf(message),
+    headers: Object.entries(message.headers).map(([name, value]) => [visible(name), visible(value)]),
     sizeBytes: data.length,
     payload: preview(data),
   };
 }
 
-export function Messages({ rows, withTopic }: { rows: MessageRow[]; withTopic?: boolean }): JSX.Element {
+interface Props {
+  rows: MessageRow[];
+  withTopic?: boolean;
+  /** The offset that the user went to. */
+  marked?: number;
+}
+
+export function Messages({ rows, withTopic, marked }: Props): JSX.Element {
   return (
     <ol class="messages" aria-label="Messages">
       {rows.map((row) => (
-        <li key={row.id}>
-          <header>
-            {withTopic && <TopicLink topic={row.topic} />}
-            <code class="muted">#{row.offset}</code>
-            {row.notes.map((note) => (
-              <Badge key={note}>{note}</Badge>
-            ))}
-            <small>
-              {row.contentType} · {bytes(row.sizeBytes)} · {new Date(row.timestamp).toLocaleString()}
-            </small>
-          </header>
-          {row.sizeBytes > 0 && <pre>{row.payload}</pre>}
+        <li key={row.id} aria-current={row.offset === marked || undefined}>
+          <Row row={row} withTopic={withTopic} />
         </li>
       ))}
     </ol>
+  );
+}
+
+function Row({ row, withTopic }: { row: MessageRow; withTopic?: boolean }): JSX.Element {
+  const { topic, generation, offset, payload } = row;
+  const link = linkTo('topics', topic, { message: String(offset), generation });
+  return (
+    <>
+      <header>
+        {withTopic && <TopicLink topic={topic} />}
+        <code class="muted">#{offset}</code>
+        {row.fields.map(([name, value]) => (
+          <Badge key={name} tone="busy">
+            {name}: {value}
+          </Badge>
+        ))}
+        <small>
+          {visible(row.contentType)} · {bytes(row.sizeBytes)} · <time>{time(row.timestamp)}</time> ·{' '}
+          <a href={link} aria-label={`Open message ${offset}`}>
+            Open
+          </a>
+        </small>
+      </header>
+      {row.headers.length > 0 && (
+        <ul class="headers" aria-label="Headers">
+          {row.headers.map(([name, value]) => (
+            <li key={name}>
+              <small>header</small> {name}: {value}
+            </li>
+          ))}
+        </ul>
+      )}
+      {payload.hex && <small class="caption">Not text, so shown in hex</small>}
+      {row.sizeBytes > 0 && <pre>{payload.shown}</pre>}
+      {payload.hiddenBytes > 0 && (
+        <a class="caption" href={link}>
+          Show the other {bytes(payload.hiddenBytes)}
+        </a>
+      )}
+    </>
   );
 }
 

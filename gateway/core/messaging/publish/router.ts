@@ -5,45 +5,65 @@
  * Where a draft goes depends only on its tenant and its name, never on whether it was refused, so a batch that is
  * sent again splits as it did the first time.
  */
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { TopicmuxError } from '../../../../sdk/protocol/errors.js';
-import type { Draft, DraftOptions } from '../../../../storage/api/message.js';
-import { Outcome, type Partition, type PublishBatch, type SessionMark } from '../../../../storage/api/partition.js';
+import type { Clock } from '../../../../storage/api/clock.js';
+import type { Draft } from '../../../../storage/api/message.js';
+import { Outcome, type Partition, type PublishBatch, type SessionBatch } from '../../../../storage/api/partition.js';
+import { PassingCache } from '../../../../storage/api/passing-cache.js';
 import { partitionOfHash, topicHash } from '../../../../storage/api/topic-hash.js';
 import type { Caller } from '../../api/caller.js';
-import type { Limits } from '../../api/config.js';
+import type { CoreConfig, Limits } from '../../api/config.js';
 import { locateError, toTopicmuxError } from '../../api/errors.js';
 import type { Acknowledgements, PublishOptions } from '../../api/messaging.js';
+import type { Services } from '../../api/services.js';
 import type { QuotaKeeper } from '../../tenants/quotas.js';
-import { checkBatchCount, checkContent, checkTopic } from './draft-check.js';
-import { type Refusal, refusalError } from './outcomes.js';
+import { CorrectionRights } from './correction-rights.js';
+import { checkBatchCount, checkContent, checkTopic, fieldBytes } from './draft-check.js';
+import { checkTimes } from './draft-times.js';
+import { type Refusal, refusalError, scheduledAnswer } from './outcomes.js';
 import { PublishRights } from './publish-rights.js';
 
-export type Quotas = Pick<QuotaKeeper, 'admit'>;
+const CACHED_SESSIONS = 1024;
+
+export type Quotas = Pick<QuotaKeeper, 'admit' | 'admitCorrection'>;
 type OnFailure = PublishOptions['onPartitionFailure'];
+
+export interface RouterParts extends Pick<Services, 'config' | 'clock'> {
+  quotas: Quotas;
+}
 
 export class PublishRouter {
   readonly #partitions: readonly Partition[];
+  readonly #config: CoreConfig;
   readonly #limits: Limits;
   readonly #quotas: Quotas;
+  readonly #clock: Clock;
+  /** By the client's id. Hashing that again would be a noticeable part of a lone publish. */
+  readonly #sessions = new PassingCache<{ tenant: number; subject?: string; id: string }>({ max: CACHED_SESSIONS });
 
-  constructor(partitions: readonly Partition[], limits: Limits, quotas: Quotas) {
+  constructor(partitions: readonly Partition[], { config, quotas, clock }: RouterParts) {
     this.#partitions = partitions;
-    this.#limits = limits;
+    this.#config = config;
+    this.#limits = config.limits;
+    this.#clock = clock;
     this.#quotas = quotas;
   }
 
   publish(caller: Caller, drafts: Draft[], options: PublishOptions): Promise<Acknowledgements> {
     caller.assertValid();
     checkBatchCount(drafts.length, this.#limits);
-    const { errors, bytes } = this.#check(caller, drafts, options);
-    this.#quotas.admit(caller, drafts.length - errors.size, bytes);
+    const rights = caller.unrestricted ? undefined : new PublishRights(caller, options.separate);
+    const { errors, bytes } = this.#check(caller, rights, drafts, options);
+    if (!options.separate) this.#quotas.admit(caller, drafts.length - errors.size, bytes);
 
-    const session = options.session && scopeSession(caller, options.session);
+    const session = options.session && this.#scope(caller, options.session);
+    const { tenant, kind, revocation } = caller;
     return this.#send(
-      { tenant: caller.tenant.id, drafts, atomic: options.atomic, byToken: caller.kind === 'token', session },
+      { tenant: tenant.id, drafts, atomic: options.atomic, byToken: kind === 'token', revocation, session },
       errors,
       options.onPartitionFailure,
+      rights,
     );
   }
 
@@ -56,12 +76,13 @@ export class PublishRouter {
   /** Marks the drafts that it refuses. `bytes` is what the others count against a rate. */
   #check(
     caller: Caller,
+    rights: PublishRights | undefined,
     drafts: Draft[],
-    { atomic, scanned }: PublishOptions,
+    { atomic, separate, scanned }: PublishOptions,
   ): { errors: Map<number, TopicmuxError>; bytes: number } {
     const errors = new Map<number, TopicmuxError>();
-    const rights = caller.unrestricted ? undefined : new PublishRights(caller);
     const signature = caller.subject === undefined ? undefined : { publisher: caller.subject };
+    let corrections: CorrectionRights | undefined;
     let bytes = 0;
     for (let index = 0; index < drafts.length; index++) {
       const draft = drafts[index];
@@ -70,27 +91,65 @@ export class PublishRouter {
         checkTopic(draft);
         refusal = rights?.refusalOf(draft);
         if (!refusal) checkContent(draft, this.#limits, scanned);
+        if (!refusal && draft.options) {
+          checkTimes(draft.options, this.#clock);
+          // Replacing a publisher's waiting message cancels it, so it takes of a key what cancelling does.
+          if (draft.options.deliverAt !== undefined && draft.options.publisher !== undefined && !signature) {
+            draft.options.keepsWaiting = !(this.#config.allowDelete && caller.allows('delete', draft.topic));
+          }
+          if (draft.options.replaces !== undefined) {
+            corrections ??= new CorrectionRights({ config: this.#config, quotas: this.#quotas }, caller);
+            refusal = corrections.refusalOf(draft);
+          }
+        }
       } catch (error) {
         if (!(error instanceof TopicmuxError)) throw error;
         if (atomic) throw locateError(error, { index });
         refusal = error;
       }
+      const size = refusal
+        ? 0
+        : draft.payloadEnd - draft.payloadStart + (draft.options ? fieldBytes(draft.options) : 0);
+      if (separate) refusal = this.#admitAlone(caller, refusal ? 0 : 1, size) ?? refusal;
       if (refusal) {
         draft.refused = true;
         errors.set(index, refusal);
         continue;
       }
-      bytes += draft.payloadEnd - draft.payloadStart + (draft.options ? fieldBytes(draft.options) : 0);
+      bytes += size;
       // Drafts with no options of their own share `signature`.
       if (signature) draft.options = draft.options ? Object.assign(draft.options, signature) : signature;
     }
     return { errors, bytes };
   }
 
+  /** Returns the refusal that `admit` throws. */
+  #admitAlone(caller: Caller, messages: number, bytes: number): TopicmuxError | undefined {
+    try {
+      this.#quotas.admit(caller, messages, bytes);
+      return undefined;
+    } catch (error) {
+      if (error instanceof TopicmuxError) return error;
+      throw error;
+    }
+  }
+
+  /** Hashes the client's session id with its tenant and subject, so that nobody can use another's session. */
+  #scope({ tenant, subject }: Caller, session: SessionBatch): SessionBatch {
+    let known = this.#sessions.get(session.id);
+    if (!known || known.tenant !== tenant.id || known.subject !== subject) {
+      const id = hash('sha256', JSON.stringify([tenant.id, subject, session.id]), 'base64url').slice(0, 22);
+      known = { tenant: tenant.id, subject, id };
+      this.#sessions.admit(session.id, known);
+    }
+    return { ...session, id: known.id };
+  }
+
   async #send(
     batch: PublishBatch,
     errors: Map<number, TopicmuxError>,
     onFailure?: OnFailure,
+    rights?: PublishRights,
   ): Promise<Acknowledgements> {
     const { tenant, drafts } = batch;
     const acks: Acknowledgements = {
@@ -102,67 +161,62 @@ export class PublishRouter {
     };
     // Only a session needs its partitions to hear of a refusal, in case the batch is sent again.
     if (errors.size === drafts.length && !batch.session) return acks;
-    const shares = this.#partitions.map((): Draft[] => []);
+    const shares = this.#partitions.map((): number[] | undefined => undefined);
     for (let index = 0; index < drafts.length; index++) {
       const draft = drafts[index];
       draft.hash = topicHash(tenant, draft.topicBytes, draft.topicStart, draft.topicEnd);
       const partition = partitionOfHash(draft.hash, shares.length);
       acks.partitions[index] = partition;
-      shares[partition].push(draft);
+      shares[partition] ??= [];
+      shares[partition].push(index);
     }
     const sent: Promise<void>[] = [];
-    for (const [index, share] of shares.entries()) {
-      if (share.length > 0) sent.push(sendShare(this.#partitions[index], { ...batch, drafts: share }, acks, onFailure));
+    for (let index = 0; index < shares.length; index++) {
+      const places = shares[index];
+      if (!places) continue;
+      const own = places.length === drafts.length ? batch : { ...batch, drafts: places.map((place) => drafts[place]) };
+      if (rights) own.asMember = rights.asMember(own.drafts);
+      sent.push(sendShare(this.#partitions[index], own, places, acks, onFailure));
     }
-    await Promise.all(sent);
+    // Every share is under way already, and none rejects.
+    for (const share of sent) await share;
     return acks;
   }
 }
 
-/** Fills in the acknowledgements of one partition's drafts, which are in the same order there as in the whole. */
+/** Fills in the acknowledgements of one partition's drafts. `places` has the index of each in the whole batch. */
 async function sendShare(
   partition: Partition,
   batch: PublishBatch,
+  places: number[],
   acks: Acknowledgements,
   onFailure: OnFailure,
 ): Promise<void> {
-  const { errors, partitions } = acks;
-  const own = partition.index;
+  const { errors } = acks;
   try {
-    const { outcomes, offsets, topicIds } = await partition.publish(batch);
-    const shared = new Map<Refusal, TopicmuxError>();
-    for (let index = 0, at = 0; at < batch.drafts.length; index++) {
-      if (partitions[index] !== own) continue;
+    const { outcomes, offsets, topicIds, madeIds } = await partition.publish(batch);
+    let shared: Map<Refusal, TopicmuxError> | undefined;
+    for (let at = 0; at < places.length; at++) {
+      const index = places[at];
       const outcome = outcomes[at] as Outcome;
-      if (outcome === Outcome.Stored || outcome === Outcome.Duplicate) {
+      if (outcome === Outcome.Stored || outcome === Outcome.Duplicate || outcome === Outcome.Scheduled) {
+        if (outcome !== Outcome.Stored) {
+          const scheduled = scheduledAnswer(batch.drafts[at], outcome, offsets[at], madeIds?.get(at));
+          if (scheduled) acks.scheduled = (acks.scheduled ?? new Map()).set(index, scheduled);
+        }
         acks.offsets[index] = offsets[at];
         acks.topicIds[index] = topicIds[at];
         acks.duplicates[index] = outcome === Outcome.Duplicate ? 1 : 0;
         // A resent draft that today's grants refuse may have been stored the first time.
         if (errors.size > 0) errors.delete(index);
-      } else if (!errors.has(index)) errors.set(index, refusalError(outcome, offsets[at], shared));
-      at++;
+      } else if (!errors.has(index)) {
+        shared ??= new Map();
+        errors.set(index, refusalError(outcome, offsets[at], shared, batch));
+      }
     }
   } catch (thrown) {
     const error = toTopicmuxError(thrown);
     onFailure?.(error);
-    for (const [index, target] of partitions.entries()) if (target === own) errors.set(index, error);
+    for (const index of places) errors.set(index, error);
   }
-}
-
-/** The size of the text that a client has added to a payload. */
-function fieldBytes({ key, id, publisher, headers }: DraftOptions): number {
-  let bytes = textBytes(key) + textBytes(id) + textBytes(publisher);
-  for (const name in headers) bytes += textBytes(name) + textBytes(headers[name]);
-  return bytes;
-}
-
-function textBytes(text: string | undefined): number {
-  return text === undefined ? 0 : Buffer.byteLength(text);
-}
-
-/** Hashes the client's session id with its tenant and subject, so that nobody can use another's session. */
-function scopeSession(caller: Caller, session: SessionMark): SessionMark {
-  const owner = JSON.stringify([caller.tenant.id, caller.subject, session.id]);
-  return { ...session, id: createHash('sha256').update(owner).digest('base64url').slice(0, 22) };
 }

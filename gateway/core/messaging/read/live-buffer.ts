@@ -35,8 +35,8 @@ export class LiveBuffer {
   offer(batch: LiveBatch, keep: boolean): void {
     this.#announced = Math.max(this.#announced, batch.messages[batch.messages.length - 1].sequence);
     if (!this.current) return;
-    this.#held ??= [];
-    this.#held.push(batch);
+    if (this.#held) this.#held.push(batch);
+    else this.#held = [batch];
     this.#heldBytes += batch.bytes;
     if (!keep || this.#heldBytes > MAX_HELD_BYTES || this.#held.length > MAX_HELD_BATCHES) this.dropHeld();
   }
@@ -85,8 +85,8 @@ export class LiveBuffer {
 
   /** Forgets the batches that lie wholly at or below `sequence`. */
   pass(sequence: number): void {
-    const left = this.#held?.filter(({ messages }) => messages[messages.length - 1].sequence > sequence) ?? [];
-    this.#held = left.length > 0 ? left : undefined;
-    this.#heldBytes = left.reduce((sum, batch) => sum + batch.bytes, 0);
+    const isLeft = ({ messages }: LiveBatch): boolean => messages[messages.length - 1].sequence > sequence;
+    this.#held = this.#held?.some(isLeft) ? this.#held.filter(isLeft) : undefined;
+    this.#heldBytes = this.#held?.reduce((sum, batch) => sum + batch.bytes, 0) ?? 0;
   }
 }

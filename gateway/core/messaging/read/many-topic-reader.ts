@@ -8,9 +8,17 @@ import { hasWildcard } from '../../../../sdk/protocol/names.js';
 import { READ_SLICE_MS } from '../../../../storage/api/scheduler.js';
 import type { Page } from '../../api/messaging.js';
 import { type LiveBatch, LiveBuffer } from './live-buffer.js';
-import { PageBuilder } from './page-builder.js';
+import { PageBuilder, sinceOf } from './page-builder.js';
 import { foreignCursor, type ReadPlan } from './read-plan.js';
-import { type PageBounds, type PartyPlan, type Reader, type ReadSource, rolledBack, topicNotFound } from './reader.js';
+import {
+  type PageBounds,
+  type PartyPlan,
+  type Reader,
+  type ReadSource,
+  type RemovalScope,
+  rolledBack,
+  topicNotFound,
+} from './reader.js';
 
 export class ManyTopicReader implements Reader {
   cursor: ManyCursor;
@@ -28,10 +36,10 @@ export class ManyTopicReader implements Reader {
     this.cursor = cursor;
   }
 
-  /** `announced` is the hub's record of how far it has got in each partition, or empty if the hub will not be joined. */
+  /** `announced` is the hub's record of its progress in each partition, or empty if the hub will not be joined. */
   static async open(source: ReadSource, plan: PartyPlan, announced: readonly number[]): Promise<ManyTopicReader> {
     if (plan.ifMissing === 'fail') {
-      for (const topic of plan.topics) {
+      for (const topic of plan.granted) {
         if (hasWildcard(topic)) continue;
         if (!(await source.partitionOf(plan.tenant, topic).describe(plan.tenant, topic))) throw topicNotFound(topic);
       }
@@ -51,8 +59,9 @@ export class ManyTopicReader implements Reader {
     this.#liveBuffers[partition].offer(batch, keep);
   }
 
-  removed(partition: number): void {
-    this.#liveBuffers[partition].dropHeld();
+  removed(partition: number, removal: RemovalScope): void {
+    if (removal === 'unknown') this.#liveBuffers[partition].invalidate();
+    else this.#liveBuffers[partition].dropHeld();
   }
 
   dropHeld(): void {
@@ -60,38 +69,59 @@ export class ManyTopicReader implements Reader {
   }
 
   async read(bounds: PageBounds): Promise<Page> {
-    const start = this.cursor;
-    const positions = start.positions.slice();
+    const { party, scheduler } = this.#plan;
+    const { behind } = this;
+    const positions = this.cursor.positions.slice();
     const page = new PageBuilder(this.#plan, bounds);
-    // The first partition varies with the cursor, so that a busy one cannot fill every page.
-    const sum = positions.reduce((total, position) => total + position);
-    const first = Math.imul(sum ^ (sum >>> 7), 0x9e3779b1) >>> 16;
+    const first = firstPartition(positions);
     let upToDate = true;
     for (let step = 0; step < positions.length; step++) {
       const index = (first + step) % positions.length;
       const live = this.#liveBuffers[index];
-      if (!live.current) upToDate = (await this.#readLog(index, positions, page)) && upToDate;
-      else if (live.holding) upToDate = (await this.#readHeld(index, positions, page)) && upToDate;
-      else positions[index] = Math.max(positions[index], this.#announced[index] ?? 0);
+      if (live.holding && !page.done && scheduler.turnIsOver()) await scheduler.takeTurn(party);
+      const atEnd = live.current ? this.#addHeld(index, positions, page) : await this.#readLog(index, positions, page);
+      upToDate &&= atEnd;
     }
+    return this.#finish(page, positions, upToDate, !behind);
+  }
+
+  readHeld(bounds: PageBounds): Page | undefined {
+    if (this.behind) return undefined;
+    const positions = this.cursor.positions.slice();
+    const page = new PageBuilder(this.#plan, bounds);
+    const first = firstPartition(positions);
+    let upToDate = true;
+    for (let step = 0; step < positions.length; step++) {
+      upToDate = this.#addHeld((first + step) % positions.length, positions, page) && upToDate;
+    }
+    return this.#finish(page, positions, upToDate, true);
+  }
+
+  #finish({ messages }: PageBuilder, positions: number[], upToDate: boolean, live: boolean): Page {
+    const start = this.cursor;
     const unfinished = start.newest?.through.some((through, index) => positions[index] < through);
-    this.cursor = { kind: 'many', scope: start.scope, positions, newest: unfinished ? start.newest : undefined };
-    return { messages: page.messages, start, cursor: this.cursor, upToDate, ended: false };
+    const newest = unfinished ? start.newest : undefined;
+    this.cursor = { kind: 'many', scope: start.scope, positions, newest, since: start.since };
+    return { messages, start, cursor: this.cursor, upToDate, ended: false, live };
   }
 
   /** This and `#readLog` return whether they reached the partition's end. */
-  async #readHeld(index: number, positions: number[], page: PageBuilder): Promise<boolean> {
-    if (page.done) return false;
+  #addHeld(index: number, positions: number[], page: PageBuilder): boolean {
     const live = this.#liveBuffers[index];
+    if (!live.holding) {
+      positions[index] = Math.max(positions[index], this.#announced[index] ?? 0);
+      return true;
+    }
+    if (page.done) return false;
     const held = live.peek(positions[index]);
-    const taken = await page.add(held);
+    const taken = page.addInTurn(held);
     if (taken > 0) positions[index] = held[taken - 1].sequence;
     live.pass(positions[index]);
     return taken === held.length;
   }
 
   async #readLog(index: number, positions: number[], page: PageBuilder): Promise<boolean> {
-    const { tenant, topics, party, scheduler } = this.#plan;
+    const { tenant, granted, member, party, scheduler } = this.#plan;
     const { newest } = this.cursor;
     const live = this.#liveBuffers[index];
     while (!page.done) {
@@ -99,12 +129,14 @@ export class ManyTopicReader implements Reader {
       const startMs = performance.now();
       const { messages, position, atEnd } = await this.#source.partitions[index].readMany({
         tenant,
-        topics,
+        topics: granted,
+        member: member && { subjectHash: member.subjectHash, topics: member.topics },
         after: Math.max(positions[index], live.quietThrough),
         newest: newest && { count: newest.count, through: newest.through[index] },
         ...page.sliceBounds,
       });
-      // The search ran outside the party's turn. One that stopped short took up to a whole slice, even if it found nothing.
+      // The search ran outside the party's turn.
+      // One that stopped short took up to a whole slice, even if it found nothing.
       if (!atEnd) scheduler.countTime(party, Math.min(performance.now() - startMs, READ_SLICE_MS));
       const taken = await page.add(messages);
       if (taken < messages.length) {
@@ -112,12 +144,21 @@ export class ManyTopicReader implements Reader {
         return false;
       }
       positions[index] = position;
-      if (!atEnd) continue;
+      if (!atEnd) {
+        page.expectMore();
+        continue;
+      }
       live.reachedEnd(position);
       return true;
     }
     return false;
   }
+}
+
+/** The partition that a page starts with varies with the cursor, so that a busy one cannot fill every page. */
+function firstPartition(positions: number[]): number {
+  const sum = positions.reduce((total, position) => total + position);
+  return Math.imul(sum ^ (sum >>> 7), 0x9e3779b1) >>> 16;
 }
 
 async function startCursor(source: ReadSource, { start, scope }: ReadPlan): Promise<ManyCursor> {
@@ -129,7 +170,7 @@ async function startCursor(source: ReadSource, { start, scope }: ReadPlan): Prom
   if (start.kind === 'newest') {
     return { kind: 'many', scope, positions: beginnings, newest: { count: start.count, through: places } };
   }
-  if (start.kind !== 'cursor') return { kind: 'many', scope, positions: places };
+  if (start.kind !== 'cursor') return { kind: 'many', scope, positions: places, since: sinceOf(start) };
 
   const cursor = start.cursor as ManyCursor;
   if (cursor.positions.length !== partitions.length || cursor.newest?.count === 0) throw foreignCursor();

@@ -1,6 +1,6 @@
 /** A message as JSON text. A JSON payload is spliced in as it was stored, so its numbers stay intact. */
 import { isUtf8 } from 'node:buffer';
-import { exportedFields } from '../../../../sdk/protocol/export.js';
+import { exportedFields, isRetraction } from '../../../../sdk/protocol/export.js';
 import type { ExportedIds } from '../../../../sdk/protocol/exported-ids.js';
 import { formatGeneration } from '../../../../sdk/protocol/names.js';
 import { Format, type StoredMessage } from '../../../../storage/api/message.js';
@@ -14,12 +14,15 @@ export function messageMembers(message: StoredMessage, encoding: PayloadEncoding
   const generation = formatGeneration(message.partition, message.topicId);
   const place = `"generation":"${generation}","offset":${message.offset},"timestamp":${message.timestamp}`;
   const headers = fields?.headers ? JSON.stringify(fields.headers) : '{}';
+  const correction =
+    fields?.replaces === undefined ? '' : `,"replaces":${fields.replaces},"original":${fields.original}`;
   const data = (encoding === undefined && dataMember(message)) || base64Member(message);
-  return `"topic":${JSON.stringify(message.topic)},${place},"headers":${headers},${optionMembers(message)},${data}`;
+  return `"topic":${JSON.stringify(message.topic)},${place}${correction},"headers":${headers},${optionMembers(message)},${data}`;
 }
 
-/** One line that a batch takes back, to store the same bytes with the same fields. */
+/** One line that a batch takes back, to store the same bytes with the same fields. It is empty for a retraction. */
 export function exportLine(message: StoredMessage, ids: ExportedIds): string {
+  if (isRetraction(message.fields?.replaces, message.payload)) return '';
   const { headers: own, dedupe } = exportedFields(message.topic, message.fields ?? {}, ids);
   const headers = Object.keys(own).length > 0 ? `"headers":${JSON.stringify(own)},` : '';
   const readable = dataMember(message);
@@ -34,6 +37,8 @@ function optionMembers(message: StoredMessage): string {
   const { fields } = message;
   let members = `"contentType":${JSON.stringify(contentTypeOf(message))}`;
   if (fields?.key !== undefined) members += `,"key":${JSON.stringify(fields.key)}`;
+  if (fields?.keyBase64 !== undefined) members += `,"keyBase64":"${fields.keyBase64}"`;
+  if (fields?.kafka !== undefined) members += `,"kafka":${JSON.stringify(fields.kafka)}`;
   if (fields?.id !== undefined) members += `,"id":${JSON.stringify(fields.id)}`;
   if (fields?.publisher !== undefined) members += `,"publisher":${JSON.stringify(fields.publisher)}`;
   return fields?.final ? `${members},"final":true` : members;

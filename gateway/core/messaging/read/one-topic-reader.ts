@@ -9,8 +9,9 @@ import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
 import type { StoredMessage } from '../../../../storage/api/message.js';
 import type { Partition, TopicRead, TopicSlice } from '../../../../storage/api/partition.js';
 import type { Page } from '../../api/messaging.js';
+import { notMember } from '../../auth/rights.js';
 import { type LiveBatch, LiveBuffer } from './live-buffer.js';
-import { PageBuilder } from './page-builder.js';
+import { PageBuilder, sinceOf } from './page-builder.js';
 import { checkOffset, type Start } from './read-plan.js';
 import {
   type PageBounds,
@@ -28,6 +29,8 @@ const SEARCH_BYTES = 2 ** 20;
 export class OneTopicReader implements Reader {
   cursor: TopicCursor;
   ended = false;
+  /** Whether `open` has brought all of the first page, so that `read` will not go to storage for it. */
+  hasWholePage = false;
   readonly #plan: PartyPlan;
   readonly #partition: Partition;
   readonly #live = new LiveBuffer();
@@ -37,6 +40,8 @@ export class OneTopicReader implements Reader {
   #existed = false;
   /** A `last` page that is still to be read. */
   #newest: { count: number; before: number } | undefined;
+  /** What `open` has read for the first page. */
+  #fetched: TopicSlice | undefined;
 
   private constructor(source: ReadSource, plan: PartyPlan) {
     this.#plan = plan;
@@ -44,11 +49,15 @@ export class OneTopicReader implements Reader {
     this.cursor = { kind: 'topic', scope: plan.scope, topicId: 0, offset: 0, sequence: 0 };
   }
 
-  /** Fixes the position. With `last`, that is the end of the first page, unless `rewind` is called. */
-  static async open(source: ReadSource, plan: PartyPlan): Promise<OneTopicReader> {
+  /**
+   * Fixes the position. With `last`, that is the end of the first page, unless `rewind` is called. With `first`, the
+   * same trip to storage brings the messages for a call of `read` with those bounds, which must follow at once.
+   */
+  static async open(source: ReadSource, plan: PartyPlan, first?: PageBounds): Promise<OneTopicReader> {
     const reader = new OneTopicReader(source, plan);
     const { start } = plan;
-    const slice = await reader.#slice(placeOf(start), POSITION_ONLY);
+    const bounds = first && start.kind === 'newest' ? { ...first, limit: start.count } : first;
+    const slice = await reader.#slice(placeOf(start), bounds ?? POSITION_ONLY);
     const { state, sequence } = slice;
     if (start.kind === 'cursor') {
       reader.cursor = start.cursor as TopicCursor;
@@ -56,7 +65,8 @@ export class OneTopicReader implements Reader {
       if (made > sequence || source.wasRolledBack(reader.#partition.index, made)) throw rolledBack(state?.firstOffset);
     } else {
       const offset = start.kind === 'offset' ? start.offset : state ? slice.startOffset : 0;
-      reader.cursor = { ...reader.cursor, topicId: state?.topicId ?? 0, offset, sequence };
+      const topicId = state?.topicId ?? 0;
+      reader.cursor = { kind: 'topic', scope: plan.scope, topicId, offset, sequence, since: sinceOf(start) };
       reader.#approximate = state !== undefined && (start.kind === 'earliest' || start.kind === 'time');
       if (start.kind === 'newest') reader.#newest = start;
     }
@@ -65,6 +75,11 @@ export class OneTopicReader implements Reader {
     if (start.kind === 'offset') checkOffset('from', start.offset, state?.nextOffset ?? 0);
     if (start.kind === 'newest' && start.before < Infinity) checkOffset('before', start.before, state?.nextOffset ?? 0);
     reader.ended = state?.sealed === true && reader.cursor.offset >= state.nextOffset;
+    if (bounds) {
+      const atEnd = !state || slice.continueOffset === (start.kind === 'newest' ? state.firstOffset : state.nextOffset);
+      reader.hasWholePage = atEnd || slice.messages.length === bounds.limit;
+      reader.#fetched = slice;
+    }
     return reader;
   }
 
@@ -76,7 +91,8 @@ export class OneTopicReader implements Reader {
     return this.#live.holding;
   }
 
-  offer(_partition: number, batch: LiveBatch, keep: boolean): void {
+  offer(partition: number, batch: LiveBatch, keep: boolean): void {
+    if (partition !== this.#partition.index) return;
     this.#existed = true;
     this.#live.offer(batch, keep);
   }
@@ -113,24 +129,29 @@ export class OneTopicReader implements Reader {
 
   async read(bounds: PageBounds): Promise<Page> {
     if (this.#newest) return this.#readNewest({ limit: this.#newest.count, maxBytes: bounds.maxBytes });
+    const live = this.readHeld(bounds);
+    if (live) return live;
     const start = this.cursor;
     const page = new PageBuilder(this.#plan, bounds);
-    const upToDate = this.#live.current ? await this.#readHeld(page) : await this.#readLog(page);
+    const upToDate = await this.#readLog(page);
     return { messages: page.messages, start, cursor: this.cursor, upToDate, ended: this.ended };
   }
 
-  async #readHeld(page: PageBuilder): Promise<boolean> {
-    const held = this.#live.peek(this.cursor.sequence);
-    const { topicId, offset } = this.cursor;
-    const generation = topicId || held[0]?.topicId;
-    if (!held.every((message, index) => message.topicId === generation && message.offset === offset + index)) {
+  readHeld(bounds: PageBounds): Page | undefined {
+    if (!this.#live.current) return undefined;
+    const start = this.cursor;
+    const held = this.#live.peek(start.sequence);
+    const generation = start.topicId || held[0]?.topicId;
+    if (!held.every((message, index) => message.topicId === generation && message.offset === start.offset + index)) {
       this.#live.dropHeld();
-      return this.#readLog(page);
+      return undefined;
     }
-    const taken = await page.add(held);
+    const page = new PageBuilder(this.#plan, bounds);
+    const taken = page.addInTurn(held);
     if (taken > 0) this.#advance(held[taken - 1]);
     this.#live.pass(this.cursor.sequence);
-    return taken === held.length;
+    const { cursor, ended } = this;
+    return { messages: page.messages, start, cursor, upToDate: taken === held.length, ended, live: true };
   }
 
   async #readLog(page: PageBuilder): Promise<boolean> {
@@ -148,7 +169,10 @@ export class OneTopicReader implements Reader {
       if (state) {
         const offset = Math.max(this.cursor.offset, slice.continueOffset);
         this.cursor = { ...this.cursor, topicId: state.topicId, offset };
-        if (offset < state.nextOffset) continue;
+        if (offset < state.nextOffset) {
+          page.expectMore();
+          continue;
+        }
         this.ended = state.sealed;
       }
       this.cursor = { ...this.cursor, sequence };
@@ -159,9 +183,11 @@ export class OneTopicReader implements Reader {
   }
 
   async #readNewest(bounds: PageBounds): Promise<Page> {
+    // The topic's end may have moved since `open`. A message that was replaced meanwhile is found only there.
+    const fromEnd = this.#newest?.before === Infinity && this.cursor.topicId !== 0;
     this.#newest = undefined;
     const page = new PageBuilder(this.#plan, bounds);
-    const { before, nextOffset } = await this.#searchBack(page, this.cursor.offset);
+    const { before, nextOffset } = await this.#searchBack(page, fromEnd ? Infinity : this.cursor.offset);
     const { cursor, ended } = this;
     return {
       messages: page.messages.reverse(),
@@ -180,6 +206,11 @@ export class OneTopicReader implements Reader {
       const { state, messages } = slice;
       this.#checkGeneration(slice);
       if (!state) return { before: null, nextOffset: 0 };
+      if (before === Infinity) {
+        before = state.nextOffset;
+        this.cursor = { ...this.cursor, offset: before, sequence: slice.sequence };
+        this.ended = state.sealed;
+      }
       const taken = await page.add(messages);
       if (taken === messages.length) before = slice.continueOffset;
       else if (taken > 0) before = messages[taken - 1].offset;
@@ -193,8 +224,23 @@ export class OneTopicReader implements Reader {
     this.ended = message.fields?.final === true;
   }
 
-  #slice(start: TopicRead['start'], bounds: PageBounds): Promise<TopicSlice> {
-    return this.#partition.readTopic({ tenant: this.#plan.tenant, topic: this.#plan.topics[0], start, ...bounds });
+  async #slice(start: TopicRead['start'], bounds: PageBounds): Promise<TopicSlice> {
+    const fetched = this.#fetched;
+    this.#fetched = undefined;
+    if (fetched) return fetched;
+    const { tenant, topics, member } = this.#plan;
+    const [topic] = topics;
+    const slice = await this.#partition.readTopic({
+      tenant,
+      topic,
+      subjectHash: member?.subjectHash,
+      start,
+      limit: bounds.limit,
+      maxBytes: bounds.maxBytes,
+      strict: bounds.strict,
+    });
+    if (member && !slice.state) throw notMember(topic);
+    return slice;
   }
 
   #checkGeneration({ state }: TopicSlice): void {
@@ -208,7 +254,8 @@ export class OneTopicReader implements Reader {
     const { offset, sequence } = this.cursor;
     const missedMarker = marker !== undefined && offset <= marker.offset && sequence < marker.sequence;
     if (offset >= firstOffset && !missedMarker) return;
-    const cause = offset < firstOffset ? 'have expired or been deleted' : 'removed a key and are no longer kept';
+    const lost = this.#plan.member ? 'are gone, or came before this membership' : 'have expired or been deleted';
+    const cause = offset < firstOffset ? lost : 'removed a key and are no longer kept';
     const message = `Messages from offset ${offset} on ${cause}. Start again from earliest, which is ${firstOffset}.`;
     throw new TopicmuxError('cursor_expired', message, { firstOffset });
   }
@@ -221,6 +268,8 @@ export class OneTopicReader implements Reader {
 
 function placeOf(start: Start): TopicRead['start'] {
   if (start.kind === 'time') return { timeMs: start.timeMs };
-  if (start.kind === 'newest') return { offset: start.before };
+  if (start.kind === 'newest') return { before: start.before };
+  if (start.kind === 'offset') return { offset: start.offset };
+  if (start.kind === 'cursor') return { offset: (start.cursor as TopicCursor).offset };
   return { offset: start.kind === 'earliest' ? 0 : Number.POSITIVE_INFINITY };
 }

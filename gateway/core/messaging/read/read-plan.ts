@@ -1,22 +1,20 @@
 /** Turns a read request, as a client sent it, into a plan in which everything has been validated. */
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { type Cursor, parseCursor } from '../../../../sdk/protocol/cursor.js';
 import { quote, TopicmuxError } from '../../../../sdk/protocol/errors.js';
 import { normalizePattern, normalizeTopic } from '../../../../sdk/protocol/names.js';
 import { type Clock, sleep } from '../../../../storage/api/clock.js';
+import { parseTime } from '../../../codec/time.js';
 import type { Limits } from '../../api/config.js';
 import { invalidRequest, malformed } from '../../api/errors.js';
 import type { PageRequest } from '../../api/messaging.js';
 import { compileFilter, type Filter } from '../../filter/filter.js';
+import { MAX_TIME_AHEAD_MS } from '../publish/draft-times.js';
 
 export const DEFAULT_PAGE_MESSAGES = 100;
 export const MAX_PAGE_MESSAGES = 10_000;
 export const MAX_WAIT_MS = 60_000;
-const MAX_TIME_AHEAD_MS = 2000;
 const MAX_OFFSETS_AHEAD = 1_000_000;
-
-// A "+" in a query string arrives as a space.
-const RFC_3339 = /^(\d{4}-\d\d-\d\d)[T ]([01]\d|2[0-3])(:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+ -]\d\d:\d\d)$/i;
 
 export type From =
   { kind: 'earliest' | 'latest' } | { kind: 'time'; timeMs: number } | { kind: 'offset'; offset: number };
@@ -37,6 +35,9 @@ export interface ReadPlan {
   start: Start;
   filter: Filter | undefined;
   ifMissing: 'wait' | 'fail' | undefined;
+  signals: boolean;
+  /** Whether its pages count as delivered. */
+  counted: boolean;
 }
 
 export interface PlanContext {
@@ -50,8 +51,7 @@ export function planRead(request: PageRequest, context: PlanContext): ReadPlan {
   const { tenant, limits } = context;
   const single = typeof request.topics === 'string';
   const topics = single ? [normalizeTopic(request.topics as string)] : checkTopicList(request.topics, limits);
-  const owner = `${context.storeId} ${tenant} ${single ? topics[0] : ''}`;
-  const scope = createHash('sha256').update(owner).digest().readUIntBE(0, 5);
+  const scope = scopeOf(context.storeId, tenant, single ? topics[0] : '');
   const { ifMissing } = request;
   if (ifMissing !== undefined && ifMissing !== 'wait' && ifMissing !== 'fail') {
     throw malformed('ifMissing', '"wait" or "fail"');
@@ -60,7 +60,13 @@ export function planRead(request: PageRequest, context: PlanContext): ReadPlan {
   const start: Start =
     request.cursor === undefined ? asked : { kind: 'cursor', cursor: checkCursor(request.cursor, single, scope) };
   const filter = request.filter === undefined ? undefined : compileFilter(request.filter, limits);
-  return { tenant, single, topics, scope, start, filter, ifMissing };
+  const [signals, counted] = [request.signals === true, !request.uncounted];
+  return { tenant, single, topics, scope, start, filter, ifMissing, signals, counted };
+}
+
+/** `topic` is empty for a read of many topics. */
+export function scopeOf(storeId: string, tenant: number, topic: string): number {
+  return Number.parseInt(hash('sha256', `${storeId} ${tenant} ${topic}`).slice(0, 10), 16);
 }
 
 /** Returns the names and patterns in NFC, each once. */
@@ -85,7 +91,7 @@ export function parseFrom(from: unknown): From {
   const word = text.toLowerCase();
   if (word === 'earliest' || word === 'latest') return { kind: word };
   if (/^\d+$/.test(text) && Number.isSafeInteger(Number(text))) return { kind: 'offset', offset: Number(text) };
-  const timeMs = parseTime(text);
+  const timeMs = parseTime(text, Math.ceil);
   if (!Number.isNaN(timeMs)) return { kind: 'time', timeMs };
   const forms = 'earliest, latest, a time with its zone such as 2030-01-31T12:00:00Z or, to read one topic, an offset';
   throw malformed('from', `${forms}, not ${quote(text)}`);
@@ -104,21 +110,12 @@ export async function reachTime(clock: Clock, timeMs: number): Promise<void> {
   if (timeMs > nowMs) await sleep(clock, timeMs - nowMs + 1);
 }
 
-/** An offset may lie ahead of a topic's end. One that is far ahead is a mistake, most often a time given as a number. */
+/** An offset may lie ahead of a topic's end. One far ahead is a mistake, most often a time given as a number. */
 export function checkOffset(name: string, offset: number, nextOffset: number): void {
   if (offset <= nextOffset + MAX_OFFSETS_AHEAD) return;
   const advice = name === 'from' ? ' For a time, use RFC 3339 text such as 2030-01-31T12:00:00Z.' : '';
   const message = `"${name}" is an offset, and ${offset} is far past the end of the topic, which is ${nextOffset}.${advice}`;
   throw new TopicmuxError('invalid_request', message, { nextOffset });
-}
-
-function parseTime(text: string): number {
-  const [, date, hour, rest, fraction = '', zone] = RFC_3339.exec(text) ?? [];
-  if (date === undefined) return Number.NaN;
-  // `Date` would take 31 February for a day in March.
-  if (!new Date(`${date}T00:00:00Z`).toJSON()?.startsWith(date)) return Number.NaN;
-  const wholeMs = Date.parse(`${date}T${hour}${rest}${zone.toUpperCase().replace(' ', '+')}`);
-  return wholeMs + Math.ceil(Number(fraction.padEnd(9, '0')) / 1e6);
 }
 
 function startOf(request: PageRequest, single: boolean, defaultFrom: 'earliest' | 'latest'): Start {
@@ -144,7 +141,7 @@ function startOf(request: PageRequest, single: boolean, defaultFrom: 'earliest' 
   return { kind: 'newest', count: lastPerTopic ?? count, before: before ?? Number.POSITIVE_INFINITY };
 }
 
-function checkCursor(text: unknown, single: boolean, scope: number): Cursor {
+export function checkCursor(text: unknown, single: boolean, scope: number): Cursor {
   const cursor = parseCursor(typeof text === 'string' ? text : '');
   if ((cursor.kind === 'topic') !== single) {
     const [made, used] = single ? ['many topics', 'one'] : ['one topic', 'many'];

@@ -7,24 +7,32 @@ import type { Party } from '../../../scheduling/party.js';
 import type { Scheduler } from '../../../scheduling/scheduler.js';
 import type { Page } from '../../api/messaging.js';
 import type { LiveBatch } from './live-buffer.js';
+import type { NamedMemberships } from './named-memberships.js';
+import type { ReadAccess } from './read-access.js';
 import type { ReadPlan } from './read-plan.js';
 
 export interface PageBounds {
   limit: number;
   maxBytes: number;
+  /** See `TopicRead`. */
+  strict?: boolean;
 }
 
 /** What reading needs of the store. */
-export type ReadSource = Pick<Store, 'id' | 'partitions' | 'partitionOf' | 'wasRolledBack'>;
+export type ReadSource = Pick<Store, 'id' | 'partitions' | 'partitionOf' | 'keyedHash' | 'wasRolledBack'>;
 
-/** A plan, and the party whose turns and memory the read uses. */
-export interface PartyPlan extends ReadPlan {
+/** A plan, the rights by which it reads, and the party whose turns and memory it uses. */
+export interface PartyPlan extends ReadPlan, ReadAccess {
+  memberships: NamedMemberships | undefined;
   party: Party;
   scheduler: Scheduler;
 }
 
-/** What a deletion may have removed: some messages, or the reader's one topic. With `named`, that topic did exist. */
-export type RemovalScope = 'messages' | 'topic' | 'named';
+/**
+ * What a deletion may have removed: some messages, or a topic that the reader depends on. With `named`, that topic did
+ * exist. With `unknown`, the hub has missed events, so messages may also have been added.
+ */
+export type RemovalScope = 'messages' | 'topic' | 'named' | 'unknown';
 
 export interface Reader {
   readonly cursor: Cursor;
@@ -36,6 +44,10 @@ export interface Reader {
 
   /** The next page, which may be empty. One call at a time. */
   read(bounds: PageBounds): Promise<Page>;
+  /**
+   * The same from live messages alone, within the party's turn. Undefined if the reader is `behind`, or falls behind.
+   */
+  readHeld(bounds: PageBounds): Page | undefined;
   /** Tells of live messages. Without `keep`, the reader will fetch them from the log when asked. */
   offer(partition: number, batch: LiveBatch, keep: boolean): void;
   removed(partition: number, removal: RemovalScope): void;

@@ -6,16 +6,25 @@
  */
 import type { Cursor } from '../../../../sdk/protocol/cursor.js';
 import { TopicmuxError } from '../../../../sdk/protocol/errors.js';
+import { covers } from '../../../../sdk/protocol/names.js';
+import type { MembershipEvent } from '../../../../storage/api/members.js';
 import type { Permits } from '../../../scheduling/permits.js';
 import type { SendBudget } from '../../../scheduling/send-budget.js';
 import type { Caller } from '../../api/caller.js';
-import type { Feed, FeedBounds, Page } from '../../api/messaging.js';
+import type { Feed, FeedBounds, Page, PageReceiver, Reading } from '../../api/messaging.js';
 import type { Meters } from '../../api/services.js';
-import type { Subscriber } from './hub.js';
+import type { Signal, SignalSink } from '../../api/signal.js';
+import { notMember } from '../../auth/rights.js';
 import type { LiveBatch } from './live-buffer.js';
-import type { PartyPlan, Reader, RemovalScope } from './reader.js';
+import { isSameAccess, planAccess } from './read-access.js';
+import type { PageBounds, PartyPlan, Reader, ReadSource, RemovalScope } from './reader.js';
+import type { Subscriber } from './subscriber.js';
+
+/** A notice is never dropped, so a subscription whose client leaves this much unread is ended instead. */
+const MAX_UNREAD_BYTES = 8 * 2 ** 20;
 
 export interface SubscriptionHost {
+  store: ReadSource;
   sendBudget: SendBudget;
   meters: Meters;
   permits: Permits;
@@ -23,12 +32,11 @@ export interface SubscriptionHost {
   release(subscription: Subscription): void;
 }
 
-interface Waiter {
-  bounds: FeedBounds;
+interface Waiter extends PageReceiver {
   /** Whether an empty page will do. */
-  any: boolean;
-  resolve(page: Page | undefined): void;
-  reject(error: unknown): void;
+  any?: boolean;
+  /** Whether it takes the page through a promise, and so goes on working after `receive` has returned. */
+  awaits?: boolean;
 }
 
 export class Subscription implements Feed, Subscriber {
@@ -39,23 +47,44 @@ export class Subscription implements Feed, Subscriber {
   upToDate = false;
   readonly #host: SubscriptionHost;
   readonly #reader: Reader;
+  #caller: Caller;
   #waiter: Waiter | undefined;
+  #sink: SignalSink | undefined;
   #working = false;
+  /** The topics whose membership has ended during the read that is under way, with the sequence of each end. */
+  #leftDuringRead: Map<string, number> | undefined;
+  #reading = false;
   #wasUpToDate = false;
+  /** Undefined while it keeps up. */
+  #behindSinceMs: number | undefined = performance.now();
   #end: { error: unknown } | undefined;
   #stopWatchingCaller: (() => void) | undefined;
   #stopWaitingForRoom: (() => void) | undefined;
 
-  constructor(host: SubscriptionHost, plan: PartyPlan, reader: Reader) {
+  constructor(host: SubscriptionHost, caller: Caller, plan: PartyPlan, reader: Reader) {
     this.#host = host;
+    this.#caller = caller;
     this.plan = plan;
     this.#reader = reader;
     this.cursor = reader.cursor;
     this.ended = reader.ended;
   }
 
+  get reading(): Reading {
+    const { cursor, plan } = this;
+    const behindMs = this.#behindSinceMs === undefined ? 0 : performance.now() - this.#behindSinceMs;
+    return { topics: plan.topics, offset: cursor.kind === 'topic' ? cursor.offset : undefined, behindMs };
+  }
+
   next(bounds: FeedBounds): Promise<Page | undefined> {
     return this.#wait(bounds, false);
+  }
+
+  request(receiver: PageReceiver): void {
+    if (this.#waiter) throw new Error('A feed serves one call at a time.');
+    this.#waiter = receiver;
+    if (this.#end) this.#settleEnded(this.#end.error);
+    else this.#wake();
   }
 
   /** Like `next`, but returns the first page that it reads, even an empty one. */
@@ -70,11 +99,17 @@ export class Subscription implements Feed, Subscriber {
       if (caller.tenant.id !== this.plan.tenant) {
         throw new TopicmuxError('forbidden', 'The new credential belongs to another tenant. Open a new connection.');
       }
-      caller.require('subscribe', this.plan.topics);
+      if (!isSameAccess(this.plan, planAccess(this.#host.store, caller, this.plan))) {
+        throw new TopicmuxError(
+          'unavailable',
+          'The new token reads these topics by other rights. Resume from the cursor.',
+        );
+      }
     } catch (error) {
       this.fail(error);
       throw error;
     }
+    this.#caller = caller;
     this.#stopWatchingCaller?.();
     this.#stopWatchingCaller = caller.onInvalid((error) => this.fail(error));
   }
@@ -91,28 +126,64 @@ export class Subscription implements Feed, Subscriber {
     this.#stopWaitingForRoom?.();
     this.#reader.dropHeld();
     this.#host.release(this);
-    if (error === undefined) this.#waiter?.resolve(undefined);
-    else this.#waiter?.reject(error);
-    this.#waiter = undefined;
+    this.#settleEnded(error);
   }
 
-  offer(partition: number, batch: LiveBatch): void {
-    this.#reader.offer(partition, batch, this.#waiter !== undefined && !this.#stopWaitingForRoom);
+  offer(partition: number, batch: LiveBatch, mayKeep: boolean): void {
+    const keep = mayKeep && this.#waiter !== undefined && !this.#stopWaitingForRoom;
+    if (!keep) this.#behindSinceMs ??= performance.now();
+    this.#reader.offer(partition, batch, keep);
     this.#wake();
   }
 
   removed(partition: number, removal: RemovalScope): void {
+    if (removal !== 'messages') this.checkMemberships();
     this.#reader.removed(partition, removal);
     this.#wake();
   }
 
+  membershipChanged(partition: number, event: MembershipEvent): void {
+    const { topic, membership, sequence } = event;
+    const { member, memberships, signals } = this.plan;
+    const joined = membership?.since === sequence;
+    if (signals && member?.mine && (joined || !membership)) this.signal({ type: joined ? 'joined' : 'left', topic });
+    if (memberships?.isEndedBy(event)) this.fail(notMember(topic));
+    if (joined) return;
+    if (!membership && this.#reading) this.#leftDuringRead = (this.#leftDuringRead ?? new Map()).set(topic, sequence);
+    this.removed(partition, 'messages');
+  }
+
+  /** Ends the subscription if it has lost a membership that it names. */
+  checkMemberships(): void {
+    this.plan.memberships?.check().catch((error) => this.fail(error));
+  }
+
+  onSignal(sink: SignalSink): void {
+    this.#sink = sink;
+  }
+
+  signal(signal: Signal): void {
+    const sink = this.#sink;
+    if (!sink || this.#end) return;
+    if (signal.type === 'signal') {
+      if (!sink.behind() && this.#host.sendBudget.allowance(this.plan.party) > 0) sink.send(signal);
+    } else if (sink.queuedBytes() < MAX_UNREAD_BYTES) sink.send(signal);
+    else
+      this.fail(new TopicmuxError('unavailable', 'The subscription fell too far behind. Resume it from its cursor.'));
+  }
+
   #wait(bounds: FeedBounds, any: boolean): Promise<Page | undefined> {
-    if (this.#end) return this.#end.error === undefined ? Promise.resolve(undefined) : Promise.reject(this.#end.error);
-    if (this.#waiter) throw new Error('A feed serves one call at a time.');
-    return new Promise((resolve, reject) => {
-      this.#waiter = { bounds, any, resolve, reject };
-      this.#wake();
+    return new Promise((receive, fail) => {
+      const waiter: Waiter = { bounds, any, awaits: true, receive, fail };
+      this.request(waiter);
     });
+  }
+
+  #settleEnded(error: unknown): void {
+    const waiter = this.#waiter;
+    this.#waiter = undefined;
+    if (error === undefined) waiter?.receive(undefined);
+    else waiter?.fail(error);
   }
 
   get #hasWork(): boolean {
@@ -121,12 +192,28 @@ export class Subscription implements Feed, Subscriber {
   }
 
   #wake(): void {
-    if (!this.#working && this.#hasWork) void this.#work();
+    if (this.#working || !this.#hasWork) return;
+    this.#working = true;
+    if (!this.#waiter || this.#waiter.awaits || this.#reader.behind) void this.#work();
+    else this.plan.scheduler.inTurn(this.plan.party, this.#deliverHeld);
   }
+
+  /** The short way, which a message to many subscribers takes for each of them. */
+  readonly #deliverHeld = (): void => {
+    try {
+      const waiter = this.#waiter;
+      const bounds = waiter && this.#roomFor(waiter);
+      const page = bounds && this.#reader.readHeld(bounds);
+      if (page) this.#deliver(waiter, page);
+    } catch (error) {
+      this.fail(error);
+    }
+    this.#working = false;
+    this.#wake();
+  };
 
   async #work(): Promise<void> {
     const { party, scheduler } = this.plan;
-    this.#working = true;
     try {
       while (this.#hasWork) {
         await scheduler.takeTurn(party);
@@ -144,20 +231,32 @@ export class Subscription implements Feed, Subscriber {
 
   async #readPage(): Promise<void> {
     const waiter = this.#waiter;
-    if (!waiter) return;
-    const allowance = this.#host.sendBudget.allowance(this.plan.party);
-    const backlog = waiter.bounds.backlog?.();
-    if (backlog || allowance === 0) return this.#waitForRoom(backlog);
-    const { limit, maxBytes } = waiter.bounds;
+    const bounds = waiter && this.#roomFor(waiter);
+    if (!bounds) return;
     const stopTimer = this.#reader.behind ? this.#host.meters.readSeconds.startTimer() : undefined;
-    const page = await this.#reader.read({
-      limit: Math.max(1, limit),
-      maxBytes: Math.max(1, Math.min(maxBytes, allowance)),
-    });
+    this.#reading = true;
+    const page = await this.#reader.read(bounds);
     stopTimer?.();
+    this.#reading = false;
     if (this.#end) return;
-    this.#host.meters.delivered += page.messages.length;
+    if (this.#leftDuringRead) this.#dropLeft(page, this.#leftDuringRead);
+    this.#deliver(waiter, page);
+  }
 
+  /** How large the waiter's page may be. If there is no room for one, the subscription starts to wait for that. */
+  #roomFor({ bounds }: Waiter): PageBounds | undefined {
+    const allowance = this.#host.sendBudget.allowance(this.plan.party);
+    const backlog = bounds.backlog?.();
+    if (backlog || allowance === 0) {
+      this.#waitForRoom(backlog);
+      return undefined;
+    }
+    return { limit: Math.max(1, bounds.limit), maxBytes: Math.max(1, Math.min(bounds.maxBytes, allowance)) };
+  }
+
+  #deliver(waiter: Waiter, page: Page): void {
+    if (this.plan.counted) this.#host.meters.deliver(this.#caller, page.messages);
+    this.#behindSinceMs = page.upToDate ? undefined : (this.#behindSinceMs ?? performance.now());
     const caughtUp = page.upToDate && !this.#wasUpToDate;
     this.#wasUpToDate ||= page.upToDate;
     this.upToDate = page.upToDate;
@@ -165,12 +264,26 @@ export class Subscription implements Feed, Subscriber {
     this.ended = page.ended;
     if (page.messages.length === 0 && !page.ended && !caughtUp && !waiter.any) return;
     this.#waiter = undefined;
-    waiter.resolve(page);
+    try {
+      waiter.receive(page);
+    } catch (error) {
+      waiter.fail(error);
+    }
     if (page.ended) this.close();
+  }
+
+  /** Once a removal is answered nothing more of the topic is sent, not even what had been read by then. */
+  #dropLeft(page: Page, left: Map<string, number>): void {
+    this.#leftDuringRead = undefined;
+    if (this.plan.single) return;
+    for (const topic of left.keys())
+      if (this.plan.granted.some((pattern) => covers(pattern, topic))) left.delete(topic);
+    page.messages = page.messages.filter(({ topic, sequence }) => sequence > (left.get(topic) ?? 0));
   }
 
   /** Waits for the socket's own backlog if there is one, and else for the send budget. */
   #waitForRoom(backlog: Promise<void> | undefined): void {
+    this.#behindSinceMs ??= performance.now();
     this.#reader.dropHeld();
     const resume = (): void => {
       this.#stopWaitingForRoom = undefined;

@@ -3,9 +3,9 @@
  * the workloads make, and `listen(port, topic, onMessage)`, which subscribes on a new socket and gives its closer.
  * `cannot(workload, topics)` gives the reason for an empty cell, and `notes` say how its work differs from the others'.
  */
-import { jetstream } from './jetstream.js';
+import { jetstream, jetstreamSynced } from './jetstream.js';
 import { kafkaShared, kafkaTopics } from './kafka.js';
 import { topicmux } from './topicmux.js';
 import { valkey } from './valkey.js';
 
-export const SYSTEMS = [topicmux, jetstream, valkey, kafkaShared, kafkaTopics];
+export const SYSTEMS = [topicmux, jetstream, jetstreamSynced, valkey, kafkaShared, kafkaTopics];

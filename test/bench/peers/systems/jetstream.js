@@ -1,25 +1,74 @@
-/** NATS JetStream: one stream in files, with a subject for each topic. */
-import { connect, headers } from 'nats';
+/** NATS JetStream: one stream in files, with a subject for each topic. It runs with its defaults, and with syncing. */
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { jetstreamManager } from '@nats-io/jetstream';
+import { connect, headers } from '@nats-io/transport-node';
 import { PAYLOAD } from '../../support/load.js';
 import { ALL_ORDERS, HOST, IN_FLIGHT, PAID } from '../plan.js';
-import { cached, onPath, run } from '../programs.js';
+import { builtByGo, run } from '../programs.js';
 
 const STREAM = 'bench';
 /** Longer than any workload, so that the workload's cap is what ends a slow call. */
 const TIMEOUT_MS = 120_000;
 const BATCH = 2000;
-/** The last release whose `bench` has these flags. */
-const LOAD_TOOL = 'github.com/nats-io/natscli/nats@v0.1.5';
+/** The server's limits for atomic batches. */
+const [BATCH_MESSAGES, OPEN_BATCHES] = [1000, 50];
+
+const server = () => builtByGo('nats-server', 'github.com/nats-io/nats-server/v2', 'v2.15.3');
 
 /** By default the client captures a stack trace for each request, which costs more than the rest of a publish. */
 const open = (port) =>
   connect({ servers: `${HOST}:${port}`, reconnect: false, timeout: TIMEOUT_MS, noAsyncTraces: true });
 
-function server() {
-  const file = onPath('nats-server');
-  if (!file) throw new Error('Install nats-server, on Debian with `apt-get install nats-server`');
-  return file;
+const commandWith =
+  (setting) =>
+  async ({ folder, port }) => {
+    const file = join(folder, 'nats.conf');
+    writeFileSync(file, `listen: "${HOST}:${port}"\njetstream { store_dir: "${folder}", ${setting} }\n`);
+    return { file: await server(), args: ['-c', file] };
+  };
+
+/** Sends one tick's publishes as batches, which the server answers once. A batch takes two trips, so a few go singly. */
+function batchingPublisher(stream) {
+  let gathering;
+  let openBatches = 0;
+  async function sendBatch(messages) {
+    openBatches++;
+    const batch = await stream.startBatch(...messages[0]);
+    for (const message of messages.slice(1, -1)) batch.add(...message);
+    await batch.commit(...messages.at(-1));
+    openBatches--;
+  }
+  function send(messages) {
+    if (messages.length > 16 && openBatches < OPEN_BATCHES) return sendBatch(messages);
+    return Promise.all(messages.map((message) => stream.publish(...message)));
+  }
+  return (...message) => {
+    if (!gathering || gathering.messages.length === BATCH_MESSAGES) {
+      const messages = [];
+      const acknowledged = Promise.resolve().then(() => {
+        gathering = undefined;
+        return send(messages);
+      });
+      gathering = { messages, acknowledged };
+    }
+    gathering.messages.push(message);
+    return gathering.acknowledged;
+  };
 }
+
+const loadTool = (mode) => ({
+  title: `nats bench js pub ${mode}`,
+  find: () => builtByGo('nats', 'github.com/nats-io/natscli/nats', 'v0.5.1'),
+  async rate(tool, { port, topics, messages }) {
+    const output = await run(tool, [
+      ...['bench', 'js', 'pub', mode, 'native', '--no-context', `--server=nats://${HOST}:${port}`, '--no-progress'],
+      ...[`--msgs=${messages}`, `--size=${PAYLOAD.length}`, '--multisubject', `--multisubjectmax=${topics}`],
+      ...[`--batch=${BATCH_MESSAGES}`, '--create', '--maxbytes=2GB', '--timeout=60s'],
+    ]);
+    return Number(/stats: ([\d,]+) msgs/.exec(output)[1].replaceAll(',', ''));
+  },
+});
 
 export const jetstream = {
   name: 'jetstream',
@@ -32,17 +81,22 @@ export const jetstream = {
   },
 
   async version() {
-    return `${/v(\d\S+)/.exec(await run(server(), ['--version']))[1]}, with nats.js`;
+    return `${/v(\d\S+)/.exec(await run(await server(), ['--version']))[1]}, with nats.js`;
   },
 
-  command: ({ folder, port }) => ({ file: server(), args: ['-js', '-sd', folder, '-a', HOST, '-p', String(port)] }),
+  command: commandWith(''),
 
   async connect(port) {
     const connection = await open(port);
-    const manager = await connection.jetstreamManager({ timeout: TIMEOUT_MS, checkAPI: false });
-    const stream = connection.jetstream({ timeout: TIMEOUT_MS });
-    const withHeader = headers();
-    withHeader.set('type', PAID.type);
+    const manager = await jetstreamManager(connection, { timeout: TIMEOUT_MS, checkAPI: false });
+    const stream = manager.jetstream();
+    const publish = batchingPublisher(stream);
+    // A batch adds its own headers to these, so each message needs a copy.
+    const withHeader = () => {
+      const paid = headers();
+      paid.set('type', PAID.type);
+      return { headers: paid };
+    };
 
     const read = async (subject, keep) => {
       const info = await manager.consumers.add(STREAM, { filter_subject: subject, ack_policy: 'none' });
@@ -57,8 +111,14 @@ export const jetstream = {
       return count;
     };
     return {
-      setUp: () => manager.streams.add({ name: STREAM, subjects: [`${ALL_ORDERS}>`, 'side.>'], storage: 'file' }),
-      publish: (topic, paid) => stream.publish(topic, PAYLOAD, paid ? { headers: withHeader } : undefined),
+      setUp: () =>
+        manager.streams.add({
+          name: STREAM,
+          subjects: [`${ALL_ORDERS}>`, 'side.>'],
+          storage: 'file',
+          allow_atomic: true,
+        }),
+      publish: (topic, paid) => publish(topic, PAYLOAD, paid ? withHeader() : undefined),
       count: async () => (await manager.streams.info(STREAM)).state.messages,
       history: (topic) => read(topic, () => true),
       replay: (prefix) => read(`${prefix}*`, (message) => message.headers?.get('type') === PAID.type),
@@ -87,20 +147,16 @@ export const jetstream = {
     return () => connection.close();
   },
 
-  native: {
-    title: 'nats bench',
-    find: () =>
-      cached({ folder: 'natscli', file: 'nats', remedy: 'Install Go, which builds it' }, (folder) =>
-        run('go', ['install', LOAD_TOOL], { env: { ...process.env, GOBIN: folder } }),
-      ),
-    async rate(tool, { port, topics, messages }) {
-      const output = await run(tool, [
-        ...['bench', 'native', '--no-context', `--server=nats://${HOST}:${port}`, '--js', '--pub=1', '--no-progress'],
-        ...[`--msgs=${messages}`, `--size=${PAYLOAD.length}`, '--multisubject', `--multisubjectmax=${topics}`],
-        // The client library stalls at 4,000 unanswered publishes.
-        ...['--pubbatch=4000', '--maxbytes=2GB'],
-      ]);
-      return Number(/Pub stats: ([\d,]+) msgs/.exec(output)[1].replaceAll(',', ''));
-    },
-  },
+  native: loadTool('fast'),
+};
+
+export const jetstreamSynced = {
+  ...jetstream,
+  name: 'jetstream-synced',
+  title: 'JetStream, synced',
+  acknowledgement: 'written and synced (sync_interval: always)',
+  notes: {},
+  command: commandWith('sync_interval: always'),
+  // Only an atomic batch shares one sync.
+  native: loadTool('atomic'),
 };

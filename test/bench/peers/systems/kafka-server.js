@@ -1,10 +1,11 @@
 /** One Kafka broker in KRaft mode, from the jars that the Kafka tests use, with a production heap and collector. */
 import { readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { fetchJars } from '../../../kafka/support/broker.js';
 import { PAYLOAD } from '../../support/load.js';
 import { HOST } from '../plan.js';
-import { cached, run } from '../programs.js';
+import { run } from '../programs.js';
 import { freePort } from '../server.js';
 
 const POM = fileURLToPath(new URL('../../../kafka/support/pom.xml', import.meta.url));
@@ -15,17 +16,7 @@ const QUIET = ['-XX:-UsePerfData', '-Dorg.slf4j.simpleLogger.defaultLogLevel=war
 
 export const SHARED_TOPIC = 'shared';
 
-async function javaOptions() {
-  const wanted = { folder: `kafka-bench-${VERSION}`, file: `kafka-tools-${VERSION}.jar` };
-  const jar = await cached({ ...wanted, remedy: 'Install Java 17 and Maven, which fetches Kafka' }, (folder) =>
-    run('mvn', [
-      ...['-q', '-B', '-f', POM, 'dependency:copy-dependencies', 'dependency:copy'],
-      ...[`-Dartifact=org.apache.kafka:kafka-tools:${VERSION}`, `-DoutputDirectory=${folder}`],
-      `-DmarkersDirectory=${folder}`,
-    ]),
-  );
-  return [...QUIET, '-cp', `${dirname(jar)}/*`];
-}
+export const javaOptions = async () => [...QUIET, '-cp', `${await fetchJars()}/*`];
 
 export const kafkaServer = {
   acknowledgement: 'acks=all on one replica: written to the page cache, not synced',

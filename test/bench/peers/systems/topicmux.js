@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { connect } from 'topicmux/sdk';
 import { PAYLOAD } from '../../support/load.js';
 import { HOST, PAID } from '../plan.js';
+import { publishFrames } from './topicmux-load.js';
 
 const MAIN = fileURLToPath(new URL('../../../../dist/gateway/cli/main.js', import.meta.url));
 const KEY = 'benchmark-admin-key-0123456789abcdef';
@@ -15,7 +16,6 @@ export const topicmux = {
   name: 'topicmux',
   title: 'topicmux',
   acknowledgement: 'written and synced (fdatasync)',
-  endpoint,
 
   async version() {
     const { version } = JSON.parse(readFileSync(new URL('../../../../package.json', import.meta.url)));
@@ -73,5 +73,11 @@ export const topicmux = {
       for await (const _ of subscription) onMessage();
     })();
     return () => client.close({ timeoutMs: 0 });
+  },
+
+  native: {
+    title: 'ready-made frames',
+    find: () => publishFrames,
+    rate: (tool, { port, topics, messages }) => tool({ ...endpoint(port), topics, messages }),
   },
 };

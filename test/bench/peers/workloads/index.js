@@ -4,11 +4,9 @@
  * `run(context)` resolves with the figures that `rows` names. It may add `acknowledged`, the messages that it stored,
  * and `note`. It is killed after `capSeconds`. `before(server)` runs in the process that owns the server. The later
  * workloads cannot run once an `essential` one has failed, and `needs` names those that a workload depends on.
- * One marked `once` is slow to set up, so it runs only at the first number of topics unless it is asked for by name.
  */
 import { remove } from './delete.js';
 import { fanOut } from './fan-out.js';
-import { http } from './http.js';
 import { fixedRate, oneInFlight } from './latency.js';
 import { create, native, publish, start } from './publish.js';
 import { group, history, replay } from './read.js';
@@ -16,5 +14,5 @@ import { restart, stored } from './restart.js';
 
 export const WORKLOADS = [
   ...[start, create, oneInFlight, fixedRate, publish, restart, history, stored],
-  ...[replay, group, http, remove, fanOut, native],
+  ...[replay, group, remove, fanOut, native],
 ];

@@ -1,4 +1,4 @@
-/** Filling the server: its start, its topics, the main load, and the same load from the peer's own tool. */
+/** Filling the server: its start, its topics, the main load, and the same load from the system's load tool. */
 import { flood, PAYLOAD } from '../../support/load.js';
 import { IN_FLIGHT, SIDE_TOPICS } from '../plan.js';
 
@@ -89,8 +89,8 @@ export const publish = {
 
 export const native = {
   name: 'native',
-  capSeconds: 60,
-  rows: { rate: "Publishes/s from the peer's own load tool" },
+  capSeconds: 120,
+  rows: { rate: "Publishes/s from the system's load tool" },
   cannot: (system) => !system.native && '–',
   async run({ system: { native }, client, port, plan: { topics, messages } }) {
     const tool = await native.find();

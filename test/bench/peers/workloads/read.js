@@ -1,30 +1,32 @@
 /** Reading what the main load stored. A read that returns the wrong number of messages gives no figure. */
-import { check, timeMs } from '../../support/load.js';
+import { check, medianMs, timeMs } from '../../support/load.js';
 import { ALL_ORDERS, REGION, SIDE_TOPICS } from '../plan.js';
 
 const GROUP_SECONDS = 3;
+const WARM_READS = 9;
 
 export const history = {
   name: 'history',
   needs: ['restart'],
   capSeconds: 15,
-  rows: { coldMs: "One topic's history, cold, ms", warmMs: "One topic's history, again, ms" },
+  rows: { coldMs: "One topic's history, cold, ms", warmMs: "One topic's history, warm, ms" },
   before: (server) => server.evict(),
   async run({ client, plan, earlier }) {
     const expected = plan.historyAfter(earlier.publish.acknowledged);
     const read = async () => check('Messages in the history', await client.history(SIDE_TOPICS.history), expected);
-    return { coldMs: await timeMs(read), warmMs: await timeMs(read) };
+    return { coldMs: await timeMs(read), warmMs: await medianMs(WARM_READS, read) };
   },
 };
 
 export const replay = {
   name: 'replay',
   needs: ['publish'],
-  capSeconds: 15,
-  rows: { ms: 'Replay of 1% of the topics with a filter, ms' },
+  capSeconds: 30,
+  rows: { firstMs: 'Replay of 1% of the topics with a filter, ms', ms: 'The same replay, warm, ms' },
   async run({ client, plan, earlier }) {
     const expected = plan.paidInRegionAfter(earlier.publish.acknowledged);
-    return { ms: await timeMs(async () => check('Messages replayed', await client.replay(REGION), expected)) };
+    const read = async () => check('Messages replayed', await client.replay(REGION), expected);
+    return { firstMs: await timeMs(read), ms: await timeMs(read) };
   },
 };
 

@@ -7,6 +7,7 @@ import { nodeDisk } from '../../../../storage/platform/disk.js';
 import { LocalStore } from '../../../../storage/store/local-store.js';
 import { JumpingClock } from '../../../support/clock.js';
 import { startTestGateway } from '../../../support/gateway.js';
+import { consumerOf } from '../../../support/kafka-groups.js';
 import { DAY, erased, MINUTE, makeTenant, makeToken, ok, outcome, publish } from '../../../support/requests.js';
 
 /** Its receipt and audit entry take about 25 KB, and it matches nothing. */
@@ -16,9 +17,9 @@ const GRANTS = { delete: ['**'], manage: ['**'] };
 async function start(options = {}) {
   const clock = new JumpingClock();
   const gateway = await startTestGateway({ clock, heartbeat: '1d', ...options });
-  const { http } = await makeTenant(gateway.http, 'acme', { quotas: { storedBytes: '1MiB' } });
+  const { http, key } = await makeTenant(gateway.http, 'acme', { quotas: { storedBytes: '1MiB' } });
   const as = async (subject) => http.as(await makeToken(http, subject, GRANTS));
-  return { ...gateway, admin: gateway.http, http, clock, as };
+  return { ...gateway, admin: gateway.http, http, key, clock, as };
 }
 
 /** How many were accepted before the first refusal. */
@@ -80,6 +81,18 @@ test('with no room left, a key still deletes whatever is there, revokes and publ
   expect(await publish(http, [{ topic: 'e', data: 1 }])).toMatchObject([{ offset: 0 }]);
   await ok(admin.put('/v1/tenants/acme', { quotas: { storedBytes: '2MiB' } }));
   await ok(http.put('/v1/topics/new'));
+});
+
+test('with no room left, a key cannot add entries by creating and deleting Kafka groups', async () => {
+  const gateway = await start({ kafkaApiPort: 0 });
+  const { http, admin, adminKey, key } = gateway;
+  const group = 'g'.repeat(255);
+  await publish(http, [{ topic: 'a', data: 1 }]);
+  await flood(http);
+  await flood(http, '/v1/topics?match=none.*');
+  await (await consumerOf(gateway, group, { user: 'acme', password: key })).commit({ a: 1 });
+  expect(await outcome(http.delete(`/v1/kafka-groups/${group}`))).toBe('403 quota_exceeded');
+  await ok(admin.as(adminKey, 'acme').delete(`/v1/kafka-groups/${group}`));
 });
 
 test('far past its allowance a tenant stops publishing, and still deletes', async () => {

@@ -92,17 +92,18 @@ async function checkRow(world, row: Row, call) {
   expect(await code(world.orphan), "a revoked key's token").toBe('unauthorized');
   expect(await code(world.stranger.key, 'acme'), "another tenant's key, naming this one").toBe('forbidden');
   const strangers = await expectNothingShown(world.stranger.key);
-  expect(await code(METRICS_KEY), 'the metrics key').toBe(row.access === 'metrics' || row.upkeep ? 'ok' : 'forbidden');
+  const forMetrics = row.access === 'metrics' || row.access === 'any' || row.upkeep;
+  const forTenants = row.access === 'tenant' || row.access === 'any';
+  expect(await code(METRICS_KEY), 'the metrics key').toBe(forMetrics ? 'ok' : 'forbidden');
   const narrow = await expectNothingShown(world.narrow.key);
   expect(narrow, 'a narrower grant').toBe(row.narrow === 'hidden' ? 'ok' : (row.narrow ?? 'forbidden'));
-  if (row.access !== 'tenant') expect([strangers, await code(world.owner.key)]).toEqual(['forbidden', 'forbidden']);
+  if (!forTenants) expect([strangers, await code(world.owner.key)]).toEqual(['forbidden', 'forbidden']);
   await world.suspend(true);
-  if (row.access === 'tenant')
-    expect(await code(world.owner.key), 'suspended').toBe(row.writes ? 'forbidden' : admitted);
+  if (forTenants) expect(await code(world.owner.key), 'suspended').toBe(row.writes ? 'forbidden' : admitted);
   await world.suspend(false);
 
   expect(await world.state()).toEqual(before);
-  expect(await code(row.access === 'tenant' ? world.owner.key : ADMIN_KEY), 'the rightful caller').toBe(admitted);
+  expect(await code(forTenants ? world.owner.key : ADMIN_KEY), 'the rightful caller').toBe(admitted);
 }
 
 function paramsOf(row: Row, world) {
@@ -138,6 +139,19 @@ const FRAME_ROWS: Record<string, Row & { frames(credential: string): Uint8Array[
   Subscribe: {
     access: 'tenant',
     frames: () => [jsonFrame(ClientFrame.Subscribe, 1, { topics: 'secret.a', from: 'earliest', credit: 9999 })],
+  },
+  Signal: {
+    access: 'tenant',
+    writes: true,
+    frames: () => [startFrame(ClientFrame.Signal, 1).text('secret.a').byte(2).number(0).text('typing').view()],
+  },
+  Enter: { access: 'tenant', frames: () => [startFrame(ClientFrame.Enter, 1).text('secret.a').text('').view()] },
+  // The rightful caller is a key, which is told that it has no subject.
+  Update: {
+    access: 'tenant',
+    writes: true,
+    admitted: 'invalid_request',
+    frames: () => [startFrame(ClientFrame.Update, 1).text('secret.a').text('{}').view()],
   },
   Pull: { access: 'tenant', frames: () => [jsonFrame(ClientFrame.Pull, 1, { group: 'secret.workers' })] },
   Request: { access: 'tenant', frames: () => [jsonFrame(ClientFrame.Request, 1, { operation: 'audit.list' })] },

@@ -2,28 +2,13 @@ import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { nodeDisk } from '../../../../storage/platform/disk.js';
-import { filesContaining, removeCheckpoints, temporaryFolder } from '../../../support/files.js';
+import { filesContaining, removeCheckpoints, steppingDisk, temporaryFolder } from '../../../support/files.js';
 import { startTestGateway } from '../../../support/gateway.js';
 import { DELETIONS, DOOMED, inBatches, interleaved, isDoomed, SMALL_STORE } from '../../../support/markers.js';
 import { erased, ok, publish, readAll } from '../../../support/requests.js';
 
 // Each test starts a gateway many times over, and the bound only catches a hang.
 vi.setConfig({ testTimeout: 600_000 });
-
-/** The real disk, which calls `step` before each sync, rename and removal. */
-function steppingDisk(step: () => void) {
-  const after =
-    (action) =>
-    (...args) => {
-      step();
-      return action(...args);
-    };
-  const open = (path, mode) => {
-    const file = nodeDisk.open(path, mode);
-    return Object.assign(file, { sync: after(file.sync.bind(file)) });
-  };
-  return { ...nodeDisk, open, rename: after(nodeDisk.rename), remove: after(nodeDisk.remove) };
-}
 
 const pattern = {
   messages: interleaved(

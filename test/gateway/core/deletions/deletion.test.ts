@@ -244,6 +244,9 @@ test('a receipt outlasts its erasure by the retention, and no longer', async () 
   expect((await ok(http.get('/v1/audit'))).entries).toEqual([]);
   clock.jump(11 * HOUR);
   await erased(http, id);
+  // The announcement follows the receipt, and its retention counts from its own timestamp.
+  const announced = async () => (await ok(http.get('/v1/topics/$deletions/messages'))).messages;
+  await expect.poll(async () => (await announced()).at(-1)?.data.state).toBe('erased');
   clock.jump(2 * HOUR);
   expect(await outcome(http.get(`/v1/deletions/${id}`))).toBe('404 not_found');
   await expect.poll(() => readAll(http, '$deletions')).toEqual([]);

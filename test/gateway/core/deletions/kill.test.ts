@@ -51,17 +51,19 @@ test('with every SQLite file removed, a restart gives the same answer to every q
   await publish(http, [{ topic: 'room.0', data: 'second life', final: true }]);
   const everything = () =>
     Promise.all([
-      readAll(http),
       ...['topics', 'policies', 'deletions'].map(async (name) => (await listAll(http, `/v1/${name}`, name)).items),
       ...['audit', 'tenants', 'tenants/acme', 'tenants/acme/keys'].map((path) => ok(admin.get(`/v1/${path}`))),
       outcome(http.post('/v1/topics/room.gone/messages', 'x')),
     ]);
   // Usage follows retention by up to a second, unless a read has brought the topics up to date.
   await readAll(http);
+  // A read adds to the tenant's usage, so the messages are read outside the two rounds of questions.
+  const messages = await readAll(http);
   const before = await everything();
 
   await gateway.stop();
   expect(removeCheckpoints(gateway.data)).toBeGreaterThan(0);
   await gateway.restart();
   expect(await everything()).toEqual(before);
+  expect(await readAll(http)).toEqual(messages);
 });

@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import { Environment } from '@marcbachmann/cel-js';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { compileFilter, storedFilter } from '../../../../gateway/core/filter/filter.js';
 import { Format } from '../../../../storage/api/message.js';
 import { sampleMessage } from '../../../support/sample-message.js';
@@ -127,10 +128,17 @@ describe('a filter', () => {
     );
   });
 
-  test('still works after larger ones have pushed its program out of memory', () => {
-    const filter = compileFilter('key.matches("^an")', LIMITS);
-    for (let n = 0; n < 100; n++) compileFilter(`offset == ${n}`.padEnd(4096), LIMITS);
-    expect([filter(order), filter(sampleMessage('1', { key: 'bo' }))]).toEqual([true, false]);
+  test('is compiled again after others have pushed its program out of memory only if that is large', () => {
+    const filters = ['key.matches("^an")', 'key.matches("^an.{0,200}")'].map((source) => compileFilter(source, LIMITS));
+    for (const filter of filters) filter(order);
+    for (let n = 0; n < 100; n++)
+      compileFilter(`offset in [${'0,'.repeat(900)}${n}] || offset in [${'0,'.repeat(900)}0]`, LIMITS);
+    const parse = vi.spyOn(Environment.prototype, 'parse');
+    onTestFinished(() => parse.mockRestore());
+    for (const [compilations, filter] of filters.entries()) {
+      expect([filter(order), filter(sampleMessage('1', { key: 'bo' }))]).toEqual([true, false]);
+      expect(parse).toHaveBeenCalledTimes(compilations);
+    }
   });
 
   test('past the size limit is too_large', () => {

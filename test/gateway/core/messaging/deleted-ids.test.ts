@@ -49,3 +49,23 @@ test('a retry of a message that retention has taken is a duplicate', async () =>
   expect(await ok(http.get('/v1/topics/t'))).toMatchObject({ firstOffset: 2 });
   expect(await again(http, 0)).toMatchObject({ offset: 0, duplicate: true });
 });
+
+test('a message that retention takes before or after the deletion of another is still a duplicate', async () => {
+  const { http } = await startTestGateway();
+  await ok(http.put('/v1/topics/t', { retention: { maxMessages: 4 } }));
+  await publishAll(http, range(5).map(message));
+  await ok(http.delete('/v1/topics/t/messages/3'));
+  await publishAll(http, [5, 6, 7, 8].map(message));
+  expect(await ok(http.get('/v1/topics/t'))).toMatchObject({ firstOffset: 5 });
+  for (const offset of [0, 1, 2, 4]) expect(await again(http, offset)).toMatchObject({ offset, duplicate: true });
+  expect(await again(http, 3)).toMatchObject(REFUSED);
+});
+
+test('every deleted id is refused, however many separate deletions its topic has had', async () => {
+  const { http } = await startTestGateway();
+  await publishAll(http, range(40).map(message));
+  for (const n of range(20)) await ok(http.delete(`/v1/topics/t/messages/${2 * n}`));
+  for (const offset of range(40)) {
+    expect(await again(http, offset)).toMatchObject(offset % 2 ? { offset, duplicate: true } : REFUSED);
+  }
+});

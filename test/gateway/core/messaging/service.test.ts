@@ -95,7 +95,7 @@ test('among 20,000 waiting feeds only those that match are woken, and no commit 
   await expect.poll(() => woken.at(-1)).toEqual([19_999, 1]);
   expect(reads.flatMap((read) => read.mock.calls)).toEqual([]);
   for (const feed of feeds) feed.close();
-  expect([core.messaging.subscriptions, core.messaging.subscribedNames(admin.tenant.id, '**')]).toEqual([0, []]);
+  expect([core.messaging.subscriptions, await core.messaging.subscribedNames(admin.tenant.id, '**')]).toEqual([0, []]);
 });
 
 test.each([['a'], [['*']]])(

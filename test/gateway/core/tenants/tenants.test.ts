@@ -100,7 +100,8 @@ test('the quota on stored bytes refuses what would pass it, and a deletion frees
   expect(outcomes).toEqual(['201', '201', '403 quota_exceeded']);
   const [a, b] = (await ok(http.get('/v1/topics'))).topics;
   expect(a.bytes).toBeGreaterThanOrEqual(1000);
-  const usage = { topics: 2, storedBytes: a.bytes + b.bytes, connections: 0 };
+  const [published, delivered] = [2, 0].map((messages) => ({ messages, bytes: 1000 * messages }));
+  const usage = { topics: 2, storedBytes: a.bytes + b.bytes, connections: 0, published, delivered };
   expect((await ok(admin.get('/v1/tenants/acme'))).usage).toEqual(usage);
   await erased(http, (await ok(http.delete('/v1/topics?match=*&guard=0s&erase=now'))).id);
   expect(await send(http, 'c', 'x'.repeat(1000))).toBe('201');
@@ -135,6 +136,16 @@ test('sockets and streams share the quota on connections, and give their places 
   await client.close();
   await expect.poll(async () => (await ok(admin.get('/v1/tenants/acme'))).usage.connections).toBe(0);
   await connectClient(url, { key });
+});
+
+test("the admin's connections take none of a tenant's quota, and a full tenant does not refuse them", async () => {
+  const { http: admin, url } = await startTestGateway();
+  const { key } = await makeTenant(admin, 'acme', { quotas: { connections: 1 } });
+  await connectClient(url, { key: ADMIN_KEY, tenant: 'acme' });
+  await connectClient(url, { key });
+  await connectClient(url, { key: ADMIN_KEY, tenant: 'acme' });
+  expect((await ok(admin.get('/v1/tenants/acme'))).usage.connections).toBe(1);
+  expect((await ok(admin.get('/v1/stats'))).connections).toBe(3);
 });
 
 test("the admin can still erase a suspended tenant's data", async () => {

@@ -194,3 +194,13 @@ test.each([
   load.set(patternOf(0), false);
   expect(() => load.requireRoom(patternOf(most))).not.toThrow();
 });
+
+test('a topic lists the policies that match it, most specific first, to whoever manages it', async () => {
+  const { http, url } = await startTestGateway();
+  const matching = ['a.b', 'a.*', 'a.**', '*.b', '**'];
+  for (const pattern of ['a.c', 'b.**', ...matching.toReversed()]) await ok(http.put(`/v1/policies/${pattern}`, {}));
+  const client = await connectClient(url, { key: (await makeKey(http, 'default', { manage: ['a.b'] })).key });
+  expect(await client.topics.policies('a.b')).toEqual({ policies: matching.map((pattern) => ({ pattern })) });
+  await expect(client.topics.policies('a.c')).rejects.toMatchObject({ code: 'forbidden' });
+  expect(await outcome(http.get('/v1/topics/a.*/policies'))).toBe('400 invalid_topic');
+});

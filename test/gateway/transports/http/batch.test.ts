@@ -103,7 +103,8 @@ test('one malformed message refuses the batch, and is named by its index or its 
   for (const [bad, code] of cases) {
     const listed = await http.post('/v1/messages', `[${GOOD},${bad},${GOOD}]`);
     const message = expect.stringMatching(/^Message 1: /);
-    expect([listed.status, listed.body.error], bad).toEqual([400, { code, index: 1, message, retryable: false }]);
+    const error = { code, index: 1, message, retryable: false, requestId: listed.headers.get('x-request-id') };
+    expect([listed.status, listed.body.error], bad).toEqual([400, error]);
     const lined = await http.post('/v1/messages', `${GOOD}\r\n\r\n${bad}\r\n${GOOD}`);
     expect(lined.body.error, bad).toMatchObject({
       code,
@@ -133,4 +134,29 @@ test('a malformed envelope stores nothing', async () => {
   ]);
   expect(answers.map(failure)).toEqual(answers.map(() => [400, 'invalid_request']));
   expect((await http.get('/v1/topics')).body.topics).toEqual([]);
+});
+
+test('an answer names each topic as it is stored, and base64 is decoded however it is written', async () => {
+  const { http } = await startTestGateway();
+  const topics = ['a"b\\c', 'cafe\u0301', '"'.repeat(255)];
+  const results = await publishAll(
+    http,
+    [...topics, topics[0]].map((topic) => ({ topic, data: 1, id: 'i' })),
+  );
+  const generation = expect.stringMatching(/^g\w+-\w+$/);
+  expect(results).toEqual(
+    [...topics, topics[0]].map((topic, index) => ({
+      topic: topic.normalize(),
+      offset: 0,
+      generation,
+      duplicate: index === 3,
+    })),
+  );
+
+  const send = (text) => http.post('/v1/messages', `{"topic":"b","dataBase64":"${text}"}`);
+  for (const text of ['//8=', '__8=', '//8', '\\/\\/8=', '/\\n/8=']) expect((await send(text)).status, text).toBe(200);
+  for (const text of ['/!8=', '/ /8', 'A===', '=AAA', 'AA==AAAA', 'AAé'])
+    expect((await send(text)).status, text).toBe(400);
+  const { messages } = (await http.get('/v1/topics/b/messages')).body;
+  expect(messages.map(({ dataBase64 }) => dataBase64)).toEqual(Array(5).fill('//8='));
 });

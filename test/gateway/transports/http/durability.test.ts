@@ -82,7 +82,8 @@ test.each([
   expect([status, body.error?.message]).toEqual([503, expect.stringContaining('failed a sync')]);
   expect((await http.get('/healthz')).status).toBe(200);
   await expect.poll(async () => (await http.get(PATH)).body.messages?.length).toBe(1);
-  expect((await http.get('/v1/stats')).body.ready).toBe(false);
+  // A known caller reads without the control partition, which may still be reopening.
+  await expect.poll(async () => (await http.get('/v1/stats')).body.ready).toBe(false);
   await gateway.restart();
   expect((await http.get('/readyz')).status).toBe(200);
 });

@@ -67,6 +67,67 @@ test('an export leaves out what came after it began, and one that is cut short i
   await expect(cut.response.toArray()).rejects.toMatchObject({ code: 'ECONNRESET' });
 });
 
+/** `state.*` keep one message each, and lie behind more than an export reads before its client does. */
+async function startWithState() {
+  const gateway = await startTestGateway({ partitions: 1 });
+  const { http } = gateway;
+  const states = range(150).map((n) => `state.${n}`);
+  const setAll = (data: string) =>
+    publishAll(
+      http,
+      [...states, 'other', 'log'].map((topic) => ({ topic, data })),
+    );
+  for (const pattern of ['state.*', 'other'])
+    await http.put(`/v1/policies/${pattern}`, { retention: { maxMessages: 1 } });
+  const large = range(150).map(() => ({ topic: 'bulk', data: 'x'.repeat(100_000) }));
+  await publishAll(http, large);
+  await publishAll(http, large);
+  await setAll('old');
+  const expected = ['log old', ...states.map((topic) => `${topic} new`)].sort();
+  return { ...gateway, setAll, expected };
+}
+
+const summaryOf = (messages) =>
+  messages.flatMap(({ topic, data }) => (topic === 'bulk' ? [] : `${topic} ${data}`)).sort();
+
+test.each([false, true])('with exact=%s, a topic that retention overtakes has its newest message', async (exact) => {
+  const { http, url, setAll, expected } = await startWithState();
+  const stream = await EventStream.open(`${url}/v1/export?topics=bulk,log,state.*&exact=${exact}`, { stalled: true });
+  await expect.poll(() => stream.response.readableLength).toBeGreaterThan(1000);
+  await setAll('new');
+  const lines = Buffer.concat(await stream.response.toArray())
+    .toString()
+    .trimEnd()
+    .split('\n')
+    .filter((line) => !line.includes('"topic":"bulk"'));
+
+  const copy = await createTenant(http, 'copy');
+  const imported = await copy.post(
+    exact ? '/v1/import?more=true' : '/v1/messages',
+    lines.slice(0, exact ? -1 : undefined).join('\n'),
+  );
+  expect(imported.status).toBe(200);
+  expect(summaryOf((await readAll(copy, '/v1/messages?topics=**')).messages)).toEqual(expected);
+});
+
+test("the SDK's export has the topics that retention overtakes, and a member's has only its own", async () => {
+  const { http, url, setAll, expected } = await startWithState();
+  for (const topic of ['bulk', 'state.7']) await http.put(`/v1/subjects/ana/topics/${topic}`);
+  const { token } = (await http.post('/v1/tokens', { subject: 'ana', ttl: '1h', member: true })).body;
+  const exports = [
+    (await connectTo({ url })).export(['bulk', 'log', 'state.*']),
+    (await connectTo({ url }, { token })).export('$mine'),
+  ];
+  for (const each of exports) await each.next();
+  await setAll('new');
+  const rest = async (each: (typeof exports)[0]) =>
+    (await collect(each)).map(({ topic, data }) => ({
+      topic,
+      data: topic === 'bulk' ? '' : Buffer.from(data).toString().replaceAll('"', ''),
+    }));
+  expect([summaryOf(await rest(exports[0])), summaryOf(await rest(exports[1]))]).toEqual([expected, ['state.7 new']]);
+});
+
 const transfers = {
   HTTP: async (from, to) => publishAll(to.http, (await from.http.get('/v1/export?topics=**')).text),
   'the SDK': async (from, to) => (await connectTo(to)).publishBatch(await collect((await connectTo(from)).export())),

@@ -90,10 +90,12 @@ test('quotas refuse with Retry-After, and count streams and long-polls as connec
     expect(Number(limited.headers.get('retry-after'))).toBe(Math.ceil(limited.body.error.retryAfterMs / 1000));
   }
 
-  const stream = await EventStream.open(url + PATH, { headers: { 'topicmux-tenant': 'acme' } });
-  expect(failure(await acme.get(`${PATH}?wait=1s`))).toEqual([403, 'quota_exceeded']);
-  expect(failure(await acme.get('/v1/export?topics=a'))).toEqual([403, 'quota_exceeded']);
-  expect((await acme.get(PATH)).status).toBe(200);
+  const { key } = (await http.post('/v1/tenants/acme/keys', {})).body;
+  const backend = http.as(key);
+  const stream = await EventStream.open(url + PATH, { key });
+  expect(failure(await backend.get(`${PATH}?wait=1s`))).toEqual([403, 'quota_exceeded']);
+  expect(failure(await backend.get('/v1/export?topics=a'))).toEqual([403, 'quota_exceeded']);
+  expect((await backend.get(PATH)).status).toBe(200);
   stream.close();
   await connections(http, 0, 'acme');
 });

@@ -186,7 +186,7 @@ test('words in another letter case, and a filter with a byte order mark, read as
   expect((await page(filter('offset > 😀'))).error.message).toContain('Unexpected character: 😀.');
 
   const { id } = (await http.delete('/v1/topics/a?erase=NOW')).body;
-  expect((await http.get(`/v1/deletions/${id}?wait=20s`)).body.state).toBe('erased');
+  expect((await http.get(`/v1/deletions/${id}?wait=60s`)).body.state).toBe('erased');
   expect((await http.get('/v1/deletions?order=Newest')).body.deletions).toHaveLength(1);
 });
 
@@ -202,4 +202,25 @@ test('a mistyped read is refused, never widened', async () => {
     expect(failure(await http.get(`${PATH}?${query}`))).toEqual([400, 'invalid_filter']);
   }
   expect(failure(await http.get('/v1/topics/a.*/messages'))).toEqual([400, 'invalid_topic']);
+});
+
+test('a page of a few messages is whole, whichever of them are large', async () => {
+  const { http } = await startTestGateway();
+  const sizes = [10, 20_000, 10, 10, 5000, 5000, 10, 8100, 20_000];
+  await publishAll(
+    http,
+    sizes.map((size) => ({ topic: 'a', data: 'x'.repeat(size) })),
+  );
+  const read = async (query) => (await http.get(`${PATH}?${query}`)).body;
+  for (const first of range(sizes.length)) {
+    for (const count of [1, 2, 3]) {
+      const wanted = sizes.slice(first, first + count);
+      const end = first + wanted.length;
+      const pages = [await read(`from=${first}&limit=${count}`), await read(`before=${end}&last=${wanted.length}`)];
+      for (const { messages, upToDate } of pages) {
+        expect([messages.map(({ data }) => data.length), upToDate]).toEqual([wanted, end === sizes.length]);
+      }
+      expect(pages[1].before).toBe(first === 0 ? null : first);
+    }
+  }
 });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { ADMIN_KEY, startTestGateway } from '../../../support/gateway.js';
 import { startAdapter } from '../../../support/http-adapter.js';
-import { failure, fill, rawSocket } from '../../../support/http-clients.js';
+import { failure, fill, rawSocket, requestHead } from '../../../support/http-clients.js';
 
 test('the probes are open, and everything under /v1 needs a bearer credential', async () => {
   const { http } = await startTestGateway({ metricsKey: 'test-metrics-key' });
@@ -27,8 +27,9 @@ test('what fails before any route still gets the error body, with no credential 
     http.request('PATCH', '/v1/topics/a'),
     http.get('/v1/topics/%zz?token=SECRET'),
   ]);
+  const [message, requestId] = [expect.stringContaining('GET /v1/nothing'), answers[0].headers.get('x-request-id')];
   expect(answers.map(({ status, body }) => [status, body])).toEqual([
-    [404, { error: { code: 'not_found', message: expect.stringContaining('GET /v1/nothing'), retryable: false } }],
+    [404, { error: { code: 'not_found', message, retryable: false, requestId } }],
     [405, { error: expect.objectContaining({ code: 'method_not_allowed' }) }],
     [400, { error: expect.objectContaining({ code: 'invalid_request' }) }],
   ]);
@@ -154,4 +155,36 @@ test('CORS admits the listed origins, on answers and on failures, and never with
 
   await gateway.restart({ corsOrigins: 'none' });
   expect(await allowed('https://app.example', '/healthz')).toBeNull();
+});
+
+test('by default every origin is admitted, on answers, failures and preflights', async () => {
+  const { http } = await startTestGateway();
+  await fill(http, 'a', 1);
+  const headers = { origin: 'https://app.example', 'access-control-request-headers': 'authorization' };
+  const preflight = await http.as(null).request('OPTIONS', '/v1/topics/a/messages', undefined, { headers });
+  expect([preflight.status, preflight.headers.get('access-control-allow-headers')]).toEqual([204, 'authorization']);
+  const answers = [preflight, await http.post('/v1/topics/a/messages', 'x', { headers })];
+  for (const path of ['/v1/topics/a/messages', '/v1/topics/missing', '/healthz', '/nothing'])
+    answers.push(await http.get(path, { headers }));
+  for (const answer of answers) {
+    expect(answer.headers.get('access-control-allow-origin')).toBe('*');
+    expect(answer.headers.get('access-control-expose-headers')).toBe('Retry-After, X-Request-Id');
+  }
+});
+
+test("a revoked key's unfinished request is cut off, wherever it is among its connection's requests", async () => {
+  const { http, url } = await startTestGateway();
+  const { id, key } = (await http.post('/v1/tenants/default/keys', {})).body;
+  const finished = requestHead('GET /v1/topics');
+  const unfinished = `POST /v1/topics/a/messages HTTP/1.1\r\nhost: test\r\nauthorization: Bearer ${key}\r\ncontent-length: 9\r\n\r\n`;
+  const [reused, pipelined, other] = await Promise.all([1, 2, 3].map(() => rawSocket(url)));
+  reused.socket.write(finished);
+  pipelined.socket.write(finished + unfinished);
+  other.socket.write(`GET /v1/topics HTTP/1.1\r\nhost: test\r\nauthorization: Bearer ${key}\r\n\r\n`);
+  await expect.poll(() => [reused, pipelined, other].every(({ text }) => text.includes(' 200 '))).toBe(true);
+  reused.socket.write(unfinished);
+  await http.get('/healthz');
+  await http.delete(`/v1/tenants/default/keys/${id}`);
+  await expect.poll(() => [reused.closed, pipelined.closed]).toEqual([true, true]);
+  expect(other.closed).toBe(false);
 });

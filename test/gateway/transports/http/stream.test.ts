@@ -18,6 +18,10 @@ const PATH = '/v1/topics/a/messages';
 const SSE = { headers: { accept: 'text/event-stream' } };
 const resuming = (stream) => ({ headers: { 'last-event-id': stream.lastEventId } });
 
+/** A long-poll counts as a connection before its read has begun, and as a subscription only after. */
+const subscriptions = (http, count: number) =>
+  expect.poll(async () => (await http.get('/v1/stats')).body.subscriptions).toBe(count);
+
 test('a stream is ready, replays, says that it is up to date, and ends with its topic', async () => {
   const { http, url } = await startTestGateway();
   await fill(http, 'a', 2);
@@ -157,7 +161,7 @@ test('deleting by pattern ends only the streams and long-polls whose topics it c
   const doomed = await EventStream.open(`${url}/v1/topics/b.1/messages`);
   const { cursor } = (await http.get('/v1/topics/b.1/messages')).body;
   const waiting = http.get(`/v1/topics/b.1/messages?wait=60s&cursor=${cursor}`);
-  await connections(http, 3);
+  await subscriptions(http, 3);
   await http.delete('/v1/topics?match=b.*&force=true');
   expect((await doomed.event('failure')).data.error.code).toBe('topic_deleted');
   expect(failure(await waiting)).toEqual([410, 'topic_deleted']);
@@ -170,7 +174,7 @@ test('revoking a token ends its stream and its long-poll', async () => {
   const token = await mintToken(http, { subscribe: ['a'] });
   const stream = await EventStream.open(`${url}${PATH}?token=${token}`, { key: null });
   const waiting = http.as(token).get(`${PATH}?wait=60s`);
-  await connections(http, 2);
+  await subscriptions(http, 2);
   await http.delete('/v1/tokens?subject=ana');
   await fill(http, 'a', 1);
   expect((await stream.event('failure')).data.error.code).toBe('unauthorized');
@@ -185,7 +189,7 @@ test('a shutdown answers long-polls and ends streams, which resume afterwards', 
   const stream = await EventStream.open(url + PATH);
   await stream.event('up-to-date');
   const waiting = http.get(`${PATH}?from=latest&wait=60s`);
-  await connections(http, 2);
+  await subscriptions(http, 2);
   await gateway.restart();
   expect(await waiting).toMatchObject({ status: 200, body: { messages: [] } });
   expect((await stream.event('failure')).data.error).toMatchObject({ code: 'unavailable', retryable: true });

@@ -50,6 +50,11 @@ export class Lifetimes {
     return this.#tombstones.of(tenant).length > 0;
   }
 
+  /** Whether the head may still count messages that a deletion hides. */
+  awaitsSweep(head: Head): boolean {
+    return this.#tombstones.coversByContent(head) || this.#tombstones.hiddenBelow(head) > head.firstOffset;
+  }
+
   /** Whether all of the tenant's messages that readers must not see are marked as garbage, so that none awaits that. */
   isSettled(tenant: number): boolean {
     const { state, clock } = this.#parts;
@@ -145,8 +150,7 @@ export class Lifetimes {
 
   /** What earlier deletions hide belongs on their receipts. Returns false if one slice was not enough to find it. */
   #countEarlierDeletions(head: Head, intentId: number): boolean {
-    const hides = this.#tombstones.coversByContent(head) || this.#tombstones.floorOf(head) > head.firstOffset;
-    return !hides || head.messages === 0 || this.raiseFloor(head, head.nextOffset, intentId);
+    return !this.awaitsSweep(head) || head.messages === 0 || this.raiseFloor(head, head.nextOffset, intentId);
   }
 
   /** Takes the oldest messages while they are `over`, and returns the first entry that is not. */
@@ -159,7 +163,7 @@ export class Lifetimes {
     const { state, journal, log } = this.#parts;
     const left = { messages: head.messages, bytes: head.bytes };
     const byContent = this.#tombstones.coversByContent(head);
-    const hides = byContent || this.#tombstones.floorOf(head) > head.firstOffset;
+    const hides = this.awaitsSweep(head);
     /** By deletion, with expiry under 0. */
     const taken = new Map<number, Counts>();
     const deleted: number[] = [];

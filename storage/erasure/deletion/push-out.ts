@@ -13,7 +13,7 @@ const MAX_ENTRIES = 64;
 
 /**
  * Marks as garbage what a message that counts for `bytes` pushes out, and what is too old. If there is any, it returns
- * the floor that the message must carry. No tombstone of the tenant may await its sweep.
+ * the floor that the message must carry. The head must count no message that a deletion hides.
  */
 export function pushOut(
   state: State,

@@ -63,13 +63,17 @@ export class Corrections {
   /**
    * Logs what has expired in the topics that a batch corrects, since that cannot be replaced. Call it before any of the
    * batch is tried or staged: a later expiry could refuse a correction that the batch's trial had accepted.
+   * Returns the hashes of those topics, if there are any.
    */
-  expireFirst(tenant: number, drafts: readonly Draft[]): void {
+  expireFirst(tenant: number, drafts: readonly Draft[]): Set<number> | undefined {
     const { state, lifetimes } = this.#parts;
+    let hashes: Set<number> | undefined;
     for (const draft of drafts) {
       if (draft.refused || draft.options?.replaces === undefined) continue;
       lifetimes.forReading(state.catalog.find(tenant, draft.topicBytes, draft.topicStart, draft.topicEnd));
+      hashes = (hashes ?? new Set<number>()).add(draft.hash);
     }
+    return hashes;
   }
 
   /** The message at an offset, durable or not. Undefined if it is deleted, expired, replaced or damaged. */

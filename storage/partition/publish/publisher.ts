@@ -151,12 +151,15 @@ export class PartitionPublisher {
     const headOf = ({ topicBytes, topicStart, topicEnd }: Draft): Head | undefined =>
       state.catalog.find(tenant, topicBytes, topicStart, topicEnd);
     refuseNonMembers(this.#parts, batch);
-    corrections.expireFirst(tenant, drafts);
+    const corrected = corrections.expireFirst(tenant, drafts);
     const time = journal.now();
     const activity = busiest.beginBatch(tenant, admission.nowMs);
     const tombstoned = lifetimes.hasTombstones(tenant);
-    // What a batch corrects must not expire under it, and must not count against a limit.
-    const mayPushOut = !tombstoned && !drafts.some(({ options }) => options?.replaces !== undefined);
+    // What a batch corrects must not expire under it. Neither that nor what is deleted may count against a limit.
+    const mayPushOut = (draft: Draft, head: Head): boolean =>
+      draft.options?.timestamp === undefined &&
+      !corrected?.has(draft.hash) &&
+      !(tombstoned && lifetimes.awaitsSweep(head));
     if (batch.atomic && drafts.length > 1 && !(batch.alike && admission.bytesLeft === Infinity)) {
       tryAtomically({ state, corrections, lifetimes }, { tenant, rules, drafts }, admission, results);
     }
@@ -184,8 +187,10 @@ export class PartitionPublisher {
       }
       outcomes[index] = outcome;
       if (outcome === Outcome.Stored) {
-        const pushes = mayPushOut && draft.options?.timestamp === undefined;
-        const floor = pushes && head && settings ? pushOut(state, head, settings, bytes, admission.nowMs) : undefined;
+        const floor =
+          head && settings && mayPushOut(draft, head)
+            ? pushOut(state, head, settings, bytes, admission.nowMs)
+            : undefined;
         const firstOffset = head?.firstOffset ?? 0;
         head = journal.message(tenant, draft, extensions, head, settings, Math.max(time, state.time), floor);
         if (floor) lifetimes.floors.add(head, firstOffset);

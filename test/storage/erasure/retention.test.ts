@@ -2,7 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { nextTurn } from '../../../storage/api/clock.js';
 import type { Draft, DraftOptions, StoredMessage } from '../../../storage/api/message.js';
-import { Outcome } from '../../../storage/api/partition.js';
+import { type DeletionTarget, Outcome } from '../../../storage/api/partition.js';
 import type { TopicSettings } from '../../../storage/api/rules.js';
 import type { StoreSettings } from '../../../storage/api/settings.js';
 import { draftOf, Rig, TENANT } from '../../support/store.js';
@@ -47,6 +47,28 @@ test.each<[TopicSettings, number[]]>([
   expect(await rig.read('t.7')).toEqual(kept.map(textOf));
   await rig.erase();
   for (let round = 0; round < kept[0]; round++) expect(rig.disk.filesContaining(`<round ${round}>`)).toEqual([]);
+});
+
+test.each<[string, (rig: Rig) => DeletionTarget]>([
+  ['a change of policy', () => ({ kind: 'review', pattern: 't.*' })],
+  ['a deletion of other topics', () => ({ kind: 'pattern', pattern: 'other.*' })],
+  ['a deletion by key elsewhere', (rig) => ({ kind: 'key', topics: ['u'], hash: rig.store.keyedHash(TENANT, 'k') })],
+])('publishes free their own quota while %s awaits its sweep', async (_, target) => {
+  const rig = await openUnder({ maxMessages: 1 }, {}, 2 * BATCH * PAYLOAD_BYTES);
+  await rig.delete(target(rig));
+  for (let round = 0; round < 4; round++) await publishRound(rig, BATCH, round);
+  expect(await rig.read('t.7')).toEqual([textOf(3)]);
+});
+
+test('publishes free their own quota in a batch that corrects another topic', async () => {
+  const rig = await openUnder({ maxMessages: 1 }, {}, 4 * PAYLOAD_BYTES);
+  await rig.publish('u', 'first');
+  for (let round = 0; round < 6; round++) {
+    const drafts = [draftOf('t', textOf(round)), draftOf('u', 'edited', { replaces: round })];
+    const { outcomes } = await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+    expect([...outcomes]).toEqual([Outcome.Stored, Outcome.Stored]);
+  }
+  expect([await rig.read('t'), await rig.read('u')]).toEqual([[textOf(5)], ['edited']]);
 });
 
 test('topics that keep one message each take at most three times its payload, on average', async () => {
@@ -141,7 +163,7 @@ async function openWithSlowSync(policy: TopicSettings) {
 const textsOf = ({ messages }: { messages: StoredMessage[] }) => messages.map(({ payload }) => payload.toString());
 const EVERYTHING = { tenant: TENANT, after: 0, limit: 10, maxBytes: 10_000 };
 
-/** Only a plain publish raises the floor by its own record. After the others, the first reader does. */
+/** A message with its own time does not raise the floor by its record. The first reader then does. */
 const BATCHES = {
   plain: () => [draftOf('t', 'd'), draftOf('t', 'e')],
   'with its own times': (timestamp: number) => [draftOf('t', 'd', { timestamp }), draftOf('t', 'e', { timestamp })],

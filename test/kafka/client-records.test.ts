@@ -56,7 +56,8 @@ test("records, a producer's batches and a place in a view all outlast the node t
   expect(named(await send(far, 3))).toBe('OUT_OF_ORDER_SEQUENCE_NUMBER');
   expect(await send(far, 2)).toMatchObject({ errorCode: 0, baseOffset: 2 });
   expect((await fetchFrom(client, far, 0)).records).toEqual([0, 1, 2].map((offset) => ({ ...RECORD, offset })));
-  expect(await reader.drain()).toMatchObject([{ place: `${far} 1` }, { place: `${far} 2` }]);
+  // An open view is read only after news of it, and the node may take writes before its news comes from the new owner.
+  expect(await reader.drain({ maxWaitMs: 60_000 })).toMatchObject([{ place: `${far} 1` }, { place: `${far} 2` }]);
   await expect.poll(() => group.committed()).toEqual(commits);
   expect((await ok(survivor.http.get('/v1/kafka-groups/g'))).lag).toBe(2);
 });

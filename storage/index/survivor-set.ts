@@ -1,8 +1,8 @@
 import { DamagedCheckpoint } from '../api/failures.js';
-import { isDamageAt, MAP_SHAPE } from '../log/segment-map.js';
+import { isDamageAt, openMap } from '../log/segment-map.js';
 import type { FilePool } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
-import { TableReader } from '../platform/table.js';
+import type { Rows } from '../platform/table.js';
 
 export interface CompactedRange {
   base: number;
@@ -25,7 +25,7 @@ export class SurvivorSet {
   constructor(files: FilePool, ranges: CompactedRange[]) {
     for (const range of ranges) {
       try {
-        const survivors = load(new TableReader({ files }, range.mapPath, MAP_SHAPE, range.salt), range);
+        const survivors = load(openMap({ files }, range.mapPath, range.salt), range);
         if (survivors) this.#ranges.push(survivors);
       } catch (error) {
         // The segment may have been rewritten since.
@@ -42,7 +42,7 @@ export class SurvivorSet {
 }
 
 /** Keeps a sorted list or a bitmap, whichever is smaller. */
-function load(map: TableReader, { base, end }: CompactedRange): Survivors | undefined {
+function load(map: Rows, { base, end }: CompactedRange): Survivors | undefined {
   const list = new Uint32Array(map.length);
   for (let row = 0; row < map.length; row++) {
     if (isDamageAt(map, row)) return undefined;

@@ -1,13 +1,17 @@
 /**
  * Where each record of a segment starts: rows of (sequence less the segment's base, position), in order.
  * Indexes hold only sequences, so compaction changes this map and nothing else.
+ *
+ * Most maps skip no sequence, so that the first column would only repeat the row's number. Their files leave it out.
  */
 
+import { DamagedCheckpoint } from '../api/failures.js';
 import type { Disk } from '../platform/disk.js';
 import { bisect } from '../platform/numbers.js';
-import { type Rows, type TableShape, TableWriter } from '../platform/table.js';
+import { type Rows, TableReader, type TableShape, type TableSource, TableWriter } from '../platform/table.js';
 
 export const MAP_SHAPE: TableShape = { cells: Uint32Array, columns: 2 };
+export const GAPLESS_MAP_SHAPE: TableShape = { cells: Uint32Array, columns: 1 };
 /** A segment's sequences must fit the first column. */
 export const MAX_SEGMENT_SPAN = 2 ** 32 - 1;
 /** Added to the position of damage. Its row stands for every sequence up to the next row's. */
@@ -41,17 +45,50 @@ export class MapBuilder implements Rows {
 
   /** Not synced: a map that a crash has torn is noticed, and made again. */
   async save(disk: Disk, path: string, salt: number): Promise<void> {
-    const writer = new TableWriter(disk, path, MAP_SHAPE, salt);
+    const isGapless = this.length > 0 && this.get(this.length - 1, 0) === this.length - 1;
+    const writer = isGapless
+      ? new TableWriter(disk, path, GAPLESS_MAP_SHAPE, gaplessTag(salt))
+      : new TableWriter(disk, path, MAP_SHAPE, salt);
     try {
-      for (let cell = 0; cell < 2 * this.length; cell++) {
+      for (let row = 0; row < this.length; row++) {
         if (writer.full) await writer.drain();
-        writer.push(this.#cells[cell]);
+        if (!isGapless) writer.push(this.get(row, 0));
+        writer.push(this.get(row, 1));
       }
       await writer.finish({ sync: false });
     } finally {
       await writer.close();
     }
   }
+}
+
+/** Opens a map's file of either shape. It throws as `TableReader` does. */
+export function openMap(source: TableSource, path: string, salt: number): Rows {
+  try {
+    return new GaplessMap(new TableReader(source, path, GAPLESS_MAP_SHAPE, gaplessTag(salt)));
+  } catch (error) {
+    if (!(error instanceof DamagedCheckpoint)) throw error;
+    return new TableReader(source, path, MAP_SHAPE, salt);
+  }
+}
+
+class GaplessMap implements Rows {
+  readonly length: number;
+  readonly #positions: Rows;
+
+  constructor(positions: Rows) {
+    this.length = positions.length;
+    this.#positions = positions;
+  }
+
+  get(row: number, column: number): number {
+    return column === 0 ? row : this.#positions.get(row, 0);
+  }
+}
+
+/** A file's tag tells its shape. */
+function gaplessTag(salt: number): number {
+  return ~salt >>> 0;
 }
 
 export function positionAt(map: Rows, row: number): number {

@@ -9,12 +9,12 @@ import type { Disk } from '../platform/disk.js';
 import type { FilePool } from '../platform/files.js';
 import { bisect } from '../platform/numbers.js';
 import type { Span } from '../platform/page-cache.js';
-import { type BlockCache, type Rows, spansOfRows, TableReader } from '../platform/table.js';
+import { type BlockCache, type Rows, spansOfRows } from '../platform/table.js';
 import { applyPatches, type Patch } from './patches.js';
 import { HEADER_BYTES, RecordType, RecordView } from './record.js';
 import { type ScannedFile, Scanner, Step } from './scanner.js';
 import { type LogIdentity, SEGMENT_HEADER_BYTES, type SegmentHeader } from './segment-header.js';
-import { MAP_SHAPE, MapBuilder, positionAt, seekRow } from './segment-map.js';
+import { GAPLESS_MAP_SHAPE, MapBuilder, openMap, positionAt, seekRow } from './segment-map.js';
 
 /** Where a log lives. */
 export interface LogPlace extends LogIdentity {
@@ -122,7 +122,7 @@ export class Segment implements ScannedFile, SequenceRange {
   async prefetchMap(sequences: readonly number[]): Promise<void> {
     if (this.#map instanceof MapBuilder) return;
     const rows = sequences.map((sequence) => sequence - this.base);
-    await this.#place.disk.prefetch(this.mapPath, spansOfRows(MAP_SHAPE, rows));
+    await this.#place.disk.prefetch(this.mapPath, spansOfRows(GAPLESS_MAP_SHAPE, rows));
   }
 
   /** The sequence of the first record at or after that time, if there is one. */
@@ -189,7 +189,7 @@ export class Segment implements ScannedFile, SequenceRange {
 
   #withMap<T>(use: (map: Rows) => T): T {
     try {
-      this.#map ??= new TableReader(this.#place, this.mapPath, MAP_SHAPE, this.salt);
+      this.#map ??= openMap(this.#place, this.mapPath, this.salt);
       return use(this.#map);
     } catch (error) {
       if (!(error instanceof DamagedCheckpoint)) throw error;

@@ -4,7 +4,7 @@ import { DamagedCheckpoint } from '../../../storage/api/failures.js';
 import { COLUMNS, Column, type Entry, packBytes, RUN_SHAPE, type SeekColumn } from '../../../storage/index/entry.js';
 import { MessageIndex } from '../../../storage/index/message-index.js';
 import { mergeRuns, writeRun } from '../../../storage/index/run-jobs.js';
-import { MAP_SHAPE } from '../../../storage/log/segment-map.js';
+import { MAP_SHAPE, MapBuilder, openMap } from '../../../storage/log/segment-map.js';
 import { FilePool } from '../../../storage/platform/files.js';
 import { BlockCache, TableReader, type TableShape, TableWriter } from '../../../storage/platform/table.js';
 import { SortedKeys } from '../../../storage/state/sorted-keys.js';
@@ -54,6 +54,23 @@ test("a table's latest block is read again once another table's block has taken 
   for (let row = 0; row < busy.length; row += busy.rowsPerBlock) expect(busy.get(row, 0)).toBe(cells[row * COLUMNS]);
   expect(idle.get(6, 0)).toBe(cells[6 * COLUMNS]);
   source.files.close();
+});
+
+test.each([
+  { skipped: Infinity, bytesEach: 4 },
+  { skipped: 0, bytesEach: 8 },
+  { skipped: 2999, bytesEach: 8 },
+])("a segment's map that skips sequence $skipped comes back whole from $bytesEach bytes a row", async (example) => {
+  const rows = Array.from({ length: 3000 }, (_, row) => [row < example.skipped ? row : row + 1, 96 + 70 * row]);
+  const built = new MapBuilder();
+  for (const [sequence, position] of rows) built.add(sequence, position);
+  await built.save(disk, PATH, TAG);
+  const files = new FilePool(disk);
+  const map = openMap({ files }, PATH, TAG);
+  expect(Array.from({ length: map.length }, (_, row) => [map.get(row, 0), map.get(row, 1)])).toEqual(rows);
+  expect(Math.floor(files.get(PATH).size() / rows.length)).toBe(example.bytesEach);
+  expect(() => openMap({ files }, PATH, TAG + 1)).toThrow(DamagedCheckpoint);
+  files.close();
 });
 
 test('a table comes back whole, and only under its own tag', async () => {

@@ -9,6 +9,8 @@ import { temporaryFolder } from '../support/files.js';
 import { ADMIN_KEY, Http } from '../support/http.js';
 import { createTenant, EventStream, mintToken, range } from '../support/http-clients.js';
 import { startProvider } from '../support/identity-provider.js';
+import { kafkaAddressOf } from '../support/kafka-client.js';
+import { consumerOf } from '../support/kafka-groups.js';
 import { batch, draft, json, openGreeted, text } from '../support/raw-websocket.js';
 import { freePort } from './support/broker.js';
 import { connectTo, controlOwnerFirst, dataOf, ok, startCluster, startNode, topicOwnedBy } from './support/cluster.js';
@@ -96,6 +98,26 @@ test('a suspension and its end hold on a node that slept through them, for its o
   expect(await publishAcrossSleep(true, [1, 2])).toMatchObject([refused, refused]);
   expect(await publishAcrossSleep(false, [3, 4])).toMatchObject([{ type: 'Acks' }, { type: 'Acks' }]);
   expect(await dataOf(owner, topic)).toEqual(['batch 3', 'batch 4']);
+});
+
+test("a suspension and its end hold for a sleeping node's Kafka clients", async () => {
+  const { nodes } = await startCluster(2, { kafkaSessionTimeout: '10m', kafkaApiPort: 0 });
+  const [owner, sleeper] = await controlOwnerFirst(nodes);
+  const { key } = await ok(owner.http.post('/v1/tenants/default/keys', {}));
+  await ok(owner.http.post('/v1/topics/t/messages', 'a'));
+  const consumer = await consumerOf(await kafkaAddressOf(sleeper), 'g', { password: key });
+  expect(await consumer.commit({ t: 1 })).toEqual(['NONE']);
+  const deleteAcrossSleep = async (suspended: boolean) => {
+    process.kill(sleeper.pid(), 'SIGSTOP');
+    await ok(owner.http.put('/v1/tenants/default', { suspended }));
+    const deleting = consumer.delete();
+    await ok(owner.http.get('/healthz'));
+    process.kill(sleeper.pid(), 'SIGCONT');
+    return deleting;
+  };
+
+  expect(await deleteAcrossSleep(true)).toBe('GROUP_AUTHORIZATION_FAILED');
+  expect(await deleteAcrossSleep(false)).toBe('NONE');
 });
 
 /** A node that the others reach through a relay, which keeps every byte. Links on loopback are not masked. */

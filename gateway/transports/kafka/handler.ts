@@ -90,6 +90,9 @@ export function handle<F extends Fields, R extends Fields>(
       const request = readRequest(api, header);
       let response: Encodable<R> | undefined;
       try {
+        // A connection signs in only once, so each request must find out what has become of its credential and tenant.
+        const confirming = core.confirm();
+        if (confirming) await confirming.then(() => context.caller.assertValid());
         response = await run(request, context);
       } catch (thrown) {
         if (!refuse) throw thrown;

@@ -116,6 +116,17 @@ export class Lifetimes {
     return head;
   }
 
+  /** Expires what a batch has left over its topics' limits, until that has been about one slice of work. */
+  expireExcess(heads: Iterable<Head>): void {
+    let budget = ENTRIES_PER_SLICE;
+    for (const head of heads) {
+      const { firstOffset } = head;
+      this.expire(head);
+      budget -= head.firstOffset - firstOffset;
+      if (budget <= 0) return;
+    }
+  }
+
   /** Call it when the topic's settings may have changed. */
   review(head: Head): void {
     const { topics } = this.#parts.state;

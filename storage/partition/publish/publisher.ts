@@ -13,6 +13,7 @@ import type { Guards } from '../../erasure/deletion/guards.js';
 import { pushOut } from '../../erasure/deletion/push-out.js';
 import { countedLength } from '../../log/extensions.js';
 import { decodeResults, newResults, type Session } from '../../state/sessions.js';
+import { isOverLimit } from '../../state/topics.js';
 import type { TopicView } from '../read/topic-view.js';
 import { MadeIds } from '../scheduled/made-ids.js';
 import { type SchedulingParts, stageScheduled } from '../scheduled/scheduling.js';
@@ -160,6 +161,7 @@ export class PartitionPublisher {
       draft.options?.timestamp === undefined &&
       !corrected?.has(draft.hash) &&
       !(tombstoned && lifetimes.awaitsSweep(head));
+    let overLimit: Map<number, Head> | undefined;
     if (batch.atomic && drafts.length > 1 && !(batch.alike && admission.bytesLeft === Infinity)) {
       tryAtomically({ state, corrections, lifetimes }, { tenant, rules, drafts }, admission, results);
     }
@@ -192,8 +194,13 @@ export class PartitionPublisher {
             ? pushOut(state, head, settings, bytes, admission.nowMs)
             : undefined;
         const firstOffset = head?.firstOffset ?? 0;
+        if (head && floor) admission.bytesLeft += head.bytes + bytes - floor.bytes;
         head = journal.message(tenant, draft, extensions, head, settings, Math.max(time, state.time), floor);
         if (floor) lifetimes.floors.add(head, firstOffset);
+        // Background expiry comes too late for a quota, which would refuse the next batch.
+        if (settings && admission.bytesLeft < Infinity && isOverLimit(head, settings)) {
+          overLimit = (overLimit ?? new Map<number, Head>()).set(head.topicId, head);
+        }
         offsets[index] = head.nextOffset - 1;
         if (--activity.untilSample === 0) busiest.sample(activity, head, draft);
         if (replaced) corrections.remove(head, replaced, draft);
@@ -203,6 +210,7 @@ export class PartitionPublisher {
       topicIds[index] = head ? head.topicId : 0;
     }
     corrections.stage(tenant);
+    if (overLimit) lifetimes.expireExcess(overLimit.values());
     busiest.endBatch(tenant, activity);
   }
 

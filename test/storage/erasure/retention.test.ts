@@ -71,6 +71,33 @@ test('publishes free their own quota in a batch that corrects another topic', as
   expect([await rig.read('t'), await rig.read('u')]).toEqual([[textOf(5)], ['edited']]);
 });
 
+test('messages with their own times free their own quota', async () => {
+  const rig = await openUnder({ maxMessages: 1 }, {}, 2 * PAYLOAD_BYTES);
+  for (let round = 0; round < 6; round++) {
+    const drafts = [draftOf('t', textOf(round), { timestamp: rig.clock.now() - 10 + round })];
+    const { outcomes } = await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+    expect([...outcomes]).toEqual([Outcome.Stored]);
+  }
+  await rig.restart({ checkpoint: 'discard' });
+  expect(await rig.read('t')).toEqual([textOf(5)]);
+});
+
+test('a large message frees the quota of all the small ones that it pushes out', async () => {
+  const rig = await openUnder({ maxBytes: 1000 }, {}, 2000);
+  await rig.publish('t', ...Array(1000).fill('.'));
+  for (const letter of 'abc') {
+    expect([...(await rig.publish('t', letter.repeat(1000))).outcomes]).toEqual([Outcome.Stored]);
+  }
+  expect(await rig.read('t')).toEqual(['c'.repeat(1000)]);
+});
+
+test('each message of a batch has the room that those before it have freed, and no more', async () => {
+  const rig = await openUnder({ maxMessages: 1 }, {}, 2 * PAYLOAD_BYTES);
+  const drafts = ['t', 't', 't', 't', 'u', 'v'].map((topic, round) => draftOf(topic, textOf(round)));
+  const { outcomes } = await rig.partition.publish({ tenant: TENANT, drafts, atomic: false });
+  expect([...outcomes]).toEqual([...Array(5).fill(Outcome.Stored), Outcome.BytesQuota]);
+});
+
 test('topics that keep one message each take at most three times its payload, on average', async () => {
   // These are the defaults' proportions for a million topics.
   const topics = 8000;

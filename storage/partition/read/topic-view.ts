@@ -85,7 +85,7 @@ export class TopicView {
 
   /** Whether a deletion, and not retention, has taken the message at an offset that the topic has used. */
   wasDeleted(head: Head, offset: number): boolean {
-    const { state, log } = this.#parts;
+    const { state, log, committer } = this.#parts;
     const recorded = includesOffset(state.config.detailsOf(head)?.deleted ?? [], offset);
     if (!recorded && !this.#parts.lifetimes.hasTombstones(head.tenant)) return false;
     let held: Entry | undefined;
@@ -94,8 +94,8 @@ export class TopicView {
       return false;
     });
     if (!held) return recorded;
-    // A deletion that covers a message which is not yet durable is not durable either, so nobody has heard of it.
-    if (held.sequence > log.sequence) return false;
+    const staged = held.sequence > log.sequence ? committer.findStaged(held.sequence) : undefined;
+    if (staged) return !this.shows(head, staged);
     return offset < this.#parts.tombstones.floorOf(head) || !this.showsEntry(head, held);
   }
 

@@ -298,6 +298,17 @@ test('while a deletion awaits its sweep, a publish neither empties its topic nor
   expect(await read()).toEqual(['d', 'e']);
 });
 
+test('a retry is told of a deletion that came before its first try was durable', async () => {
+  const { rig, whileStaged } = await openWithSlowSync({});
+  const drafts = () => [draftOf('t', 'd', { key: 'k', id: 'once' })];
+  const [, { outcomes }] = await whileStaged(drafts, async () => {
+    const deleting = rig.delete({ kind: 'key', topics: ['t'], hash: rig.store.keyedHash(TENANT, 'k') });
+    for (let turn = 0; turn < 10; turn++) await nextTurn();
+    return Promise.all([deleting, rig.partition.publish({ tenant: TENANT, drafts: drafts(), atomic: false })]);
+  });
+  expect([...outcomes]).toEqual([Outcome.IdDeleted]);
+});
+
 test('an inbox that meets the correction of its last message has one version of it', async () => {
   const { rig, whileStaged } = await openWithSlowSync({});
   const correction = draftOf('t', 'C', { replaces: 2 });

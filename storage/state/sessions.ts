@@ -45,7 +45,8 @@ export class Sessions {
     const { values, end } = decodeVarints(payload, 1);
     const unconfirmed = old?.unconfirmed.filter(([number]) => number > values[0]) ?? [];
     if (end < payload.length && unconfirmed.push([highest, latest]) > MAX_UNCONFIRMED) unconfirmed.shift();
-    const keepUntilMs = Math.max(record.offset, old?.keepUntilMs ?? 1);
+    // A replay expires facts by the log's time. If that is ahead of the clock, it must not pass the session's expiry.
+    const keepUntilMs = Math.max(record.offset, old?.keepUntilMs ?? 0, record.time + 1);
     this.#facts.derive(key, { highest, latest, keepUntilMs, unconfirmed } satisfies Session, keepUntilMs);
   }
 

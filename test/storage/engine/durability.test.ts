@@ -135,8 +135,11 @@ test('times never fall along the log when the clock does, even after all that sh
   expect(await timeOfNext()).toBe(latest);
 });
 
-test('a rebuild keeps the results of a session that was renewed after it would have ended', async () => {
+test.each([0, 60_000])('a rebuild keeps the results of a renewed session, in a log %i ms ahead', async (aheadMs) => {
   const rig = await Rig.open({ segmentBytes: 1024, checkpointRecords: 2 });
+  rig.clock.step(aheadMs);
+  await rig.publish('other', 'x');
+  rig.clock.step(-aheadMs);
   const send = (number: number) => {
     const session = { id: 's', number, confirmed: 0, keepUntilMs: rig.clock.now() + 1000 };
     return rig.partition.publish({ tenant: TENANT, drafts: [draftOf('t', 'a')], atomic: false, session });

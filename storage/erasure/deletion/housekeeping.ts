@@ -26,6 +26,8 @@ const MAX_REST_MS = 60_000;
 const SWEEP_DELAY_MS = 20;
 /** How long a limit waits for sweeps before the topic's live messages are counted by reading them. */
 const MAX_LIMIT_WAIT_MS = 60_000;
+/** It does not wait once the topic is this far over. Each sweep would read the excess too, and end later still. */
+const MAX_WAITING_EXCESS = 1.25;
 const DAMAGE_RETRY_MS = 3_600_000;
 
 export class Housekeeping {
@@ -137,10 +139,21 @@ export class Housekeeping {
         state.catalog.cache.touch(head);
         if (head.expiresAt > passesOverAfterMs) return undefined;
       }
-      return tombstones.unsweptForMs(head.tenant) > limitWaitMs ? this.#expireByReading(head) : this.#expire(head);
+      const mustRead = tombstones.unsweptForMs(head.tenant) > limitWaitMs || this.#waitsFarOverLimit(head);
+      return mustRead ? this.#expireByReading(head) : this.#expire(head);
     });
     const endMs = clock.monotonic();
     this.#restsUntilMs = endMs + Math.min(REST_PER_PASS * (endMs - startMs), MAX_REST_MS, slackMs);
+  }
+
+  #waitsFarOverLimit(head: Head): boolean {
+    const { lifetimes } = this.#parts;
+    const limits = lifetimes.hasTombstones(head.tenant) ? lifetimes.waitingLimits(head) : undefined;
+    if (!limits) return false;
+    return isOverLimit(
+      { messages: head.messages / MAX_WAITING_EXCESS, bytes: head.bytes / MAX_WAITING_EXCESS },
+      limits,
+    );
   }
 
   #expire(head: Head): Promise<void> | undefined {

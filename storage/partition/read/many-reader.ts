@@ -12,6 +12,7 @@ import { BEHIND } from '../../erasure/deletion/lifetimes.js';
 import { HEADER_BYTES, RecordType, type RecordView } from '../../log/record.js';
 import { Scanner, Step } from '../../log/scanner.js';
 import { bisect } from '../../platform/numbers.js';
+import { AT_ONCE } from '../../state/due-index.js';
 import { MemberFilter, settleMemberships } from './member-view.js';
 import { type NameMatcher, nameMatcher } from './name-matcher.js';
 import { PREFETCH_RECORDS, prefetchAfter, prefetchRecords } from './prefetch.js';
@@ -248,13 +249,17 @@ export class ManyReader {
     const { view, state } = this.#parts;
     const member = request.member && new MemberFilter(this.#parts, request.member);
     let surelyShown: ((sequence: number) => boolean) | undefined;
+    /** The topics whose limits wait for a sweep. Trying to expire them again in this slice would change nothing. */
+    let waiting: Set<number> | undefined;
     return (record) => {
       if (builder.count >= SHORT_SLICE_MESSAGES && !member && !except) {
         surelyShown ??= view.surelyShown(request.tenant);
         if (surelyShown(record.sequence)) return builder.add(record);
       }
-      const head = view.visible(state.topics.find(record));
+      const found = state.topics.find(record);
+      const head = waiting?.has(record.topicId) ? found : view.visible(found);
       if (head === BEHIND) return false;
+      if (head?.expiresAt === AT_ONCE) waiting = (waiting ?? new Set<number>()).add(head.topicId);
       if (
         !head ||
         (member && !search.topics(record.bytes, record.nameStart, record.nameEnd) && !member.shows(head, record))

@@ -53,22 +53,37 @@ test('however long a sweep is delayed, a reader loses nothing to deleted message
   expect((await rig.read('t')).slice(-300)).toEqual(textsOf(400).slice(100));
 });
 
+/** The sweep finds nothing and never retires its tombstone, so the deleted messages remain hidden and unswept. */
+function stallSweeps() {
+  const finish = vi.spyOn(Tombstones.prototype, 'finish').mockImplementation(() => {});
+  const sweep = vi
+    .spyOn(ManyReader.prototype, 'read')
+    .mockResolvedValue({ messages: [], position: Infinity, atEnd: true });
+  onTestFinished(() => [finish, sweep].forEach((spy) => void spy.mockRestore()));
+}
+
 test.each(['maxMessages', 'maxBytes'])(
-  'while no sweep ends, %s is enforced by counting live messages',
+  'while no sweep ends, a topic far over %s is trimmed at once by counting live messages',
   async (limit) => {
     const { rig, bytesEach } = await withHiddenMessages(400);
-    const finish = vi.spyOn(Tombstones.prototype, 'finish').mockImplementation(() => {});
-    // The sweep finds nothing and never retires its tombstone, so the deleted messages remain hidden and unswept.
-    const sweep = vi
-      .spyOn(ManyReader.prototype, 'read')
-      .mockResolvedValue({ messages: [], position: Infinity, atEnd: true });
-    onTestFinished(() => [finish, sweep].forEach((spy) => void spy.mockRestore()));
+    stallSweeps();
     await rig.partition.configure(TENANT, 't', { [limit]: limit === 'maxBytes' ? 300 * bytesEach : 300 });
-    await rig.clock.advance(10_001);
     await rig.partition.expire();
     expect(await rig.read('t')).toEqual(textsOf(400).slice(100));
   },
 );
+
+test('a topic that is a little over its limit waits for them, but not for ever', async () => {
+  const { rig } = await withHiddenMessages(10);
+  stallSweeps();
+  await rig.publish('t', ...textsOf(1000));
+  await rig.partition.configure(TENANT, 't', { maxMessages: 900 });
+  await rig.partition.expire();
+  expect(await rig.read('t')).toHaveLength(1010);
+  await rig.clock.advance(10_001);
+  await rig.partition.expire();
+  expect(await rig.read('t')).toEqual(textsOf(1000).slice(100));
+});
 
 test('a deleted message that is not yet durable pushes nothing out', async () => {
   const rig = await Rig.open();

@@ -1,4 +1,4 @@
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { Random } from '../../../simulator/random.js';
 import { startRecords } from '../../../support/records.js';
 import { makeKey, ok } from '../../../support/requests.js';
@@ -43,6 +43,9 @@ test('only the first search reads the whole topic, and each needs the right to r
   );
   expect(await core.records.offsetAtTime(admin, 't', 'max', signal)).toEqual({ offset: 9999, timeMs: 9999 });
   const reads = vi.spyOn(core.store.partitions[0], 'readTopic');
+  // A slice also ends when its time is up, so on a slow machine one block would take several reads.
+  const stopped = vi.spyOn(core.clock, 'monotonic').mockReturnValue(core.clock.monotonic());
+  onTestFinished(() => stopped.mockRestore());
   expect(await core.records.offsetAtTime(admin, 't', 8500, signal)).toEqual({ offset: 8500, timeMs: 8500 });
   expect(reads).toHaveBeenCalledTimes(1);
   expect(await core.records.offsetAtTime(admin, 'missing', 0, signal)).toBeUndefined();

@@ -96,9 +96,15 @@ test('after a broken link or a lapsed lease, the other node ends with the true p
   await expect.poll(present).toEqual(['new', ...crowd.toSorted()]);
   expect(Math.min(...counts), 'nobody left while all were sent again').toBe(601);
 
-  link.gate = async () => void counts.push(present().length);
+  // A beat that came between the jump and the lease's timer would renew the lease.
+  let open = () => {};
+  const opened = new Promise<void>((resolve) => {
+    open = resolve;
+  });
+  link.gate = () => opened;
   clock.jump(10_000);
-  await expect.poll(() => counts).toContain(0);
+  await expect.poll(present).toEqual([]);
+  open();
   await expect.poll(() => present().length).toBe(601);
 });
 

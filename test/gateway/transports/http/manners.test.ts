@@ -1,5 +1,6 @@
 /** What ordinary clients and proxies send, and expect back. */
 import { expect, test } from 'vitest';
+import { JumpingClock } from '../../../support/clock.js';
 import { startTestGateway } from '../../../support/gateway.js';
 import { startAdapter } from '../../../support/http-adapter.js';
 import {
@@ -12,6 +13,7 @@ import {
   rawSocket,
   requestHead,
 } from '../../../support/http-clients.js';
+import { HOUR } from '../../../support/requests.js';
 import { connectTo } from '../../../support/sdk.js';
 
 const PATH = '/v1/topics/a/messages';
@@ -138,13 +140,15 @@ test('a stream that its client leaves, or that a shutdown ends, is no refusal', 
 });
 
 test("a stream or a socket that ends with its token's life is no refusal, but using that token again is", async () => {
-  const { http, url } = await startTestGateway();
-  const { token } = (await http.post('/v1/tokens', { subject: 'ana', ttl: '3s', grants: { subscribe: ['a'] } })).body;
+  const clock = new JumpingClock();
+  const { http, url } = await startTestGateway({ clock });
+  const token = await mintToken(http, { subscribe: ['a'] });
   const [stream, client] = await Promise.all([
     EventStream.open(url + PATH, { key: token }),
     connectTo({ url }, { token }),
   ]);
   await client.subscribe('a').ready;
+  clock.jump(HOUR);
   expect((await stream.event('failure')).data.error.code).toBe('token_expired');
   await expect.poll(() => client.state).toBe('closed');
   const refusals = async () => (await http.get('/v1/stats')).body.refusals;

@@ -1,12 +1,16 @@
 import { request } from 'node:http';
 import { json as jsonOf } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
+import { JumpingClock } from '../../../support/clock.js';
 import { startTestGateway } from '../../../support/gateway.js';
 import { batch, draft, hello, json, openGreeted, openRaw } from '../../../support/raw-websocket.js';
+import { HOUR } from '../../../support/requests.js';
 import { connectTo, range, take, texts } from '../../../support/sdk.js';
 
 test('a socket that does not authenticate in time is closed', async () => {
-  const raw = await openRaw(await startTestGateway({ authTimeout: '100ms' }));
+  const clock = new JumpingClock();
+  const raw = await openRaw(await startTestGateway({ clock, authTimeout: '1h' }));
+  clock.jump(HOUR);
   expect(await raw.next()).toMatchObject({ type: 'Goodbye', body: { code: 'unauthorized' } });
 });
 

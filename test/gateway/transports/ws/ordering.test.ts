@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { nodeDisk } from '../../../../storage/platform/disk.js';
 import { startTestGateway } from '../../../support/gateway.js';
+import { readAll } from '../../../support/http-clients.js';
 import { connectTo, range, texts } from '../../../support/sdk.js';
 
 /** The real disk, which first calls `hooks.write` or `hooks.sync` for each log file. */
@@ -74,8 +75,8 @@ test('publishes are stored once and in order through failing writes and syncs', 
   }
   expect((await Promise.all(acks)).map(({ offset }) => offset)).toEqual(range(3000).map((n) => Math.floor(n / 10)));
   for (const topic of range(10)) {
-    const { messages } = await client.read(`t.${topic}`, { limit: 1000 });
-    expect(messages.map((message) => message.json())).toEqual(range(300).map((n) => n * 10 + topic));
+    const { messages } = await readAll(gateway.http, `/v1/topics/t.${topic}/messages?limit=1000`);
+    expect(messages.map(({ data }) => data)).toEqual(range(300).map((n) => n * 10 + topic));
   }
 });
 

@@ -1,5 +1,5 @@
 /** The room that receipts and audit entries may take. */
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { BALANCES, NAMES, NO_TENANT } from '../../../../gateway/core/control/facts.js';
 import { NO_RULES } from '../../../../storage/api/rules.js';
 import { DEFAULT_STORE_SETTINGS } from '../../../../storage/api/settings.js';
@@ -109,8 +109,11 @@ test('far past its allowance a tenant stops publishing, and still deletes', asyn
   expect(await outcome(http.post('/v1/topics/a/messages', 'more'))).toBe('403 quota_exceeded');
   await ok(http.delete('/v1/topics/a'));
   clock.jump(1000);
+  // One revocation is admitted each second, so no time may pass between these two.
+  const stopped = vi.spyOn(clock, 'now').mockReturnValue(clock.now());
   const revocations = await Promise.all(['ana', 'bob'].map((who) => outcome(http.delete(`/v1/tokens?subject=${who}`))));
   expect(revocations.sort()).toEqual(['200', '429 rate_limited']);
+  stopped.mockRestore();
   clock.jump(2 * DAY);
   await ok(http.post('/v1/topics/b/messages', 'again'));
 });

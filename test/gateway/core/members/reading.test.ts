@@ -282,14 +282,13 @@ test("a renewed token's subscriptions follow its rights", async () => {
   const { gateway, admin } = await start();
   await addToAll(admin, 'ana', ['a', 'b']);
   const narrow = await makeKey(admin, 'default', { subscribe: ['a'] });
-  const first = { subject: 'ana', ttl: '2s', member: true, grants: { subscribe: ['a'] } };
-  let renewals = 0;
-  const getToken = async () =>
-    renewals++ === 0 ? (await ok(admin.post('/v1/tokens', first))).token : memberToken(narrow.http, 'ana');
-  const client = await connectTo(gateway, { getToken });
+  let token = await memberToken(admin, 'ana', { subscribe: ['a'] });
+  const client = await connectTo(gateway, { getToken: () => token });
   const [mine, a, b] = ['$mine', 'a', 'b'].map((topics) => client.subscribe(topics));
   await Promise.all([mine.ready, a.ready, b.ready]);
 
+  token = await memberToken(narrow.http, 'ana');
+  await client.renew();
   expect(await endOf(b)).toBe('forbidden');
   await say(admin, 'b', 'secret');
   await say(admin, 'a', 'one');

@@ -13,6 +13,18 @@ const iso = (timeMs) => new Date(timeMs).toISOString();
 const dataOf = (messages) => messages.map(({ data }) => data);
 const sorted = (numbers) => numbers.toSorted((a, b) => a - b);
 
+/** Drains a group that has at least `count` jobs. A pull without a wait gives up after a second among other messages. */
+async function drainAtLeast(group, count: number) {
+  const jobs = [];
+  while (jobs.length < count) {
+    const pulled = await group.pull({ limit: 1000, wait: '60s' });
+    expect(pulled).not.toEqual([]);
+    await group.ack(pulled);
+    jobs.push(...pulled);
+  }
+  return [...jobs, ...(await group.drain())];
+}
+
 test('20,000 messages over two years are read, filtered, expired and erased by their own times', async () => {
   const clock = new JumpingClock();
   const cli = await startCli({ clock, embedded: true });
@@ -42,9 +54,9 @@ test('20,000 messages over two years are read, filtered, expired and erased by t
   expect(messages).toMatchObject([{ timestamp: all[0].timestamp }]);
   expect(await latest.info()).toMatchObject({ lag: 0 });
   expect(await latest.drain()).toEqual([]);
-  expect(numbers(await lastWeek.drain())).toEqual(since(7));
+  expect(numbers(await drainAtLeast(lastWeek, since(7).length))).toEqual(since(7));
   await publish(http, [{ topic: 'orders.0', data: { n: 20_000 } }]);
-  expect(numbers(await latest.drain())).toEqual([20_000]);
+  expect(numbers(await drainAtLeast(latest, 1))).toEqual([20_000]);
 
   await ok(http.put('/v1/policies/orders.*', { retention: { maxAge: '365d' } }));
   const left = (await readAll(http)).map(({ dataBase64 }) => ({ data: JSON.parse(atob(dataBase64)) }));

@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { spawnGateway } from '../support/process.js';
 import { collect, connectTo, range, take, texts } from '../support/sdk.js';
 
@@ -46,10 +47,15 @@ test('60,000 publishes across three kill -9s are stored once and in order, and a
 
 test('a paused gateway is noticed, and what it had buffered is not stored twice when it wakes', async () => {
   const gateway = await spawnGateway();
+  // The heartbeat ticks only when it is told to, so a slow handshake is not taken for the pause.
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
+  onTestFinished(() => void vi.useRealTimers());
   const client = await connectTo(gateway, { heartbeatMs: 500 });
   process.kill(gateway.pid(), 'SIGSTOP');
   const acks = Promise.all(range(5000).map((n) => client.publish('t', n)));
-  await expect.poll(() => client.state).toBe('reconnecting');
+  await nextTurn();
+  vi.advanceTimersByTime(1000);
+  expect(client.state).toBe('reconnecting');
   process.kill(gateway.pid(), 'SIGCONT');
   expect((await acks).map(({ offset }) => offset)).toEqual(range(5000));
   expect((await client.topics.describe('t')).messages).toBe(5000);

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { connect, TopicmuxError } from '../../sdk/index.js';
 import { startTestGateway } from '../support/gateway.js';
 import { collect, connectTo, outcomeOf, startRelay, take, texts } from '../support/sdk.js';
@@ -11,6 +11,24 @@ async function setUp() {
   const mint = async (ttl = '1h', grants = EVERYTHING, subject = 'ana') =>
     (await admin.tokens.create({ subject, ttl, grants })).token;
   return { gateway, admin, mint };
+}
+
+/**
+ * Connects, and fires the timer of the first renewal at once. Left to itself it may fire with only a quarter of the
+ * token's life to go, which a stall of the machine can use up.
+ */
+async function connectAndRenew(gateway, getToken, ttlMs) {
+  const timers = vi.spyOn(globalThis, 'setTimeout');
+  onTestFinished(() => timers.mockRestore());
+  const client = await connectTo(gateway, { getToken });
+  const index = timers.mock.calls.findIndex(([callback]) => /renewAfter/.test(callback));
+  const [renew, delayMs] = timers.mock.calls[index];
+  clearTimeout(timers.mock.results[index].value);
+  timers.mockRestore();
+  expect(delayMs).toBeLessThanOrEqual(0.75 * ttlMs);
+  // The caller first makes its own calls, under the old token.
+  setImmediate(renew);
+  return client;
 }
 
 test('connect says what is wrong with its options, and repeats no credential', async () => {
@@ -37,8 +55,8 @@ test('connect says what is wrong with its options, and repeats no credential', a
 test('a renewed token reaches the open socket, its subscriptions and its long-polls', async () => {
   const { gateway, admin, mint } = await setUp();
   const tokens = [];
-  const getToken = async () => tokens[tokens.push(await mint(tokens.length === 0 ? '4s' : '1h')) - 1];
-  const client = await connectTo(gateway, { getToken });
+  const getToken = async () => tokens[tokens.push(await mint(tokens.length === 0 ? '10s' : '1h')) - 1];
+  const client = await connectAndRenew(gateway, getToken, 10_000);
   const states = [];
   client.onStateChange((state) => states.push(state));
   const subscription = client.subscribe('t');
@@ -61,7 +79,8 @@ test('a token that expires unrenewed ends everything with token_expired', async 
 
 test('when getToken is down past the expiry, nothing is delivered, and nothing is lost once it is back', async () => {
   const { gateway, admin, mint } = await setUp();
-  let issue = () => mint('2s');
+  // The token must outlast the handshake, on a slow machine too.
+  let issue = () => mint('8s');
   const client = await connectTo(gateway, { getToken: () => issue() });
   issue = () => Promise.reject(new Error('backend down'));
   const subscription = client.subscribe('t', { from: 'earliest' });
@@ -114,8 +133,8 @@ test('the client outlives whatever getToken returns or throws for a while, and s
 
 test('a renewal that is refused is tried again on the open socket', async () => {
   const { gateway, mint } = await setUp();
-  const answers = [() => mint('6s'), () => '<h1>Bad gateway</h1>', () => '', () => mint()];
-  const client = await connectTo(gateway, { getToken: () => answers.shift()() });
+  const answers = [() => mint('1h'), () => '<h1>Bad gateway</h1>', () => '', () => mint()];
+  const client = await connectAndRenew(gateway, () => answers.shift()(), 3_600_000);
   const states = [];
   client.onStateChange((state) => states.push(state));
   await expect.poll(() => answers.length).toBe(0);

@@ -47,7 +47,14 @@ test("past the gateway's memory, a sent publish is outcome_unknown and an unsent
 });
 
 test('outcome_unknown comes when that time is up, even if the gateway never returns', async () => {
-  const { client, outcome } = await loseAnAnswer(await startTestGateway({ sessionRetention: '1s' }));
+  const relay = await startRelay(await startTestGateway({ sessionRetention: '1s' }));
+  const client = await connectTo(relay);
+  // The client cannot know whether it is stored. It is not, if the second is up before the gateway reads it.
+  relay.loseAnswers();
+  const outcome = outcomeOf(client.publish('t', 'sent'));
+  void client.flush();
+  relay.refusing = true;
+  relay.cut();
   expect([await outcome, client.state]).toEqual(['outcome_unknown', 'reconnecting']);
 });
 

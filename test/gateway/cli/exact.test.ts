@@ -16,7 +16,7 @@ test('export --exact and import move a tenant, and the same file resumes an impo
   expect(await target.fails('import', saved(cut))).toMatch(/Line \d+ of .*cut short.*Nothing was imported/);
   expect(await target.stored('a')).toEqual([]);
   expect(failure(await target.pipe(cut, 'import'))).toMatch(/cut short.*Import the same export again/);
-  expect((await target.stored('a')).length).toBeGreaterThan(1000);
+  expect((await readAll(target.gateway.http, 'a')).length).toBeGreaterThan(1000);
   expect(await target.json('import', file)).toMatchObject([{ complete: true, messages: 2999 }]);
 
   const places = async ({ gateway }) => (await readAll(gateway.http)).map(({ generation, ...message }) => message);

@@ -4,6 +4,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { failure, saved, startCli } from '../../support/cli.js';
 import { temporaryFolder } from '../../support/files.js';
+import { readAll } from '../../support/requests.js';
 
 const line = (topic: string, data: unknown, rest = {}) => JSON.stringify({ topic, data, ...rest });
 const numbered = (count: number) => Array.from({ length: count }, (_, n) => line('a', n));
@@ -88,7 +89,10 @@ test("an import keeps within the gateway's limits and the tenant's rate", async 
   const cli = await startCli({ maxBatchMessages: 40, maxRequestSize: '1KiB' });
   await cli.gateway.http.put('/v1/tenants/default', { quotas: { messagesPerSecond: 200 } });
   expect(await cli.json('import', saved(numbered(450).join('\n')))).toEqual([{ stored: 450, duplicates: 0 }]);
-  expect((await cli.stored('a')).map(({ data }) => data)).toEqual(Array.from({ length: 450 }, (_, n) => n));
+  const stored = await readAll(cli.gateway.http, 'a');
+  expect(stored.map(({ dataBase64 }) => JSON.parse(atob(dataBase64)))).toEqual(
+    Array.from({ length: 450 }, (_, n) => n),
+  );
   expect(await cli.fails('import', saved(`${line('b', 1)}\n${line('b', 'x'.repeat(2000))}`))).toMatch(
     /Line 2 .* --skip 1\./,
   );

@@ -14,7 +14,8 @@ export function topicCalls(host: Host): PartitionTopics & PartitionCorrections {
     readTopic: (request) => host.read(({ reader }) => reader.read(request)),
     readTopics: (request) => host.read((service) => readTopics(service, request)),
     readMany: (request) => host.read(({ many }) => many.read(request)),
-    position: (timeMs) => host.read(({ log }) => (timeMs === undefined ? log.sequence : log.positionAt(timeMs))),
+    position: (timeMs) =>
+      host.read((service) => (timeMs === undefined ? service.log.sequence : positionAt(service, timeMs))),
     describe: (tenant, topic, subjectHash) =>
       subjectHash === undefined
         ? host.read(({ view }) => view.describe(tenant, topic))
@@ -64,4 +65,12 @@ function nameOf({ state, tombstones }: Service, tenant: number, topicId: number)
   const name = state.config.nameOf(tenant, topicId);
   const head = name === undefined ? undefined : state.catalog.named(tenant, name);
   return head && !tombstones.coveringTopic(head) ? name : undefined;
+}
+
+function positionAt({ log, view }: Service, timeMs: number): Promise<number> {
+  const { sequence } = log;
+  return view.findTime(
+    () => log.positionAt(timeMs),
+    (position) => position === sequence,
+  );
 }

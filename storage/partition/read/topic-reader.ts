@@ -30,7 +30,9 @@ export class TopicReader {
 
   async read(request: TopicRead): Promise<TopicSlice> {
     const backwards = 'before' in request.start;
-    const first = await this.#warmSlice(request);
+    const make = (): Promise<TopicSlice> => this.#warmSlice(request);
+    const startsAtEnd = ({ state, startOffset }: TopicSlice): boolean => startOffset === (state?.nextOffset ?? 0);
+    const first = await ('timeMs' in request.start ? this.#parts.view.findTime(make, startsAtEnd) : make());
     if (request.subjectHash !== undefined) await settleMemberships(this.#parts);
     // A cursor made before the drop of a marker is durable would look as if it had missed that marker.
     if ((first.state?.droppedMarker?.sequence ?? 0) > first.sequence) {

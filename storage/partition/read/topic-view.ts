@@ -36,6 +36,17 @@ export class TopicView {
     }
   }
 
+  /**
+   * Finds where a time lies. If that is at the durable end, staged messages may still be stamped before it, so it looks
+   * again once they are durable, or have failed.
+   */
+  async findTime<T>(find: () => T | Promise<T>, isAtEnd: (found: T) => boolean): Promise<T> {
+    const found = await find();
+    if (!isAtEnd(found)) return found;
+    await this.#parts.committer.flush().catch(() => {});
+    return find();
+  }
+
   visible(head: Head | undefined): Head | undefined | typeof BEHIND {
     return head && head.topicId <= this.#parts.log.sequence ? this.#parts.lifetimes.forReading(head) : undefined;
   }

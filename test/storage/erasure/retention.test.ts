@@ -309,6 +309,21 @@ test('a retry is told of a deletion that came before its first try was durable',
   expect([...outcomes]).toEqual([Outcome.IdDeleted]);
 });
 
+test.each(['t', 'new'])(
+  'a start at a time lies after a staged message of %s that is stamped before it',
+  async (topic) => {
+    const { rig, whileStaged } = await openWithSlowSync({});
+    const [position, slice] = await whileStaged([draftOf(topic, 'd')], () => {
+      rig.clock.step(10);
+      const timeMs = rig.clock.now();
+      const request = { tenant: TENANT, topic, start: { timeMs }, limit: 10, maxBytes: 1000 };
+      return Promise.all([rig.partition.position(timeMs), rig.partition.readTopic(request)]);
+    });
+    expect(position).toBe(await rig.partition.position());
+    expect([slice.startOffset, textsOf(slice)]).toEqual([topic === 't' ? 4 : 1, []]);
+  },
+);
+
 test('an inbox that meets the correction of its last message has one version of it', async () => {
   const { rig, whileStaged } = await openWithSlowSync({});
   const correction = draftOf('t', 'C', { replaces: 2 });
